@@ -1,0 +1,165 @@
+//! Write a Writ skill in a few lines:
+//!
+//! ```ignore
+//! use writ_skill::{Outcome, Request, Result};
+//!
+//! writ_skill::skill!(run);
+//!
+//! fn run(request: Request) -> Result {
+//!     Ok(Outcome::text(request.text().to_uppercase()))
+//! }
+//! ```
+//!
+//! Every tool is here, as [`kv`] and [`progress`], but a skill imports only those that it calls.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+#[doc(hidden)]
+pub mod bindings {
+    wit_bindgen::generate!({
+        path: "../../../wit",
+        inline: "
+            package writ:guest;
+
+            world every-tool {
+                import writ:skill/kv@1.0.0;
+                import writ:skill/progress@1.0.0;
+                export writ:skill/handler@1.0.0;
+            }
+        ",
+        world: "writ:guest/every-tool",
+        generate_all,
+        pub_export_macro: true,
+    });
+}
+
+pub use bindings::writ::skill::types::{
+    Artifact, Completion, Content, Message, Outcome, Part, Pause, Request, Role, ToolError,
+};
+pub use bindings::writ::skill::{kv, progress};
+pub use serde_json::{self, Value, json};
+
+/// An error fails the task, and its text goes to the caller.
+pub type Result<T = Outcome> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// Makes `fn(Request) -> Result` the skill's handler.
+#[macro_export]
+macro_rules! skill {
+    ($run:path) => {
+        const _: () = {
+            struct Skill;
+
+            impl $crate::bindings::exports::writ::skill::handler::Guest for Skill {
+                fn run(request: $crate::Request) -> $crate::Outcome {
+                    $crate::handle(request, $run)
+                }
+            }
+
+    $crate::bindings::export!(Skill with_types_in $crate::bindings);
+        };
+    };
+}
+
+/// Writes a line to the operator's log. The caller never sees it.
+#[macro_export]
+macro_rules! log {
+    ($($format:tt)*) => { $crate::write_log(&format!($($format)*)) };
+}
+
+#[doc(hidden)]
+pub fn handle(request: Request, run: fn(Request) -> Result) -> Outcome {
+    std::panic::set_hook(Box::new(|panic| log!("{panic}")));
+    run(request).unwrap_or_else(|error| Outcome::Failed(error.to_string()))
+}
+
+#[doc(hidden)]
+pub fn write_log(line: &str) {
+    let stderr = wasip2::cli::stderr::get_stderr();
+    // WASI takes 4,096 bytes in one blocking write.
+    for chunk in line.as_bytes().chunks(4096).chain([&b"\n"[..]]) {
+        if stderr.blocking_write_and_flush(chunk).is_err() {
+            return;
+        }
+    }
+}
+
+impl Request {
+    /// The message's text parts, a line each.
+    pub fn text(&self) -> String {
+        self.message.parts.iter().filter_map(Part::as_text).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The message's first data part, if it has one.
+    pub fn data<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        let json = self.message.parts.iter().find_map(|part| match &part.content {
+            Content::Data(json) => Some(json),
+            _ => None,
+        });
+        Ok(json.map(|json| serde_json::from_str(json)).transpose()?)
+    }
+
+    /// What the operator set with `writ skill set`.
+    pub fn setting(&self, key: &str) -> Option<String> {
+        let extras: Value = serde_json::from_str(self.extras.as_deref()?).ok()?;
+        extras["settings"][key].as_str().map(str::to_owned)
+    }
+}
+
+impl Outcome {
+    /// Completes the task with one artifact that holds `parts`.
+    pub fn parts(parts: Vec<Part>) -> Self {
+        Self::artifacts(vec![Artifact::new("result", parts)])
+    }
+
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::parts(vec![Part::text(text)])
+    }
+
+    pub fn data(value: &impl Serialize) -> Result<Self> {
+        Ok(Self::parts(vec![Part::data(value)?]))
+    }
+
+    /// Completes the task. With none, its artifacts are those that `progress::emit` sent.
+    pub fn artifacts(artifacts: Vec<Artifact>) -> Self {
+        Self::Completed(Completion { artifacts, status: None, extras: None })
+    }
+
+    /// Pauses the task until the caller answers. `state` comes back with the answer, in a new instance.
+    pub fn ask(question: impl Into<String>, state: impl Into<Vec<u8>>) -> Self {
+        Self::InputRequired(Pause { question: vec![Part::text(question)], state: state.into(), extras: None })
+    }
+}
+
+impl Artifact {
+    pub fn new(id: impl Into<String>, parts: Vec<Part>) -> Self {
+        Self { id: id.into(), name: None, description: None, parts, metadata: None, extras: None }
+    }
+}
+
+impl Part {
+    pub fn text(text: impl Into<String>) -> Self {
+        Content::Text(text.into()).into()
+    }
+
+    pub fn data(value: &impl Serialize) -> Result<Self> {
+        Ok(Content::Data(serde_json::to_string(value)?).into())
+    }
+
+    pub fn file(name: impl Into<String>, media_type: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
+        Self { filename: Some(name.into()), media_type: Some(media_type.into()), ..Content::Raw(bytes.into()).into() }
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        match &self.content {
+            Content::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+}
+
+impl From<Content> for Part {
+    fn from(content: Content) -> Self {
+        Self { content, media_type: None, filename: None, metadata: None }
+    }
+}
