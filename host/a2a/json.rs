@@ -1,0 +1,151 @@
+//! JSON that Writ carries without reading it: data parts and metadata.
+//!
+//! It stays text, so key order and large numbers survive, and its cost in memory is its length.
+
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+
+/// Peers and skills parse JSON recursively, so nothing deeper is passed on to them.
+const MAX_DEPTH: usize = 64;
+
+/// One valid JSON value, on one line and at most [`MAX_DEPTH`] deep.
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+pub struct Json(Box<RawValue>);
+
+/// A [`Json`] that is an object.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Json")]
+pub struct Object(Json);
+
+impl Json {
+    pub fn parse(text: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(text)
+    }
+
+    /// The JSON of one of the host's own values.
+    pub fn of(value: &impl Serialize) -> Self {
+        Self(serde_json::value::to_raw_value(value).expect("the host's types have string keys"))
+    }
+
+    pub fn as_str(&self) -> &str {
+        self.0.get()
+    }
+
+    pub fn decode<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        serde_json::from_str(self.as_str())
+    }
+}
+
+impl Object {
+    pub fn parse(text: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(text)
+    }
+
+    /// The JSON of one of the host's own structs or maps.
+    pub fn of(value: &impl Serialize) -> Self {
+        Self(Json::of(value))
+    }
+}
+
+impl std::ops::Deref for Object {
+    type Target = Json;
+
+    fn deref(&self) -> &Json {
+        &self.0
+    }
+}
+
+impl TryFrom<Json> for Object {
+    type Error = &'static str;
+
+    fn try_from(json: Json) -> Result<Self, Self::Error> {
+        if json.as_str().starts_with('{') { Ok(Self(json)) } else { Err("expected a JSON object") }
+    }
+}
+
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_str() == other.as_str()
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = Box::<RawValue>::deserialize(deserializer)?;
+        check_depth(raw.get()).map_err(D::Error::custom)?;
+        // In valid JSON a line break can only be white space. It would end a server-sent event.
+        if raw.get().contains(['\n', '\r']) {
+            let line = raw.get().split(['\n', '\r']).map(str::trim_ascii).collect();
+            return RawValue::from_string(line).map(Self).map_err(D::Error::custom);
+        }
+        Ok(Self(raw))
+    }
+}
+
+/// `serde_json` bounds the depth of what it decodes, but not of what it skips or keeps as text.
+pub(super) fn check_depth(text: &str) -> Result<(), String> {
+    let (mut depth, mut in_string) = (0_usize, false);
+    let mut bytes = text.bytes();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' if in_string => drop(bytes.next()),
+            b'[' | b'{' if !in_string => depth += 1,
+            b']' | b'}' if !in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        if depth > MAX_DEPTH {
+            return Err(format!("the JSON is nested more than {MAX_DEPTH} levels deep; flatten it"));
+        }
+    }
+    Ok(())
+}
+
+/// For a field where `null` is a value, not an absence.
+pub(super) fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
+    Json::deserialize(deserializer).map(Some)
+}
+
+/// ProtoJSON reads `null` as a field's default.
+pub(super) fn or_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+/// ProtoJSON reads an empty string as unset.
+pub(super) fn non_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<String>::deserialize(deserializer)?.filter(|text| !text.is_empty()))
+}
+
+/// A count, which ProtoJSON may also write as `"2"` or `2.0`.
+pub(super) fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
+    let Some(json) = Option::<Json>::deserialize(deserializer)? else { return Ok(None) };
+    match json.as_str().trim_matches('"').parse::<f64>() {
+        Ok(number) if number >= 0.0 && number.fract() == 0.0 => Ok(Some(number as usize)),
+        _ => Err(D::Error::custom("expected a whole number, 0 or more")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn key_order_and_large_numbers_survive_and_line_breaks_do_not() {
+        let json = Json::parse("{\r\n  \"z\": 12345678901234567890123,\n  \"a\": \" \\n \"\n}").unwrap();
+        assert_eq!(json.as_str(), r#"{"z": 12345678901234567890123,"a": " \n "}"#);
+    }
+
+    #[test]
+    fn brackets_count_as_depth_only_outside_strings() {
+        let nested = |depth: usize| "[".repeat(depth) + &"]".repeat(depth);
+        assert!(Json::parse(&nested(MAX_DEPTH)).is_ok());
+        assert!(Json::parse(&nested(MAX_DEPTH + 1)).is_err());
+        assert!(Json::parse(&format!(r#""\"{}""#, nested(500))).is_ok());
+    }
+}

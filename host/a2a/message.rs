@@ -1,0 +1,166 @@
+//! Messages and their parts.
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD_INDIFFERENT, URL_SAFE_NO_PAD_INDIFFERENT};
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::json::{non_empty, or_default, present};
+use super::{Json, Object, new_id};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Message {
+    #[serde(alias = "message_id")]
+    pub message_id: String,
+    pub role: Role,
+    pub parts: Vec<Part>,
+    #[serde(default, alias = "context_id", deserialize_with = "non_empty", skip_serializing_if = "Option::is_none")]
+    pub context_id: Option<String>,
+    #[serde(default, alias = "task_id", deserialize_with = "non_empty", skip_serializing_if = "Option::is_none")]
+    pub task_id: Option<String>,
+    #[serde(default, alias = "reference_task_ids", deserialize_with = "or_default")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reference_task_ids: Vec<String>,
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub extensions: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Object>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Json")]
+pub enum Role {
+    #[serde(rename = "ROLE_USER")]
+    User,
+    #[serde(rename = "ROLE_AGENT")]
+    Agent,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "WirePart")]
+pub struct Part {
+    pub content: Content,
+    pub media_type: Option<String>,
+    pub filename: Option<String>,
+    pub metadata: Option<Object>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Content {
+    Text(String),
+    Data(Json),
+    Raw(Vec<u8>),
+    Url(String),
+}
+
+impl Message {
+    pub fn new(role: Role, parts: Vec<Part>) -> Self {
+        Self {
+            message_id: new_id(),
+            role,
+            parts,
+            context_id: None,
+            task_id: None,
+            reference_task_ids: Vec::new(),
+            extensions: Vec::new(),
+            metadata: None,
+        }
+    }
+}
+
+impl Part {
+    pub fn text(text: impl Into<String>) -> Self {
+        Content::Text(text.into()).into()
+    }
+
+    /// What the part counts for against a limit. An empty one is not free.
+    pub fn size(&self) -> usize {
+        let content = match &self.content {
+            Content::Text(text) | Content::Url(text) => text.len(),
+            Content::Data(json) => json.as_str().len(),
+            Content::Raw(bytes) => bytes.len(),
+        };
+        let labels = [self.media_type.as_deref(), self.filename.as_deref(), self.metadata.as_deref().map(Json::as_str)];
+        size_of::<Self>() + content + labels.into_iter().flatten().map(str::len).sum::<usize>()
+    }
+}
+
+impl From<Content> for Part {
+    fn from(content: Content) -> Self {
+        Self { content, media_type: None, filename: None, metadata: None }
+    }
+}
+
+impl TryFrom<Json> for Role {
+    type Error = &'static str;
+
+    fn try_from(json: Json) -> Result<Self, Self::Error> {
+        match json.as_str() {
+            r#""ROLE_USER""# | r#""user""# | "1" => Ok(Self::User),
+            r#""ROLE_AGENT""# | r#""agent""# | "2" => Ok(Self::Agent),
+            _ => Err("`role` must be ROLE_USER (in A2A 0.3, user)"),
+        }
+    }
+}
+
+impl Serialize for Part {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        match &self.content {
+            Content::Text(text) => map.serialize_entry("text", text)?,
+            Content::Data(json) => map.serialize_entry("data", json)?,
+            Content::Raw(bytes) => map.serialize_entry("raw", &STANDARD.encode(bytes))?,
+            Content::Url(url) => map.serialize_entry("url", url)?,
+        }
+        if let Some(media_type) = &self.media_type {
+            map.serialize_entry("mediaType", media_type)?;
+        }
+        if let Some(filename) = &self.filename {
+            map.serialize_entry("filename", filename)?;
+        }
+        if let Some(metadata) = &self.metadata {
+            map.serialize_entry("metadata", metadata)?;
+        }
+        map.end()
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a part, such as {\"text\":\"hello\"}")]
+struct WirePart {
+    text: Option<String>,
+    #[serde(deserialize_with = "present")]
+    data: Option<Json>,
+    raw: Option<String>,
+    url: Option<String>,
+    #[serde(alias = "media_type", deserialize_with = "non_empty")]
+    media_type: Option<String>,
+    #[serde(deserialize_with = "non_empty")]
+    filename: Option<String>,
+    metadata: Option<Object>,
+}
+
+impl TryFrom<WirePart> for Part {
+    type Error = &'static str;
+
+    fn try_from(wire: WirePart) -> Result<Self, Self::Error> {
+        // `"data": null` is a data part only where nothing else is set.
+        let alone = wire.text.is_none() && wire.raw.is_none() && wire.url.is_none();
+        let data = wire.data.filter(|json| alone || json.as_str() != "null");
+        let content = match (wire.text, data, wire.raw, wire.url) {
+            (Some(text), None, None, None) => Content::Text(text),
+            (None, Some(json), None, None) => Content::Data(json),
+            (None, None, Some(raw), None) => Content::Raw(decode_base64(&raw)?),
+            (None, None, None, Some(url)) => Content::Url(url),
+            _ => return Err("a part must hold exactly one of `text`, `data`, `raw` and `url`"),
+        };
+        Ok(Self { content, media_type: wire.media_type, filename: wire.filename, metadata: wire.metadata })
+    }
+}
+
+/// ProtoJSON allows either alphabet, padded or not.
+pub(super) fn decode_base64(text: &str) -> Result<Vec<u8>, &'static str> {
+    let engine = if text.contains(['-', '_']) { URL_SAFE_NO_PAD_INDIFFERENT } else { STANDARD_NO_PAD_INDIFFERENT };
+    engine.decode(text).map_err(|_| "a file's bytes must be base64")
+}

@@ -1,0 +1,132 @@
+//! Tasks, their states and their artifacts.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Json, Message, Object, Part, TaskId, Timestamp};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Task {
+    pub id: TaskId,
+    pub context_id: String,
+    pub status: Status,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub artifacts: Vec<Artifact>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Message>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    pub state: State,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<Message>,
+    pub timestamp: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum State {
+    #[serde(rename = "TASK_STATE_SUBMITTED")]
+    Submitted,
+    #[serde(rename = "TASK_STATE_WORKING")]
+    Working,
+    #[serde(rename = "TASK_STATE_COMPLETED")]
+    Completed,
+    #[serde(rename = "TASK_STATE_FAILED")]
+    Failed,
+    #[serde(rename = "TASK_STATE_CANCELED")]
+    Canceled,
+    #[serde(rename = "TASK_STATE_INPUT_REQUIRED")]
+    InputRequired,
+    #[serde(rename = "TASK_STATE_REJECTED")]
+    Rejected,
+    #[serde(rename = "TASK_STATE_AUTH_REQUIRED")]
+    AuthRequired,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Artifact {
+    pub artifact_id: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    pub parts: Vec<Part>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extensions: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Object>,
+}
+
+impl Task {
+    /// A task to which nothing has happened yet.
+    pub fn new(id: TaskId, context_id: String) -> Self {
+        Self { id, context_id, status: Status::now(State::Submitted, None), artifacts: Vec::new(), history: Vec::new() }
+    }
+
+    /// Keeps the latest `length` messages of the history, or all of them for `None`.
+    pub fn trim_history(&mut self, length: Option<usize>) {
+        let surplus = self.history.len().saturating_sub(length.unwrap_or(usize::MAX));
+        self.history.drain(..surplus);
+    }
+}
+
+impl Status {
+    pub fn now(state: State, message: Option<Message>) -> Self {
+        Self { state, message, timestamp: Timestamp::now() }
+    }
+}
+
+impl State {
+    /// In the order of their numbers in A2A 1.0, which start at 1.
+    pub const ALL: [Self; 8] = [
+        Self::Submitted,
+        Self::Working,
+        Self::Completed,
+        Self::Failed,
+        Self::Canceled,
+        Self::InputRequired,
+        Self::Rejected,
+        Self::AuthRequired,
+    ];
+
+    /// The name in A2A 0.3, the store, the audit trail and the command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Submitted => "submitted",
+            Self::Working => "working",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Canceled => "canceled",
+            Self::InputRequired => "input-required",
+            Self::Rejected => "rejected",
+            Self::AuthRequired => "auth-required",
+        }
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|state| state.name() == name)
+    }
+
+    pub fn is_terminal(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed | Self::Canceled | Self::Rejected)
+    }
+
+    /// Waiting for the caller's next message.
+    pub fn is_paused(self) -> bool {
+        matches!(self, Self::InputRequired | Self::AuthRequired)
+    }
+}
+
+impl Artifact {
+    /// What the artifact counts for against a limit.
+    pub fn size(&self) -> usize {
+        let labels = [self.name.as_deref(), self.description.as_deref(), self.metadata.as_deref().map(Json::as_str)];
+        size_of::<Self>()
+            + self.artifact_id.len()
+            + labels.into_iter().flatten().map(str::len).sum::<usize>()
+            + self.extensions.iter().map(|uri| size_of::<String>() + uri.len()).sum::<usize>()
+            + self.parts.iter().map(Part::size).sum::<usize>()
+    }
+}

@@ -1,0 +1,37 @@
+//! Keeps text from a peer or a skill from acting on a terminal or a log.
+
+/// `text` on one line, with control and direction-changing characters spelled out.
+pub fn escape_line(text: &str) -> String {
+    escape(text, &[])
+}
+
+/// Like [`escape_line`], but line feeds and tabs stay.
+pub fn escape_block(text: &str) -> String {
+    escape(text, &['\n', '\t'])
+}
+
+/// The start of `text`, for quoting it back in an error.
+pub fn excerpt(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// Whether showing `c` could move the cursor, restyle a terminal or reorder the text around it.
+pub fn is_unsafe(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escape(text: &str, kept: &[char]) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_unsafe(c) && !kept.contains(&c) {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}

@@ -1,0 +1,104 @@
+//! Everything that can be known of a skill file without running it.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::pack::{SECTION, sections};
+use super::{Class, Declaration, Fault, Import, Problem, Tool, imports};
+use crate::a2a::text::excerpt;
+use crate::trust::Digest;
+
+/// A file's bytes, read once, with what they say. What was checked is therefore what runs.
+pub struct SkillFile {
+    bytes: Cow<'static, [u8]>,
+    manifest: Arc<Manifest>,
+}
+
+/// Only [`SkillFile::read`] makes one.
+#[derive(Debug)]
+pub struct Manifest {
+    pub digest: Digest,
+    /// As much of it as could be read. `None` if the file has none, or its YAML is broken.
+    pub declaration: Option<Declaration>,
+    pub imports: Vec<Import>,
+    /// What is wrong with the file in itself. `policy` adds what is wrong with its imports.
+    problems: Vec<Problem>,
+}
+
+impl SkillFile {
+    /// Never fails: what is wrong with the file is listed in its manifest.
+    pub fn read(bytes: impl Into<Cow<'static, [u8]>>) -> Self {
+        let bytes = bytes.into();
+        let mut manifest =
+            Manifest { digest: Digest::of(&bytes), declaration: None, imports: Vec::new(), problems: Vec::new() };
+        match check_header(&bytes).and_then(|()| imports::read(&bytes).map_err(|error| invalid(&error))) {
+            Ok((imports, mismatches)) => {
+                manifest.imports = imports;
+                manifest.declaration = read_declaration(&bytes, &mut manifest.problems);
+                manifest.problems.extend(mismatches);
+            }
+            Err(problem) => manifest.problems.push(problem),
+        }
+        Self { bytes, manifest: Arc::new(manifest) }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn manifest(&self) -> &Arc<Manifest> {
+        &self.manifest
+    }
+}
+
+impl Manifest {
+    pub fn problems(&self) -> &[Problem] {
+        &self.problems
+    }
+
+    pub fn imported_tools(&self) -> BTreeSet<Tool> {
+        let tool = |import: &Import| if let Class::Tool(tool) = import.class { Some(tool) } else { None };
+        self.imports.iter().filter_map(tool).collect()
+    }
+
+    /// The baseline interfaces that it imports, without their versions.
+    pub fn baseline(&self) -> BTreeSet<&'static str> {
+        let baseline = |import: &Import| if let Class::Baseline(name) = import.class { Some(name) } else { None };
+        self.imports.iter().filter_map(baseline).collect()
+    }
+}
+
+fn check_header(bytes: &[u8]) -> Result<(), Problem> {
+    if wasmparser::Parser::is_component(bytes) {
+        Ok(())
+    } else if wasmparser::Parser::is_core_wasm(bytes) {
+        Err(Fault::NotAComponent.problem(
+            "it is a core WebAssembly module, not a component",
+            "if it was built against the skill contract, run `writ pack MODULE SKILL.md -o FILE`",
+        ))
+    } else {
+        Err(Fault::NotAComponent.problem("it is not a WebAssembly file", "give the .wasm file that `writ pack` wrote"))
+    }
+}
+
+fn invalid(error: &wasmparser::BinaryReaderError) -> Problem {
+    Fault::NotAComponent.problem(
+        format!("it is not a valid component: {} (at byte {})", excerpt(error.message(), 200), error.offset()),
+        "if it is cut short or damaged, copy or build it again; build without threads, exceptions, GC and 64-bit memory",
+    )
+}
+
+fn read_declaration(bytes: &[u8], problems: &mut Vec<Problem>) -> Option<Declaration> {
+    const PACK: &str = "run `writ pack COMPONENT SKILL.md -o FILE`";
+    let sections = sections(bytes).unwrap_or_default();
+    let found: Vec<&[u8]> = sections.iter().filter_map(|section| section.declaration).collect();
+    match found[..] {
+        [skill_md] => return Declaration::parse(skill_md, problems),
+        [] => problems
+            .push(Fault::ToolsUndeclared.problem("it has no SKILL.md in it, so it declares no `required_tools`", PACK)),
+        _ => problems
+            .push(Fault::DeclarationInvalid.problem(format!("it has {} `{SECTION}` sections", found.len()), PACK)),
+    }
+    None
+}

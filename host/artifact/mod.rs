@@ -1,0 +1,21 @@
+//! A skill's `.wasm` file: reading and packing it, its declaration and its imports. Runs no guest code.
+
+mod contract;
+mod declaration;
+pub mod examples;
+mod front_matter;
+mod imports;
+mod manifest;
+mod pack;
+mod problem;
+mod units;
+
+pub use contract::{Tool, WASM_FEATURES};
+pub use declaration::{Declaration, LimitRequest, is_skill_name};
+#[cfg(test)]
+pub use imports::BASELINE;
+pub use imports::{Class, Import};
+pub use manifest::{Manifest, SkillFile};
+pub use pack::pack;
+pub use problem::{Fault, Problem};
+pub use units::{Size, Span};

@@ -1,0 +1,129 @@
+//! One audit record. It holds metadata only: no field takes a message, a key or a token.
+
+use serde::{Deserialize, Serialize};
+
+use crate::a2a::{TaskId, Timestamp};
+use crate::policy::Permit;
+use crate::trust::Digest;
+
+/// The fields are in alphabetical order, so that a record's JSON is canonical (RFC 8785).
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Record {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    pub category: Category,
+    /// Set, like `seq`, when the record joins a chain.
+    pub chain: String,
+    /// How many like events this one record stands for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
+    pub decision: Decision,
+    /// What an operator changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Digest>,
+    pub event: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    pub seq: i64,
+    pub severity: Severity,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skill: Option<String>,
+    /// The state that a task reached.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
+    pub time: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Category {
+    #[serde(rename = "a2a.auth")]
+    Auth,
+    #[default]
+    #[serde(rename = "a2a.rpc")]
+    Rpc,
+    #[serde(rename = "a2a.task")]
+    Task,
+    #[serde(rename = "a2a.out")]
+    Out,
+    #[serde(rename = "sandbox.tool")]
+    Tool,
+    #[serde(rename = "admin.change")]
+    Admin,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Decision {
+    #[default]
+    Accepted,
+    Denied,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    #[default]
+    Info,
+    Warn,
+}
+
+impl Record {
+    pub fn new(category: Category, event: &str) -> Self {
+        Self { category, event: event.to_owned(), time: Timestamp::now(), ..Self::default() }
+    }
+
+    /// Says which call the record is about.
+    pub fn of_call(self, permit: &Permit, digest: Digest, task: TaskId) -> Self {
+        Self {
+            agent: Some(permit.agent.name.clone()),
+            peer: Some(permit.caller_name().to_owned()),
+            skill: Some(permit.skill.name().to_owned()),
+            digest: Some(digest),
+            task: Some(task.to_string()),
+            ..self
+        }
+    }
+
+    pub fn denied(self, reason: &str) -> Self {
+        Self { decision: Decision::Denied, ..self.failed(reason) }
+    }
+
+    /// Something that was allowed, and went wrong.
+    pub fn failed(self, reason: &str) -> Self {
+        Self { severity: Severity::Warn, reason: Some(reason.to_owned()), ..self }
+    }
+}
+
+impl Category {
+    pub const ALL: [Self; 6] = [Self::Auth, Self::Rpc, Self::Task, Self::Out, Self::Tool, Self::Admin];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auth => "a2a.auth",
+            Self::Rpc => "a2a.rpc",
+            Self::Task => "a2a.task",
+            Self::Out => "a2a.out",
+            Self::Tool => "sandbox.tool",
+            Self::Admin => "admin.change",
+        }
+    }
+}
+
+impl std::str::FromStr for Category {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let known = Self::ALL.into_iter().find(|category| category.name() == name);
+        known.ok_or_else(|| format!("expected one of {}", Self::ALL.map(Self::name).join(", ")))
+    }
+}

@@ -1,0 +1,160 @@
+//! The command line: parse, call one function, print.
+//!
+//! Data goes to stdout and the rest to stderr. Exit 0 is success; 1 a refusal, a "no" or a failed task; 2 wrong usage.
+
+mod agent;
+mod audit;
+mod files;
+mod home;
+mod output;
+mod peer;
+mod run;
+mod serve;
+mod skill;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+use crate::artifact::{Size, Span};
+use crate::config::{Home, Settings};
+use crate::manage::{Error, Host, Result};
+use crate::sandbox::compiler;
+
+/// An A2A server that runs each skill in a fresh WebAssembly sandbox, linked only to the tools it declared.
+#[derive(Parser)]
+#[command(name = "writ", version, after_help = "To see it work: writ serve --examples")]
+struct Cli {
+    #[command(flatten)]
+    context: Context,
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// What every command is given.
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+struct Context {
+    /// The home folder [default: `writ` in the platform's data folder]
+    #[arg(long, global = true, env = "WRIT_HOME", value_name = "DIR")]
+    home: Option<PathBuf>,
+    /// The agent to act on [default: the default agent]
+    #[arg(long, global = true, value_name = "NAME")]
+    agent: Option<String>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Make the home, and the agent `main`
+    Init(home::Init),
+    /// Serve the home's agents to their peers
+    Serve(serve::Serve),
+    /// Show the server, the agents, and what needs attention
+    Status,
+    /// Show an agent's fingerprint and addresses
+    Identity,
+    /// Add, switch and remove agents
+    #[command(subcommand)]
+    Agent(agent::Command),
+    /// Install skills, and set their exposure, limits and settings
+    #[command(subcommand)]
+    Skill(skill::Command),
+    /// Let a skill use a tool that it declares
+    Grant(skill::GrantArgs),
+    /// Take a tool, or some of its rules, from a skill
+    Revoke(skill::GrantArgs),
+    /// Say who may call an agent
+    #[command(subcommand)]
+    Peer(peer::Command),
+    /// Run a skill once, with no server
+    Run(run::Run),
+    /// Put a SKILL.md into a component
+    Pack(files::Pack),
+    /// Show a skill's tools as declared, imported and granted, without running it
+    Inspect(files::Inspect),
+    /// Read or verify the audit trail
+    Audit(audit::Audit),
+    #[command(name = compiler::COMMAND, hide = true)]
+    Compile { memory: Size, timeout: Span },
+}
+
+/// Runs the `writ` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let Cli { context, command } = Cli::parse();
+    if let Command::Compile { memory, timeout } = command {
+        return compiler::child(memory, timeout);
+    }
+    let is_server = matches!(command, Command::Serve(_));
+    let _log = output::start_log(is_server);
+    let mut runtime = if is_server {
+        tokio::runtime::Builder::new_multi_thread()
+    } else {
+        tokio::runtime::Builder::new_current_thread()
+    };
+    let runtime = runtime.enable_all().thread_name("writ-serve").build();
+    let runtime = runtime.map_err(|error| Error::Refused(format!("cannot start threads: {error}")));
+    match runtime.and_then(|runtime| runtime.block_on(dispatch(command, &context))) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            context.report(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// `Ok(false)` is a "no" that the command has already printed.
+async fn dispatch(command: Command, context: &Context) -> Result<bool> {
+    match command {
+        Command::Init(args) => home::init(args, context).await?,
+        Command::Serve(args) => serve::run(args, context).await?,
+        Command::Status => home::status(context).await?,
+        Command::Identity => home::identity(context).await?,
+        Command::Agent(command) => agent::run(command, context).await?,
+        Command::Skill(command) => skill::run(command, context).await?,
+        Command::Grant(args) => skill::grant(args, context).await?,
+        Command::Revoke(args) => skill::revoke(args, context).await?,
+        Command::Peer(command) => peer::run(command, context).await?,
+        Command::Pack(args) => files::pack(&args, context)?,
+        Command::Run(args) => return run::run(args, context).await,
+        Command::Inspect(args) => return files::inspect(args, context).await,
+        Command::Audit(args) => return audit::run(args, context).await,
+        Command::Compile { .. } => unreachable!("the compiler runs before there is a runtime"),
+    }
+    Ok(true)
+}
+
+impl Context {
+    fn agent(&self) -> Option<&str> {
+        self.agent.as_deref()
+    }
+
+    /// For a command to which `--agent` would mean nothing: an option is enforced or rejected.
+    fn reject_agent(&self, command: &str) {
+        if self.agent.is_some() {
+            usage_error(&format!("`writ {command}` does not take --agent"));
+        }
+    }
+
+    /// The home, which may not exist yet, its settings, and the program that compiles skills.
+    fn locate(&self) -> Result<(Home, Settings, PathBuf)> {
+        let home = Home::locate(self.home.clone())?;
+        let settings = Settings::load(&home)?;
+        // On Linux this is still the running program after an upgrade has replaced its file.
+        let program = if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() };
+        Ok((home, settings, program.map_err(|error| Error::Refused(format!("cannot find the writ program: {error}")))?))
+    }
+
+    fn open(&self) -> Result<Host> {
+        let (home, settings, compiler) = self.locate()?;
+        Host::open(home, settings, compiler)
+    }
+}
+
+fn usage_error(message: &str) -> ! {
+    Cli::command().error(clap::error::ErrorKind::ArgumentConflict, message).exit()
+}

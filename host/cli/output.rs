@@ -1,0 +1,119 @@
+//! The only way to the terminal. Everything printed is escaped, whoever wrote it.
+
+use std::io::Write;
+
+use serde::Serialize;
+use serde_json::json;
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+
+use super::Context;
+use crate::a2a::text::{escape_block, escape_line, is_unsafe};
+use crate::artifact::Problem;
+use crate::manage::Error;
+
+/// Prints data.
+pub fn print(text: &str) {
+    write_out(&escape_block(text));
+}
+
+/// Prints what is not data.
+pub fn say(text: &str) {
+    // There is nowhere left to report a failure to.
+    let _ = writeln!(std::io::stderr(), "{}", escape_block(text));
+}
+
+pub fn warn(text: &str) {
+    say(&format!("warning: {}", escape_line(text)));
+}
+
+/// Prints one value on one line. JSON itself leaves some characters that act on a terminal unescaped.
+pub fn print_json(value: &impl Serialize) {
+    let mut line = String::new();
+    for c in crate::a2a::Json::of(value).as_str().chars() {
+        match c {
+            '\t' => line.push(' '),
+            c if is_unsafe(c) => line.push_str(&format!("\\u{:04x}", c as u32)),
+            c => line.push(c),
+        }
+    }
+    write_out(&line);
+}
+
+/// Rows with their columns lined up. A cell cannot add a row.
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<[String; N]> = rows.into_iter().map(|row| row.map(|cell| escape_line(&cell))).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let pad = |(cell, width): (&String, usize)| cell.clone() + &" ".repeat(width + 2 - cell.chars().count());
+    let line = |row: &[String; N]| row.iter().zip(widths).map(pad).collect::<String>().trim_end().to_owned();
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn table_under<const N: usize>(titles: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    table(std::iter::once(titles.map(str::to_owned)).chain(rows))
+}
+
+/// Labels, each with its value.
+pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    table(fields.into_iter().map(|(label, value)| [label.to_owned(), value]))
+}
+
+/// The items with commas between them, or `none`.
+pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    if items.is_empty() { "none".to_owned() } else { items.join(", ") }
+}
+
+pub fn on_off(switch: bool) -> String {
+    if switch { "on" } else { "off" }.to_owned()
+}
+
+pub fn problems(problems: &[Problem]) -> String {
+    problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n")
+}
+
+impl Context {
+    /// Prints a command's data, as JSON or as `text` lays it out.
+    pub(super) fn show<T: Serialize>(&self, value: &T, text: impl FnOnce(&T) -> String) {
+        if self.json { print_json(value) } else { print(&text(value)) }
+    }
+
+    /// Prints a list, or says what to do if it is empty.
+    pub(super) fn show_all<T: Serialize>(&self, values: &Vec<T>, if_empty: &str, text: impl FnOnce(&Vec<T>) -> String) {
+        if values.is_empty() && !self.json { say(if_empty) } else { self.show(values, text) }
+    }
+
+    /// Confirms a change: in words, or with the JSON of what was changed.
+    pub(super) fn done(&self, value: &impl Serialize, words: &str) {
+        if self.json { print_json(value) } else { say(words) }
+    }
+
+    pub(super) fn report(&self, error: &Error) {
+        let found = if let Error::Inadmissible(found) = error { found.as_slice() } else { &[] };
+        say(format!("error: {}\n{}", escape_line(&error.to_string()), problems(found)).trim_end());
+        if self.json {
+            print_json(&json!({ "error": error.to_string(), "problems": found }));
+        }
+    }
+}
+
+/// Sends the log to stderr from a thread of its own. If that falls behind, lines are dropped rather than calls held up.
+pub fn start_log(is_server: bool) -> WorkerGuard {
+    let (writer, guard) =
+        NonBlockingBuilder::default().buffered_lines_limit(1024).thread_name("writ-log").finish(std::io::stderr());
+    let level = if is_server { tracing::Level::INFO } else { tracing::Level::WARN };
+    tracing_subscriber::fmt().with_writer(writer).with_max_level(level).with_target(false).init();
+    guard
+}
+
+fn write_out(text: &str) {
+    match writeln!(std::io::stdout(), "{text}") {
+        Ok(()) => {}
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => std::process::exit(141),
+        Err(error) => {
+            say(&format!("error: cannot write the output: {error}"));
+            std::process::exit(1);
+        }
+    }
+}

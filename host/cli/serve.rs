@@ -1,0 +1,128 @@
+//! `writ serve`
+
+use std::net::SocketAddr;
+
+use clap::Args;
+use serde_json::json;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::Context;
+use super::output::{fields, list, problems, table_under, warn};
+use super::peer::curl_line;
+use crate::a2a::TaskId;
+use crate::a2a::text::escape_line;
+use crate::config::{Running, ServeLock};
+use crate::manage::{Error, Examples, Host, Result, Shown};
+use crate::policy::Permit;
+use crate::server::{Listeners, Server};
+
+#[derive(Args)]
+pub struct Serve {
+    /// The address for peers [default: 127.0.0.1:7420]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
+    /// The address for /healthz and /readyz [default: loopback, 1000 ports higher]
+    #[arg(long, value_name = "ADDR")]
+    admin_listen: Option<SocketAddr>,
+    /// Make the home if need be, install the example skills on the agent `examples`, and print a token for them
+    #[arg(long)]
+    examples: bool,
+}
+
+pub async fn run(args: Serve, context: &Context) -> Result<()> {
+    context.reject_agent("serve");
+    let (home, mut settings, compiler) = context.locate()?;
+    settings.listen = args.listen.unwrap_or(settings.listen);
+    settings.admin_listen = args.admin_listen.or(settings.admin_listen);
+
+    // The lock and the ports come first, so that a server which cannot start has changed nothing.
+    let lock = home.exists().then(|| ServeLock::take(&home)).transpose()?;
+    let listeners = Listeners::bind(&settings)?;
+    let host = if args.examples {
+        Host::init(home, settings, compiler, None).await?.0
+    } else {
+        Host::open(home, settings, compiler)?
+    };
+    let mut lock = lock.map_or_else(|| ServeLock::take(&host.home), Ok)?;
+    let (host, running) = (host.unshared(), listeners.running.clone());
+    lock.announce(&running)?;
+
+    let examples = if args.examples { Some(host.install_examples().await?) } else { None };
+    let server = Server::start(listeners, host.tasks(log_of_skill).await?).await?;
+    let mut stop = Stop::listen()?;
+    greet(&host, &running, examples.as_ref(), context).await?;
+
+    stop.asked().await;
+    tracing::info!("draining; signal again to stop running calls at once");
+    server.drain(stop.asked()).await;
+    Ok(())
+}
+
+async fn greet(host: &Host, running: &Running, examples: Option<&Examples>, context: &Context) -> Result<()> {
+    let status = host.status(None).await?;
+    status.warnings.iter().for_each(|warning| warn(warning));
+    let mut value = json!(running);
+    let mut lines = vec![
+        ("serving", running.url.to_string()),
+        ("admin", format!("http://{}", running.admin_listen)),
+        ("home", status.home),
+    ];
+    let cards = status.agents.iter().filter(|agent| agent.inbound).map(|agent| ("card", running.url.card(&agent.name)));
+    lines.extend(cards);
+
+    let mut tour = String::new();
+    if let Some(Examples { agent, peer, token, skills }) = examples {
+        let peer = host.peer(Some(agent), peer).await?;
+        if !peer.enabled || !host.agent(agent).await?.inbound {
+            warn(&format!(
+                "the examples are switched off; run `writ agent enable {agent}` and `writ peer enable {} --agent {agent}`",
+                peer.name
+            ));
+        }
+        let curl = curl_line(&running.url, &peer, token);
+        lines.push(("token", token.expose().to_owned()));
+        tour = format!("\n\n{}\n\nTry it:\n\n{curl}\n\nThen see what was recorded: writ audit", describe(skills));
+        value["examples"] = json!({
+            "agent": agent,
+            "peer": peer.name,
+            "token": token.expose(),
+            "card_url": running.url.card(agent),
+            "rpc_url": running.url.rpc(agent),
+            "skills": skills,
+            "curl": curl,
+        });
+    }
+    context.show(&value, |_| fields(lines) + &tour);
+    Ok(())
+}
+
+fn describe(skills: &[Shown]) -> String {
+    let (served, refused): (Vec<&Shown>, Vec<&Shown>) = skills.iter().partition(|skill| skill.problems.is_empty());
+    let rows = served.iter().map(|skill| [skill.name.to_owned(), list(&skill.tools), skill.description.clone()]);
+    let refusals = refused
+        .iter()
+        .map(|skill| format!("\n\n{} was refused, as it should be:\n{}", skill.name, problems(&skill.problems)));
+    table_under(["SKILL", "TOOLS", "WHAT IT DOES"], rows) + &refusals.collect::<String>()
+}
+
+/// One line for a call, so that a skill cannot write lines that look like the host's.
+fn log_of_skill(permit: &Permit, task: TaskId, text: &str) {
+    tracing::info!("skill {}/{} task {task} wrote: {}", permit.agent.name, permit.skill.name(), escape_line(text));
+}
+
+struct Stop([Signal; 2]);
+
+impl Stop {
+    fn listen() -> Result<Self> {
+        let listen = |kind| signal(kind).map_err(|error| Error::Refused(format!("cannot listen for signals: {error}")));
+        Ok(Self([listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?]))
+    }
+
+    async fn asked(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! The home folder and `writ.toml`.
+
+mod home;
+mod lock;
+mod settings;
+
+use std::path::{Path, PathBuf};
+
+pub use home::Home;
+pub use lock::{Running, ServeLock};
+pub use settings::{PublicUrl, Settings};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot {action} {}: {source}", path.display())]
+    Io { action: &'static str, path: PathBuf, source: std::io::Error },
+    /// The cause and the fix.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl Error {
+    /// For `map_err`: names what was being done, and to which file.
+    pub fn io(action: &'static str, path: &Path) -> impl FnOnce(std::io::Error) -> Self {
+        move |source| Self::Io { action, path: path.to_owned(), source }
+    }
+}

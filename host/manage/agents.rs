@@ -1,0 +1,173 @@
+//! Adding, switching and removing agents.
+
+use serde::Serialize;
+
+use super::change::{Change, find_agent};
+use super::{Host, Result, check_name, refuse};
+use crate::policy::{Agent, AgentId, Exposure, Policy, Skill, SkillId};
+use crate::store::Edit;
+use crate::trust::PrivateKey;
+
+#[derive(Clone, Copy, Default)]
+pub struct NewAgent<'a> {
+    pub name: &'a str,
+    pub description: Option<&'a str>,
+    /// An agent whose skills, grants and settings to copy. The copies start hidden.
+    pub from: Option<&'a str>,
+}
+
+/// Which of an agent's two switches to set.
+#[derive(Clone, Copy)]
+pub struct Switches {
+    pub inbound: bool,
+    pub outbound: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct AgentView {
+    pub name: String,
+    pub description: Option<String>,
+    pub default: bool,
+    pub inbound: bool,
+    pub outbound: bool,
+    pub fingerprint: String,
+    pub skills: usize,
+    pub peers: usize,
+}
+
+impl<'a> NewAgent<'a> {
+    pub fn named(name: &'a str) -> Self {
+        Self { name, ..Self::default() }
+    }
+}
+
+impl Host {
+    pub async fn agents(&self) -> Result<Vec<AgentView>> {
+        let policy = self.policy().await?;
+        Ok(policy.agents().map(|agent| AgentView::of(&policy, agent)).collect())
+    }
+
+    pub async fn agent(&self, name: &str) -> Result<AgentView> {
+        let policy = self.policy().await?;
+        Ok(AgentView::of(&policy, find_agent(&policy, Some(name))?))
+    }
+
+    /// The agent starts disabled, with a key of its own.
+    pub async fn add_agent(&self, new: NewAgent<'_>) -> Result<()> {
+        self.change(|policy, change| {
+            let agent = self.new_agent(policy, new)?;
+            change.put_agent("agent.add", &agent).detail =
+                Some(format!("fingerprint={}", agent.public_key.fingerprint()));
+            if policy.default_agent().is_none() {
+                change.edits.push(Edit::SetDefaultAgent(agent.id));
+            }
+            match new.from {
+                Some(source) => Ok(copy_skills(policy, find_agent(policy, Some(source))?, &agent, change)),
+                None => Ok(()),
+            }
+        })
+        .await
+    }
+
+    pub async fn remove_agent(&self, name: &str) -> Result<()> {
+        self.change(|policy, change| {
+            let agent = find_agent(policy, Some(name))?;
+            if AgentView::of(policy, agent).default && policy.agents().count() > 1 {
+                return refuse(format!(
+                    "{name} is the default agent; first choose another with `writ agent default NAME`"
+                ));
+            }
+            change.edits.push(Edit::RemoveAgent(agent.id));
+            change.record("agent.remove", agent);
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn set_default_agent(&self, name: &str) -> Result<()> {
+        self.change(|policy, change| {
+            let agent = find_agent(policy, Some(name))?;
+            change.edits.push(Edit::SetDefaultAgent(agent.id));
+            change.record("agent.default", agent);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Switches one agent, or all of them, on or off. Returns their names.
+    pub async fn switch_agents(
+        &self,
+        name: Option<&str>,
+        all: bool,
+        switches: Switches,
+        on: bool,
+    ) -> Result<Vec<String>> {
+        self.change(|policy, change| {
+            let agents =
+                if all { policy.agents().map(|agent| &**agent).collect() } else { vec![find_agent(policy, name)?] };
+            for &agent in &agents {
+                let inbound = if switches.inbound { on } else { agent.inbound };
+                let outbound = if switches.outbound { on } else { agent.outbound };
+                let event = if on { "agent.enable" } else { "agent.disable" };
+                change.put_agent(event, &Agent { inbound, outbound, ..agent.clone() }).detail =
+                    Some(format!("inbound={inbound} outbound={outbound}"));
+            }
+            Ok(agents.iter().map(|agent| agent.name.clone()).collect())
+        })
+        .await
+    }
+
+    /// The audit trail is signed with the host's key, not this one, so it stays verifiable. Returns the agent's name.
+    pub async fn rotate_key(&self, name: Option<&str>) -> Result<String> {
+        self.change(|policy, change| {
+            let (old, key) = (find_agent(policy, name)?, PrivateKey::generate());
+            let agent = Agent { public_key: key.public(), private_key: key.seal(&self.master), ..old.clone() };
+            change.put_agent("agent.rotate-key", &agent).detail =
+                Some(format!("fingerprint={} previous_key={}", agent.public_key.fingerprint(), old.public_key));
+            Ok(agent.name)
+        })
+        .await
+    }
+
+    pub(super) fn new_agent(&self, policy: &Policy, new: NewAgent<'_>) -> Result<Agent> {
+        check_name("an agent", new.name)?;
+        if policy.agent_named(new.name).is_some() {
+            return refuse(format!("there is already an agent `{}`; choose another name", new.name));
+        }
+        let key = PrivateKey::generate();
+        Ok(Agent {
+            id: AgentId::generate(),
+            name: new.name.to_owned(),
+            description: new.description.map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned),
+            inbound: false,
+            outbound: false,
+            public_key: key.public(),
+            private_key: key.seal(&self.master),
+            default_skill: None,
+            holds_examples: false,
+        })
+    }
+}
+
+impl AgentView {
+    pub(super) fn of(policy: &Policy, agent: &Agent) -> Self {
+        Self {
+            name: agent.name.clone(),
+            description: agent.description.clone(),
+            default: policy.default_agent().is_some_and(|default| default.id == agent.id),
+            inbound: agent.inbound,
+            outbound: agent.outbound,
+            fingerprint: agent.public_key.fingerprint(),
+            skills: policy.skills_of(agent.id).count(),
+            peers: policy.peers_of(agent.id).count(),
+        }
+    }
+}
+
+fn copy_skills(policy: &Policy, source: &Agent, agent: &Agent, change: &mut Change) {
+    for skill in policy.skills_of(source.id) {
+        let copy =
+            Skill { id: SkillId::generate(), agent: agent.id, exposure: Exposure::Hidden, ..Skill::clone(skill) };
+        change.put_skill("skill.add", agent, &copy).detail = Some(format!("from={}", source.name));
+    }
+}

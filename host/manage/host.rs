@@ -1,0 +1,102 @@
+//! An open host: its settings, its store and, on first need, its sandbox.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::sync::OnceCell;
+
+use super::{NewAgent, Result, refuse};
+use crate::config::{Home, PublicUrl, Running, Settings};
+use crate::policy::Policy;
+use crate::sandbox::{Options, Sandbox};
+use crate::store::Store;
+use crate::store::sqlite::Sqlite;
+use crate::tasks::{LogSink, Tasks};
+use crate::trust::MasterKey;
+
+const FIRST_AGENT: &str = "main";
+
+pub struct Host {
+    pub home: Home,
+    pub settings: Settings,
+    pub store: Arc<dyn Store>,
+    pub(super) master: MasterKey,
+    /// Whether a server may be deciding from this store, and must be given time to see a change.
+    pub(super) is_shared: bool,
+    compiler: PathBuf,
+    sandbox: OnceCell<Arc<Sandbox>>,
+}
+
+impl Host {
+    /// `compiler` is the path of the `writ` program.
+    pub fn open(home: Home, settings: Settings, compiler: PathBuf) -> Result<Self> {
+        if !home.exists() {
+            return refuse(format!(
+                "there is no Writ home at {}; run `writ init`, or pass --home DIR",
+                home.path().display()
+            ));
+        }
+        let master = home.master_key()?;
+        Ok(Self::on(Arc::new(Sqlite::open(&home.database(), &master)?), master, home, settings, compiler))
+    }
+
+    /// Opens the home, first making whatever of it is missing. Also says whether it was new.
+    pub async fn init(
+        home: Home,
+        settings: Settings,
+        compiler: PathBuf,
+        public_url: Option<&PublicUrl>,
+    ) -> Result<(Self, bool)> {
+        if !home.exists() {
+            home.create(public_url)?;
+        }
+        let master = home.master_key()?;
+        let mut host = Self::on(Arc::new(Sqlite::open(&home.database(), &master)?), master, home, settings, compiler);
+        let is_new = host.store.generation().await? == 0;
+        if is_new {
+            host.is_shared = false;
+            host.add_agent(NewAgent::named(FIRST_AGENT)).await?;
+            host.is_shared = true;
+        }
+        Ok((host, is_new))
+    }
+
+    /// A host that forgets everything when it is dropped. Of `home` it uses only the compile cache.
+    pub(super) async fn in_memory(home: Home, settings: Settings, compiler: PathBuf) -> Result<Self> {
+        let master = MasterKey::generate();
+        let host = Self::on(Arc::new(Sqlite::in_memory(&master)?), master, home, settings, compiler).unshared();
+        host.add_agent(NewAgent::named(FIRST_AGENT)).await?;
+        Ok(host)
+    }
+
+    /// For the holder of the serve lock, before it serves: no server can be looking yet.
+    pub fn unshared(self) -> Self {
+        Self { is_shared: false, ..self }
+    }
+
+    pub async fn policy(&self) -> Result<Policy> {
+        Ok(self.store.policy().await?)
+    }
+
+    /// The address that cards carry: the running server's, or the one that a server would have.
+    pub fn url(&self) -> PublicUrl {
+        Running::find(&self.home).map_or_else(|| self.settings.url(self.settings.listen), |running| running.url)
+    }
+
+    pub async fn tasks(&self, log: LogSink) -> Result<Arc<Tasks>> {
+        Ok(Tasks::new(self.store.clone(), self.sandbox().await?.clone(), log).await?)
+    }
+
+    pub async fn sandbox(&self) -> Result<&Arc<Sandbox>> {
+        let start = async || {
+            let Settings { pooling, limits, .. } = self.settings.clone();
+            Sandbox::new(Options { compiler: self.compiler.clone(), cache: self.home.cache(), pooling, limits })
+                .map(Arc::new)
+        };
+        Ok(self.sandbox.get_or_try_init(start).await?)
+    }
+
+    fn on(store: Arc<dyn Store>, master: MasterKey, home: Home, settings: Settings, compiler: PathBuf) -> Self {
+        Self { home, settings, store, master, is_shared: true, compiler, sandbox: OnceCell::new() }
+    }
+}

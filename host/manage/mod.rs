@@ -1,0 +1,64 @@
+//! The operator's actions. Each one is a function here, so that every front end gives the same result.
+
+mod agents;
+mod audit;
+mod change;
+mod examples;
+mod grants;
+mod host;
+mod install;
+mod peers;
+mod skills;
+mod status;
+mod trial;
+
+pub use agents::{AgentView, NewAgent, Switches};
+pub use audit::AuditFilter;
+pub use examples::{Examples, Shown};
+pub use host::Host;
+pub use install::{Consent, read_file, read_skill};
+pub use peers::{PeerChanges, PeerView};
+pub use skills::SkillView;
+pub use trial::trial;
+
+use crate::a2a::Refusal;
+use crate::artifact::Problem;
+use crate::{config, sandbox, store};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The cause, and the command that mends it.
+    #[error("{0}")]
+    Refused(String),
+    #[error("the skill is refused")]
+    Inadmissible(Vec<Problem>),
+    #[error(transparent)]
+    Call(#[from] Refusal),
+    #[error(transparent)]
+    Config(#[from] config::Error),
+    #[error(transparent)]
+    Store(#[from] store::Error),
+}
+
+impl From<sandbox::Error> for Error {
+    fn from(error: sandbox::Error) -> Self {
+        match error {
+            sandbox::Error::Refused(problem) => Self::Inadmissible(vec![problem]),
+            sandbox::Error::Host(message) => Self::Refused(message),
+        }
+    }
+}
+
+fn refuse<T>(message: impl Into<String>) -> Result<T> {
+    Err(Error::Refused(message.into()))
+}
+
+/// The names of agents and peers go into URLs, shell lines and tables as they are.
+fn check_name(kind: &str, name: &str) -> Result<()> {
+    if crate::artifact::is_skill_name(&name.replace('_', "-")) {
+        return Ok(());
+    }
+    refuse(format!("`{name}` cannot name {kind}; use up to 64 lower-case letters and digits, with - or _ between them"))
+}

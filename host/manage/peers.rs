@@ -1,0 +1,186 @@
+//! Adding, changing and removing peers.
+
+use serde::Serialize;
+
+use super::change::{Change, find_agent, find_peer, find_skill};
+use super::{Host, Result, check_name, refuse};
+use crate::artifact::is_skill_name;
+use crate::policy::{Agent, Allowance, OPERATOR, Peer, PeerId, Policy, Scope};
+use crate::store::Edit;
+use crate::trust::Token;
+
+/// What to set on a peer. What is `None` stays as it is.
+#[derive(Clone, Default)]
+pub struct PeerChanges {
+    pub scope: Option<Vec<String>>,
+    /// The empty name clears it.
+    pub default_skill: Option<String>,
+    pub rate: Option<Allowance>,
+    pub concurrency: Option<Allowance>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PeerView {
+    pub name: String,
+    pub agent: String,
+    /// How it authenticates.
+    pub kind: &'static str,
+    pub enabled: bool,
+    pub scope: Scope,
+    /// The skills that its scope lets it call now.
+    pub skills: Vec<String>,
+    pub default_skill: Option<String>,
+    pub rate: Allowance,
+    pub concurrency: Allowance,
+}
+
+impl Host {
+    pub async fn peers(&self, agent: Option<&str>) -> Result<Vec<PeerView>> {
+        let policy = self.policy().await?;
+        let agent = find_agent(&policy, agent)?;
+        Ok(policy.peers_of(agent.id).map(|peer| self.view_peer(&policy, agent, peer)).collect())
+    }
+
+    pub async fn peer(&self, agent: Option<&str>, name: &str) -> Result<PeerView> {
+        let policy = self.policy().await?;
+        let agent = find_agent(&policy, agent)?;
+        Ok(self.view_peer(&policy, agent, find_peer(&policy, agent, name)?))
+    }
+
+    /// The peer starts enabled: handing over the token is the operator's yes.
+    pub async fn add_token_peer(&self, agent: Option<&str>, name: &str, changes: &PeerChanges) -> Result<Token> {
+        let token = Token::generate();
+        self.change(|policy, change| {
+            let agent = find_agent(policy, agent)?;
+            let peer = Peer { token: Some(token.hash()), ..new_peer(policy, agent, name)? };
+            self.put_changed_peer("peer.add", policy, agent, peer, changes, change)
+        })
+        .await?;
+        Ok(token)
+    }
+
+    pub async fn set_peer(&self, agent: Option<&str>, name: &str, changes: &PeerChanges) -> Result<()> {
+        self.change_peer(agent, name, |policy, agent, peer, change| {
+            self.put_changed_peer("peer.set", policy, agent, peer, changes, change)
+        })
+        .await
+    }
+
+    pub async fn switch_peer(&self, agent: Option<&str>, name: &str, enabled: bool) -> Result<()> {
+        self.change_peer(agent, name, |_, agent, peer, change| {
+            change.put_peer(if enabled { "peer.enable" } else { "peer.disable" }, agent, &Peer { enabled, ..peer });
+            Ok(())
+        })
+        .await
+    }
+
+    /// The old token stops working. The peer keeps its tasks and stored keys.
+    pub async fn rotate_token(&self, agent: Option<&str>, name: &str) -> Result<Token> {
+        let token = Token::generate();
+        self.change_peer(agent, name, |_, agent, peer, change| {
+            change.put_peer("peer.rotate-token", agent, &Peer { token: Some(token.hash()), ..peer });
+            Ok(())
+        })
+        .await?;
+        Ok(token)
+    }
+
+    pub async fn remove_peer(&self, agent: Option<&str>, name: &str) -> Result<()> {
+        self.change_peer(agent, name, |_, agent, peer, change| {
+            change.edits.push(Edit::RemovePeer(peer.id));
+            change.record("peer.remove", agent).peer = Some(peer.name);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn change_peer(
+        &self,
+        agent: Option<&str>,
+        name: &str,
+        plan: impl Fn(&Policy, &Agent, Peer, &mut Change) -> Result<()>,
+    ) -> Result<()> {
+        self.change(|policy, change| {
+            let agent = find_agent(policy, agent)?;
+            plan(policy, agent, find_peer(policy, agent, name)?.clone(), change)
+        })
+        .await
+    }
+
+    fn put_changed_peer(
+        &self,
+        event: &str,
+        policy: &Policy,
+        agent: &Agent,
+        mut peer: Peer,
+        changes: &PeerChanges,
+        change: &mut Change,
+    ) -> Result<()> {
+        if let Some(names) = &changes.scope {
+            peer.scope =
+                Scope(names.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect());
+        }
+        if let Some(name) = peer.scope.0.iter().find(|name| *name != Scope::EVERY_SKILL && !is_skill_name(name)) {
+            return refuse(format!("`{name}` is no skill's name; give names with commas between them, or '*'"));
+        }
+        if let Some(name) = &changes.default_skill {
+            peer.default_skill =
+                (!name.is_empty()).then(|| find_skill(policy, agent, name).map(|skill| skill.id)).transpose()?;
+        }
+        if let Some(skill) =
+            peer.default_skill.and_then(|id| policy.skill(id)).filter(|skill| !peer.scope.covers(skill.name()))
+        {
+            return refuse(format!(
+                "the default skill {} is outside the scope; widen --scope, or change --default-skill",
+                skill.name()
+            ));
+        }
+        peer.rate = changes.rate.or(peer.rate);
+        peer.concurrency = changes.concurrency.or(peer.concurrency);
+
+        let PeerView { scope, rate, concurrency, default_skill, .. } = self.view_peer(policy, agent, &peer);
+        let record = change.put_peer(event, agent, &peer);
+        (record.skill, record.detail) =
+            (default_skill, Some(format!("scope={scope} rate={rate} concurrency={concurrency}")));
+        Ok(())
+    }
+
+    fn view_peer(&self, policy: &Policy, agent: &Agent, peer: &Peer) -> PeerView {
+        PeerView {
+            name: peer.name.clone(),
+            agent: agent.name.clone(),
+            kind: "token",
+            enabled: peer.enabled,
+            scope: peer.scope.clone(),
+            skills: policy.callable_skills(agent.id, Some(peer)).map(|skill| skill.name().to_owned()).collect(),
+            default_skill: peer.default_skill.and_then(|id| policy.skill(id)).map(|skill| skill.name().to_owned()),
+            rate: self.settings.limits.rate_of(peer),
+            concurrency: self.settings.limits.concurrency_of(peer),
+        }
+    }
+}
+
+/// A peer with the default scope and limits, and no credential yet.
+pub(super) fn new_peer(policy: &Policy, agent: &Agent, name: &str) -> Result<Peer> {
+    check_name("a peer", name)?;
+    if name == OPERATOR {
+        return refuse(format!("`{OPERATOR}` is how skills and the audit trail know you; choose another name"));
+    }
+    if policy.peer_named(agent.id, name).is_some() {
+        return refuse(format!(
+            "{} already has a peer `{name}`; for a new token, run `writ peer rotate-token {name}`",
+            agent.name
+        ));
+    }
+    Ok(Peer {
+        id: PeerId::generate(),
+        agent: agent.id,
+        name: name.to_owned(),
+        enabled: true,
+        token: None,
+        scope: Scope::everything(),
+        default_skill: None,
+        rate: None,
+        concurrency: None,
+    })
+}

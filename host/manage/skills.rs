@@ -1,0 +1,173 @@
+//! Listing installed skills, and changing their exposure, limits and settings.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::change::{Change, agent_flag, find_agent, find_skill};
+use super::{Error, Host, Result, refuse};
+use crate::artifact::{Fault, LimitRequest, Tool};
+use crate::policy::{Agent, CallLimits, Exposure, Limits, Peer, Policy, Skill};
+use crate::review::Inspection;
+use crate::store::Edit;
+use crate::trust::Digest;
+
+/// They are copied into every call.
+const MAX_SETTINGS_BYTES: usize = 64 << 10;
+
+#[derive(Debug, Serialize)]
+pub struct SkillView {
+    pub name: String,
+    pub version: Option<String>,
+    pub description: String,
+    pub digest: Digest,
+    pub exposure: Exposure,
+    /// Whether it is its agent's default skill.
+    pub default: bool,
+    pub declared: BTreeSet<Tool>,
+    pub granted: BTreeSet<Tool>,
+    pub rules: BTreeMap<Tool, Vec<String>>,
+    pub blocked: bool,
+    /// The commands that would unblock it.
+    pub needs: Vec<String>,
+    pub limits: CallLimits,
+    pub settings: BTreeMap<String, String>,
+}
+
+impl Host {
+    pub async fn skills(&self, agent: Option<&str>) -> Result<Vec<SkillView>> {
+        let policy = self.policy().await?;
+        let agent = find_agent(&policy, agent)?;
+        Ok(policy.skills_of(agent.id).map(|skill| self.view_skill(&policy, agent, skill)).collect())
+    }
+
+    pub async fn skill(&self, agent: Option<&str>, name: &str) -> Result<SkillView> {
+        let policy = self.policy().await?;
+        let agent = find_agent(&policy, agent)?;
+        Ok(self.view_skill(&policy, agent, find_skill(&policy, agent, name)?))
+    }
+
+    pub async fn inspect_skill(&self, agent: Option<&str>, name: &str) -> Result<Inspection> {
+        let policy = self.policy().await?;
+        let agent = find_agent(&policy, agent)?;
+        let skill = find_skill(&policy, agent, name)?;
+        let mut inspection =
+            Inspection::of_skill(self.stored_file(skill.digest).await?.manifest(), skill, &self.settings.limits);
+        for problem in inspection.problems.iter_mut().filter(|problem| problem.reason == Fault::ToolNotGranted) {
+            problem.fix += &agent_flag(&policy, agent);
+        }
+        Ok(inspection)
+    }
+
+    /// Also takes its name out of every scope and default, so that a later skill of that name inherits nothing.
+    pub async fn remove_skill(&self, agent: Option<&str>, name: &str) -> Result<()> {
+        self.change(|policy, change| {
+            let agent = find_agent(policy, agent)?;
+            let skill = find_skill(policy, agent, name)?;
+            change.edits.push(Edit::RemoveSkill(skill.id));
+            change.record_skill("skill.remove", agent, skill);
+            if agent.default_skill == Some(skill.id) {
+                change.edits.push(Edit::PutAgent(Box::new(Agent { default_skill: None, ..agent.clone() })));
+            }
+            for peer in policy.peers_of(agent.id) {
+                let mut peer = Peer::clone(peer);
+                if peer.scope.0.remove(name) | peer.default_skill.take_if(|id| *id == skill.id).is_some() {
+                    change.put_peer("peer.set", agent, &peer).detail = Some(format!("scope={}", peer.scope));
+                }
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn set_exposure(&self, agent: Option<&str>, name: &str, exposure: Exposure) -> Result<()> {
+        self.change_skill(agent, name, |agent, mut skill, change| {
+            skill.exposure = exposure;
+            let event = if exposure == Exposure::Hidden { "skill.hide" } else { "skill.expose" };
+            change.put_skill(event, agent, &skill).detail = Some(format!("exposure={}", exposure.name()));
+            Ok(())
+        })
+        .await
+    }
+
+    /// The skill of calls that name none. `None` clears it.
+    pub async fn set_default_skill(&self, agent: Option<&str>, name: Option<&str>) -> Result<()> {
+        self.change(|policy, change| {
+            let agent = find_agent(policy, agent)?;
+            let default_skill = name.map(|name| find_skill(policy, agent, name).map(|skill| skill.id)).transpose()?;
+            change.put_agent("skill.default", &Agent { default_skill, ..agent.clone() }).skill =
+                name.map(str::to_owned);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Changes the limits that are given, and leaves the others.
+    pub async fn limit_skill(&self, agent: Option<&str>, name: &str, limits: LimitRequest) -> Result<()> {
+        limits.memory.map(Limits::check_memory).transpose().map_err(Error::Refused)?;
+        self.change_skill(agent, name, |agent, mut skill, change| {
+            skill.limits = LimitRequest {
+                memory: limits.memory.or(skill.limits.memory),
+                timeout: limits.timeout.or(skill.limits.timeout),
+            };
+            let CallLimits { memory, timeout } = self.settings.limits.for_skill(&skill);
+            change.put_skill("skill.limit", agent, &skill).detail = Some(format!("memory={memory} timeout={timeout}"));
+            Ok(())
+        })
+        .await
+    }
+
+    /// An empty value removes its key. The audit trail gets the keys, never the values.
+    pub async fn set_skill(&self, agent: Option<&str>, name: &str, settings: &[(String, String)]) -> Result<()> {
+        self.change_skill(agent, name, |agent, mut skill, change| {
+            skill.settings.extend(settings.iter().cloned());
+            skill.settings.retain(|_, value| !value.is_empty());
+            if skill.settings.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MAX_SETTINGS_BYTES {
+                return refuse(format!(
+                    "a skill's settings may have {MAX_SETTINGS_BYTES} bytes in all; remove one with KEY="
+                ));
+            }
+            let keys: Vec<&str> = settings.iter().map(|(key, _)| key.as_str()).collect();
+            change.put_skill("skill.set", agent, &skill).detail = Some(format!("keys={}", keys.join(",")));
+            Ok(())
+        })
+        .await
+    }
+
+    pub(super) async fn change_skill(
+        &self,
+        agent: Option<&str>,
+        name: &str,
+        plan: impl Fn(&Agent, Skill, &mut Change) -> Result<()>,
+    ) -> Result<()> {
+        self.change(|policy, change| {
+            let agent = find_agent(policy, agent)?;
+            plan(agent, find_skill(policy, agent, name)?.clone(), change)
+        })
+        .await
+    }
+
+    pub(super) fn view_skill(&self, policy: &Policy, agent: &Agent, skill: &Skill) -> SkillView {
+        let declaration = &skill.declaration;
+        let grant_line = |tool: Tool| {
+            let rules: String =
+                declaration.rules.get(&tool).into_iter().flatten().map(|rule| format!(" {rule}")).collect();
+            format!("writ grant {} {tool}{rules}{}", skill.name(), agent_flag(policy, agent))
+        };
+        SkillView {
+            name: declaration.name.clone(),
+            version: declaration.version.clone(),
+            description: declaration.description.clone(),
+            digest: skill.digest,
+            exposure: skill.exposure,
+            default: agent.default_skill == Some(skill.id),
+            declared: declaration.tools.clone(),
+            granted: skill.grant.tools().collect(),
+            rules: skill.grant.rule_texts(),
+            blocked: skill.is_blocked(),
+            needs: skill.ungranted().map(grant_line).collect(),
+            limits: self.settings.limits.for_skill(skill),
+            settings: skill.settings.clone(),
+        }
+    }
+}

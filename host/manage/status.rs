@@ -1,0 +1,84 @@
+//! The state of a host at a glance, and an agent's public identity.
+
+use serde::Serialize;
+
+use super::change::{agent_flag, find_agent};
+use super::{AgentView, Host, Result};
+use crate::config::{PublicUrl, Running};
+use crate::policy::{Agent, Policy};
+use crate::trust::PublicKey;
+
+#[derive(Serialize)]
+pub struct Status {
+    pub home: String,
+    pub url: PublicUrl,
+    /// The running server, if there is one.
+    pub server: Option<Running>,
+    pub agents: Vec<AgentView>,
+    /// What is probably not as the operator meant it, each with the command that mends it.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Identity {
+    pub agent: String,
+    pub fingerprint: String,
+    pub public_key: PublicKey,
+    pub card_url: String,
+    pub rpc_url: String,
+    /// The skills that it exposes to peers.
+    pub skills: Vec<String>,
+}
+
+impl Host {
+    /// Of one agent, or of all.
+    pub async fn status(&self, only: Option<&str>) -> Result<Status> {
+        let policy = self.policy().await?;
+        let agents = match only {
+            Some(_) => vec![find_agent(&policy, only)?],
+            None => policy.agents().map(|agent| &**agent).collect(),
+        };
+        let mut warnings: Vec<String> = agents.iter().flat_map(|agent| self.warnings_of(&policy, agent)).collect();
+        if !agents.iter().any(|agent| agent.inbound) {
+            let name = only.map(|name| format!(" {name}")).unwrap_or_default();
+            warnings.push(format!("no peer can reach a disabled agent; run `writ agent enable{name}`"));
+        }
+        Ok(Status {
+            home: self.home.path().display().to_string(),
+            url: self.url(),
+            server: Running::find(&self.home),
+            agents: agents.iter().map(|agent| AgentView::of(&policy, agent)).collect(),
+            warnings,
+        })
+    }
+
+    pub async fn identity(&self, agent: Option<&str>) -> Result<Identity> {
+        let (policy, url) = (self.policy().await?, self.url());
+        let agent = find_agent(&policy, agent)?;
+        Ok(Identity {
+            agent: agent.name.clone(),
+            fingerprint: agent.public_key.fingerprint(),
+            public_key: agent.public_key,
+            card_url: url.card(&agent.name),
+            rpc_url: url.rpc(&agent.name),
+            skills: policy.exposed_skills(agent.id).map(|skill| skill.name().to_owned()).collect(),
+        })
+    }
+
+    fn warnings_of(&self, policy: &Policy, agent: &Agent) -> Vec<String> {
+        let blocked = policy.skills_of(agent.id).filter(|skill| skill.is_blocked());
+        let needs = blocked.map(|skill| self.view_skill(policy, agent, skill));
+        let mut warnings: Vec<String> = needs
+            .map(|skill| format!("the skill {} is blocked; run `{}`", skill.name, skill.needs.join("` and `")))
+            .collect();
+        if agent.inbound && policy.exposed_skills(agent.id).next().is_none() {
+            warnings.push(format!(
+                "the agent {} is enabled but exposes no skills, so every call is refused with FORBIDDEN_SCOPE; \
+                 run `writ skill expose SKILL{}`",
+                agent.name,
+                agent_flag(policy, agent)
+            ));
+        }
+        warnings
+    }
+}

@@ -1,0 +1,173 @@
+//! Who is calling, which skills they may see and call, and which tools a running call may use.
+
+use std::sync::Arc;
+
+use super::{Agent, AgentId, Exposure, Owner, Peer, PeerId, Policy, Rule, Skill, SkillId};
+use crate::a2a::{Reason, Refusal};
+use crate::artifact::Tool;
+use crate::trust::TokenHash;
+
+/// The name by which skills and the audit trail know the operator. No peer can have it.
+pub const OPERATOR: &str = "operator";
+
+/// Proof that someone authenticated. Every decision checks again that it still holds.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    agent: AgentId,
+    /// `None` is the operator.
+    peer: Option<PeerId>,
+    /// The token that the peer showed.
+    token: Option<TokenHash>,
+}
+
+/// Proof that a caller may run a skill, with the policy's view of both at that moment.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Permit {
+    pub agent: Arc<Agent>,
+    pub peer: Option<Arc<Peer>>,
+    pub skill: Arc<Skill>,
+}
+
+impl Caller {
+    /// Whoever can open the home. They alone may run hidden skills, and on disabled agents.
+    pub fn operator(agent: AgentId) -> Self {
+        Self { agent, peer: None, token: None }
+    }
+
+    pub fn agent(&self) -> AgentId {
+        self.agent
+    }
+
+    pub fn peer(&self) -> Option<PeerId> {
+        self.peer
+    }
+
+    pub fn owner(&self) -> Owner {
+        self.peer.map_or(self.agent.into(), Owner::from)
+    }
+
+    /// Whether a task of `owner` exists at all, as far as this caller can tell.
+    pub fn may_see(&self, owner: Owner) -> bool {
+        owner == self.owner()
+    }
+}
+
+impl Permit {
+    pub fn caller_name(&self) -> &str {
+        self.peer.as_ref().map_or(OPERATOR, |peer| &peer.name)
+    }
+}
+
+impl Policy {
+    /// The agent that a public route names, or the default one. A disabled agent looks like a missing one.
+    pub fn reachable_agent(&self, name: Option<&str>) -> Result<&Arc<Agent>, Refusal> {
+        let agent = name.map_or_else(|| self.default_agent(), |name| self.agent_named(name));
+        agent.filter(|agent| agent.inbound).ok_or_else(Refusal::no_such_agent)
+    }
+
+    pub fn authenticate(&self, agent: &Agent, token: Option<TokenHash>) -> Result<Caller, Refusal> {
+        let token = token.ok_or_else(|| {
+            Reason::Unauthenticated
+                .because("send `Authorization: Bearer TOKEN`, with a token from this agent's operator")
+        })?;
+        let peer = self.peer_with_token(&token).ok_or_else(bad_token)?;
+        let caller = Caller { agent: agent.id, peer: Some(peer.id), token: Some(token) };
+        self.standing(&caller)?;
+        Ok(caller)
+    }
+
+    /// The caller's agent and peer, if both are still enabled and the token is still the peer's.
+    pub fn standing(&self, caller: &Caller) -> Result<(&Arc<Agent>, Option<&Arc<Peer>>), Refusal> {
+        let agent = self.agent(caller.agent).ok_or_else(Refusal::no_such_agent)?;
+        let Some(peer) = caller.peer else { return Ok((agent, None)) };
+        if !agent.inbound {
+            return Err(Refusal::no_such_agent());
+        }
+        let peer = self.peer(peer).filter(|peer| peer.agent == agent.id && peer.enabled);
+        let peer = peer.filter(|peer| caller.token.is_none() || caller.token == peer.token).ok_or_else(bad_token)?;
+        Ok((agent, Some(peer)))
+    }
+
+    /// The skills on an agent's card, for a peer or a stranger.
+    pub fn listed_skills(&self, agent: AgentId, peer: Option<&Peer>) -> impl Iterator<Item = &Arc<Skill>> {
+        let listed = move |skill: &Skill| {
+            skill.exposure == Exposure::Public || peer.is_some_and(|peer| in_scope(Some(peer), skill))
+        };
+        self.skills_of(agent).filter(move |skill| listed(skill) && !skill.is_blocked())
+    }
+
+    /// The skills that a peer, or the operator, can run now.
+    pub fn callable_skills(&self, agent: AgentId, peer: Option<&Peer>) -> impl Iterator<Item = &Arc<Skill>> {
+        self.skills_of(agent).filter(move |skill| in_scope(peer, skill) && !skill.is_blocked())
+    }
+
+    /// The skills that a peer with the widest scope could run now.
+    pub fn exposed_skills(&self, agent: AgentId) -> impl Iterator<Item = &Arc<Skill>> {
+        self.callable_skills(agent, None).filter(|skill| skill.exposure != Exposure::Hidden)
+    }
+
+    /// The skill of a new task: the one named, the peer's default, the agent's, or the only one in scope.
+    pub fn choose_skill(&self, caller: &Caller, named: Option<&str>) -> Result<SkillId, Refusal> {
+        let (agent, peer) = self.standing(caller)?;
+        let peer = peer.map(Arc::as_ref);
+        if let Some(name) = named {
+            return self.skill_named(agent.id, name).map(|skill| skill.id).ok_or_else(forbidden);
+        }
+        // The agent's default is for everyone, so a peer that cannot reach it passes on to the next choice.
+        let agent_default = agent.default_skill.filter(|id| self.skill(*id).is_some_and(|skill| in_scope(peer, skill)));
+        if let Some(id) = peer.and_then(|peer| peer.default_skill).or(agent_default) {
+            return Ok(id);
+        }
+        let mut choices: Vec<&Arc<Skill>> = self.callable_skills(agent.id, peer).collect();
+        if choices.is_empty() {
+            // Choosing a blocked skill lets `permit` say why it does not run.
+            choices.extend(self.skills_of(agent.id).find(|skill| in_scope(peer, skill)));
+        }
+        match choices[..] {
+            [] => Err(forbidden()),
+            [only] => Ok(only.id),
+            _ => {
+                let names = choices.iter().map(|skill| skill.name()).collect::<Vec<_>>().join(", ");
+                Err(Reason::SkillRequired
+                    .because(format!("name a skill as `skillId` in the message's metadata: one of {names}")))
+            }
+        }
+    }
+
+    /// May this caller start a call to this skill?
+    pub fn permit(&self, caller: &Caller, skill: SkillId) -> Result<Permit, Refusal> {
+        let permit = self.reach(caller, skill)?;
+        if permit.skill.is_blocked() {
+            return Err(Refusal::tool_not_granted(permit.skill.name()));
+        }
+        Ok(permit)
+    }
+
+    /// The rules under which a running call may use `tool` now, or why it may not.
+    pub fn permit_tool(&self, caller: &Caller, skill: SkillId, tool: Tool) -> Result<&[Rule], Reason> {
+        // A new token does not take back the calls that the peer had already made.
+        self.reach(&Caller { token: None, ..caller.clone() }, skill).map_err(|refusal| refusal.reason)?;
+        self.skill(skill).and_then(|skill| skill.grant.rules(tool)).ok_or(Reason::ToolNotGranted)
+    }
+
+    fn reach(&self, caller: &Caller, skill: SkillId) -> Result<Permit, Refusal> {
+        let (agent, peer) = self.standing(caller)?;
+        let skill = self.skill(skill).filter(|skill| skill.agent == agent.id && in_scope(peer.map(Arc::as_ref), skill));
+        Ok(Permit { agent: agent.clone(), peer: peer.cloned(), skill: skill.ok_or_else(forbidden)?.clone() })
+    }
+}
+
+fn in_scope(peer: Option<&Peer>, skill: &Skill) -> bool {
+    peer.is_none_or(|peer| skill.exposure != Exposure::Hidden && peer.scope.covers(skill.name()))
+}
+
+fn bad_token() -> Refusal {
+    Reason::Unauthenticated.because("the token is not valid for this agent; ask its operator for a new one")
+}
+
+/// One answer for a skill that is unknown, hidden or out of scope.
+fn forbidden() -> Refusal {
+    Reason::ForbiddenScope
+        .because("no such skill is open to you; fetch the agent's card with your token to see those that are")
+}

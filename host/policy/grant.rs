@@ -1,0 +1,114 @@
+//! What the operator allows one skill: tools, and their rules.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Limits, rules};
+use crate::artifact::{Declaration, Tool};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Grant(BTreeMap<Tool, Vec<Rule>>);
+
+/// One rule, in the spelling that [`rules::parse`] gave it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rule {
+    pub(super) text: String,
+}
+
+impl Grant {
+    /// The rules of a granted tool.
+    pub fn rules(&self, tool: Tool) -> Option<&[Rule]> {
+        self.0.get(&tool).map(Vec::as_slice)
+    }
+
+    pub fn tools(&self) -> impl Iterator<Item = Tool> {
+        self.0.keys().copied()
+    }
+
+    /// The rules of each tool that has some, as they are typed.
+    pub fn rule_texts(&self) -> BTreeMap<Tool, Vec<String>> {
+        let with_rules = self.0.iter().filter(|(_, rules)| !rules.is_empty());
+        with_rules.map(|(tool, rules)| (*tool, rules.iter().map(Rule::to_string).collect())).collect()
+    }
+
+    /// The tools of `declaration` that this does not cover.
+    pub fn lacks(&self, declaration: &Declaration) -> impl Iterator<Item = Tool> {
+        declaration.tools.iter().copied().filter(|tool| !self.0.contains_key(tool))
+    }
+
+    pub fn add(&mut self, tool: Tool, rules: impl IntoIterator<Item = Rule>) {
+        let held = self.0.entry(tool).or_default();
+        for rule in rules {
+            held.retain(|other| other.text != rule.text);
+            held.push(rule);
+        }
+    }
+
+    /// Says yes to the tools and rules of `declaration`. A rule that `previous` also asked for is left as
+    /// the operator has it, so that an upgrade does not bring back one that was taken away.
+    pub fn accept(&mut self, declaration: &Declaration, previous: &Declaration) {
+        for &tool in &declaration.tools {
+            let was_granted = self.0.contains_key(&tool);
+            let is_new = |text: &&String| !(was_granted && asks_for_rule(previous, tool, text));
+            let asked = declaration.rules.get(&tool).into_iter().flatten().filter(is_new);
+            self.add(tool, asked.filter_map(|text| rules::parse(tool, text).ok()));
+        }
+    }
+
+    /// Takes away the tool. False if it was not granted.
+    pub fn remove_tool(&mut self, tool: Tool) -> bool {
+        self.0.remove(&tool).is_some()
+    }
+
+    /// Takes away one rule and leaves the tool. False if the rule was not there.
+    pub fn remove_rule(&mut self, tool: Tool, rule: &Rule) -> bool {
+        let held = self.0.get_mut(&tool);
+        held.is_some_and(|held| held.extract_if(.., |other| other.text == rule.text).count() > 0)
+    }
+
+    pub fn keep_declared(&mut self, declaration: &Declaration) {
+        self.0.retain(|tool, _| declaration.tools.contains(tool));
+    }
+}
+
+impl fmt::Display for Grant {
+    /// `kv (shared), progress`
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rules = self.rule_texts();
+        let show =
+            |tool: Tool| rules.get(&tool).map_or(tool.to_string(), |rules| format!("{tool} ({})", rules.join("; ")));
+        f.write_str(&self.tools().map(show).collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// What `new` asks for beyond `old`, a line each. With a default `old`, that is all that needs a yes.
+pub fn asks_for(new: &Declaration, old: &Declaration, limits: &Limits) -> Vec<String> {
+    let mut more: Vec<String> = new.tools.difference(&old.tools).map(|tool| format!("the tool {tool}")).collect();
+    for (&tool, rules) in &new.rules {
+        let added = rules.iter().filter(|text| !asks_for_rule(old, tool, text));
+        more.extend(added.map(|text| format!("the {tool} rule `{text}`")));
+    }
+    let (wanted, had) = (limits.with(new.limits), limits.with(old.limits));
+    if wanted.memory > had.memory {
+        more.push(format!("{} of memory, up from {}", wanted.memory, had.memory));
+    }
+    if wanted.timeout > had.timeout {
+        more.push(format!("{} a call, up from {}", wanted.timeout, had.timeout));
+    }
+    if new.expose && !old.expose {
+        more.push("to be exposed to peers".to_owned());
+    }
+    more
+}
+
+fn asks_for_rule(declaration: &Declaration, tool: Tool, text: &str) -> bool {
+    declaration.rules.get(&tool).is_some_and(|rules| rules.iter().any(|rule| rule == text))
+}

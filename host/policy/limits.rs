@@ -1,0 +1,172 @@
+//! Every limit, with its default. The operator can change each; a skill can only ask.
+
+use std::fmt;
+use std::num::NonZeroU32;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Peer, Skill};
+use crate::artifact::{LimitRequest, Size, Span};
+
+/// All that a 32-bit memory can address.
+const MOST_MEMORY: Size = Size::mib(4096);
+
+/// What one row of the store can hold, with room for JSON's escapes.
+const MOST_STORED: Size = Size::mib(128);
+
+macro_rules! limits {
+    ($($(#[$doc:meta])* $name:ident: $type:ty = $default:expr,)*) => {
+        #[derive(Clone, Debug)]
+        pub struct Limits { $($(#[$doc])* pub $name: $type,)* }
+
+        impl Limits {
+            pub const NAMES: &[&str] = &[$(stringify!($name)),*];
+
+            /// The defaults on a machine with this much memory.
+            pub fn defaults(machine_memory: Size) -> Self {
+                Self { memory_budget: Size(machine_memory.0 / 2), ..Self { $($name: $default,)* } }
+            }
+
+            /// Sets one limit by name, from text.
+            pub fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
+                match name {
+                    $(stringify!($name) => self.$name = value.parse().map_err(|error| format!("{error}"))?,)*
+                    _ => return Err(format!("there is no such limit; the limits are {}", Self::NAMES.join(", "))),
+                }
+                self.check()
+            }
+        }
+    };
+}
+
+limits! {
+    request_body: Size = Size::mib(8),
+    header_timeout: Span = Span::seconds(10),
+    body_timeout: Span = Span::seconds(30),
+    skill_file: Size = Size::mib(64),
+    compile_timeout: Span = Span::seconds(120),
+    compile_memory: Size = Size::mib(4096),
+    /// Summed over all the memories and tables of an instance.
+    call_memory: Size = Size::mib(128),
+    /// Wall time, which stops both loops and sleeps.
+    call_timeout: Span = Span::seconds(30),
+    tool_calls: u32 = 1_000,
+    tool_reply: Size = Size::mib(8),
+    call_log: Size = Size::kib(64),
+    task_output: Size = Size::mib(16),
+    task_state: Size = Size::mib(1),
+    context_turns: u32 = 200,
+    /// Per skill and caller.
+    kv_bytes: Size = Size::mib(64),
+    /// Calls a second, with bursts of twice that.
+    peer_rate: Allowance = Allowance::of(200),
+    /// Calls running or queued.
+    peer_concurrency: Allowance = Allowance::of(32),
+    peer_storage: Size = Size::mib(2048),
+    /// Running instances, of which one skill gets half.
+    instances: u32 = 256,
+    queue_length: u32 = 4_096,
+    queue_timeout: Span = Span::seconds(10),
+    /// One budget for request bodies, guest memory and output: half the machine's memory.
+    memory_budget: Size = Size(0),
+    /// Below this, no call is admitted.
+    free_disk: Size = Size::mib(256),
+    /// How long finished and abandoned tasks are kept.
+    task_retention: Span = Span::seconds(7 * 24 * 3600),
+    /// How long running calls get to finish after SIGTERM.
+    drain_timeout: Span = Span::seconds(30),
+}
+
+/// The limits that the operator may set for one skill.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct CallLimits {
+    #[serde(rename = "memory_bytes")]
+    pub memory: Size,
+    #[serde(rename = "timeout_ms")]
+    pub timeout: Span,
+}
+
+/// A positive number, or no bound at all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Allowance {
+    Unlimited,
+    #[serde(untagged)]
+    AtMost(NonZeroU32),
+}
+
+impl Limits {
+    pub fn for_skill(&self, skill: &Skill) -> CallLimits {
+        self.with(skill.limits)
+    }
+
+    pub fn with(&self, limits: LimitRequest) -> CallLimits {
+        CallLimits {
+            memory: limits.memory.unwrap_or(self.call_memory),
+            timeout: limits.timeout.unwrap_or(self.call_timeout),
+        }
+    }
+
+    pub fn rate_of(&self, peer: &Peer) -> Allowance {
+        peer.rate.unwrap_or(self.peer_rate)
+    }
+
+    pub fn concurrency_of(&self, peer: &Peer) -> Allowance {
+        peer.concurrency.unwrap_or(self.peer_concurrency)
+    }
+
+    pub fn check_memory(memory: Size) -> Result<(), String> {
+        if (Size::kib(64)..=MOST_MEMORY).contains(&memory) {
+            return Ok(());
+        }
+        Err(format!("a skill's memory must be from 64KiB to {MOST_MEMORY}, not {memory}"))
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if !(1..=16_384).contains(&self.instances) {
+            return Err("expected a number from 1 to 16384".to_owned());
+        }
+        if [self.request_body, self.task_output, self.task_state, self.tool_reply]
+            .into_iter()
+            .any(|size| size > MOST_STORED)
+        {
+            return Err(format!("expected {MOST_STORED} at most"));
+        }
+        Self::check_memory(self.call_memory)
+    }
+}
+
+impl Allowance {
+    const fn of(count: u32) -> Self {
+        Self::AtMost(NonZeroU32::new(count).expect("a default allowance is positive"))
+    }
+
+    /// Whether one more fits beside `used`.
+    pub fn has_room(self, used: u32) -> bool {
+        match self {
+            Self::Unlimited => true,
+            Self::AtMost(most) => used < most.get(),
+        }
+    }
+}
+
+impl FromStr for Allowance {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "unlimited" => Ok(Self::Unlimited),
+            _ => text.parse().map(Self::AtMost).map_err(|_| "expected a number above 0, or `unlimited`"),
+        }
+    }
+}
+
+impl fmt::Display for Allowance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unlimited => f.write_str("unlimited"),
+            Self::AtMost(most) => most.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Agents, skills and peers. Their serde form is what the store keeps.
+//!
+//! Names are labels. Ownership goes by ids, which are never reused.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Allowance, Grant};
+use crate::artifact::{Declaration, LimitRequest, Tool};
+use crate::trust::{Digest, PublicKey, Sealed, TokenHash};
+
+macro_rules! ids {
+    ($($name:ident),*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        pub struct $name(pub i64);
+
+        impl $name {
+            pub fn generate() -> Self {
+                Self(rand::random_range(1..=i64::MAX))
+            }
+        }
+
+        impl From<$name> for Owner {
+            fn from(id: $name) -> Self {
+                Self(id.0)
+            }
+        }
+    )*};
+}
+
+ids!(AgentId, SkillId, PeerId);
+
+/// Whose a task or a stored key is: a peer's, the operator's (the agent's id), or shared (the skill's id).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Owner(pub i64);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Agent {
+    pub id: AgentId,
+    pub name: String,
+    pub description: Option<String>,
+    /// Whether peers can reach it.
+    pub inbound: bool,
+    /// Whether it may call peers.
+    pub outbound: bool,
+    pub public_key: PublicKey,
+    pub private_key: Sealed,
+    pub default_skill: Option<SkillId>,
+    /// Made by `serve --examples`, which touches no other agent.
+    pub holds_examples: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Skill {
+    pub id: SkillId,
+    pub agent: AgentId,
+    pub digest: Digest,
+    pub declaration: Declaration,
+    pub grant: Grant,
+    pub limits: LimitRequest,
+    pub exposure: Exposure,
+    /// The operator's settings, passed to every call.
+    pub settings: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Exposure {
+    /// Only the operator can run it.
+    Hidden,
+    /// Listed to, and callable by, peers whose scope has it.
+    Exposed,
+    /// Also listed to strangers. Listing never authorises.
+    Public,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Peer {
+    pub id: PeerId,
+    pub agent: AgentId,
+    pub name: String,
+    pub enabled: bool,
+    pub token: Option<TokenHash>,
+    pub scope: Scope,
+    pub default_skill: Option<SkillId>,
+    /// Calls a second. `None` is the host's default.
+    pub rate: Option<Allowance>,
+    /// Calls running or queued. `None` is the host's default.
+    pub concurrency: Option<Allowance>,
+}
+
+/// Skill names, or `*` for every exposed skill.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Scope(pub BTreeSet<String>);
+
+impl Skill {
+    pub fn name(&self) -> &str {
+        &self.declaration.name
+    }
+
+    /// Declared tools that lack a grant. While there is one, the skill is blocked.
+    pub fn ungranted(&self) -> impl Iterator<Item = Tool> {
+        self.grant.lacks(&self.declaration)
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.ungranted().next().is_some()
+    }
+}
+
+impl Scope {
+    pub const EVERY_SKILL: &str = "*";
+
+    pub fn everything() -> Self {
+        Self(BTreeSet::from([Self::EVERY_SKILL.to_owned()]))
+    }
+
+    pub fn covers(&self, skill: &str) -> bool {
+        self.0.contains(Self::EVERY_SKILL) || self.0.contains(skill)
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(String::as_str).collect::<Vec<_>>().join(","))
+    }
+}
+
+impl Exposure {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Hidden => "hidden",
+            Self::Exposed => "exposed",
+            Self::Public => "public",
+        }
+    }
+}

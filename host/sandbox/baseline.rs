@@ -1,0 +1,97 @@
+//! The WASI interfaces that language runtimes import unasked, linked one by one and empty:
+//! no files, variables, arguments or network. Clocks and random numbers are live.
+
+use wasmtime::component::{HasData, Linker, ResourceTable};
+use wasmtime_wasi::cli::{WasiCli, WasiCliView};
+use wasmtime_wasi::clocks::{WasiClocks, WasiClocksView};
+use wasmtime_wasi::filesystem::{WasiFilesystem, WasiFilesystemView};
+use wasmtime_wasi::p2::bindings::{cli, clocks, filesystem, io, random, sockets};
+use wasmtime_wasi::random::{WasiRandom, WasiRandomView};
+use wasmtime_wasi::sockets::{WasiSockets, WasiSocketsView};
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+use super::Log;
+use super::call::Guest;
+
+/// Each entry may own a buffer or a timer.
+const MAX_RESOURCES: usize = 1_024;
+const MAX_RANDOM_BYTES: u64 = 1 << 20;
+
+pub(super) struct Baseline {
+    context: WasiCtx,
+    table: ResourceTable,
+}
+
+impl WasiView for Guest {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        // Made on first use, because most calls never touch WASI.
+        let Baseline { context, table } =
+            &mut **self.baseline.get_or_insert_with(|| Box::new(Baseline::new(&self.log)));
+        WasiCtxView { ctx: context, table }
+    }
+}
+
+impl Baseline {
+    fn new(log: &Log) -> Self {
+        let context = WasiCtx::builder()
+            .stdout(log.clone())
+            .stderr(log.clone())
+            .allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false)
+            .allow_blocking_current_thread(false)
+            .max_random_size(MAX_RANDOM_BYTES)
+            .build();
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(MAX_RESOURCES);
+        Self { context, table }
+    }
+}
+
+struct Io;
+
+impl HasData for Io {
+    type Data<'a> = &'a mut ResourceTable;
+}
+
+pub(super) fn link(interface: &str, linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
+    macro_rules! add {
+        ($($module:ident)::+, $data:ty, $view:expr) => {
+            $($module)::+::add_to_linker::<Guest, $data>(linker, $view)
+        };
+    }
+    match interface {
+        // Plain types need no definition.
+        "writ:skill/types" => Ok(()),
+        "wasi:cli/environment" => add!(cli::environment, WasiCli, Guest::cli),
+        "wasi:cli/exit" => add!(cli::exit, WasiCli, Guest::cli),
+        "wasi:cli/stderr" => add!(cli::stderr, WasiCli, Guest::cli),
+        "wasi:cli/stdin" => add!(cli::stdin, WasiCli, Guest::cli),
+        "wasi:cli/stdout" => add!(cli::stdout, WasiCli, Guest::cli),
+        "wasi:cli/terminal-input" => add!(cli::terminal_input, WasiCli, Guest::cli),
+        "wasi:cli/terminal-output" => add!(cli::terminal_output, WasiCli, Guest::cli),
+        "wasi:cli/terminal-stderr" => add!(cli::terminal_stderr, WasiCli, Guest::cli),
+        "wasi:cli/terminal-stdin" => add!(cli::terminal_stdin, WasiCli, Guest::cli),
+        "wasi:cli/terminal-stdout" => add!(cli::terminal_stdout, WasiCli, Guest::cli),
+        "wasi:clocks/monotonic-clock" => add!(clocks::monotonic_clock, WasiClocks, Guest::clocks),
+        "wasi:clocks/wall-clock" => add!(clocks::wall_clock, WasiClocks, Guest::clocks),
+        "wasi:filesystem/preopens" => add!(filesystem::preopens, WasiFilesystem, Guest::filesystem),
+        "wasi:filesystem/types" => add!(filesystem::types, WasiFilesystem, Guest::filesystem),
+        "wasi:io/error" => add!(io::error, Io, |guest| guest.ctx().table),
+        "wasi:io/poll" => add!(io::poll, Io, |guest| guest.ctx().table),
+        "wasi:io/streams" => add!(io::streams, Io, |guest| guest.ctx().table),
+        "wasi:random/insecure" => add!(random::insecure, WasiRandom, Guest::random),
+        "wasi:random/insecure-seed" => add!(random::insecure_seed, WasiRandom, Guest::random),
+        "wasi:random/random" => add!(random::random, WasiRandom, Guest::random),
+        "wasi:sockets/instance-network" => add!(sockets::instance_network, WasiSockets, Guest::sockets),
+        "wasi:sockets/ip-name-lookup" => add!(sockets::ip_name_lookup, WasiSockets, Guest::sockets),
+        "wasi:sockets/network" => {
+            sockets::network::add_to_linker::<Guest, WasiSockets>(linker, &Default::default(), Guest::sockets)
+        }
+        "wasi:sockets/tcp" => add!(sockets::tcp, WasiSockets, Guest::sockets),
+        "wasi:sockets/tcp-create-socket" => add!(sockets::tcp_create_socket, WasiSockets, Guest::sockets),
+        "wasi:sockets/udp" => add!(sockets::udp, WasiSockets, Guest::sockets),
+        "wasi:sockets/udp-create-socket" => add!(sockets::udp_create_socket, WasiSockets, Guest::sockets),
+        other => wasmtime::bail!("{other} is not part of the baseline"),
+    }
+}

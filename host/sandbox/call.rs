@@ -1,0 +1,140 @@
+//! One call: a fresh instance, run to its end under limits that are always on.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use wasmtime::{FrameInfo, PoolConcurrencyLimitError, Store, Trap, WasmBacktrace};
+
+use super::baseline::Baseline;
+use super::limiter::Limiter;
+use super::{Log, Output, Prepared, Request, Reservation, Sandbox, Toolbox, scheduler};
+use crate::a2a::text::excerpt;
+use crate::a2a::{Artifact, Failure, Part, State};
+use crate::artifact::Size;
+use crate::policy::CallLimits;
+
+const MAX_HANDLES: usize = 4_096;
+
+pub struct Call {
+    pub skill: Arc<Prepared>,
+    pub request: Request,
+    pub limits: CallLimits,
+    pub output: Output,
+    pub tools: Toolbox,
+    pub log: Log,
+}
+
+/// How a turn ended, if the skill did not fail.
+#[derive(Debug)]
+pub enum Outcome {
+    Completed { artifacts: Vec<Artifact>, status: Option<String> },
+    Reply(Vec<Part>),
+    Paused { state: State, question: Vec<Part>, saved: Vec<u8> },
+    Rejected(String),
+}
+
+/// Why a call failed. The detail goes to the peer, so it holds no backtrace and no path.
+#[derive(Debug, thiserror::Error)]
+#[error("{detail}")]
+pub struct Fault {
+    pub reason: Failure,
+    pub detail: String,
+}
+
+/// A turn that did not fail.
+pub struct Finished {
+    pub outcome: Outcome,
+    /// The task's output over all its turns.
+    pub output_bytes: usize,
+    /// The output's share of the memory budget.
+    pub held: Reservation,
+}
+
+/// All that the host holds for one instance.
+pub(super) struct Guest {
+    limiter: Limiter,
+    pub baseline: Option<Box<Baseline>>,
+    pub log: Log,
+    pub output: Output,
+    pub tools: Toolbox,
+}
+
+impl Sandbox {
+    /// Dropping the future stops the guest. `slot` is dropped only once the instance is gone.
+    pub async fn run(&self, call: Call, slot: impl Send + 'static) -> Result<Finished, Fault> {
+        let timeout = call.limits.timeout;
+        let guest = self.instantiate_and_call(call);
+        let guest = self.scheduler.run(async move {
+            let _slot = slot;
+            // Several of wasmtime's past bugs were host panics that a guest could cause.
+            AssertUnwindSafe(guest).catch_unwind().await.ok()
+        });
+        // The timer stops a sleeping guest, and a spinning one at its next yield. It covers start functions too.
+        match tokio::time::timeout(timeout.duration(), guest).await {
+            Ok(ended) => ended.flatten().unwrap_or_else(|| Err(Fault::new(Failure::SkillCrashed, "the skill crashed"))),
+            Err(_) => Err(Fault::new(Failure::TimeLimit, format!("the skill ran for longer than {timeout}"))),
+        }
+    }
+
+    fn instantiate_and_call(&self, call: Call) -> impl Future<Output = Result<Finished, Fault>> + Send + use<> {
+        let Call { skill, request, limits, output, tools, log } = call;
+        let limiter = Limiter { limit: limits.memory, used: self.budget.reserve() };
+        let mut store = Store::new(&self.engine, Guest { limiter, baseline: None, log, output, tools });
+        store.limiter(|guest| &mut guest.limiter);
+        store.set_max_component_handles(MAX_HANDLES);
+        // Bounds what the host allocates for one value from the guest, before any check can look at it.
+        let output_limit = self.limits.task_output;
+        store.set_hostcall_fuel(2 * output_limit.max(self.limits.tool_reply).max(self.limits.task_state).bytes());
+        scheduler::yield_every_tick(&mut store);
+
+        async move {
+            let outcome = match skill.pre.instantiate_async(&mut store).await {
+                Ok(instance) => instance.writ_skill_handler().call_run(&mut store, &request.0).await,
+                Err(error) => Err(error),
+            };
+            let Guest { mut output, log, .. } = store.into_data();
+            let outcome = output.outcome(outcome.map_err(|error| explain(error, &log, output_limit))?)?;
+            let (output_bytes, held) = output.into_usage();
+            Ok(Finished { outcome, output_bytes, held })
+        }
+    }
+}
+
+impl Fault {
+    pub fn new(reason: Failure, detail: impl Into<String>) -> Self {
+        Self { reason, detail: detail.into() }
+    }
+
+    pub(super) fn out_of_budget() -> Self {
+        Self::new(Failure::Overloaded, "the host has no memory to spare; try again later")
+    }
+
+    pub(super) fn too_much_output(limit: Size) -> Self {
+        Self::new(Failure::OutputLimit, format!("the skill produced more than {limit} of output"))
+    }
+}
+
+fn explain(error: wasmtime::Error, log: &Log, output_limit: Size) -> Fault {
+    let error = match error.downcast::<Fault>() {
+        Ok(fault) => return fault,
+        Err(error) => error,
+    };
+    if error.is::<PoolConcurrencyLimitError>() {
+        return Fault::new(Failure::Overloaded, "the host has no free instance; try again later");
+    }
+    // wasmtime does not export this error's type.
+    if error.root_cause().to_string().contains("fuel allocated for hostcalls") {
+        return Fault::too_much_output(output_limit);
+    }
+    // The guest chose the names in its backtrace, so that is for the operator alone.
+    let frames = error.downcast_ref::<WasmBacktrace>().into_iter().flat_map(WasmBacktrace::frames);
+    let names: String =
+        frames.filter_map(FrameInfo::func_name).map(|name| format!("\n  in {}", excerpt(name, 200))).collect();
+    log.note_crash(excerpt(&error.root_cause().to_string(), 400) + &names);
+    let detail = match error.downcast_ref::<Trap>() {
+        Some(Trap::StackOverflow) => "the skill overflowed its stack",
+        _ => "the skill crashed",
+    };
+    Fault::new(Failure::SkillCrashed, detail)
+}

@@ -1,0 +1,106 @@
+//! Runs admitted skills: the engine, the compile cache, linking, limits and tools.
+
+mod baseline;
+mod bindings;
+mod budget;
+mod cache;
+mod call;
+pub mod compiler;
+mod engine;
+mod input;
+mod limiter;
+mod link;
+mod log;
+mod output;
+mod scheduler;
+mod tools;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use budget::{Budget, Reservation};
+pub use call::{Call, Fault, Finished, Outcome};
+pub use input::{Input, Request};
+pub use link::Prepared;
+pub use log::Log;
+pub use output::Output;
+pub use tools::{Signal, ToolUse, Toolbox};
+
+use crate::artifact::{Problem, SkillFile};
+use crate::policy::{Admitted, Limits};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Something is wrong with the skill.
+    #[error("{0}")]
+    Refused(Problem),
+    /// Something is wrong with the host. The text gives the cause and the fix.
+    #[error("{0}")]
+    Host(String),
+}
+
+pub struct Options {
+    /// The `writ` program, which is run as a child to compile.
+    pub compiler: PathBuf,
+    pub cache: PathBuf,
+    pub pooling: bool,
+    pub limits: Limits,
+}
+
+/// A process has one.
+pub struct Sandbox {
+    engine: wasmtime::Engine,
+    cache: cache::Cache,
+    scheduler: scheduler::Scheduler,
+    compiler: PathBuf,
+    limits: Arc<Limits>,
+    budget: Budget,
+}
+
+impl Sandbox {
+    pub fn new(Options { compiler, cache, pooling, limits }: Options) -> Result<Self, Error> {
+        let engine = engine::build(pooling.then_some(limits.instances))?;
+        Ok(Self {
+            cache: cache::Cache::open(cache, &engine)?,
+            scheduler: scheduler::Scheduler::start(&engine)?,
+            engine,
+            compiler,
+            budget: Budget::new(limits.memory_budget),
+            limits: Arc::new(limits),
+        })
+    }
+
+    pub fn limits(&self) -> &Arc<Limits> {
+        &self.limits
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    /// Whether [`load`](Self::load) has something to try.
+    pub fn is_compiled(&self, digest: crate::trust::Digest) -> bool {
+        self.cache.holds(digest)
+    }
+
+    /// Links a skill from the cache. Never compiles: `None` if it is not there.
+    pub fn load(&self, admitted: &Admitted) -> Result<Option<Prepared>, Error> {
+        self.cache.load(&self.engine, admitted).map(|component| link::prepare(&component, admitted)).transpose()
+    }
+
+    /// Like [`load`](Self::load), but first compiles the skill in a child process if need be.
+    pub async fn prepare(&self, admitted: &Admitted, file: &SkillFile) -> Result<Prepared, Error> {
+        assert_eq!(admitted.manifest().digest, file.manifest().digest, "the admitted file is the one compiled");
+        if let Some(prepared) = self.load(admitted)? {
+            return Ok(prepared);
+        }
+        let compiled = self.cache.start_entry()?;
+        compiler::compile(&self.compiler, file.bytes(), compiled.as_file(), &self.limits).await?;
+        self.cache.finish_entry(compiled, admitted)?;
+        self.load(admitted)?.ok_or_else(|| {
+            Error::Host(
+                "the compiled skill does not load; if writ was upgraded while this process ran, restart it".to_owned(),
+            )
+        })
+    }
+}

@@ -1,0 +1,32 @@
+//! A write by the `kv` tool, as the store takes it.
+
+use crate::a2a::TaskId;
+use crate::artifact::Size;
+use crate::audit::Record;
+use crate::policy::rules::KvSpace;
+
+pub struct KvWrite {
+    /// The write happens only while this task is running.
+    pub task: TaskId,
+    pub space: KvSpace,
+    pub key: String,
+    /// `None` deletes.
+    pub value: Option<Vec<u8>>,
+    pub condition: KvCondition,
+    /// A write that would take the space past this is refused, unless it frees bytes.
+    pub quota: Size,
+    pub record: Record,
+}
+
+pub enum KvCondition {
+    Always,
+    /// `None`: the key is absent.
+    Holds(Option<Vec<u8>>),
+}
+
+impl KvWrite {
+    /// What an entry counts for against the quota. An empty one is not free.
+    pub fn cost(&self, value_length: usize) -> i64 {
+        (32 + self.key.len() + value_length) as i64
+    }
+}

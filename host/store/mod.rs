@@ -1,0 +1,111 @@
+//! Everything durable, behind one trait of coarse operations.
+//!
+//! Each write is atomic with its audit records, and is on disk when it returns.
+
+mod kv;
+mod live;
+mod policy;
+pub mod sqlite;
+mod task;
+
+use async_trait::async_trait;
+
+pub use kv::{KvCondition, KvWrite};
+pub use live::{LivePolicy, MAX_STALENESS};
+pub use policy::{Edit, PolicyChange};
+pub use task::{EventBatch, Follows, TaskHead, TaskWrite};
+
+use crate::a2a::{Event, Reason, Refusal, TaskId, Timestamp};
+use crate::audit::{Link, Record};
+use crate::policy::rules::KvSpace;
+use crate::policy::{Owner, Policy, SkillId};
+use crate::trust::{Digest, PublicKey};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("something else changed the same data first; try again")]
+    Conflict,
+    #[error("the storage limit is reached")]
+    OverQuota,
+    /// The store is there, but this program must not use it. The text gives the cause and the fix.
+    #[error("{0}")]
+    Unusable(String),
+    #[error("the store cannot be used: {0}; check the home's disk space and permissions")]
+    Unavailable(String),
+}
+
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// The policy's generation. Cheap enough to ask ten times a second.
+    async fn generation(&self) -> Result<i64>;
+
+    async fn policy(&self) -> Result<Policy>;
+
+    /// [`Error::Conflict`] if the policy is no longer at the change's generation.
+    async fn change_policy(&self, change: PolicyChange) -> Result<()>;
+
+    async fn skill_file(&self, digest: Digest) -> Result<Option<Vec<u8>>>;
+
+    /// Creates a task or appends to one, and returns its new version.
+    async fn write_task(&self, write: TaskWrite) -> Result<u32>;
+
+    async fn task_head(&self, id: TaskId) -> Result<Option<TaskHead>>;
+
+    /// A task's events behind the first `after`, stopping at the first commit that passes `most_bytes`.
+    async fn task_events(&self, id: TaskId, after: u32, most_bytes: usize) -> Result<Vec<Event>>;
+
+    /// What a paused task's skill saved.
+    async fn saved_state(&self, id: TaskId) -> Result<Option<Vec<u8>>>;
+
+    /// The tasks of one owner's context, oldest first.
+    async fn context_tasks(&self, owner: Owner, context: String) -> Result<Vec<TaskHead>>;
+
+    /// Tasks that are marked as running, and should have ended before `time`.
+    async fn overdue_tasks(&self, time: Timestamp) -> Result<Vec<TaskHead>>;
+
+    /// The files that paused tasks will resume on.
+    async fn paused_versions(&self) -> Result<Vec<(SkillId, Digest)>>;
+
+    /// Deletes a bounded number of the tasks that are not running and last changed before `time`, and says how many.
+    async fn prune_tasks(&self, time: Timestamp) -> Result<usize>;
+
+    async fn kv_get(&self, space: KvSpace, key: String) -> Result<Option<Vec<u8>>>;
+
+    /// Keys that start with `prefix` and sort behind `after`, in byte order.
+    async fn kv_keys(&self, space: KvSpace, prefix: String, after: Option<String>, limit: u32) -> Result<Vec<String>>;
+
+    /// Says whether the condition held. [`Error::Conflict`] if the task is no longer running.
+    async fn kv_write(&self, write: KvWrite) -> Result<bool>;
+
+    /// Adds records that go with no other write.
+    async fn record(&self, records: Vec<Record>) -> Result<()>;
+
+    /// The id of the audit chain, and the key that signs it.
+    fn audit_chain(&self) -> (String, PublicKey);
+
+    /// A page of the chain behind `after`, in order. Empty at the end.
+    async fn audit_links(&self, after: i64) -> Result<Vec<Link>>;
+
+    /// Free space where the store lives, if it is on a disk that this process can see.
+    async fn free_bytes(&self) -> Result<Option<u64>>;
+}
+
+impl From<Error> for Refusal {
+    /// The cause goes to the operator's log. A peer learns nothing of the host from it.
+    fn from(error: Error) -> Self {
+        match error {
+            Error::OverQuota => Reason::StorageFull.because(
+                "your stored tasks have reached their limit; wait for old ones to expire, or ask the operator",
+            ),
+            Error::Conflict => {
+                Reason::UnsupportedOperation.because("another call changed the task first; get it again")
+            }
+            Error::Unusable(_) | Error::Unavailable(_) => {
+                tracing::error!("{error}");
+                Reason::StoreUnavailable.because("the host cannot use its store; try again later")
+            }
+        }
+    }
+}

@@ -1,0 +1,94 @@
+-- One row: the host itself.
+CREATE TABLE host (
+    id INTEGER PRIMARY KEY CHECK (id = 1),
+    audit_chain TEXT NOT NULL,
+    audit_key TEXT NOT NULL, -- sealed under the master key
+    generation INTEGER NOT NULL DEFAULT 0,
+    default_agent INTEGER REFERENCES agents ON DELETE SET NULL
+) STRICT;
+
+-- The policy. Each body is the JSON of the type of that name in `policy`.
+CREATE TABLE agents (id INTEGER PRIMARY KEY, body TEXT NOT NULL) STRICT;
+
+CREATE TABLE skills (
+    id INTEGER PRIMARY KEY,
+    agent INTEGER NOT NULL REFERENCES agents ON DELETE CASCADE,
+    body TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE peers (
+    id INTEGER PRIMARY KEY,
+    agent INTEGER NOT NULL REFERENCES agents ON DELETE CASCADE,
+    body TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE files (digest BLOB PRIMARY KEY, bytes BLOB NOT NULL) STRICT;
+
+-- Every file that a skill has had, and since when.
+CREATE TABLE skill_versions (
+    skill INTEGER NOT NULL REFERENCES skills ON DELETE CASCADE,
+    digest BLOB NOT NULL REFERENCES files,
+    added INTEGER NOT NULL,
+    PRIMARY KEY (skill, digest)
+) STRICT;
+
+-- Tasks outlive their agent, skill and peer until they are pruned, so they have no foreign keys.
+-- Times are milliseconds since 1970.
+CREATE TABLE tasks (
+    row INTEGER PRIMARY KEY,
+    id BLOB NOT NULL UNIQUE,
+    agent INTEGER NOT NULL,
+    owner INTEGER NOT NULL,
+    skill INTEGER NOT NULL,
+    digest BLOB NOT NULL,
+    context BLOB NOT NULL,
+    dialect TEXT NOT NULL,
+    state TEXT NOT NULL,
+    updated INTEGER NOT NULL,
+    deadline INTEGER NOT NULL,
+    version INTEGER NOT NULL,
+    turns INTEGER NOT NULL,
+    output_bytes INTEGER NOT NULL,
+    stored_bytes INTEGER NOT NULL,
+    bare INTEGER NOT NULL,
+    saved BLOB
+) STRICT;
+
+CREATE INDEX tasks_by_owner ON tasks (owner, updated);
+CREATE INDEX tasks_by_context ON tasks (owner, context);
+CREATE INDEX running_tasks ON tasks (deadline) WHERE state = 'working';
+CREATE INDEX paused_tasks ON tasks (skill, digest) WHERE state = 'input-required' OR state = 'auth-required';
+
+-- One row per commit: a JSON array of events, the last of which brought the task to `version`.
+CREATE TABLE task_events (
+    task INTEGER NOT NULL,
+    version INTEGER NOT NULL,
+    events BLOB NOT NULL,
+    UNIQUE (task, version)
+) STRICT;
+
+-- The events and saved states of each owner's tasks, added up.
+CREATE TABLE task_usage (owner INTEGER PRIMARY KEY, bytes INTEGER NOT NULL) STRICT;
+
+CREATE TABLE kv_spaces (
+    id INTEGER PRIMARY KEY,
+    skill INTEGER NOT NULL REFERENCES skills ON DELETE CASCADE,
+    owner INTEGER NOT NULL,
+    context BLOB NOT NULL, -- empty unless the space belongs to one context
+    bytes INTEGER NOT NULL,
+    UNIQUE (owner, context, skill)
+) STRICT;
+
+CREATE TABLE kv (
+    space INTEGER NOT NULL REFERENCES kv_spaces ON DELETE CASCADE,
+    key BLOB NOT NULL,
+    value BLOB NOT NULL,
+    UNIQUE (space, key)
+) STRICT;
+
+CREATE TABLE audit (
+    seq INTEGER PRIMARY KEY,
+    body TEXT NOT NULL,
+    hash BLOB NOT NULL,
+    signature BLOB
+) STRICT;

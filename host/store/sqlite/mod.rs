@@ -1,0 +1,172 @@
+//! The store on SQLite, in the home folder or in memory.
+
+mod audit;
+mod kv;
+mod policy;
+mod readers;
+mod schema;
+mod tasks;
+mod writer;
+
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use rusqlite::Connection;
+
+use super::{Error, KvWrite, PolicyChange, Result, Store, TaskHead, TaskWrite};
+use crate::a2a::{Event, TaskId, Timestamp};
+use crate::audit::{Link, Record};
+use crate::policy::rules::KvSpace;
+use crate::policy::{Owner, Policy, SkillId};
+use crate::trust::{Digest, MasterKey, PublicKey};
+use readers::Readers;
+use writer::Writer;
+
+pub struct Sqlite {
+    /// Declared before the writer, so that the writer's connection is the last to close.
+    disk: Option<Disk>,
+    writer: Writer,
+    chain: (String, PublicKey),
+}
+
+struct Disk {
+    path: PathBuf,
+    readers: Readers,
+    /// Every request may be waiting for the policy check, so it never queues behind a large read.
+    policy_reader: Readers,
+}
+
+impl Sqlite {
+    /// Opens the database at `path`, making or migrating it if need be.
+    pub fn open(path: &Path, master: &MasterKey) -> Result<Self> {
+        // Made here so that it is private: SQLite gives its side files the same mode. An existing file
+        // is not opened, because closing it would drop the locks that SQLite holds on it.
+        match std::fs::File::options().write(true).create_new(true).mode(0o600).open(path) {
+            Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => return Err(error.into()),
+            _ => {}
+        }
+        let readers = |size| Readers::new(path.to_owned(), size);
+        Self::start(Some(Disk { path: path.to_owned(), readers: readers(4), policy_reader: readers(1) }), master)
+    }
+
+    pub fn in_memory(master: &MasterKey) -> Result<Self> {
+        Self::start(None, master)
+    }
+
+    fn start(disk: Option<Disk>, master: &MasterKey) -> Result<Self> {
+        let mut connection = schema::connect(disk.as_ref().map(|disk| disk.path.as_path()))?;
+        let (id, key) = schema::prepare(&mut connection, master)?;
+        let chain = (id.clone(), key.public());
+        Ok(Self { disk, writer: Writer::start(connection, audit::Chain { id, key })?, chain })
+    }
+
+    async fn read<T: Send + 'static>(&self, query: impl Fn(&Connection) -> Result<T> + Send + 'static) -> Result<T> {
+        self.read_with(|disk| &disk.readers, query).await
+    }
+
+    async fn read_with<T: Send + 'static>(
+        &self,
+        readers: fn(&Disk) -> &Readers,
+        query: impl Fn(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        match &self.disk {
+            Some(disk) => readers(disk).run(query).await,
+            // A database in memory has only the one connection.
+            None => self.writer.run(Vec::new(), query).await,
+        }
+    }
+}
+
+#[async_trait]
+impl Store for Sqlite {
+    async fn generation(&self) -> Result<i64> {
+        self.read_with(|disk| &disk.policy_reader, policy::generation).await
+    }
+
+    async fn policy(&self) -> Result<Policy> {
+        self.read_with(|disk| &disk.policy_reader, policy::load).await
+    }
+
+    async fn change_policy(&self, PolicyChange { based_on, edits, records }: PolicyChange) -> Result<()> {
+        self.writer.run(records, move |db| policy::change(db, based_on, &edits)).await
+    }
+
+    async fn skill_file(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
+        self.read(move |db| policy::file(db, digest)).await
+    }
+
+    async fn write_task(&self, mut write: TaskWrite) -> Result<u32> {
+        self.writer.run(std::mem::take(&mut write.records), move |db| tasks::write(db, &write)).await
+    }
+
+    async fn task_head(&self, id: TaskId) -> Result<Option<TaskHead>> {
+        self.read(move |db| tasks::head(db, id)).await
+    }
+
+    async fn task_events(&self, id: TaskId, after: u32, most_bytes: usize) -> Result<Vec<Event>> {
+        self.read(move |db| tasks::events(db, id, after, most_bytes)).await
+    }
+
+    async fn saved_state(&self, id: TaskId) -> Result<Option<Vec<u8>>> {
+        self.read(move |db| tasks::saved_state(db, id)).await
+    }
+
+    async fn context_tasks(&self, owner: Owner, context: String) -> Result<Vec<TaskHead>> {
+        self.read(move |db| tasks::of_context(db, owner, &context)).await
+    }
+
+    async fn overdue_tasks(&self, time: Timestamp) -> Result<Vec<TaskHead>> {
+        self.read(move |db| tasks::overdue(db, time)).await
+    }
+
+    async fn paused_versions(&self) -> Result<Vec<(SkillId, Digest)>> {
+        self.read(tasks::paused_versions).await
+    }
+
+    async fn prune_tasks(&self, time: Timestamp) -> Result<usize> {
+        self.writer.run(Vec::new(), move |db| tasks::prune(db, time)).await
+    }
+
+    async fn kv_get(&self, space: KvSpace, key: String) -> Result<Option<Vec<u8>>> {
+        self.read(move |db| kv::get(db, &space, &key)).await
+    }
+
+    async fn kv_keys(&self, space: KvSpace, prefix: String, after: Option<String>, limit: u32) -> Result<Vec<String>> {
+        self.read(move |db| kv::keys(db, &space, &prefix, after.as_deref(), limit)).await
+    }
+
+    async fn kv_write(&self, mut write: KvWrite) -> Result<bool> {
+        self.writer.run(vec![std::mem::take(&mut write.record)], move |db| kv::write(db, &write)).await
+    }
+
+    async fn record(&self, records: Vec<Record>) -> Result<()> {
+        self.writer.run(records, |_| Ok(())).await
+    }
+
+    fn audit_chain(&self) -> (String, PublicKey) {
+        self.chain.clone()
+    }
+
+    async fn audit_links(&self, after: i64) -> Result<Vec<Link>> {
+        self.read(move |db| audit::links(db, after)).await
+    }
+
+    async fn free_bytes(&self) -> Result<Option<u64>> {
+        let Some(disk) = &self.disk else { return Ok(None) };
+        let volume = rustix::fs::statvfs(&disk.path).map_err(std::io::Error::from)?;
+        Ok(Some(volume.f_bavail.saturating_mul(volume.f_frsize)))
+    }
+}
+
+macro_rules! unavailable_from {
+    ($($source:ty),*) => {$(
+        impl From<$source> for Error {
+            fn from(error: $source) -> Self {
+                Self::Unavailable(error.to_string())
+            }
+        }
+    )*};
+}
+
+unavailable_from!(rusqlite::Error, serde_json::Error, std::io::Error);

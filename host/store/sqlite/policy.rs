@@ -1,0 +1,75 @@
+//! The policy's tables.
+
+use rusqlite::{Connection, OptionalExtension, params};
+use serde::de::DeserializeOwned;
+
+use crate::a2a::Timestamp;
+use crate::policy::{AgentId, Policy};
+use crate::store::{Edit, Error, Result};
+use crate::trust::Digest;
+
+pub(super) fn generation(db: &Connection) -> Result<i64> {
+    Ok(db.prepare_cached("SELECT generation FROM host")?.query_row([], |row| row.get(0))?)
+}
+
+pub(super) fn load(db: &Connection) -> Result<Policy> {
+    let default_agent: Option<i64> = db.query_row("SELECT default_agent FROM host", [], |row| row.get(0))?;
+    let (agents, skills, peers) = (bodies(db, "agents")?, bodies(db, "skills")?, bodies(db, "peers")?);
+    Ok(Policy::new(generation(db)?, default_agent.map(AgentId), agents, skills, peers))
+}
+
+pub(super) fn change(db: &Connection, based_on: i64, edits: &[Edit]) -> Result<()> {
+    if db.execute("UPDATE host SET generation = generation + 1 WHERE generation = ?", [based_on])? == 0 {
+        return Err(Error::Conflict);
+    }
+    edits.iter().try_for_each(|edit| apply(db, edit))
+}
+
+pub(super) fn file(db: &Connection, digest: Digest) -> Result<Option<Vec<u8>>> {
+    Ok(db.query_row("SELECT bytes FROM files WHERE digest = ?", [digest.0], |row| row.get(0)).optional()?)
+}
+
+fn apply(db: &Connection, edit: &Edit) -> Result<()> {
+    // An upsert, because REPLACE would delete the row first, and what hangs off it too.
+    const UPSERT: &str = "ON CONFLICT (id) DO UPDATE SET body = excluded.body";
+    const DROP_UNUSED_FILES: &str = "DELETE FROM files WHERE digest NOT IN (SELECT digest FROM skill_versions)";
+    match edit {
+        Edit::PutAgent(agent) => db.execute(
+            &format!("INSERT INTO agents VALUES (?, ?) {UPSERT}"),
+            (agent.id.0, serde_json::to_string(agent)?),
+        )?,
+        Edit::RemoveAgent(id) => {
+            db.execute("DELETE FROM agents WHERE id = ?", [id.0])?;
+            db.execute(DROP_UNUSED_FILES, [])?
+        }
+        Edit::SetDefaultAgent(id) => db.execute("UPDATE host SET default_agent = ?", [id.0])?,
+        Edit::AddFile(file) => {
+            db.execute("INSERT OR IGNORE INTO files VALUES (?, ?)", (file.manifest().digest.0, file.bytes()))?
+        }
+        Edit::PutSkill(skill) => {
+            let row = (skill.id.0, skill.agent.0, serde_json::to_string(skill)?);
+            db.execute(&format!("INSERT INTO skills VALUES (?, ?, ?) {UPSERT}"), row)?;
+            let version = params![skill.id.0, skill.digest.0, Timestamp::now().millis()];
+            db.execute("INSERT OR IGNORE INTO skill_versions VALUES (?, ?, ?)", version)?
+        }
+        Edit::RemoveSkill(id) => {
+            db.execute("DELETE FROM skills WHERE id = ?", [id.0])?;
+            db.execute(DROP_UNUSED_FILES, [])?
+        }
+        Edit::PutPeer(peer) => {
+            let row = (peer.id.0, peer.agent.0, serde_json::to_string(peer)?);
+            db.execute(&format!("INSERT INTO peers VALUES (?, ?, ?) {UPSERT}"), row)?
+        }
+        Edit::RemovePeer(id) => {
+            db.execute("DELETE FROM kv_spaces WHERE owner = ?", [id.0])?;
+            db.execute("DELETE FROM peers WHERE id = ?", [id.0])?
+        }
+    };
+    Ok(())
+}
+
+fn bodies<T: DeserializeOwned>(db: &Connection, table: &str) -> Result<Vec<T>> {
+    let mut select = db.prepare(&format!("SELECT body FROM {table}"))?;
+    let bodies = select.query_map([], |row| row.get::<_, String>(0))?;
+    bodies.map(|body| Ok(serde_json::from_str(&body?)?)).collect()
+}

@@ -1,0 +1,111 @@
+//! The skills that this process has linked, by digest.
+//!
+//! A request may load one from the cache. Only [`Library::refresh`], which no request calls, compiles.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+
+use super::lock;
+use crate::a2a::text::escape_line;
+use crate::a2a::{Reason, Refusal};
+use crate::artifact::SkillFile;
+use crate::policy::{Admitted, Grant, Policy, Skill, admit};
+use crate::sandbox::{Prepared, Sandbox};
+use crate::store::{self, Store};
+use crate::trust::Digest;
+
+pub(super) struct Library {
+    store: Arc<dyn Store>,
+    sandbox: Arc<Sandbox>,
+    linked: Mutex<HashMap<Digest, Arc<Prepared>>>,
+    /// So that many first calls read a file once.
+    loading: tokio::sync::Mutex<()>,
+}
+
+impl Library {
+    pub fn new(store: Arc<dyn Store>, sandbox: Arc<Sandbox>) -> Self {
+        Self { store, sandbox, linked: Mutex::default(), loading: tokio::sync::Mutex::default() }
+    }
+
+    /// A file of `skill`, current or not, if today's grant covers what that file declares.
+    pub async fn get(&self, skill: &Skill, digest: Digest) -> Result<Arc<Prepared>, Refusal> {
+        let prepared = match self.linked(digest) {
+            Some(prepared) => prepared,
+            None => Box::pin(self.load(skill, digest)).await?,
+        };
+        if skill.grant.lacks(prepared.admitted().declaration()).next().is_some() {
+            return Err(Refusal::tool_not_granted(skill.name()));
+        }
+        Ok(prepared)
+    }
+
+    /// Links every file that a call may need, compiling it if it must, and lets go of the rest.
+    pub async fn refresh(&self, policy: &Policy) -> store::Result<()> {
+        let paused = self.store.paused_versions().await?;
+        let paused = paused.into_iter().filter_map(|(skill, digest)| Some((policy.skill(skill)?, digest)));
+        let current = policy.all_skills().filter(|skill| !skill.is_blocked()).map(|skill| (skill, skill.digest));
+        let wanted: Vec<_> = current.chain(paused).collect();
+        let digests: HashSet<Digest> = wanted.iter().map(|(_, digest)| *digest).collect();
+        lock(&self.linked).retain(|digest, _| digests.contains(digest));
+
+        for (skill, digest) in wanted {
+            if self.linked(digest).is_none()
+                && let Err(cause) = self.prepare(skill, digest).await?
+            {
+                tracing::error!("the skill {} ({}) cannot run: {}", skill.name(), digest.short(), escape_line(&cause));
+            }
+        }
+        Ok(())
+    }
+
+    fn linked(&self, digest: Digest) -> Option<Arc<Prepared>> {
+        lock(&self.linked).get(&digest).cloned()
+    }
+
+    async fn load(&self, skill: &Skill, digest: Digest) -> Result<Arc<Prepared>, Refusal> {
+        let not_ready = || {
+            Reason::SkillNotReady
+                .because(format!("{} is not compiled on this server yet; try again later", skill.name()))
+        };
+        let _loading = self.loading.lock().await;
+        if let Some(prepared) = self.linked(digest) {
+            return Ok(prepared);
+        }
+        if !self.sandbox.is_compiled(digest) {
+            return Err(not_ready());
+        }
+        let (_, admitted) =
+            self.read(digest, &skill.grant).await?.map_err(|_| Refusal::tool_not_granted(skill.name()))?;
+        Ok(self.keep(self.sandbox.load(&admitted).ok().flatten().ok_or_else(not_ready)?))
+    }
+
+    async fn prepare(&self, skill: &Skill, digest: Digest) -> store::Result<Result<(), String>> {
+        Ok(match self.read(digest, &skill.grant).await? {
+            Ok((file, admitted)) => match self.sandbox.prepare(&admitted, &file).await {
+                Ok(prepared) => Ok(drop(self.keep(prepared))),
+                Err(error) => Err(error.to_string()),
+            },
+            Err(cause) => Err(cause),
+        })
+    }
+
+    /// Admits the stored bytes afresh: nothing runs on the word of an earlier check.
+    async fn read(&self, digest: Digest, grant: &Grant) -> store::Result<Result<(SkillFile, Admitted), String>> {
+        let bytes = self.store.skill_file(digest).await?.unwrap_or_default();
+        let file = tokio::task::spawn_blocking(|| SkillFile::read(bytes)).await.ok();
+        let Some(file) = file.filter(|file| file.manifest().digest == digest) else {
+            return Ok(
+                Err("its file in the store is missing or altered; remove the skill and add it again".to_owned()),
+            );
+        };
+        let admitted =
+            admit(file.manifest(), grant).map_err(|problems| problems.iter().map(ToString::to_string).collect());
+        Ok(admitted.map(|admitted| (file, admitted)))
+    }
+
+    fn keep(&self, prepared: Prepared) -> Arc<Prepared> {
+        let prepared = Arc::new(prepared);
+        lock(&self.linked).insert(prepared.admitted().manifest().digest, prepared.clone());
+        prepared
+    }
+}

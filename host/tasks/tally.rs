@@ -1,0 +1,92 @@
+//! Audits refusals and reads without letting them fill the disk: the first of a kind is recorded at
+//! once, and its repeats are counted into one record per interval.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, Mutex};
+
+use super::lock;
+use crate::a2a::Reason;
+use crate::audit::{Category, Record};
+use crate::policy::{AgentId, Caller, OPERATOR, PeerId, Policy, SkillId};
+use crate::store::Store;
+
+/// Who tried what. A caller chooses none of these values, so there are only so many kinds.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Attempt {
+    category: Category,
+    event: &'static str,
+    agent: AgentId,
+    peer: Option<PeerId>,
+    pub(super) skill: Option<SkillId>,
+}
+
+/// An attempt without its skill, and why it was refused. With the skill, the wait for a first record
+/// would tell a hidden skill from an unknown one.
+type Kind = (Attempt, Option<Reason>);
+
+pub(super) struct Tally {
+    store: Arc<dyn Store>,
+    repeats: Mutex<HashMap<Kind, HashMap<Option<SkillId>, Record>>>,
+}
+
+impl Attempt {
+    pub fn by(caller: &Caller, event: &'static str) -> Self {
+        Self { category: Category::Rpc, event, agent: caller.agent(), peer: caller.peer(), skill: None }
+    }
+
+    /// Someone who could not authenticate.
+    pub fn by_stranger(agent: AgentId) -> Self {
+        Self { category: Category::Auth, event: "a2a-auth", agent, peer: None, skill: None }
+    }
+
+    fn record(self, policy: &Policy, refused: Option<Reason>) -> Record {
+        let operator = (self.peer.is_none() && self.category == Category::Rpc).then(|| OPERATOR.to_owned());
+        let record = Record {
+            agent: policy.agent(self.agent).map(|agent| agent.name.clone()),
+            peer: self.peer.and_then(|id| policy.peer(id)).map(|peer| peer.name.clone()).or(operator),
+            skill: self.skill.and_then(|id| policy.skill(id)).map(|skill| skill.name().to_owned()),
+            ..Record::new(self.category, self.event)
+        };
+        match refused {
+            Some(reason) => record.denied(reason.name()),
+            None => record,
+        }
+    }
+}
+
+impl Tally {
+    pub fn new(store: Arc<dyn Store>) -> Self {
+        Self { store, repeats: Mutex::default() }
+    }
+
+    pub async fn note(&self, policy: &Policy, attempt: Attempt, refused: Option<Reason>) {
+        let record = || attempt.record(policy, refused);
+        {
+            let mut repeats = lock(&self.repeats);
+            let kind = repeats.entry((Attempt { skill: None, ..attempt }, refused));
+            // A read need not wait for a commit, and a store that has just failed would not take one.
+            if matches!(kind, Entry::Occupied(_)) || matches!(refused, None | Some(Reason::StoreUnavailable)) {
+                *kind.or_default().entry(attempt.skill).or_insert_with(record).count.get_or_insert(0) += 1;
+                return;
+            }
+            kind.or_default();
+        }
+        self.write(vec![record()]).await;
+    }
+
+    /// Ends the interval.
+    pub async fn flush(&self) {
+        let repeats = std::mem::take(&mut *lock(&self.repeats));
+        let records: Vec<Record> = repeats.into_values().flat_map(HashMap::into_values).collect();
+        if !records.is_empty() {
+            self.write(records).await;
+        }
+    }
+
+    async fn write(&self, records: Vec<Record>) {
+        if let Err(error) = self.store.record(records).await {
+            tracing::error!("refusals or reads went unrecorded: {error}");
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! Runs one admitted turn of a task, and keeps its record.
+//!
+//! A quick call with no effects is one commit, at its end. Any other call is put on record while it
+//! runs: before its first effect, or once it has taken a moment. From then on its progress is committed as it comes.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+
+use super::Tasks;
+use super::admit::Turn;
+use super::bell::Listener;
+use super::journal::Journal;
+use crate::a2a::{Answer, Event, Failure, Message, Part, Refusal, Role, State, Task, Timestamp};
+use crate::audit::{Category, Record};
+use crate::policy::Permit;
+use crate::sandbox::{Call, Fault, Finished, Input, Log, Outcome, Output, Reservation, Signal, ToolUse, Toolbox};
+use crate::store::{self, Follows};
+
+/// The audit event of a send, in every dialect.
+pub(super) const SEND: &str = "message/send";
+
+/// How long a call may run before it is put on record.
+const MOMENT: Duration = Duration::from_millis(100);
+
+/// How long after its time limit a task that is still marked as running counts as lost.
+const GRACE: Duration = Duration::from_secs(60);
+
+struct Run<'a> {
+    tasks: &'a Tasks,
+    permit: Permit,
+    journal: Journal,
+    /// As far as it is durable.
+    task: Task,
+    /// Set once the task is on record, which is when others can learn of it and cancel it.
+    listener: Option<Listener>,
+    /// Whether a skill's reply may stand in for the task: nobody knows of it, and it has no artifacts.
+    may_be_bare: bool,
+    tool_uses: Vec<(ToolUse, u64)>,
+}
+
+impl Tasks {
+    pub(super) async fn run(&self, turn: Box<Turn>, held: &mut Reservation) -> Result<Answer, Refusal> {
+        let Turn { caller, permit, skill, request, mut head, task, saved, history, slot, share: _share } = *turn;
+        let limits = self.limits.for_skill(&permit.skill);
+        let (signals, signalled) = mpsc::unbounded_channel();
+        let log = Log::new(self.limits.call_log);
+        let input = Input {
+            task: head.id,
+            context: &head.context,
+            caller: permit.caller_name(),
+            message: &request.message,
+            history: &history,
+            state: saved,
+            settings: &permit.skill.settings,
+            metadata: request.metadata.as_ref(),
+        };
+        let tools = Toolbox {
+            store: self.store.clone(),
+            policy: self.policy.clone(),
+            limits: self.limits.clone(),
+            caller,
+            permit: permit.clone(),
+            digest: head.digest,
+            task: head.id,
+            signals,
+            calls: 0,
+        };
+        let output = Output::new(head.output_bytes, &task.artifacts, &self.limits, self.reserve());
+        let call = Call { skill, request: input.into(), limits, output, tools, log: log.clone() };
+
+        let is_new = head.version == 0;
+        head.turns += 1;
+        head.deadline = Timestamp::now().plus(limits.timeout.duration() + GRACE);
+        let journal = Journal::new(head);
+        let mut run =
+            Run { tasks: self, permit, journal, task, listener: None, may_be_bare: is_new, tool_uses: Vec::new() };
+        run.open(request.message);
+        if !is_new {
+            // Of two answers to one question, only the first to commit runs.
+            run.put_on_record().await?;
+        }
+        let ended = run.supervise(self.sandbox.run(call, slot), signalled).await;
+        if let Some(text) = log.text() {
+            (self.log)(&run.permit, run.task.id, &text);
+        }
+        let committed = match ended {
+            Ok(ended) => run.close(ended, held).await,
+            Err(error) => Err(error),
+        };
+        match committed {
+            Err(store::Error::Conflict) => run.yield_to_store(held).await?,
+            committed => committed?,
+        }
+
+        let Run { mut task, journal, .. } = run;
+        task.trim_history(request.history_length);
+        Ok(match task.status.message.take_if(|_| journal.head.bare) {
+            Some(message) => Answer::Message(message),
+            None => Answer::Task(task),
+        })
+    }
+}
+
+impl Run<'_> {
+    fn open(&mut self, message: Message) {
+        self.journal.quota = self.permit.peer.is_some().then_some(self.tasks.limits.peer_storage);
+        self.journal.push(Event::Message(self.journal.address(message)));
+        self.journal.push_status(State::Working, None);
+        self.record(Record::new(Category::Rpc, SEND));
+    }
+
+    /// Serves the guest until it ends. It is stopped if the store cannot be written, or the task was ended there.
+    async fn supervise(
+        &mut self,
+        guest: impl Future<Output = Result<Finished, Fault>>,
+        mut signals: mpsc::UnboundedReceiver<Signal>,
+    ) -> store::Result<Result<Finished, Fault>> {
+        let tasks = self.tasks;
+        let (mut guest, mut moment, mut stopping) =
+            (pin!(guest), pin!(tokio::time::sleep(MOMENT)), pin!(tasks.stopping.cancelled()));
+        let mut received = Vec::new();
+        let ended = loop {
+            tokio::select! {
+                biased;
+                ended = &mut guest => break ended,
+                () = &mut stopping => break Err(Fault::new(Failure::HostRestarted, "the host stopped before the skill had finished")),
+                changed = changed_by_others(&mut self.listener, self.journal.head.version, tasks) => {
+                    changed?;
+                    return Err(store::Error::Conflict);
+                }
+                () = &mut moment, if self.listener.is_none() => self.put_on_record().await?,
+                1.. = signals.recv_many(&mut received, 4096) => {
+                    let waiting: Vec<_> = received.drain(..).filter_map(|signal| self.take(signal)).collect();
+                    if self.listener.is_some() || !waiting.is_empty() {
+                        self.put_on_record().await?;
+                    }
+                    // A guest that has stopped waiting has timed out.
+                    waiting.into_iter().for_each(|done| done.send(()).unwrap_or_default());
+                }
+            }
+        };
+        while let Ok(signal) = signals.try_recv() {
+            self.take(signal);
+        }
+        Ok(ended)
+    }
+
+    /// Notes a signal, and returns whom to tell after the next commit.
+    fn take(&mut self, signal: Signal) -> Option<tokio::sync::oneshot::Sender<()>> {
+        match signal {
+            Signal::Effect(done) => return Some(done),
+            Signal::Status(text) => self.journal.push_status(State::Working, Some(from_agent(vec![Part::text(text)]))),
+            Signal::Artifact { artifact, append, last } => {
+                self.may_be_bare = false;
+                self.journal.push(Event::Artifact { artifact: *artifact, append, last });
+            }
+            Signal::Used(used) => match self.tool_uses.iter_mut().find(|(known, _)| *known == used) {
+                Some((_, count)) => *count += 1,
+                None => self.tool_uses.push((used, 1)),
+            },
+        }
+        None
+    }
+
+    async fn close(&mut self, ended: Result<Finished, Fault>, held: &mut Reservation) -> store::Result<()> {
+        let failure = ended.as_ref().err().map(|fault| fault.reason);
+        let (state, message) = match ended {
+            Ok(finished) => {
+                self.journal.head.output_bytes = finished.output_bytes;
+                held.absorb(finished.held);
+                self.conclude(finished.outcome)
+            }
+            Err(fault) => (State::Failed, Some(fault.reason.message(&fault.detail))),
+        };
+        self.journal.push_status(state, message);
+        self.journal.records.extend(self.tool_records());
+        self.record(self.journal.state_record(failure));
+        self.commit().await
+    }
+
+    /// Someone else ended the task first. Their word stands, and what the guest did until then is still recorded.
+    async fn yield_to_store(&mut self, held: &mut Reservation) -> Result<(), Refusal> {
+        let store = &self.tasks.store;
+        store.record(self.tool_records()).await?;
+        self.journal.head = store.task_head(self.task.id).await?.ok_or_else(Refusal::task_not_found)?;
+        self.task = self.tasks.load(&self.journal.head, held).await?;
+        Ok(())
+    }
+
+    fn tool_records(&self) -> Vec<Record> {
+        let counted = self.tool_uses.iter().map(|(used, count)| Record { count: Some(*count), ..used.record() });
+        counted.map(|record| record.of_call(&self.permit, self.journal.head.digest, self.task.id)).collect()
+    }
+
+    fn conclude(&mut self, outcome: Outcome) -> (State, Option<Message>) {
+        let (state, parts) = match outcome {
+            Outcome::Completed { artifacts, status } => {
+                for artifact in artifacts {
+                    self.journal.push(Event::Artifact { artifact, append: false, last: true });
+                }
+                (State::Completed, status.map(|text| vec![Part::text(text)]))
+            }
+            Outcome::Reply(parts) => {
+                self.journal.head.bare = self.may_be_bare;
+                (State::Completed, Some(parts))
+            }
+            Outcome::Paused { state, question, saved } => {
+                self.journal.saved = Some(saved);
+                (state, Some(question))
+            }
+            Outcome::Rejected(text) => (State::Rejected, Some(vec![Part::text(text)])),
+        };
+        (state, parts.map(from_agent))
+    }
+
+    fn record(&mut self, record: Record) {
+        self.journal.records.push(record.of_call(&self.permit, self.journal.head.digest, self.task.id));
+    }
+
+    async fn put_on_record(&mut self) -> store::Result<()> {
+        self.listener.get_or_insert_with(|| self.tasks.bells.listen(self.task.id, MOMENT));
+        self.commit().await
+    }
+
+    async fn commit(&mut self) -> store::Result<()> {
+        let events = self.journal.commit(&*self.tasks.store, Follows::Version).await?;
+        self.task.apply(events);
+        if self.listener.is_some() {
+            self.tasks.bells.ring(self.task.id, self.journal.head.version);
+        }
+        Ok(())
+    }
+}
+
+async fn changed_by_others(listener: &mut Option<Listener>, version: u32, tasks: &Tasks) -> store::Result<()> {
+    match listener {
+        Some(listener) => listener.past(version, &*tasks.store).await,
+        None => std::future::pending().await,
+    }
+}
+
+fn from_agent(parts: Vec<Part>) -> Message {
+    Message::new(Role::Agent, parts)
+}

@@ -1,0 +1,123 @@
+//! What a server does beside calls: recover at start, keep up while it runs, and drain at the end.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use super::Tasks;
+use super::journal::Journal;
+use crate::a2a::{Failure, Reason, Refusal, State, Timestamp};
+use crate::audit::Record;
+use crate::policy::{OPERATOR, PeerId, Policy};
+use crate::store::{self, Follows, TaskHead};
+
+/// How often repeated refusals and reads become a record.
+const TALLY_INTERVAL: Duration = Duration::from_secs(10);
+
+impl Tasks {
+    /// Readies the home's one server: ends the tasks that the last one left running, and links every skill.
+    pub async fn recover(&self) -> store::Result<()> {
+        self.fail_lost_tasks(Timestamp::from_millis(i64::MAX)).await?;
+        self.measure_disk().await?;
+        self.library.refresh(&*self.policy.current().await?).await
+    }
+
+    /// Never returns.
+    pub async fn keep_up(&self) {
+        let linked = std::sync::atomic::AtomicI64::new(0);
+        let follow_policy = || async {
+            let policy = self.policy.current().await?;
+            if policy.generation != linked.load(Ordering::Relaxed) {
+                self.gate.forget_removed(&policy);
+                self.library.refresh(&policy).await?;
+                linked.store(policy.generation, Ordering::Relaxed);
+            }
+            Ok(())
+        };
+        let sweep = || async {
+            self.fail_lost_tasks(Timestamp::now()).await?;
+            while self.store.prune_tasks(Timestamp::now().minus(self.limits.task_retention.duration())).await? > 0 {}
+            Ok(())
+        };
+        let flush_tally = || async {
+            self.tally.flush().await;
+            Ok(())
+        };
+        tokio::join!(
+            every(Duration::from_millis(250), follow_policy),
+            every(Duration::from_secs(1), || self.measure_disk()),
+            every(self.limits.task_retention.duration().min(Duration::from_secs(60)), sweep),
+            every(TALLY_INTERVAL, flush_tally),
+        );
+    }
+
+    /// Whether a new call could be admitted.
+    pub fn check_ready(&self) -> Result<(), Refusal> {
+        if self.sends.is_closed() {
+            return Err(Reason::ShuttingDown.because("this server is shutting down; try again shortly"));
+        }
+        if self.disk_is_low.load(Ordering::Relaxed) {
+            return Err(Reason::DiskFull.because("the host is short of disk space; tell its operator"));
+        }
+        Ok(())
+    }
+
+    /// Admits no more calls, and waits for those under way. Any still running at `give_up` fail as `HOST_RESTARTED`.
+    pub async fn drain(&self, give_up: impl Future<Output = ()>) {
+        self.sends.close();
+        tokio::select! {
+            () = self.sends.wait() => {}
+            () = give_up => self.stopping.cancel(),
+        }
+        self.sends.wait().await;
+    }
+
+    /// Writes what has been counted but not yet recorded.
+    pub async fn flush(&self) {
+        self.tally.flush().await;
+    }
+
+    async fn measure_disk(&self) -> store::Result<()> {
+        let is_low = self.store.free_bytes().await?.is_some_and(|free| free < self.limits.free_disk.0);
+        if !self.disk_is_low.swap(is_low, Ordering::Relaxed) && is_low {
+            tracing::error!("less than {} of disk is free, so no call is admitted", self.limits.free_disk);
+        }
+        Ok(())
+    }
+
+    /// A lost task is never run again: it may already have had effects.
+    async fn fail_lost_tasks(&self, overdue_at: Timestamp) -> store::Result<()> {
+        let policy = self.policy.current().await?;
+        let fail = async |head: TaskHead| {
+            let mut journal = Journal::new(head);
+            let failure = Failure::HostRestarted;
+            journal.push_status(State::Failed, Some(failure.message("the host stopped before the skill had finished")));
+            journal.records.push(name_parties(journal.state_record(Some(failure)), &policy, &journal.head));
+            match journal.commit(&*self.store, Follows::Version).await {
+                Ok(_) | Err(store::Error::Conflict) => Ok(()),
+                Err(error) => Err(error),
+            }
+        };
+        let lost = self.store.overdue_tasks(overdue_at).await?;
+        futures_util::future::try_join_all(lost.into_iter().map(fail)).await.map(drop)
+    }
+}
+
+/// Adds today's names of a stored task's agent, caller and skill, where they still exist.
+pub(super) fn name_parties(record: Record, policy: &Policy, head: &TaskHead) -> Record {
+    let operator = (head.owner == head.agent.into()).then(|| OPERATOR.to_owned());
+    Record {
+        agent: policy.agent(head.agent).map(|agent| agent.name.clone()),
+        peer: policy.peer(PeerId(head.owner.0)).map(|peer| peer.name.clone()).or(operator),
+        skill: policy.skill(head.skill).map(|skill| skill.name().to_owned()),
+        ..record
+    }
+}
+
+async fn every<F: Future<Output = store::Result<()>>>(period: Duration, job: impl Fn() -> F) {
+    loop {
+        tokio::time::sleep(period).await;
+        if let Err(error) = job().await {
+            tracing::error!("{error}");
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Internals for benchmarks and fuzzing. Unstable: any release may change or remove anything here.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::a2a::{Message, Part, Role, TaskId};
+use crate::artifact::examples;
+use crate::config::{Home, Settings};
+use crate::manage::{Consent, Host};
+use crate::policy::{Caller, Permit, admit};
+use crate::sandbox::{Call, Input, Log, Outcome, Output, Prepared, Sandbox, Toolbox};
+use crate::store::{LivePolicy, Store};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// An example skill, installed and linked, to be called without the task, store and HTTP around it.
+pub struct SandboxedSkill {
+    sandbox: Arc<Sandbox>,
+    store: Arc<dyn Store>,
+    policy: Arc<LivePolicy>,
+    skill: Arc<Prepared>,
+    permit: Permit,
+    task: TaskId,
+}
+
+impl SandboxedSkill {
+    /// `compiler` is the `writ` program, and `home` an empty folder.
+    pub async fn new(example: &str, pooling: bool, compiler: &Path, home: &Path) -> Result<Self> {
+        let file = Arc::new(examples::find(example).ok_or("no such example")?);
+        let settings = Settings { pooling, ..Settings::default() };
+        let (host, _) = Host::init(Home::locate(Some(home.to_owned()))?, settings, compiler.to_owned(), None).await?;
+        host.add_skill(None, &file, Consent { yes: true, expose: false }).await?;
+
+        let (sandbox, policy) = (host.sandbox().await?.clone(), host.policy().await?);
+        let caller = Caller::operator(policy.default_agent().ok_or("no agent")?.id);
+        let permit = policy.permit(&caller, policy.choose_skill(&caller, None)?)?;
+        let admitted = admit(file.manifest(), &permit.skill.grant).map_err(|_| "not admitted")?;
+        let skill = Arc::new(sandbox.prepare(&admitted, &file).await?);
+        let policy = Arc::new(LivePolicy::load(host.store.clone()).await?);
+        Ok(Self { sandbox, store: host.store, policy, skill, permit, task: TaskId::generate() })
+    }
+
+    /// Makes an instance, calls it with `text`, checks its output and drops it. Returns the first part that it made.
+    pub async fn call(&self, text: &str) -> Result<Option<String>> {
+        let (limits, message) = (self.sandbox.limits(), Message::new(Role::User, vec![Part::text(text)]));
+        let input = Input {
+            task: self.task,
+            context: "context",
+            caller: self.permit.caller_name(),
+            message: &message,
+            history: &[],
+            state: None,
+            settings: &BTreeMap::new(),
+            metadata: None,
+        };
+        let tools = Toolbox {
+            store: self.store.clone(),
+            policy: self.policy.clone(),
+            limits: limits.clone(),
+            caller: Caller::operator(self.permit.agent.id),
+            permit: self.permit.clone(),
+            digest: self.permit.skill.digest,
+            task: self.task,
+            signals: tokio::sync::mpsc::unbounded_channel().0,
+            calls: 0,
+        };
+        let call = Call {
+            skill: self.skill.clone(),
+            request: input.into(),
+            limits: limits.for_skill(&self.permit.skill),
+            output: Output::new(0, &[], limits, self.sandbox.budget().reserve()),
+            tools,
+            log: Log::new(limits.call_log),
+        };
+        let Outcome::Completed { artifacts, .. } = self.sandbox.run(call, ()).await?.outcome else { return Ok(None) };
+        Ok(artifacts.into_iter().flat_map(|artifact| artifact.parts).find_map(|part| match part.content {
+            crate::a2a::Content::Text(text) => Some(text),
+            _ => None,
+        }))
+    }
+}
