@@ -90,14 +90,14 @@ fn confine(memory: Size, timeout: Span) -> std::io::Result<()> {
         let most = Some(getrlimit(resource).current.map_or(most, |current| current.min(most)));
         setrlimit(resource, Rlimit { current: most, maximum: most })
     };
-    // Unlike the limit on address space, this one leaves out what the pool only reserves.
-    lower(Resource::Data, memory.0)?;
-    lower(Resource::Core, 0)?;
     // The parent kills a child that is late. This ends one whose parent has died.
     std::thread::Builder::new().spawn(move || {
         std::thread::sleep(timeout.duration() * 2);
         std::process::abort();
     })?;
+    // Unlike the limit on address space, this one leaves out what the pool only reserves.
+    lower(Resource::Data, memory.0)?;
+    lower(Resource::Core, 0)?;
     super::scheduler::lower_priority();
     Ok(())
 }

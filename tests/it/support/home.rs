@@ -1,0 +1,196 @@
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Client, Server};
+
+pub const WRIT: &str = env!("CARGO_BIN_EXE_writ");
+pub const PROBE: &[u8] = include_bytes!("../../fixtures/probe.wasm");
+pub const ECHO: &[u8] = include_bytes!("../../../guest-skills/dist/echo.wasm");
+pub const NOTES: &[u8] = include_bytes!("../../../guest-skills/dist/notes.wasm");
+
+pub struct Home {
+    folder: TempDir,
+}
+
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// A `SKILL.md` with `lines` in its front matter.
+pub fn skill_md(name: &str, lines: &str) -> String {
+    format!("---\nname: {name}\ndescription: A skill for a test.\n{lines}\n---\n")
+}
+
+impl Home {
+    /// A place for a home that has not been made.
+    pub fn unmade() -> Self {
+        Self { folder: tempfile::tempdir().unwrap() }
+    }
+
+    /// A home whose agent `main` is enabled.
+    pub fn new() -> Self {
+        let home = Self::unmade();
+        home.ok("init");
+        home.ok("agent enable");
+        home
+    }
+
+    /// With `echo` exposed.
+    pub fn with_echo() -> Self {
+        let home = Self::new();
+        home.ok("skill add example:echo --yes --expose");
+        home
+    }
+
+    /// With `probe` exposed, and granted both of its tools.
+    pub fn with_probe() -> Self {
+        let home = Self::new();
+        home.add_probe("probe", "");
+        home
+    }
+
+    pub fn add_probe(&self, name: &str, lines: &str) {
+        let file = self.pack(PROBE, skill_md(name, &format!("required_tools: [kv, progress]\n{lines}")));
+        self.ok(&format!("skill add {file} --yes --expose"));
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.folder.path().join("home")
+    }
+
+    /// Where commands run, and where [`write`](Self::write) puts files.
+    pub fn work(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn configure(&self, toml: &str) {
+        std::fs::write(self.path().join("writ.toml"), toml).unwrap();
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> String {
+        std::fs::write(self.work().join(name), bytes).unwrap();
+        name.to_owned()
+    }
+
+    /// Runs `writ pack`, and returns the name of the new file.
+    pub fn pack(&self, component: &[u8], skill_md: impl AsRef<[u8]>) -> String {
+        let name = format!("packed-{}.wasm", std::fs::read_dir(self.work()).unwrap().count());
+        self.ok(&format!("pack {} {} -o {name}", self.write("code.wasm", component), self.write("SKILL.md", skill_md)));
+        name
+    }
+
+    /// `line` is split at spaces.
+    pub fn command(&self, line: &str) -> Command {
+        self.command_of(WRIT, line)
+    }
+
+    pub fn command_of(&self, program: &str, line: &str) -> Command {
+        let mut command = Command::new(program);
+        command.args(line.split_whitespace()).current_dir(self.work()).stdin(Stdio::null());
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("WRIT_")) {
+            command.env_remove(name);
+        }
+        command.env("WRIT_HOME", self.path());
+        command
+    }
+
+    pub fn run(&self, line: &str) -> Ran {
+        Ran::of(&mut self.command(line))
+    }
+
+    #[track_caller]
+    pub fn ok(&self, line: &str) -> Ran {
+        self.run(line).expect(0)
+    }
+
+    /// Runs a command that must exit with 1, and returns all that it printed.
+    #[track_caller]
+    pub fn refused(&self, line: &str) -> String {
+        self.run(line).expect(1).all()
+    }
+
+    #[track_caller]
+    pub fn json(&self, line: &str) -> Value {
+        self.ok(&format!("{line} --json")).json()
+    }
+
+    #[track_caller]
+    pub fn audit(&self, filter: &str) -> Vec<Value> {
+        self.ok(&format!("audit --json {filter}"))
+            .stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+
+    /// Adds a token peer. `line` is its name and options.
+    pub fn token(&self, line: &str) -> String {
+        self.json(&format!("peer add {line} --token"))["token"].as_str().unwrap().to_owned()
+    }
+
+    pub fn serve(&self) -> Server {
+        Server::start(&mut self.command("serve --json --listen 127.0.0.1:0"))
+    }
+
+    /// The server, and a client for a new peer `alice`.
+    pub fn serve_alice(&self) -> (Server, Client) {
+        let token = self.token("alice --rate unlimited");
+        let server = self.serve();
+        let client = server.client("main", &token);
+        (server, client)
+    }
+
+    pub fn database(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.path().join("writ.db")).unwrap()
+    }
+
+    pub fn count(&self, rows: &str) -> i64 {
+        self.database().query_row(&format!("SELECT count(*) FROM {rows}"), [], |row| row.get(0)).unwrap()
+    }
+
+    pub fn wait_for_running(&self, tasks: i64) {
+        super::wait_until("tasks to be running", || self.count("tasks WHERE state = 'working'") == tasks);
+    }
+
+    pub fn compiled(&self) -> usize {
+        std::fs::read_dir(self.path().join("cache")).map_or(0, Iterator::count)
+    }
+
+    /// Fails if `action` leaves a trace in the store or the cache.
+    #[track_caller]
+    pub fn unchanged_by<T>(&self, action: impl FnOnce() -> T) -> T {
+        let state = || (self.compiled(), ["audit", "files", "skills", "tasks"].map(|table| self.count(table)));
+        let before = state();
+        let result = action();
+        assert_eq!(state(), before, "the home changed");
+        result
+    }
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn expect(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "{}", self.all());
+        self
+    }
+
+    pub fn all(&self) -> String {
+        format!("{}{}", self.stdout, self.stderr)
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON: {}", self.all()))
+    }
+}

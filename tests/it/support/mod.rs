@@ -1,0 +1,48 @@
+//! A home in a temporary folder, its server, and a client for it.
+
+mod client;
+mod home;
+mod server;
+
+use std::time::{Duration, Instant};
+
+pub use client::*;
+pub use home::*;
+pub use server::*;
+
+/// Far longer than anything should take. It only turns a hang into a failure.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Polls until `check` gives a value.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut check: impl FnMut() -> bool) {
+    wait_for(what, || check().then_some(()));
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, wanted: &str) {
+    assert!(text.contains(wanted), "expected {wanted:?} in:\n{text}");
+}
+
+#[track_caller]
+pub fn assert_lacks(text: &str, unwanted: &str) {
+    assert!(!text.contains(unwanted), "did not expect {unwanted:?} in:\n{text}");
+}
+
+/// The strings at `key` in each item of a JSON array.
+pub fn column(items: &serde_json::Value, key: &str) -> Vec<String> {
+    let items = items.as_array().unwrap_or_else(|| panic!("not a list: {items}"));
+    items.iter().map(|item| item[key].as_str().unwrap_or_default().to_owned()).collect()
+}
