@@ -68,16 +68,19 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             return hand_over(&host, &name, &host.rotate_token(agent, &name).await?, context).await;
         }
         Command::List => {
-            return Ok(context.show_all(
-                &host.peers(agent).await?,
-                "No peers. To add one: writ peer add NAME --token",
-                |peers| table(peers),
-            ));
+            context.show_all(&host.peers(agent).await?, "No peers. To add one: writ peer add NAME --token", |peers| {
+                table(peers)
+            });
+            return Ok(());
         }
-        Command::Show { name } => return Ok(context.show(&host.peer(agent, &name).await?, details)),
+        Command::Show { name } => {
+            context.show(&host.peer(agent, &name).await?, details);
+            return Ok(());
+        }
         Command::Remove { name } => {
             host.remove_peer(agent, &name).await?;
-            return Ok(context.done(&json!({ "removed": name }), &format!("Removed {name}.")));
+            context.done(&json!({ "removed": name }), &format!("Removed {name}."));
+            return Ok(());
         }
         Command::Enable { name } => host.switch_peer(agent, &name, true).await.map(|()| name)?,
         Command::Disable { name } => host.switch_peer(agent, &name, false).await.map(|()| name)?,

@@ -84,12 +84,17 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
         Command::Add { source, yes, expose } => add(&host, &source, Consent { yes, expose }, context).await?,
         Command::List => {
             let hint = "No skills. To add one: writ skill add FILE, or writ skill add example:echo";
-            return Ok(context.show_all(&host.skills(agent).await?, hint, |skills| table(skills)));
+            context.show_all(&host.skills(agent).await?, hint, |skills| table(skills));
+            return Ok(());
         }
-        Command::Show { skill } => return Ok(context.show(&host.skill(agent, &skill).await?, details)),
+        Command::Show { skill } => {
+            context.show(&host.skill(agent, &skill).await?, details);
+            return Ok(());
+        }
         Command::Remove { skill } => {
             host.remove_skill(agent, &skill).await?;
-            return Ok(context.done(&json!({ "removed": skill }), &format!("Removed {skill}.")));
+            context.done(&json!({ "removed": skill }), &format!("Removed {skill}."));
+            return Ok(());
         }
         Command::Expose { skill, public } => host
             .set_exposure(agent, &skill, if public { Exposure::Public } else { Exposure::Exposed })
@@ -99,7 +104,8 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
         Command::Default { skill, .. } => {
             host.set_default_skill(agent, skill.as_deref()).await?;
             let Some(skill) = skill else {
-                return Ok(context.done(&json!({ "default": null }), "There is no default skill now."));
+                context.done(&json!({ "default": null }), "There is no default skill now.");
+                return Ok(());
             };
             skill
         }

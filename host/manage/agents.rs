@@ -61,10 +61,10 @@ impl Host {
             if policy.default_agent().is_none() {
                 change.edits.push(Edit::SetDefaultAgent(agent.id));
             }
-            match new.from {
-                Some(source) => Ok(copy_skills(policy, find_agent(policy, Some(source))?, &agent, change)),
-                None => Ok(()),
+            if new.from.is_some() {
+                copy_skills(policy, find_agent(policy, new.from)?, &agent, change);
             }
+            Ok(())
         })
         .await
     }

@@ -33,6 +33,7 @@ pub fn child(memory: Size, timeout: Span) -> ExitCode {
             Err(error) => (error.to_string(), 1),
         },
         Ok(Err(error)) => (format!("{error:#}"), REFUSED),
+        Err(error) if error.kind() == std::io::ErrorKind::OutOfMemory => std::process::abort(),
         Err(error) => (error.to_string(), 1),
     };
     eprintln!("{}", excerpt(&fault, 400));

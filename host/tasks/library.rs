@@ -81,10 +81,10 @@ impl Library {
 
     async fn prepare(&self, skill: &Skill, digest: Digest) -> store::Result<Result<(), String>> {
         Ok(match self.read(digest, &skill.grant).await? {
-            Ok((file, admitted)) => match self.sandbox.prepare(&admitted, &file).await {
-                Ok(prepared) => Ok(drop(self.keep(prepared))),
-                Err(error) => Err(error.to_string()),
-            },
+            Ok((file, admitted)) => {
+                let prepared = self.sandbox.prepare(&admitted, &file).await;
+                prepared.map(|prepared| drop(self.keep(prepared))).map_err(|error| error.to_string())
+            }
             Err(cause) => Err(cause),
         })
     }
