@@ -70,6 +70,9 @@ fn step(words: &[&str], request: &Request) -> Result<Option<String>> {
         ["status", text] => progress::status(text)?,
         ["emit", id, text] => progress::emit(&chunk(id, text), false, false)?,
         ["append", id, text] => progress::emit(&chunk(id, text), true, false)?,
+        ["emit-data", id, json] => {
+            progress::emit(&Artifact::new(id, vec![Content::Data(json.to_owned()).into()]), false, true)?
+        }
         ["stream", count, bytes] => {
             let (count, chunk): (u32, _) = (count.parse()?, chunk("stream", &"x".repeat(bytes.parse()?)));
             (0..count).try_for_each(|index| progress::emit(&chunk, index > 0, index + 1 == count))?;
