@@ -18,6 +18,8 @@ mod store;
 
 mod identity;
 
+mod egress;
+
 mod sandbox;
 
 mod tasks;

@@ -8,6 +8,7 @@ use crate::a2a::{Message, Part, Role, TaskId};
 use crate::artifact::examples;
 use crate::config::{Home, Settings};
 use crate::manage::{Consent, Host};
+use crate::policy::rules::KvSpace;
 use crate::policy::{Caller, Permit, admit};
 use crate::sandbox::{Call, Input, Log, Outcome, Output, Prepared, Sandbox, Toolbox};
 use crate::store::{LivePolicy, Store};
@@ -53,6 +54,7 @@ impl SandboxedSkill {
             state: None,
             settings: &BTreeMap::new(),
             metadata: None,
+            accepted_modes: &[],
         };
         let tools = Toolbox {
             store: self.store.clone(),
@@ -62,6 +64,11 @@ impl SandboxedSkill {
             permit: self.permit.clone(),
             digest: self.permit.skill.digest,
             task: self.task,
+            private_keys: KvSpace {
+                skill: self.permit.skill.id,
+                owner: self.permit.agent.id.into(),
+                context: String::new(),
+            },
             signals: tokio::sync::mpsc::unbounded_channel().0,
             calls: 0,
         };
@@ -69,7 +76,7 @@ impl SandboxedSkill {
             skill: self.skill.clone(),
             request: input.into(),
             limits: limits.for_skill(&self.permit.skill),
-            output: Output::new(0, &[], limits, self.sandbox.budget().reserve()),
+            output: Output::new(&self.sandbox, None, 0, &[]),
             tools,
             log: Log::new(limits.call_log),
         };

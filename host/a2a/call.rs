@@ -1,31 +1,47 @@
 //! Requests and replies as the host sees them, whatever dialect carried them.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::{MAX_ID_BYTES, Message, Object, Reason, Refusal, Role, Task};
-
-const MAX_PARTS: usize = 1_000;
+use super::{Json, ListQuery, Message, PushConfig, SendRequest, Task, TaskPage};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Dialect {
     #[default]
     V1,
     V03,
+    /// A2A 0.1.
+    Early,
+    Eyas,
 }
 
 #[derive(Debug)]
 pub enum Call {
     Send(Box<SendRequest>),
-    GetTask { id: String, history_length: Option<usize> },
-    CancelTask { id: String },
-}
-
-#[derive(Debug)]
-pub struct SendRequest {
-    pub message: Message,
-    pub metadata: Option<Object>,
-    pub history_length: Option<usize>,
-    pub dialect: Dialect,
+    GetTask {
+        id: String,
+        history_length: Option<usize>,
+    },
+    ListTasks(ListQuery),
+    CancelTask {
+        id: String,
+    },
+    Subscribe {
+        id: String,
+    },
+    SetPush(Box<PushConfig>, Dialect),
+    /// With no id, the task's first.
+    GetPush {
+        task: String,
+        id: Option<String>,
+    },
+    ListPushes {
+        task: String,
+    },
+    DeletePush {
+        task: String,
+        id: String,
+    },
+    ExtendedCard(Dialect),
 }
 
 #[derive(Debug, Serialize)]
@@ -33,6 +49,11 @@ pub struct SendRequest {
 pub enum Reply {
     Sent(Answer),
     Task(Task),
+    Tasks(TaskPage),
+    Push(PushConfig),
+    Pushes { configs: Vec<PushConfig> },
+    Deleted {},
+    Card(Json),
 }
 
 /// What a send comes back with.
@@ -44,62 +65,50 @@ pub enum Answer {
 }
 
 impl Dialect {
-    const ALL: [Self; 2] = [Self::V1, Self::V03];
+    const ALL: [Self; 4] = [Self::V1, Self::V03, Self::Early, Self::Eyas];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::V1 => "1.0",
             Self::V03 => "0.3",
+            Self::Early => "early",
+            Self::Eyas => "eyas",
         }
     }
 
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|dialect| dialect.name() == name)
     }
+
+    /// Whether a send may be answered with a message and no task.
+    pub fn has_bare_replies(self) -> bool {
+        matches!(self, Self::V1 | Self::V03)
+    }
 }
 
-impl SendRequest {
-    pub fn new(message: Message) -> Self {
-        Self { message, metadata: None, history_length: None, dialect: Dialect::default() }
-    }
-
-    /// Checks what holds for a caller's message in every dialect.
-    pub fn check(&self) -> Result<(), Refusal> {
-        let Message { message_id, role, parts, context_id, task_id, .. } = &self.message;
-        let ids = [Some(message_id), context_id.as_ref(), task_id.as_ref()];
-        let fault = if message_id.is_empty() {
-            "the message needs a `messageId`".to_owned()
-        } else if ids.into_iter().flatten().any(|id| id.len() > MAX_ID_BYTES) {
-            format!("`messageId`, `contextId` and `taskId` may have {MAX_ID_BYTES} bytes at most")
-        } else if *role != Role::User {
-            "a caller's message must have the user role".to_owned()
-        } else if !(1..=MAX_PARTS).contains(&parts.len()) {
-            format!("the message needs 1 to {MAX_PARTS} parts")
-        } else {
-            return Ok(());
-        };
-        Err(Reason::InvalidParams.because(fault))
-    }
-
-    /// The skill that the message's metadata names, or else the request's.
-    pub fn skill_hint(&self) -> Result<Option<String>, Refusal> {
-        #[derive(Deserialize)]
-        struct Hint {
-            #[serde(rename = "skillId")]
-            camel: Option<String>,
-            skill_id: Option<String>,
-            skill: Option<String>,
+impl Reply {
+    pub fn into_task(self) -> Option<Task> {
+        match self {
+            Self::Sent(Answer::Task(task)) | Self::Task(task) => Some(task),
+            _ => None,
         }
-        for metadata in [&self.message.metadata, &self.metadata].into_iter().flatten() {
-            let hint: Hint = metadata.decode().map_err(|_| {
-                Reason::InvalidParams.because("in metadata, `skillId`, `skill_id` and `skill` must each be one string")
-            })?;
-            if let Some(name) =
-                [hint.camel, hint.skill_id, hint.skill].into_iter().flatten().find(|name| !name.is_empty())
-            {
-                return Ok(Some(name));
-            }
+    }
+}
+
+impl Call {
+    /// Its name in the audit trail, which is the same in every dialect.
+    pub fn event(&self) -> &'static str {
+        match self {
+            Self::Send(_) => SendRequest::EVENT,
+            Self::GetTask { .. } => "tasks/get",
+            Self::ListTasks(_) => "tasks/list",
+            Self::CancelTask { .. } => "tasks/cancel",
+            Self::Subscribe { .. } => "tasks/subscribe",
+            Self::SetPush(..) => "push/set",
+            Self::GetPush { .. } => "push/get",
+            Self::ListPushes { .. } => "push/list",
+            Self::DeletePush { .. } => "push/delete",
+            Self::ExtendedCard(_) => "card/extended",
         }
-        Ok(None)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Artifact, Message, Status, Task};
+use super::{Artifact, Message, Status, Task, TaskId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -18,6 +18,62 @@ pub enum Event {
         append: bool,
         last: bool,
     },
+}
+
+/// One item of a stream, as a caller is told it.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Update {
+    Task(Task),
+    Message(Message),
+    #[serde(rename = "statusUpdate")]
+    Status(StatusUpdate),
+    #[serde(rename = "artifactUpdate")]
+    Artifact(ArtifactUpdate),
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StatusUpdate {
+    pub task_id: TaskId,
+    pub context_id: String,
+    pub status: Status,
+    /// The stream closes behind it.
+    #[serde(skip)]
+    pub is_final: bool,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ArtifactUpdate {
+    pub task_id: TaskId,
+    pub context_id: String,
+    pub artifact: Artifact,
+    pub append: bool,
+    pub last_chunk: bool,
+}
+
+impl Update {
+    pub fn status(&self) -> Option<&Status> {
+        match self {
+            Self::Task(Task { status, .. }) | Self::Status(StatusUpdate { status, .. }) => Some(status),
+            Self::Message(_) | Self::Artifact(_) => None,
+        }
+    }
+
+    /// `None` for the caller's own message, which no stream repeats.
+    pub fn of(event: Event, task_id: TaskId, context: &str) -> Option<Self> {
+        let context_id = context.to_owned();
+        match event {
+            Event::Message(_) => None,
+            Event::Status(status) => {
+                Some(Self::Status(StatusUpdate { task_id, context_id, is_final: status.state.is_terminal(), status }))
+            }
+            Event::Artifact { artifact, append, last } => {
+                Some(Self::Artifact(ArtifactUpdate { task_id, context_id, artifact, append, last_chunk: last }))
+            }
+        }
+    }
 }
 
 impl Task {

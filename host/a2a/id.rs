@@ -28,6 +28,11 @@ impl TaskId {
         Self(Uuid::from_bytes(bytes))
     }
 
+    /// A version 7 UUID starts with 48 bits of time.
+    pub fn created(self) -> Timestamp {
+        Timestamp::from_millis((self.0.as_u128() >> 80) as i64)
+    }
+
     pub fn as_bytes(&self) -> &[u8; 16] {
         self.0.as_bytes()
     }

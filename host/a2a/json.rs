@@ -6,6 +6,8 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
+use super::{Reason, Refusal};
+
 /// Peers and skills parse JSON recursively, so nothing deeper is passed on to them.
 const MAX_DEPTH: usize = 64;
 
@@ -129,6 +131,24 @@ pub(super) fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option
         Ok(number) if number >= 0.0 && number.fract() == 0.0 => Ok(Some(number as usize)),
         _ => Err(D::Error::custom("expected a whole number, 0 or more")),
     }
+}
+
+/// A switch, which a query string writes as text.
+pub(super) fn switch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    match Json::deserialize(deserializer)?.as_str().trim_matches('"').to_ascii_lowercase().as_str() {
+        "true" => Ok(true),
+        "false" | "null" => Ok(false),
+        _ => Err(D::Error::custom("expected true or false")),
+    }
+}
+
+/// The text of a request's body, without a byte-order mark.
+pub(super) fn body_text(body: &[u8]) -> Result<&str, Refusal> {
+    Ok(str::from_utf8(body).map_err(|error| not_json(&error))?.trim_start_matches('\u{feff}'))
+}
+
+pub(super) fn not_json(error: &dyn std::fmt::Display) -> Refusal {
+    Reason::ParseError.because(format!("the body is not JSON: {error}"))
 }
 
 #[cfg(test)]

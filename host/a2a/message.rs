@@ -74,6 +74,33 @@ impl Part {
         Content::Text(text.into()).into()
     }
 
+    /// Parts for a reader of text alone. Text runs on, as streamed chunks must; anything else has a line of its own.
+    pub fn join(parts: &[Self]) -> String {
+        let (mut joined, mut was_text) = (String::new(), true);
+        for part in parts {
+            let is_text = matches!(part.content, Content::Text(_));
+            if !(is_text && was_text || joined.is_empty() || joined.ends_with('\n')) {
+                joined.push('\n');
+            }
+            match &part.content {
+                Content::Text(text) | Content::Url(text) => joined += text,
+                Content::Data(json) => joined += json.as_str(),
+                Content::Raw(bytes) => {
+                    joined += &format!("[{}, {} bytes]", part.filename.as_deref().unwrap_or("a file"), bytes.len())
+                }
+            }
+            was_text = is_text;
+        }
+        joined
+    }
+
+    pub fn data(&self) -> Option<&Json> {
+        match &self.content {
+            Content::Data(json) => Some(json),
+            _ => None,
+        }
+    }
+
     /// What the part counts for against a limit. An empty one is not free.
     pub fn size(&self) -> usize {
         let content = match &self.content {

@@ -3,25 +3,38 @@
 //! The model's own serde form is A2A 1.0's JSON, which is also how the store keeps it.
 
 mod call;
+mod early;
 mod event;
+mod eyas;
 mod id;
 mod json;
+mod list;
 mod message;
+#[cfg(test)]
+mod properties;
+mod push;
 mod refusal;
+mod responder;
+pub mod rest;
 pub mod rpc;
+mod send;
 mod task;
 pub mod text;
 mod time;
 mod v03;
 mod v1;
 
-pub use call::{Answer, Call, Dialect, Reply, SendRequest};
-pub use event::Event;
+pub use call::{Answer, Call, Dialect, Reply};
+pub use event::{ArtifactUpdate, Event, StatusUpdate, Update};
 pub use id::{MAX_ID_BYTES, TaskId, new_id};
 pub use json::{Json, Object};
+pub use list::{Cursor, ListQuery, TaskPage};
 pub use message::{Content, Message, Part, Role};
+pub use push::{PushConfig, notification};
 pub use refusal::{Failure, Reason, Refusal};
-pub use task::{Artifact, State, Status, Task};
+pub use responder::Responder;
+pub use send::{SendRequest, Wait};
+pub use task::{Artifact, Origin, State, Status, Task};
 pub use time::Timestamp;
 
 /// The extension in which Writ's own additions to A2A travel.

@@ -12,57 +12,65 @@ pub struct Refusal {
 }
 
 macro_rules! reasons {
-    ($($variant:ident $name:literal $code:literal $rpc_status:literal,)*) => {
+    ($($variant:ident $name:literal $code:literal $rpc_status:literal $rest_status:literal $kind:ident,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Reason { $($variant,)* }
 
         impl Reason {
+            #[cfg(test)]
+            const ALL: &[Self] = &[$(Self::$variant),*];
+
             pub fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name,)* }
             }
 
-            /// The JSON-RPC error code in public A2A.
-            pub(super) fn code(self) -> i32 {
-                match self { $(Self::$variant => $code,)* }
+            /// The JSON-RPC error code in public A2A, and the HTTP status that goes with it.
+            pub(super) fn in_rpc(self) -> (i32, u16) {
+                match self { $(Self::$variant => ($code, $rpc_status),)* }
             }
 
-            /// The HTTP status that goes with the JSON-RPC error.
-            pub fn rpc_status(self) -> u16 {
-                match self { $(Self::$variant => $rpc_status,)* }
+            /// The HTTP status on HTTP+JSON, and the `google.rpc.Code` that goes with it.
+            pub(super) fn in_rest(self) -> (u16, &'static str) {
+                match self { $(Self::$variant => ($rest_status, stringify!($kind)),)* }
             }
         }
     };
 }
 
 // A2A has no codes for access and load. Writ's start at -32050, clear of the protocol's own.
+// Where 1.0.0 and 1.0.1 differ on an HTTP status (409, 415), this is 1.0.0's, which the conformance kit checks.
 reasons! {
-    ParseError "PARSE_ERROR" -32700 200,
-    InvalidRequest "INVALID_REQUEST" -32600 200,
-    BodyTooLarge "BODY_TOO_LARGE" -32600 413,
-    BodyTooSlow "BODY_TOO_SLOW" -32600 408,
-    MethodNotFound "METHOD_NOT_FOUND" -32601 200,
-    InvalidParams "INVALID_PARAMS" -32602 200,
-    SkillRequired "SKILL_REQUIRED" -32602 200,
-    ContextFull "CONTEXT_FULL" -32602 200,
-    Internal "INTERNAL" -32603 200,
-    TaskNotFound "TASK_NOT_FOUND" -32001 200,
-    TaskNotCancelable "TASK_NOT_CANCELABLE" -32002 200,
-    PushNotSupported "PUSH_NOTIFICATION_NOT_SUPPORTED" -32003 200,
-    UnsupportedOperation "UNSUPPORTED_OPERATION" -32004 200,
-    ContentTypeNotSupported "CONTENT_TYPE_NOT_SUPPORTED" -32005 200,
-    VersionNotSupported "VERSION_NOT_SUPPORTED" -32009 200,
-    Unauthenticated "UNAUTHENTICATED" -32050 401,
-    RateLimited "RATE_LIMITED" -32051 429,
-    TooManyCalls "TOO_MANY_CALLS" -32051 429,
-    StorageFull "STORAGE_FULL" -32051 429,
-    ForbiddenScope "FORBIDDEN_SCOPE" -32052 403,
-    ToolNotGranted "TOOL_NOT_GRANTED" -32052 403,
-    Overloaded "OVERLOADED" -32053 503,
-    SkillNotReady "SKILL_NOT_READY" -32053 503,
-    DiskFull "DISK_FULL" -32053 503,
-    StoreUnavailable "STORE_UNAVAILABLE" -32053 503,
-    ShuttingDown "SHUTTING_DOWN" -32053 503,
-    NotFound "NOT_FOUND" -32054 404,
+    ParseError "PARSE_ERROR" -32700 200 400 INVALID_ARGUMENT,
+    InvalidRequest "INVALID_REQUEST" -32600 200 400 INVALID_ARGUMENT,
+    BodyTooLarge "BODY_TOO_LARGE" -32600 413 413 INVALID_ARGUMENT,
+    BodyTooSlow "BODY_TOO_SLOW" -32600 408 408 DEADLINE_EXCEEDED,
+    MethodNotFound "METHOD_NOT_FOUND" -32601 200 404 NOT_FOUND,
+    InvalidParams "INVALID_PARAMS" -32602 200 400 INVALID_ARGUMENT,
+    SkillRequired "SKILL_REQUIRED" -32602 200 400 INVALID_ARGUMENT,
+    InvalidInput "INVALID_INPUT" -32602 200 400 INVALID_ARGUMENT,
+    ContextFull "CONTEXT_FULL" -32602 200 400 INVALID_ARGUMENT,
+    IdempotencyConflict "IDEMPOTENCY_CONFLICT" -32602 200 409 ALREADY_EXISTS,
+    WebhookNotAllowed "WEBHOOK_NOT_ALLOWED" -32602 200 400 INVALID_ARGUMENT,
+    TooManyWebhooks "TOO_MANY_WEBHOOKS" -32602 200 400 INVALID_ARGUMENT,
+    Internal "INTERNAL" -32603 200 500 INTERNAL,
+    TaskNotFound "TASK_NOT_FOUND" -32001 200 404 NOT_FOUND,
+    TaskNotCancelable "TASK_NOT_CANCELABLE" -32002 200 409 FAILED_PRECONDITION,
+    UnsupportedOperation "UNSUPPORTED_OPERATION" -32004 200 400 FAILED_PRECONDITION,
+    ContentTypeNotSupported "CONTENT_TYPE_NOT_SUPPORTED" -32005 200 415 INVALID_ARGUMENT,
+    VersionNotSupported "VERSION_NOT_SUPPORTED" -32009 200 400 FAILED_PRECONDITION,
+    Unauthenticated "UNAUTHENTICATED" -32050 401 401 UNAUTHENTICATED,
+    RateLimited "RATE_LIMITED" -32051 429 429 RESOURCE_EXHAUSTED,
+    TooManyCalls "TOO_MANY_CALLS" -32051 429 429 RESOURCE_EXHAUSTED,
+    TooManyStreams "TOO_MANY_STREAMS" -32051 429 429 RESOURCE_EXHAUSTED,
+    StorageFull "STORAGE_FULL" -32051 429 429 RESOURCE_EXHAUSTED,
+    ForbiddenScope "FORBIDDEN_SCOPE" -32052 403 403 PERMISSION_DENIED,
+    ToolNotGranted "TOOL_NOT_GRANTED" -32052 403 403 PERMISSION_DENIED,
+    Overloaded "OVERLOADED" -32053 503 503 UNAVAILABLE,
+    SkillNotReady "SKILL_NOT_READY" -32053 503 503 UNAVAILABLE,
+    DiskFull "DISK_FULL" -32053 503 503 UNAVAILABLE,
+    StoreUnavailable "STORE_UNAVAILABLE" -32053 503 503 UNAVAILABLE,
+    ShuttingDown "SHUTTING_DOWN" -32053 503 503 UNAVAILABLE,
+    NotFound "NOT_FOUND" -32054 404 404 NOT_FOUND,
 }
 
 impl Reason {
@@ -126,6 +134,21 @@ impl Failure {
             extensions: vec![EXTENSION.to_owned()],
             metadata: Some(Object::of(&serde_json::json!({ EXTENSION: { "reason": self.name() } }))),
             ..Message::new(Role::Agent, vec![Part::text(format!("{}: {detail}", self.name()))])
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_every_refusal_with_its_codes() {
+        let manual = include_str!("../../docs/calling.md");
+        for reason in Reason::ALL {
+            let ((code, status), (rest, _)) = (reason.in_rpc(), reason.in_rest());
+            let row = format!("| `{}` | {code} | {status} | {rest} |", reason.name());
+            assert!(manual.contains(&row), "docs/calling.md lacks {row}");
         }
     }
 }

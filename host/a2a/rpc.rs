@@ -1,72 +1,41 @@
 //! The JSON-RPC 2.0 envelope, and the choice of dialect.
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::json::check_depth;
+use super::json::{body_text, check_depth, not_json};
 use super::text::excerpt;
-use super::{Call, Dialect, Json, MAX_ID_BYTES, Reason, Refusal, Reply, v1, v03};
-
-/// What is needed to answer a request, even one that could not be read.
-#[derive(Clone, Debug, Default)]
-pub struct Responder {
-    id: Option<Json>,
-    dialect: Dialect,
-}
+use super::{Call, Dialect, Json, MAX_ID_BYTES, Reason, Refusal, Responder, early, eyas, v1, v03};
 
 /// Reads a request. `version` is its `A2A-Version`, if it has one.
 pub fn decode(body: &[u8], version: Option<&str>) -> (Responder, Result<Call, Refusal>) {
     let mut responder = Responder::default();
     let call = read_envelope(body, &mut responder).and_then(|(method, params)| {
-        // The method names of 1.0 collide with nothing, so they alone choose the dialect.
-        responder.dialect = if method.contains('/') { Dialect::V03 } else { Dialect::V1 };
-        check_version(version)?;
+        let method = method.as_str();
+        responder.dialect = dialect_of(method, params);
+        responder.follows_task = responder.dialect == Dialect::V03;
+        responder.asked_for_stream = matches!(method, "message/stream" | "tasks/resubscribe" | "tasks/sendSubscribe");
+        check_version(version, &["1.0", "0.3", "0.2", "0.1"])?;
         match responder.dialect {
-            Dialect::V1 => v1::decode(&method, params),
-            Dialect::V03 => v03::decode(&method, params),
+            Dialect::V1 => v1::decode(method, params),
+            Dialect::V03 => v03::decode(method, params),
+            Dialect::Early => early::decode(method, params),
+            Dialect::Eyas => eyas::decode(method, params),
         }
     });
     (responder, call)
 }
 
-impl Responder {
-    pub fn reply(&self, reply: &Reply) -> Vec<u8> {
-        match self.dialect {
-            Dialect::V1 => self.result(reply),
-            Dialect::V03 => self.result(v03::Encoded(reply)),
+/// The method and the shape choose the dialect, since many clients state no version.
+fn dialect_of(method: &str, params: &str) -> Dialect {
+    match method {
+        "tasks/send" | "tasks/get" | "tasks/cancel" if eyas::has_its_shape(params) => Dialect::Eyas,
+        "tasks/send" | "tasks/sendSubscribe" | "tasks/pushNotification/set" | "tasks/pushNotification/get" => {
+            Dialect::Early
         }
-    }
-
-    pub fn refuse(&self, refusal: &Refusal) -> Vec<u8> {
-        let info = json!({
-            "@type": "type.googleapis.com/google.rpc.ErrorInfo",
-            "reason": refusal.reason.name(),
-            "domain": "a2a-protocol.org",
-        });
-        let error = json!({ "code": refusal.reason.code(), "message": refusal.message, "data": [info] });
-        self.envelope(None::<()>, Some(error))
-    }
-
-    fn result(&self, result: impl Serialize) -> Vec<u8> {
-        self.envelope(Some(result), None)
-    }
-
-    fn envelope(&self, result: Option<impl Serialize>, error: Option<serde_json::Value>) -> Vec<u8> {
-        #[derive(Serialize)]
-        struct Response<'a, R> {
-            jsonrpc: &'static str,
-            id: &'a Option<Json>,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            result: Option<R>,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            error: Option<serde_json::Value>,
-        }
-        let mut body = Vec::with_capacity(1024);
-        serde_json::to_writer(&mut body, &Response { jsonrpc: "2.0", id: &self.id, result, error })
-            .expect("the model has string keys");
-        body
+        _ if method.contains('/') => Dialect::V03,
+        _ => Dialect::V1,
     }
 }
 
@@ -75,8 +44,9 @@ pub(super) fn params<T: DeserializeOwned>(text: &str) -> Result<T, Refusal> {
     if !text.starts_with('{') {
         return Err(Reason::InvalidParams.because("`params` must be an object"));
     }
-    serde_json::from_str(text)
-        .map_err(|error| Reason::InvalidParams.because(format!("in `params`: {}", excerpt(&error.to_string(), 200))))
+    serde_json::from_str(text).map_err(|error| {
+        Reason::InvalidParams.because(format!("in the parameters: {}", excerpt(&error.to_string(), 200)))
+    })
 }
 
 pub(super) fn unknown_method(method: &str) -> Refusal {
@@ -96,11 +66,9 @@ fn read_envelope<'a>(body: &'a [u8], responder: &mut Responder) -> Result<(Strin
         #[serde(borrow)]
         params: Option<&'a RawValue>,
     }
-    let not_json = |error: &dyn std::fmt::Display| Reason::ParseError.because(format!("the body is not JSON: {error}"));
     let invalid = |fault: &str| Reason::InvalidRequest.because(fault);
 
-    let text = str::from_utf8(body).map_err(|error| not_json(&error))?;
-    let text = text.trim_start_matches('\u{feff}');
+    let text = body_text(body)?;
     if !text.trim_start().starts_with('{') {
         serde_json::from_str::<&RawValue>(text).map_err(|error| not_json(&error))?;
         return Err(invalid("the body must be one JSON-RPC request object; batches are not supported"));
@@ -122,13 +90,12 @@ fn read_envelope<'a>(body: &'a [u8], responder: &mut Responder) -> Result<(Strin
     Ok((method, envelope.params.map_or("{}", RawValue::get)))
 }
 
-/// Only major and minor count, and 0.2 shares the shapes of 0.3.
-fn check_version(version: Option<&str>) -> Result<(), Refusal> {
+/// Only major and minor count. The first of `supported` is the one to suggest.
+pub(super) fn check_version(version: Option<&str>, supported: &[&str]) -> Result<(), Refusal> {
     let version = version.unwrap_or_default().trim();
-    let mut numbers = version.split('.');
-    match (numbers.next(), numbers.next()) {
-        (Some(""), None) | (Some("1"), Some("0")) | (Some("0"), Some("2" | "3")) => Ok(()),
-        _ => Err(Reason::VersionNotSupported
-            .because(format!("A2A version `{}` is not supported; use 1.0 or 0.3", excerpt(version, 16)))),
+    if version.is_empty() || supported.iter().any(|known| known.split('.').eq(version.split('.').take(2))) {
+        return Ok(());
     }
+    let (version, best) = (excerpt(version, 16), supported[0]);
+    Err(Reason::VersionNotSupported.because(format!("A2A version `{version}` is not supported here; use {best}")))
 }

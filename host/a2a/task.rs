@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Json, Message, Object, Part, TaskId, Timestamp};
+use super::{Dialect, Json, Message, Object, Part, TaskId, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -14,6 +14,16 @@ pub struct Task {
     pub artifacts: Vec<Artifact>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Message>,
+    #[serde(skip)]
+    pub origin: Origin,
+}
+
+/// How a task was created, which decides how it is shown where two dialects share a method.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Origin {
+    pub dialect: Dialect,
+    /// The caller's own id for the task.
+    pub alias: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,8 +71,9 @@ pub struct Artifact {
 
 impl Task {
     /// A task to which nothing has happened yet.
-    pub fn new(id: TaskId, context_id: String) -> Self {
-        Self { id, context_id, status: Status::now(State::Submitted, None), artifacts: Vec::new(), history: Vec::new() }
+    pub fn new(id: TaskId, context_id: String, origin: Origin) -> Self {
+        let status = Status { state: State::Submitted, message: None, timestamp: id.created() };
+        Self { id, context_id, status, artifacts: Vec::new(), history: Vec::new(), origin }
     }
 
     /// Keeps the latest `length` messages of the history, or all of them for `None`.
@@ -111,6 +122,16 @@ impl State {
 
     pub fn is_terminal(self) -> bool {
         matches!(self, Self::Completed | Self::Failed | Self::Canceled | Self::Rejected)
+    }
+
+    /// Ended, and not well.
+    pub fn is_failure(self) -> bool {
+        self.is_terminal() && self != Self::Completed
+    }
+
+    /// Ended or paused: nothing more happens unless someone acts.
+    pub fn is_settled(self) -> bool {
+        self.is_terminal() || self.is_paused()
     }
 
     /// Waiting for the caller's next message.

@@ -22,6 +22,12 @@ impl Timestamp {
         self.0
     }
 
+    /// As an HTTP header has it.
+    pub fn http_date(self) -> String {
+        let time = jiff::Timestamp::from_millisecond(self.0).unwrap_or_default();
+        jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&time).unwrap_or_default()
+    }
+
     pub fn plus(self, duration: Duration) -> Self {
         Self(self.0.saturating_add_unsigned(duration.as_millis().try_into().unwrap_or(u64::MAX)))
     }

@@ -7,10 +7,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Fault, Problem, Size, Span, Tool, front_matter};
+use super::{Fault, Problem, Schema, Size, Span, Tool, front_matter};
 use crate::a2a::text::excerpt;
 
-const WRIT_KEYS: &str = "expose, rules, limits, history, input_modes, output_modes, examples";
+const WRIT_KEYS: &str =
+    "expose, rules, limits, history, input_modes, output_modes, input_schema, output_schema, examples";
 const MAX_HISTORY: usize = 200;
 
 /// Its serde form is what the store keeps of an installed skill.
@@ -30,6 +31,9 @@ pub struct Declaration {
     /// Media types. None listed means any.
     pub input_modes: Vec<String>,
     pub output_modes: Vec<String>,
+    /// What every data part that it is sent, or that it produces, must match.
+    pub input_schema: Option<Schema>,
+    pub output_schema: Option<Schema>,
     pub examples: Vec<String>,
 }
 
@@ -139,6 +143,8 @@ impl Reader<'_> {
             "examples" => declaration.examples = self.typed(&path, value, "a list of strings"),
             "input_modes" => declaration.input_modes = self.media_types(&path, value),
             "output_modes" => declaration.output_modes = self.media_types(&path, value),
+            "input_schema" => declaration.input_schema = self.schema(&path, value),
+            "output_schema" => declaration.output_schema = self.schema(&path, value),
             "history" => {
                 let expected = format!("a number from 0 to {MAX_HISTORY}");
                 declaration.history = self.scalar(&path, value, &expected).unwrap_or_default();
@@ -184,6 +190,10 @@ impl Reader<'_> {
             self.invalid(path, EXPECTED);
         }
         types
+    }
+
+    fn schema(&mut self, path: &str, value: &Value) -> Option<Schema> {
+        Schema::try_from(value.clone()).map_err(|cause| self.invalid(path, &format!("a JSON Schema, but {cause}"))).ok()
     }
 
     fn table(&mut self, path: &str, value: &Value) -> Map<String, Value> {

@@ -8,7 +8,7 @@ macro_rules! embed {
     };
 }
 
-const FILES: &[(&str, &[u8])] = embed!["echo", "health", "notes", "query", "overreach"];
+const FILES: &[(&str, &[u8])] = embed!["echo", "health", "notes", "query", "loan", "conformance", "overreach"];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     FILES.iter().map(|(name, _)| *name)

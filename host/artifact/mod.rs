@@ -8,6 +8,7 @@ mod imports;
 mod manifest;
 mod pack;
 mod problem;
+mod schema;
 mod units;
 
 pub use contract::{Tool, WASM_FEATURES};
@@ -18,4 +19,5 @@ pub use imports::{Class, Import};
 pub use manifest::{Manifest, SkillFile};
 pub use pack::pack;
 pub use problem::{Fault, Problem};
+pub use schema::Schema;
 pub use units::{Size, Span};

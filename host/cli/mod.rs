@@ -3,6 +3,7 @@
 //! Data goes to stdout and the rest to stderr. Exit 0 is success; 1 a refusal, a "no" or a failed task; 2 wrong usage.
 
 mod agent;
+mod answers;
 mod audit;
 mod files;
 mod home;
@@ -11,6 +12,7 @@ mod peer;
 mod run;
 mod serve;
 mod skill;
+mod task;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -70,6 +72,9 @@ enum Command {
     /// Say who may call an agent
     #[command(subcommand)]
     Peer(peer::Command),
+    /// See, answer and cancel tasks
+    #[command(subcommand)]
+    Task(task::Command),
     /// Run a skill once, with no server
     Run(run::Run),
     /// Put a SKILL.md into a component
@@ -120,6 +125,7 @@ async fn dispatch(command: Command, context: &Context) -> Result<bool> {
         Command::Revoke(args) => skill::revoke(args, context).await?,
         Command::Peer(command) => peer::run(command, context).await?,
         Command::Pack(args) => files::pack(&args, context)?,
+        Command::Task(command) => return task::run(command, context).await,
         Command::Run(args) => return run::run(args, context).await,
         Command::Inspect(args) => return files::inspect(args, context).await,
         Command::Audit(args) => return audit::run(args, context).await,

@@ -1,6 +1,6 @@
 //! `writ peer …`
 
-use clap::{Args, Subcommand};
+use clap::{ArgGroup, Args, Subcommand};
 use serde_json::json;
 
 use super::Context;
@@ -13,11 +13,15 @@ use crate::trust::Token;
 #[derive(Subcommand)]
 pub enum Command {
     /// Add a peer
+    #[command(group = ArgGroup::new("credential").required(true))]
     Add {
         name: String,
         /// Issue a bearer token, which is shown once
-        #[arg(long, required = true)]
+        #[arg(long, group = "credential")]
         token: bool,
+        /// Let in everyone who shows no credential
+        #[arg(long, group = "credential")]
+        anonymous: bool,
         #[command(flatten)]
         settings: Settings,
     },
@@ -56,11 +60,22 @@ pub struct Settings {
     /// Calls running or queued at once
     #[arg(long, value_name = "N|unlimited")]
     concurrency: Option<Allowance>,
+    /// Treat a repeated messageId as a retry, and do not run it again
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    deduplicate: Option<bool>,
+    /// Let its webhooks be on loopback or a private network
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    allow_private: Option<bool>,
 }
 
 pub async fn run(command: Command, context: &Context) -> Result<()> {
     let (host, agent) = (context.open()?, context.agent());
     let changed = match command {
+        Command::Add { name, settings, anonymous: true, .. } => {
+            host.add_anonymous_peer(agent, &name, &settings.into()).await?;
+            warn("anyone who can reach this agent can now call the skills in this peer's scope");
+            name
+        }
         Command::Add { name, settings, .. } => {
             return hand_over(&host, &name, &host.add_token_peer(agent, &name, &settings.into()).await?, context).await;
         }
@@ -170,11 +185,13 @@ fn details(peer: &PeerView) -> String {
         ("default skill", list(&peer.default_skill)),
         ("calls a second", peer.rate.to_string()),
         ("calls at once", peer.concurrency.to_string()),
+        ("deduplicate", on_off(peer.deduplicate)),
+        ("allow private", on_off(peer.allow_private)),
     ])
 }
 
 impl From<Settings> for PeerChanges {
-    fn from(Settings { scope, default_skill, rate, concurrency }: Settings) -> Self {
-        Self { scope, default_skill, rate, concurrency }
+    fn from(Settings { scope, default_skill, rate, concurrency, deduplicate, allow_private }: Settings) -> Self {
+        Self { scope, default_skill, rate, concurrency, deduplicate, allow_private }
     }
 }

@@ -1,15 +1,14 @@
-//! `writ run`, and how a task is shown.
+//! `writ run`
 
 use std::path::PathBuf;
 
 use clap::Args;
 
 use super::Context;
-use super::output::{print, print_json, say};
-use crate::a2a::{Answer, Content, Json, Message, Part, Reply, Role, State, Task, TaskId};
+use super::answers::{show_log, show_reply};
+use crate::a2a::{Content, Json, Message, Part, Role};
 use crate::artifact::Tool;
 use crate::manage::{Result, read_skill, trial};
-use crate::policy::Permit;
 
 #[derive(Args)]
 pub struct Run {
@@ -24,6 +23,7 @@ pub struct Run {
 }
 
 #[derive(Args)]
+#[group(id = "message")]
 pub struct MessageArgs {
     /// The message's text
     text: Option<String>,
@@ -37,52 +37,6 @@ pub async fn run(Run { source, message, grants }: Run, context: &Context) -> Res
     let place = context.locate()?;
     let file = read_skill(&source, &place.1.limits)?;
     Ok(show_reply(&trial(place, &file, &grants, message.into(), show_log).await?, context))
-}
-
-/// Prints what a skill answered, and says whether that was a success.
-pub fn show_reply(reply: &Reply, context: &Context) -> bool {
-    if context.json {
-        print_json(reply);
-    }
-    match reply {
-        Reply::Sent(Answer::Message(message)) if !context.json => {
-            message.parts.iter().for_each(|part| print(&show_part(part)))
-        }
-        Reply::Sent(Answer::Message(_)) => {}
-        Reply::Sent(Answer::Task(task)) | Reply::Task(task) => {
-            if !context.json {
-                show_task(task);
-            }
-            return !matches!(task.status.state, State::Failed | State::Rejected | State::Canceled);
-        }
-    }
-    true
-}
-
-pub fn show_log(_: &Permit, _: TaskId, text: &str) {
-    text.lines().for_each(|line| say(&format!("log | {line}")));
-}
-
-fn show_task(task: &Task) {
-    task.artifacts.iter().flat_map(|artifact| &artifact.parts).for_each(|part| print(&show_part(part)));
-    let said =
-        task.status.message.as_ref().map(|message| message.parts.iter().map(show_part).collect::<Vec<_>>().join("\n"));
-    match (task.status.state, said) {
-        (State::Completed, None) => {}
-        (State::Completed, Some(said)) if task.artifacts.is_empty() => print(&said),
-        (state, Some(said)) => say(&format!("{}: {said}", state.name())),
-        (state, None) => say(state.name()),
-    }
-}
-
-pub fn show_part(part: &Part) -> String {
-    match &part.content {
-        Content::Text(text) | Content::Url(text) => text.clone(),
-        Content::Data(json) => json.as_str().to_owned(),
-        Content::Raw(bytes) => {
-            format!("[{}, {} bytes; --json has them]", part.filename.as_deref().unwrap_or("a file"), bytes.len())
-        }
-    }
 }
 
 impl From<MessageArgs> for Message {

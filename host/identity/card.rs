@@ -1,37 +1,85 @@
 //! An agent's card, as a stranger or one peer sees it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::artifact::Declaration;
+use crate::a2a::{EXTENSION, Refusal};
+use crate::artifact::{Declaration, Tool};
 use crate::config::PublicUrl;
-use crate::policy::{Agent, Peer, Policy};
+use crate::policy::{Agent, Peer, Policy, Skill, rules};
 
 /// What is listed for a skill that names no media types, and so takes or gives any.
 const USUAL_MODES: [&str; 2] = ["text/plain", "application/json"];
 
-/// The card that clients of both 1.0 and 0.3 read: 0.3's endpoint keys beside 1.0's, and security in
-/// 1.0's form alone, because some clients refuse a scheme that has both spellings.
-pub fn card(policy: &Policy, agent: &Agent, peer: Option<&Peer>, url: &PublicUrl) -> Value {
-    let rpc = url.rpc(&agent.name);
-    let skills: Vec<&Declaration> = policy.listed_skills(agent.id, peer).map(|skill| &skill.declaration).collect();
-    let interface = |version: &str| json!({ "url": rpc, "protocolBinding": "JSONRPC", "protocolVersion": version });
-    json!({
-        "name": agent.name,
-        "description": agent.description.as_deref().unwrap_or("An agent whose skills each run in a WebAssembly sandbox."),
-        "version": env!("CARGO_PKG_VERSION"),
-        "protocolVersion": "0.3.0",
-        "url": rpc,
-        "preferredTransport": "JSONRPC",
-        "supportedInterfaces": [interface("1.0"), interface("0.3")],
-        "capabilities": { "streaming": false, "pushNotifications": false },
-        "securitySchemes": { "bearer": { "httpAuthSecurityScheme": { "scheme": "bearer" } } },
-        "securityRequirements": [{ "schemes": { "bearer": { "list": ["a2a"] } } }],
-        "defaultInputModes": default_modes(skills.iter().map(|skill| &skill.input_modes)),
-        "defaultOutputModes": default_modes(skills.iter().map(|skill| &skill.output_modes)),
-        "skills": skills.iter().map(|skill| entry(skill)).collect::<Vec<_>>(),
-    })
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// The card that clients of both 1.0 and 0.3 read: 0.3's endpoint keys beside 1.0's, and security in 1.0's form
+    /// alone, because some clients refuse a scheme that has both spellings.
+    Combined,
+    /// These two have no key of the other's, for clients that refuse unknown ones.
+    V1,
+    V03,
+}
+
+/// Which card, for whom.
+pub struct View<'a> {
+    pub agent: &'a Agent,
+    /// One skill as an agent of its own.
+    pub skill: Option<&'a str>,
+    pub peer: Option<&'a Peer>,
+    pub form: Form,
+}
+
+/// A skill that the viewer may not know of has no card, like one that does not exist.
+pub fn card(policy: &Policy, view: &View, url: &PublicUrl) -> Result<Value, Refusal> {
+    let View { agent, skill: only, form, .. } = *view;
+    let open = policy.open_to_anyone(agent.id).map(|peer| &**peer);
+    let listed = policy.listed_skills(agent.id, view.peer.or(open)).map(|skill| &**skill);
+    let skills: Vec<&Skill> = listed.filter(|skill| only.is_none_or(|name| name == skill.name())).collect();
+    let (name, description, version, rpc) = match (only, &skills[..]) {
+        (None, _) => (&agent.name, agent.description.as_deref(), None, url.rpc(&agent.name)),
+        (Some(only), [Skill { declaration, .. }]) => {
+            let rpc = format!("{}/skills/{only}", url.rpc(&agent.name));
+            (&declaration.name, Some(declaration.description.as_str()), declaration.version.as_deref(), rpc)
+        }
+        (Some(_), _) => return Err(Refusal::no_such_agent()),
+    };
+    let mut card = json!({
+        "name": name,
+        "description": description.unwrap_or("An agent whose skills each run in a WebAssembly sandbox."),
+        "version": version.unwrap_or(env!("CARGO_PKG_VERSION")),
+        "capabilities": { "streaming": true, "pushNotifications": true, "extensions": [extension(&skills)] },
+        "defaultInputModes": default_modes(skills.iter().map(|skill| &skill.declaration.input_modes)),
+        "defaultOutputModes": default_modes(skills.iter().map(|skill| &skill.declaration.output_modes)),
+        "skills": skills.iter().map(|skill| entry(&skill.declaration)).collect::<Vec<_>>(),
+    });
+    // A client that is told of an extended card fetches it, which an anonymous one cannot.
+    let (needs_token, has_extended) = (open.is_none(), open.is_none() || view.peer.is_some());
+    if form != Form::V1 {
+        card["protocolVersion"] = "0.3.0".into();
+        card["url"] = rpc.as_str().into();
+        card["preferredTransport"] = "JSONRPC".into();
+        card["supportsAuthenticatedExtendedCard"] = has_extended.into();
+    }
+    if form == Form::V03 {
+        card["securitySchemes"] = json!({ "bearer": { "type": "http", "scheme": "bearer" } });
+        if needs_token {
+            card["security"] = json!([{ "bearer": [] }]);
+        }
+        return Ok(card);
+    }
+    let interface =
+        |url: &str, binding, version| json!({ "url": url, "protocolBinding": binding, "protocolVersion": version });
+    let mut interfaces = vec![interface(&rpc, "JSONRPC", "1.0"), interface(&format!("{rpc}/rest"), "HTTP+JSON", "1.0")];
+    interfaces.extend((form == Form::Combined).then(|| interface(&rpc, "JSONRPC", "0.3")));
+    card["supportedInterfaces"] = interfaces.into();
+    card["capabilities"]["extendedAgentCard"] = has_extended.into();
+    card["securitySchemes"] = json!({ "bearer": { "httpAuthSecurityScheme": { "scheme": "bearer" } } });
+    if needs_token {
+        card["securityRequirements"] = json!([{ "schemes": { "bearer": { "list": ["a2a"] } } }]);
+    }
+    Ok(card)
 }
 
 fn entry(skill: &Declaration) -> Value {
@@ -46,6 +94,28 @@ fn entry(skill: &Declaration) -> Value {
         }
     }
     entry
+}
+
+/// What a peer can know before it sends anything: which code would run, and what it could do with the message.
+fn extension(skills: &[&Skill]) -> Value {
+    let facts = |Skill { digest, declaration, grant, .. }: &Skill| {
+        let mut facts = json!({ "digest": digest, "tools": declaration.tools });
+        if let Some(rules) = grant.rules(Tool::Kv) {
+            facts["sharedStorage"] = rules::shares_keys(rules).into();
+        }
+        for (key, schema) in [("inputSchema", &declaration.input_schema), ("outputSchema", &declaration.output_schema)]
+        {
+            if let Some(schema) = schema {
+                facts[key] = json!(schema);
+            }
+        }
+        facts
+    };
+    json!({
+        "uri": EXTENSION,
+        "description": "Each skill's digest, tools and schemas, and the reason why a task failed.",
+        "params": { "skills": skills.iter().map(|skill| (skill.name(), facts(skill))).collect::<BTreeMap<_, _>>() },
+    })
 }
 
 /// Every mode of the listed skills.

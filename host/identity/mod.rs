@@ -2,7 +2,7 @@
 
 mod card;
 
-pub use card::card;
+pub use card::{Form, View, card};
 
 use crate::a2a::Refusal;
 use crate::policy::{Agent, Caller, Policy};

@@ -54,6 +54,11 @@ impl Host {
                     }
                 };
                 let mut peer = match policy.peer_named(agent.id, PEER) {
+                    Some(peer) if peer.token.is_none() => {
+                        return refuse(format!(
+                            "the peer {PEER} has no token; run `writ peer remove {PEER} --agent {AGENT}`"
+                        ));
+                    }
                     Some(peer) => Peer::clone(peer),
                     // Named one by one, so that the token never reaches a skill that the operator adds here.
                     None => Peer { scope: Scope::default(), ..new_peer(policy, &agent, PEER)? },

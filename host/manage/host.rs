@@ -1,5 +1,6 @@
 //! An open host: its settings, its store and, on first need, its sandbox.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use tokio::sync::OnceCell;
 
 use super::{NewAgent, Result, refuse};
 use crate::config::{Home, PublicUrl, Running, Settings};
+use crate::egress::Egress;
 use crate::policy::Policy;
 use crate::sandbox::{Options, Sandbox};
 use crate::store::Store;
@@ -83,8 +85,10 @@ impl Host {
         Running::find(&self.home).map_or_else(|| self.settings.url(self.settings.listen), |running| running.url)
     }
 
-    pub async fn tasks(&self, log: LogSink) -> Result<Arc<Tasks>> {
-        Ok(Tasks::new(self.store.clone(), self.sandbox().await?.clone(), log).await?)
+    /// `admin` is the admin listener of this process, if it has one.
+    pub async fn tasks(&self, log: LogSink, admin: Option<SocketAddr>) -> Result<Arc<Tasks>> {
+        let egress = Egress::new(admin);
+        Ok(Tasks::new(self.store.clone(), self.master.clone(), egress, self.sandbox().await?.clone(), log).await?)
     }
 
     pub async fn sandbox(&self) -> Result<&Arc<Sandbox>> {

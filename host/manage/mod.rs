@@ -3,6 +3,7 @@
 mod agents;
 mod audit;
 mod change;
+mod desk;
 mod examples;
 mod grants;
 mod host;
@@ -14,6 +15,7 @@ mod trial;
 
 pub use agents::{AgentView, NewAgent, Switches};
 pub use audit::AuditFilter;
+pub use desk::TaskSummary;
 pub use examples::{Examples, Shown};
 pub use host::Host;
 pub use install::{Consent, read_file, read_skill};

@@ -17,6 +17,8 @@ pub struct PeerChanges {
     pub default_skill: Option<String>,
     pub rate: Option<Allowance>,
     pub concurrency: Option<Allowance>,
+    pub deduplicate: Option<bool>,
+    pub allow_private: Option<bool>,
 }
 
 #[derive(Debug, Serialize)]
@@ -32,6 +34,8 @@ pub struct PeerView {
     pub default_skill: Option<String>,
     pub rate: Allowance,
     pub concurrency: Allowance,
+    pub deduplicate: bool,
+    pub allow_private: bool,
 }
 
 impl Host {
@@ -59,6 +63,22 @@ impl Host {
         Ok(token)
     }
 
+    /// Opens the agent to everyone who can reach it.
+    pub async fn add_anonymous_peer(&self, agent: Option<&str>, name: &str, changes: &PeerChanges) -> Result<()> {
+        self.change(|policy, change| {
+            let agent = find_agent(policy, agent)?;
+            if let Some(Peer { name, .. }) = policy.anonymous_peer(agent.id).map(|peer| &**peer) {
+                return refuse(format!(
+                    "{} already has the anonymous peer {name}; change it with `writ peer set {name}`",
+                    agent.name
+                ));
+            }
+            let peer = Peer { anonymous: true, ..new_peer(policy, agent, name)? };
+            self.put_changed_peer("peer.add", policy, agent, peer, changes, change)
+        })
+        .await
+    }
+
     pub async fn set_peer(&self, agent: Option<&str>, name: &str, changes: &PeerChanges) -> Result<()> {
         self.change_peer(agent, name, |policy, agent, peer, change| {
             self.put_changed_peer("peer.set", policy, agent, peer, changes, change)
@@ -78,6 +98,9 @@ impl Host {
     pub async fn rotate_token(&self, agent: Option<&str>, name: &str) -> Result<Token> {
         let token = Token::generate();
         self.change_peer(agent, name, |_, agent, peer, change| {
+            if peer.token.is_none() {
+                return refuse(format!("{name} has no token; for a peer that has, run `writ peer add NAME --token`"));
+            }
             change.put_peer("peer.rotate-token", agent, &Peer { token: Some(token.hash()), ..peer });
             Ok(())
         })
@@ -138,10 +161,19 @@ impl Host {
         peer.rate = changes.rate.or(peer.rate);
         peer.concurrency = changes.concurrency.or(peer.concurrency);
 
-        let PeerView { scope, rate, concurrency, default_skill, .. } = self.view_peer(policy, agent, &peer);
+        peer.deduplicate = changes.deduplicate.unwrap_or(peer.deduplicate);
+        peer.allow_private = changes.allow_private.unwrap_or(peer.allow_private);
+        if peer.anonymous && peer.deduplicate {
+            return refuse("anonymous visitors would be given each other's tasks; leave out --deduplicate");
+        }
+
+        let view = self.view_peer(policy, agent, &peer);
+        let PeerView { kind, scope, rate, concurrency, deduplicate, allow_private, .. } = &view;
         let record = change.put_peer(event, agent, &peer);
-        (record.skill, record.detail) =
-            (default_skill, Some(format!("scope={scope} rate={rate} concurrency={concurrency}")));
+        record.detail = Some(format!(
+            "kind={kind} scope={scope} rate={rate} concurrency={concurrency} deduplicate={deduplicate} allow_private={allow_private}"
+        ));
+        record.skill = view.default_skill;
         Ok(())
     }
 
@@ -149,13 +181,15 @@ impl Host {
         PeerView {
             name: peer.name.clone(),
             agent: agent.name.clone(),
-            kind: "token",
+            kind: if peer.anonymous { "anonymous" } else { "token" },
             enabled: peer.enabled,
             scope: peer.scope.clone(),
             skills: policy.callable_skills(agent.id, Some(peer)).map(|skill| skill.name().to_owned()).collect(),
             default_skill: peer.default_skill.and_then(|id| policy.skill(id)).map(|skill| skill.name().to_owned()),
             rate: self.settings.limits.rate_of(peer),
             concurrency: self.settings.limits.concurrency_of(peer),
+            deduplicate: peer.deduplicate,
+            allow_private: peer.allow_private,
         }
     }
 }
@@ -178,9 +212,12 @@ pub(super) fn new_peer(policy: &Policy, agent: &Agent, name: &str) -> Result<Pee
         name: name.to_owned(),
         enabled: true,
         token: None,
+        anonymous: false,
         scope: Scope::everything(),
         default_skill: None,
         rate: None,
         concurrency: None,
+        deduplicate: false,
+        allow_private: false,
     })
 }

@@ -9,7 +9,6 @@ use super::{Consent, Error, Host, Result};
 use crate::a2a::{Call, Message, Reply, SendRequest};
 use crate::artifact::{Fault, SkillFile, Tool};
 use crate::config::{self, Home, Settings};
-use crate::policy::Caller;
 use crate::tasks::LogSink;
 
 /// The skill gets only the tools in `grants`. Of `home`, if there is one, only the compile cache is used.
@@ -26,26 +25,20 @@ pub async fn trial(
         .map_err(config::Error::io("write to", &std::env::temp_dir()))?;
     let home = scratch.as_ref().map_or(Ok(home), |folder| Home::locate(Some(folder.path().to_owned())))?;
     let host = Host::in_memory(home, settings, compiler).await?;
-    let agent = host
-        .change(|policy, change| {
-            let agent = find_agent(policy, None)?;
-            let mut skill = host.plan_skill(policy, agent, file, Consent::default())?;
-            grants.iter().try_for_each(|(tool, rules)| add_grant(&mut skill, *tool, rules))?;
-            let ungranted = |tool: Tool| {
-                Fault::ToolNotGranted.problem(
-                    format!("it declares the tool {tool}, which is not granted"),
-                    format!("add --grant {tool}"),
-                )
-            };
-            if skill.is_blocked() {
-                return Err(Error::Inadmissible(skill.ungranted().map(ungranted).collect()));
-            }
-            change.install(agent, file, skill);
-            Ok(agent.id)
-        })
-        .await?;
-    let tasks = host.tasks(log).await?;
-    Ok(tasks
-        .call(&Caller::operator(agent), Call::Send(Box::new(SendRequest::new(message))), &mut tasks.reserve())
-        .await?)
+    host.change(|policy, change| {
+        let agent = find_agent(policy, None)?;
+        let mut skill = host.plan_skill(policy, agent, file, Consent::default())?;
+        grants.iter().try_for_each(|(tool, rules)| add_grant(&mut skill, *tool, rules))?;
+        let ungranted = |tool: Tool| {
+            Fault::ToolNotGranted
+                .problem(format!("it declares the tool {tool}, which is not granted"), format!("add --grant {tool}"))
+        };
+        if skill.is_blocked() {
+            return Err(Error::Inadmissible(skill.ungranted().map(ungranted).collect()));
+        }
+        change.install(agent, file, skill);
+        Ok(())
+    })
+    .await?;
+    host.desk(None, log).await?.reply_to(Call::Send(Box::new(SendRequest::new(message)))).await
 }

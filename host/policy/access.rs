@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::network::Reach;
 use super::{Agent, AgentId, Exposure, Owner, Peer, PeerId, Policy, Rule, Skill, SkillId};
 use crate::a2a::{Reason, Refusal};
 use crate::artifact::Tool;
@@ -9,6 +10,9 @@ use crate::trust::TokenHash;
 
 /// The name by which skills and the audit trail know the operator. No peer can have it.
 pub const OPERATOR: &str = "operator";
+
+/// The length of a UUID in hex.
+const UNGUESSABLE_BYTES: usize = 32;
 
 /// Proof that someone authenticated. Every decision checks again that it still holds.
 #[derive(Clone, Debug)]
@@ -18,6 +22,7 @@ pub struct Caller {
     peer: Option<PeerId>,
     /// The token that the peer showed.
     token: Option<TokenHash>,
+    is_anonymous: bool,
 }
 
 /// Proof that a caller may run a skill, with the policy's view of both at that moment.
@@ -32,7 +37,7 @@ pub struct Permit {
 impl Caller {
     /// Whoever can open the home. They alone may run hidden skills, and on disabled agents.
     pub fn operator(agent: AgentId) -> Self {
-        Self { agent, peer: None, token: None }
+        Self { agent, peer: None, token: None, is_anonymous: false }
     }
 
     pub fn agent(&self) -> AgentId {
@@ -47,9 +52,24 @@ impl Caller {
         self.peer.map_or(self.agent.into(), Owner::from)
     }
 
-    /// Whether a task of `owner` exists at all, as far as this caller can tell.
-    pub fn may_see(&self, owner: Owner) -> bool {
-        owner == self.owner()
+    /// Anonymous visitors share one peer. All that keeps them apart is that they cannot guess each other's ids.
+    pub fn is_anonymous(&self) -> bool {
+        self.is_anonymous
+    }
+
+    /// Whether a task exists at all, as far as this caller can tell. The operator sees all of an agent's.
+    pub fn may_see(&self, agent: AgentId, owner: Owner) -> bool {
+        agent == self.agent && (self.peer.is_none() || owner == self.owner())
+    }
+
+    /// Whether a name of the caller's own choosing may later lead it back to a task.
+    pub fn may_find_by(&self, name: &str) -> bool {
+        !self.is_anonymous || name.len() >= UNGUESSABLE_BYTES
+    }
+
+    /// For what is beyond anonymous visitors: listing tasks, and the extended card.
+    pub fn check_is_known(&self) -> Result<(), Refusal> {
+        if self.is_anonymous { Err(no_token()) } else { Ok(()) }
     }
 }
 
@@ -66,15 +86,31 @@ impl Policy {
         agent.filter(|agent| agent.inbound).ok_or_else(Refusal::no_such_agent)
     }
 
+    /// A wrong token is refused even where no token at all would do.
     pub fn authenticate(&self, agent: &Agent, token: Option<TokenHash>) -> Result<Caller, Refusal> {
-        let token = token.ok_or_else(|| {
-            Reason::Unauthenticated
-                .because("send `Authorization: Bearer TOKEN`, with a token from this agent's operator")
-        })?;
-        let peer = self.peer_with_token(&token).ok_or_else(bad_token)?;
-        let caller = Caller { agent: agent.id, peer: Some(peer.id), token: Some(token) };
+        let peer = match &token {
+            Some(token) => self.peer_with_token(token).ok_or_else(bad_token)?,
+            None => self.open_to_anyone(agent.id).ok_or_else(no_token)?,
+        };
+        let caller = Caller { agent: agent.id, peer: Some(peer.id), token, is_anonymous: peer.anonymous };
         self.standing(&caller)?;
         Ok(caller)
+    }
+
+    /// The agent's anonymous peer, while it is enabled.
+    pub fn open_to_anyone(&self, agent: AgentId) -> Option<&Arc<Peer>> {
+        self.anonymous_peer(agent).filter(|peer| peer.enabled)
+    }
+
+    /// Today's name of a task's owner, unless it has been removed.
+    pub fn owner_name(&self, agent: AgentId, owner: Owner) -> Option<&str> {
+        self.owning_peer(owner).map(|peer| peer.name.as_str()).or((owner == agent.into()).then_some(OPERATOR))
+    }
+
+    /// Where the webhooks of a task's owner may be, or `None` if it is shut out and gets no notifications.
+    pub fn webhook_reach(&self, owner: Owner) -> Option<Reach> {
+        let peer = self.owning_peer(owner).filter(|peer| peer.enabled)?;
+        self.agent(peer.agent).filter(|agent| agent.inbound).map(|_| Reach::of(peer.allow_private))
     }
 
     /// The caller's agent and peer, if both are still enabled and the token is still the peer's.
@@ -160,6 +196,10 @@ impl Policy {
 
 fn in_scope(peer: Option<&Peer>, skill: &Skill) -> bool {
     peer.is_none_or(|peer| skill.exposure != Exposure::Hidden && peer.scope.covers(skill.name()))
+}
+
+fn no_token() -> Refusal {
+    Reason::Unauthenticated.because("send `Authorization: Bearer TOKEN`, with a token from this agent's operator")
 }
 
 fn bad_token() -> Refusal {

@@ -1,29 +1,34 @@
-//! Whether a message is one that a skill said it takes.
+//! Whether a skill takes the media types that it is sent, and gives any that its caller accepts.
 
 use crate::a2a::text::excerpt;
-use crate::a2a::{Message, Reason, Refusal};
+use crate::a2a::{Reason, Refusal, SendRequest};
 use crate::artifact::Declaration;
 
 /// A part's media type is checked only where the part states one.
-pub fn check_input(declaration: &Declaration, message: &Message) -> Result<(), Refusal> {
-    let modes = &declaration.input_modes;
-    let mut stated = message.parts.iter().filter_map(|part| part.media_type.as_deref());
-    match stated.find(|stated| !modes.is_empty() && !modes.iter().any(|mode| matches(mode, stated))) {
-        None => Ok(()),
-        Some(stated) => Err(Reason::ContentTypeNotSupported.because(format!(
-            "{} does not take `{}`; send {}",
-            declaration.name,
-            excerpt(stated, 64),
-            modes.join(" or ")
-        ))),
-    }
+pub fn check_media_types(declaration: &Declaration, request: &SendRequest) -> Result<(), Refusal> {
+    let Declaration { name, input_modes, output_modes, .. } = declaration;
+    let is_among = |modes: &[String], stated: &str| modes.is_empty() || modes.iter().any(|mode| overlap(mode, stated));
+    let mut stated = request.message.parts.iter().filter_map(|part| part.media_type.as_deref());
+    let accepted = &request.accepted_modes;
+    let fault = if let Some(stated) =
+        stated.find(|stated| stated.contains('*') && !input_modes.is_empty() || !is_among(input_modes, stated))
+    {
+        format!("{name} does not take `{}`; send {}", excerpt(stated, 64), input_modes.join(" or "))
+    } else if !accepted.is_empty() && !accepted.iter().any(|accepted| is_among(output_modes, accepted)) {
+        format!("{name} answers in {}; add that to `acceptedOutputModes`", output_modes.join(" or "))
+    } else {
+        return Ok(());
+    };
+    Err(Reason::ContentTypeNotSupported.because(fault))
 }
 
-/// `pattern` may be `*/*` or `image/*`. Case and parameters such as `charset` do not count.
-fn matches(pattern: &str, media_type: &str) -> bool {
+/// Either may be `*/*` or `image/*`. Case and parameters such as `charset` do not count.
+fn overlap(one: &str, other: &str) -> bool {
+    halves(one).into_iter().zip(halves(other)).all(|(a, b)| a == "*" || b == "*" || a.eq_ignore_ascii_case(b))
+}
+
+/// Older clients say `text` for any text.
+fn halves(media_type: &str) -> [&str; 2] {
     let essence = media_type.split(';').next().unwrap_or_default().trim();
-    let (Some(pattern), Some(stated)) = (pattern.split_once('/'), essence.split_once('/')) else {
-        return pattern == "*/*";
-    };
-    [(pattern.0, stated.0), (pattern.1, stated.1)].iter().all(|(a, b)| *a == "*" || a.eq_ignore_ascii_case(b))
+    essence.split_once('/').unwrap_or((essence, "*")).into()
 }

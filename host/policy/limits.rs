@@ -44,6 +44,10 @@ limits! {
     request_body: Size = Size::mib(8),
     header_timeout: Span = Span::seconds(10),
     body_timeout: Span = Span::seconds(30),
+    /// How long a peer may take nothing of a reply or a stream before its connection is closed.
+    write_timeout: Span = Span::seconds(60),
+    /// How long a send is held for a client that cannot say whether it wants to wait.
+    implicit_wait: Span = Span::seconds(25),
     skill_file: Size = Size::mib(64),
     compile_timeout: Span = Span::seconds(120),
     compile_memory: Size = Size::mib(4096),
@@ -63,7 +67,13 @@ limits! {
     peer_rate: Allowance = Allowance::of(200),
     /// Calls running or queued.
     peer_concurrency: Allowance = Allowance::of(32),
+    peer_streams: Allowance = Allowance::of(64),
     peer_storage: Size = Size::mib(2048),
+    task_webhooks: u32 = 10,
+    push_timeout: Span = Span::seconds(10),
+    /// How often one notification is tried. The waits in between double from `push_backoff`.
+    push_attempts: u32 = 10,
+    push_backoff: Span = Span::seconds(1),
     /// Running instances, of which one skill gets half.
     instances: u32 = 256,
     queue_length: u32 = 4_096,
@@ -133,6 +143,9 @@ impl Limits {
         {
             return Err(format!("expected {MOST_STORED} at most"));
         }
+        if !(1..=20).contains(&self.push_attempts) {
+            return Err("expected a number from 1 to 20".to_owned());
+        }
         Self::check_memory(self.call_memory)
     }
 }
@@ -167,6 +180,22 @@ impl fmt::Display for Allowance {
         match self {
             Self::Unlimited => f.write_str("unlimited"),
             Self::AtMost(most) => most.fmt(f),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_gives_every_limit_its_default() {
+        let defaults = Limits::defaults(Size::mib(2));
+        for name in Limits::NAMES.iter().filter(|name| **name != "memory_budget") {
+            let row = include_str!("../../docs/settings.md").split_once(&format!("| `{name}` | "));
+            let mut limits = defaults.clone();
+            limits.set(name, row.unwrap_or_else(|| panic!("no row for {name}")).1.split(' ').next().unwrap()).unwrap();
+            assert_eq!(format!("{limits:?}"), format!("{defaults:?}"), "{name}");
         }
     }
 }

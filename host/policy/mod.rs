@@ -3,6 +3,7 @@
 //! - [`admit`]: may this file run under this grant?
 //! - [`Policy::authenticate`] and [`Policy::permit`]: who is calling, and may they call this skill?
 //! - [`Policy::permit_tool`] and `rules`: may this running skill make this tool call?
+//! - `network`: may the host connect to this address?
 
 mod access;
 mod admission;
@@ -10,13 +11,14 @@ mod grant;
 mod input;
 mod limits;
 mod model;
+pub mod network;
 pub mod rules;
 mod snapshot;
 
 pub use access::{Caller, OPERATOR, Permit};
 pub use admission::{Admitted, admit, judge};
 pub use grant::{Grant, Rule, asks_for};
-pub use input::check_input;
+pub use input::check_media_types;
 pub use limits::{Allowance, CallLimits, Limits};
 pub use model::{Agent, AgentId, Exposure, Owner, Peer, PeerId, Scope, Skill, SkillId};
 pub use snapshot::Policy;

@@ -83,12 +83,18 @@ pub struct Peer {
     pub name: String,
     pub enabled: bool,
     pub token: Option<TokenHash>,
+    /// It stands for everyone who shows no credential.
+    pub anonymous: bool,
     pub scope: Scope,
     pub default_skill: Option<SkillId>,
     /// Calls a second. `None` is the host's default.
     pub rate: Option<Allowance>,
     /// Calls running or queued. `None` is the host's default.
     pub concurrency: Option<Allowance>,
+    /// A repeated `messageId` of its counts as an idempotency key.
+    pub deduplicate: bool,
+    /// Its webhooks may be on loopback or a private network.
+    pub allow_private: bool,
 }
 
 /// Skill names, or `*` for every exposed skill.

@@ -1,6 +1,6 @@
 //! The rules that each tool takes, and what they allow.
 
-use super::{Caller, Owner, Rule, SkillId};
+use super::{Owner, Policy, Rule, SkillId};
 use crate::a2a::text::excerpt;
 use crate::artifact::Tool;
 
@@ -21,13 +21,28 @@ pub fn parse(tool: Tool, text: &str) -> Result<Rule, String> {
 pub struct KvSpace {
     pub skill: SkillId,
     pub owner: Owner,
+    /// Empty unless the space belongs to one context.
+    pub context: String,
 }
 
-/// The space that the rules give this caller, and the name of the rule that did.
-pub fn kv_space(rules: &[Rule], skill: SkillId, caller: &Caller) -> (KvSpace, &'static str) {
-    if rules.iter().any(|rule| rule.text == SHARED) {
-        (KvSpace { skill, owner: skill.into() }, SHARED)
-    } else {
-        (KvSpace { skill, owner: caller.owner() }, "private")
+impl KvSpace {
+    /// The private space of a task. Anonymous visitors are one peer, so each of their contexts has its own.
+    pub fn of_task(policy: &Policy, skill: SkillId, owner: Owner, context: &str) -> Self {
+        let is_anonymous = policy.owning_peer(owner).is_some_and(|peer| peer.anonymous);
+        Self { skill, owner, context: if is_anonymous { context.to_owned() } else { String::new() } }
     }
+
+    /// The space that `rules` give a task whose private one this is, and the name of the rule that did.
+    pub fn under(&self, rules: &[Rule]) -> (Self, &'static str) {
+        if shares_keys(rules) {
+            (Self { skill: self.skill, owner: self.skill.into(), context: String::new() }, SHARED)
+        } else {
+            (self.clone(), "private")
+        }
+    }
+}
+
+/// Whether these rules for `kv` let every caller see the same keys.
+pub fn shares_keys(rules: &[Rule]) -> bool {
+    rules.iter().any(|rule| rule.text == SHARED)
 }

@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::{Agent, AgentId, Peer, PeerId, Skill, SkillId};
+use super::{Agent, AgentId, Owner, Peer, PeerId, Skill, SkillId};
+use crate::a2a::Timestamp;
 use crate::trust::TokenHash;
 
 #[derive(Debug, Default)]
 pub struct Policy {
     /// Grows with every change.
     pub generation: i64,
+    /// When this process read it: no earlier than its last change.
+    pub loaded: Timestamp,
     default_agent: Option<AgentId>,
     agents: HashMap<AgentId, Arc<Agent>>,
     skills: HashMap<SkillId, Arc<Skill>>,
@@ -18,6 +21,7 @@ pub struct Policy {
     skill_names: HashMap<AgentId, BTreeMap<String, Arc<Skill>>>,
     peer_names: HashMap<AgentId, BTreeMap<String, Arc<Peer>>>,
     tokens: HashMap<TokenHash, Arc<Peer>>,
+    anonymous: HashMap<AgentId, Arc<Peer>>,
 }
 
 impl Policy {
@@ -28,7 +32,7 @@ impl Policy {
         skills: Vec<Skill>,
         peers: Vec<Peer>,
     ) -> Self {
-        let mut policy = Self { generation, default_agent, ..Self::default() };
+        let mut policy = Self { generation, loaded: Timestamp::now(), default_agent, ..Self::default() };
         for agent in agents.into_iter().map(Arc::new) {
             policy.agent_names.insert(agent.name.clone(), agent.clone());
             policy.agents.insert(agent.id, agent);
@@ -40,6 +44,7 @@ impl Policy {
         for peer in peers.into_iter().map(Arc::new) {
             policy.peer_names.entry(peer.agent).or_default().insert(peer.name.clone(), peer.clone());
             policy.tokens.extend(peer.token.map(|token| (token, peer.clone())));
+            policy.anonymous.extend(peer.anonymous.then(|| (peer.agent, peer.clone())));
             policy.peers.insert(peer.id, peer);
         }
         policy
@@ -75,6 +80,16 @@ impl Policy {
 
     pub(super) fn peer_with_token(&self, token: &TokenHash) -> Option<&Arc<Peer>> {
         self.tokens.get(token)
+    }
+
+    /// An agent has one at most. It may be disabled.
+    pub fn anonymous_peer(&self, agent: AgentId) -> Option<&Arc<Peer>> {
+        self.anonymous.get(&agent)
+    }
+
+    /// The peer that owns a task, unless that is the operator or the peer is gone.
+    pub fn owning_peer(&self, owner: Owner) -> Option<&Arc<Peer>> {
+        self.peer(PeerId(owner.0))
     }
 
     /// In order of name, like the two below.

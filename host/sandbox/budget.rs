@@ -42,11 +42,7 @@ impl Reservation {
 
     /// Like [`grow`](Self::grow), for a call that can still be refused.
     pub fn take(&mut self, bytes: usize) -> Result<(), Refusal> {
-        if self.grow(bytes) {
-            Ok(())
-        } else {
-            Err(Reason::Overloaded.because("the host has no memory to spare; try again later"))
-        }
+        if self.grow(bytes) { Ok(()) } else { Err(out_of_memory()) }
     }
 
     pub fn bytes(&self) -> usize {
@@ -57,6 +53,10 @@ impl Reservation {
     pub fn absorb(&mut self, mut other: Self) {
         self.bytes += std::mem::take(&mut other.bytes);
     }
+}
+
+pub fn out_of_memory() -> Refusal {
+    Reason::Overloaded.because("the host has no memory to spare; try again later")
 }
 
 impl Drop for Reservation {

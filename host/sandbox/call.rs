@@ -94,7 +94,7 @@ impl Sandbox {
                 Err(error) => Err(error),
             };
             let Guest { mut output, log, .. } = store.into_data();
-            let outcome = output.outcome(outcome.map_err(|error| explain(error, &log, output_limit))?)?;
+            let outcome = output.outcome(outcome.map_err(|error| explain(error, &log, output_limit))?).await?;
             let (output_bytes, held) = output.into_usage();
             Ok(Finished { outcome, output_bytes, held })
         }

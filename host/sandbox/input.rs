@@ -17,6 +17,7 @@ pub struct Input<'a> {
     pub settings: &'a BTreeMap<String, String>,
     /// The request's own metadata, beside the message's.
     pub metadata: Option<&'a Object>,
+    pub accepted_modes: &'a [String],
 }
 
 /// An [`Input`] that borrows nothing.
@@ -29,8 +30,11 @@ impl From<Input<'_>> for Request {
             settings: &'a BTreeMap<String, String>,
             #[serde(skip_serializing_if = "Option::is_none")]
             metadata: Option<&'a Object>,
+            #[serde(rename = "acceptedOutputModes", skip_serializing_if = "<[_]>::is_empty")]
+            accepted_modes: &'a [String],
         }
-        let has_extras = !input.settings.is_empty() || input.metadata.is_some();
+        let Input { settings, metadata, accepted_modes, .. } = input;
+        let has_extras = !settings.is_empty() || metadata.is_some() || !accepted_modes.is_empty();
         Self(wit::Request {
             task_id: input.task.to_string(),
             context_id: input.context.to_owned(),
@@ -38,7 +42,7 @@ impl From<Input<'_>> for Request {
             message: message(input.message),
             history: input.history.iter().map(message).collect(),
             state: input.state,
-            extras: has_extras.then(|| text(&Json::of(&Extras { settings: input.settings, metadata: input.metadata }))),
+            extras: has_extras.then(|| text(&Json::of(&Extras { settings, metadata, accepted_modes }))),
         })
     }
 }

@@ -6,6 +6,7 @@ mod budget;
 mod cache;
 mod call;
 pub mod compiler;
+mod conformity;
 mod engine;
 mod input;
 mod limiter;
@@ -18,8 +19,9 @@ mod tools;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use budget::{Budget, Reservation};
+pub use budget::{Budget, Reservation, out_of_memory};
 pub use call::{Call, Fault, Finished, Outcome};
+pub use conformity::Mismatch;
 pub use input::{Input, Request};
 pub use link::Prepared;
 pub use log::Log;

@@ -1,14 +1,14 @@
 //! Checks and counts everything that a skill hands back.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use serde::Deserialize;
 
 use super::bindings::types as wit;
-use super::{Fault, Outcome, Reservation};
+use super::conformity::Checker;
+use super::{Fault, Mismatch, Outcome, Reservation, Sandbox};
 use crate::a2a::{Artifact, Content, Failure, Json, MAX_ID_BYTES, Object, Part, State};
-use crate::artifact::Size;
-use crate::policy::Limits;
+use crate::artifact::{Schema, Size};
 
 /// Output is held as a value, as its stored form and as the reply.
 const COPIES: usize = 3;
@@ -16,7 +16,9 @@ const COPIES: usize = 3;
 /// A task's output so far, over all its turns.
 pub struct Output {
     used: usize,
-    artifact_ids: HashSet<String>,
+    /// By id, whether each has a data part.
+    artifacts: HashMap<String, bool>,
+    checker: Option<Checker>,
     limit: Size,
     state_limit: Size,
     held: Reservation,
@@ -24,24 +26,38 @@ pub struct Output {
 
 impl Output {
     /// `used` and `artifacts` are what earlier turns produced.
-    pub fn new(used: usize, artifacts: &[Artifact], limits: &Limits, held: Reservation) -> Self {
-        let artifact_ids = artifacts.iter().map(|artifact| artifact.artifact_id.clone()).collect();
-        Self { used, artifact_ids, limit: limits.task_output, state_limit: limits.task_state, held }
+    pub fn new(sandbox: &Sandbox, schema: Option<&Schema>, used: usize, artifacts: &[Artifact]) -> Self {
+        Self {
+            used,
+            artifacts: artifacts.iter().map(|made| (made.artifact_id.clone(), has_data(&made.parts))).collect(),
+            checker: sandbox.checker(schema),
+            limit: sandbox.limits.task_output,
+            state_limit: sandbox.limits.task_state,
+            held: sandbox.budget.reserve(),
+        }
     }
 
     pub(super) fn into_usage(self) -> (usize, Reservation) {
         (self.used, self.held)
     }
 
-    pub(super) fn outcome(&mut self, outcome: wit::Outcome) -> Result<Outcome, Fault> {
+    pub(super) async fn outcome(&mut self, outcome: wit::Outcome) -> Result<Outcome, Fault> {
         Ok(match outcome {
-            wit::Outcome::Completed(wit::Completion { artifacts, status, extras }) => {
+            wit::Outcome::Completed(wit::Completion { artifacts: given, status, extras }) => {
                 object("a completion's extras", extras)?;
-                let artifacts =
-                    artifacts.into_iter().map(|artifact| self.artifact(artifact, false)).collect::<Result<_, _>>()?;
+                let mut artifacts = Vec::with_capacity(given.len());
+                for artifact in given {
+                    artifacts.push(self.artifact(artifact, false).await?);
+                }
+                self.check_has_data(|| self.artifacts.values().any(|has_data| *has_data))?;
                 Outcome::Completed { artifacts, status: status.map(|text| self.text(text)).transpose()? }
             }
-            wit::Outcome::Reply(parts) => Outcome::Reply(self.message_parts(parts)?),
+            wit::Outcome::Reply(parts) => {
+                let parts = self.message_parts(parts)?;
+                self.check_has_data(|| has_data(&parts))?;
+                self.check_data(&parts).await?;
+                Outcome::Reply(parts)
+            }
             wit::Outcome::InputRequired(pause) => self.pause(State::InputRequired, pause)?,
             wit::Outcome::AuthRequired(pause) => self.pause(State::AuthRequired, pause)?,
             wit::Outcome::Rejected(text) => Outcome::Rejected(self.text(text)?),
@@ -49,7 +65,7 @@ impl Output {
         })
     }
 
-    pub(super) fn artifact(&mut self, artifact: wit::Artifact, append: bool) -> Result<Artifact, Fault> {
+    pub(super) async fn artifact(&mut self, artifact: wit::Artifact, append: bool) -> Result<Artifact, Fault> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Extras {
@@ -58,7 +74,7 @@ impl Output {
         if !(1..=MAX_ID_BYTES).contains(&artifact.id.len()) {
             return Err(invalid(format!("an artifact's id must have 1 to {MAX_ID_BYTES} bytes")));
         }
-        if append && !self.artifact_ids.contains(&artifact.id) {
+        if append && !self.artifacts.contains_key(&artifact.id) {
             return Err(invalid("there is no artifact with that id to append to; emit it without `append` first"));
         }
         let extras =
@@ -75,13 +91,30 @@ impl Output {
             metadata: object("an artifact's metadata", artifact.metadata)?,
         };
         self.spend(artifact.size())?;
-        self.artifact_ids.insert(artifact.artifact_id.clone());
+        self.check_data(&artifact.parts).await?;
+        let had_data = self.artifacts.entry(artifact.artifact_id.clone()).or_default();
+        *had_data = append && *had_data || has_data(&artifact.parts);
         Ok(artifact)
     }
 
     pub(super) fn text(&mut self, text: String) -> Result<String, Fault> {
         self.spend(size_of::<Part>() + text.len())?;
         Ok(text)
+    }
+
+    async fn check_data(&self, parts: &[Part]) -> Result<(), Fault> {
+        let Some(checker) = &self.checker else { return Ok(()) };
+        checker.check(parts).await.map_err(|mismatch| match mismatch {
+            Mismatch::Data(cause) => invalid(format!("a data part does not match `output_schema`: {cause}")),
+            Mismatch::NoMemory => Fault::out_of_budget(),
+        })
+    }
+
+    fn check_has_data(&self, has_data: impl FnOnce() -> bool) -> Result<(), Fault> {
+        if self.checker.is_some() && !has_data() {
+            return Err(invalid("the skill has an `output_schema`, and produced no data part"));
+        }
+        Ok(())
     }
 
     fn pause(&mut self, state: State, pause: wit::Pause) -> Result<Outcome, Fault> {
@@ -111,6 +144,10 @@ impl Output {
         self.used += bytes;
         Ok(())
     }
+}
+
+fn has_data(parts: &[Part]) -> bool {
+    parts.iter().any(|part| part.data().is_some())
 }
 
 fn parts(parts: Vec<wit::Part>) -> Result<Vec<Part>, Fault> {

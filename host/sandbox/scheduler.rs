@@ -77,6 +77,11 @@ impl Scheduler {
         }
     }
 
+    /// The threads of lower priority.
+    pub fn compute(&self) -> &Handle {
+        &self.compute
+    }
+
     fn enter(&self) -> Running {
         if self.running.fetch_add(1, Ordering::SeqCst) == 0 {
             self.ticker.unpark();

@@ -5,6 +5,7 @@ use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
 use http_body_util::BodyExt;
 
+use super::reply::{A2A_JSON, JSON};
 use crate::a2a::{Reason, Refusal};
 use crate::artifact::{Size, Span};
 use crate::sandbox::Reservation;
@@ -44,7 +45,7 @@ pub(super) async fn read(
 /// A web page can post other types to any address without asking first, so they are not read.
 pub(super) fn check_is_json(headers: &HeaderMap) -> Result<(), Refusal> {
     let stated = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next()).unwrap_or_default();
-    if ["application/json", "application/a2a+json"].iter().any(|json| stated.trim().eq_ignore_ascii_case(json)) {
+    if [JSON, A2A_JSON].iter().any(|json| stated.trim().eq_ignore_ascii_case(json)) {
         return Ok(());
     }
     Err(Reason::ContentTypeNotSupported.because("send the header `Content-Type: application/json`"))

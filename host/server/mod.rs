@@ -2,11 +2,12 @@
 
 mod admin;
 mod body;
+mod calls;
 mod cards;
 mod connections;
 mod public;
 mod reply;
-mod rpc;
+mod stream;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -64,8 +65,8 @@ impl Server {
         let app =
             Arc::new(App { tasks: tasks.clone(), url: listeners.running.url, has_started: AtomicBool::new(false) });
         let serve = |listener, routes, closing| {
-            let header_timeout = tasks.limits().header_timeout.duration();
-            AbortOnDropHandle::new(tokio::spawn(connections::serve(listener, routes, header_timeout, closing)))
+            let timeouts = connections::Timeouts::of(tasks.limits());
+            AbortOnDropHandle::new(tokio::spawn(connections::serve(listener, routes, timeouts, closing)))
         };
         let admin = serve(listeners.admin, admin::routes(app.clone()), CancellationToken::new());
         tasks.recover().await?;

@@ -7,13 +7,15 @@ mod live;
 mod policy;
 pub mod sqlite;
 mod task;
+mod webhook;
 
 use async_trait::async_trait;
 
 pub use kv::{KvCondition, KvWrite};
 pub use live::{LivePolicy, MAX_STALENESS};
 pub use policy::{Edit, PolicyChange};
-pub use task::{EventBatch, Follows, TaskHead, TaskWrite};
+pub use task::{EventBatch, Follows, KeyUse, SendKey, TaskHead, TaskQuery, TaskWrite};
+pub use webhook::{Delivery, NewWebhook, Place, Webhook, WebhookWrite};
 
 use crate::a2a::{Event, Reason, Refusal, TaskId, Timestamp};
 use crate::audit::{Link, Record};
@@ -29,6 +31,8 @@ pub enum Error {
     Conflict,
     #[error("the storage limit is reached")]
     OverQuota,
+    #[error("a task may have {0} webhooks at most")]
+    TooManyWebhooks(u32),
     /// The store is there, but this program must not use it. The text gives the cause and the fix.
     #[error("{0}")]
     Unusable(String),
@@ -53,8 +57,15 @@ pub trait Store: Send + Sync {
 
     async fn task_head(&self, id: TaskId) -> Result<Option<TaskHead>>;
 
-    /// A task's events behind the first `after`, stopping at the first commit that passes `most_bytes`.
-    async fn task_events(&self, id: TaskId, after: u32, most_bytes: usize) -> Result<Vec<Event>>;
+    async fn task_by_alias(&self, owner: Owner, alias: String) -> Result<Option<TaskHead>>;
+
+    async fn key_use(&self, owner: Owner, key: String) -> Result<Option<KeyUse>>;
+
+    /// One more task than the page holds, if there is one, and how many match on all pages.
+    async fn list_tasks(&self, query: TaskQuery) -> Result<(Vec<TaskHead>, u64)>;
+
+    /// A task's events behind the first `after`, stopping at the first row that passes `most_bytes`, and their size.
+    async fn task_events(&self, id: TaskId, after: u32, most_bytes: usize) -> Result<(Vec<Event>, usize)>;
 
     /// What a paused task's skill saved.
     async fn saved_state(&self, id: TaskId) -> Result<Option<Vec<u8>>>;
@@ -70,6 +81,21 @@ pub trait Store: Send + Sync {
 
     /// Deletes a bounded number of the tasks that are not running and last changed before `time`, and says how many.
     async fn prune_tasks(&self, time: Timestamp) -> Result<usize>;
+
+    /// [`Error::Conflict`] if the task is gone.
+    async fn put_webhook(&self, write: WebhookWrite) -> Result<()>;
+
+    /// Oldest first.
+    async fn webhooks(&self, task: TaskId) -> Result<Vec<Webhook>>;
+
+    /// [`Error::Conflict`] if there is none.
+    async fn delete_webhook(&self, task: TaskId, id: String, record: Record) -> Result<()>;
+
+    /// The webhooks that are due at `time`, longest waiting first, and at most `per_owner` of each owner's.
+    async fn due_webhooks(&self, time: Timestamp, per_owner: u32) -> Result<Vec<Delivery>>;
+
+    /// [`Error::Conflict`] if the webhook is gone, or someone else has moved it.
+    async fn move_webhook(&self, from: Place, to: Place, records: Vec<Record>) -> Result<()>;
 
     async fn kv_get(&self, space: KvSpace, key: String) -> Result<Option<Vec<u8>>>;
 
@@ -99,6 +125,7 @@ impl From<Error> for Refusal {
             Error::OverQuota => Reason::StorageFull.because(
                 "your stored tasks have reached their limit; wait for old ones to expire, or ask the operator",
             ),
+            Error::TooManyWebhooks(_) => Reason::TooManyWebhooks.because(format!("{error}; delete one first")),
             Error::Conflict => {
                 Reason::UnsupportedOperation.because("another call changed the task first; get it again")
             }

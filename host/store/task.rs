@@ -1,6 +1,7 @@
 //! A task as the store takes it: a small head that changes, and events that are only appended.
 
-use crate::a2a::{Dialect, Event, State, TaskId, Timestamp};
+use super::NewWebhook;
+use crate::a2a::{Event, ListQuery, Origin, State, TaskId, Timestamp};
 use crate::artifact::Size;
 use crate::audit::Record;
 use crate::policy::{AgentId, Owner, SkillId};
@@ -15,8 +16,7 @@ pub struct TaskHead {
     /// The file that it runs on, from its first turn to its last.
     pub digest: Digest,
     pub context: String,
-    /// The dialect that created it.
-    pub dialect: Dialect,
+    pub origin: Origin,
     pub state: State,
     /// When its status last changed.
     pub updated: Timestamp,
@@ -41,7 +41,34 @@ pub struct TaskWrite {
     pub saved: Option<Vec<u8>>,
     /// Refuse the write if it would take the owner's tasks past this size.
     pub quota: Option<Size>,
+    /// A conflict if the owner has used it before.
+    pub key: Option<SendKey>,
+    /// It is owed the events of this write, and all later ones.
+    pub webhook: Option<NewWebhook>,
     pub records: Vec<Record>,
+}
+
+/// An idempotency key.
+#[derive(Clone)]
+pub struct SendKey {
+    pub key: String,
+    /// Of what was sent with it.
+    pub fingerprint: Digest,
+}
+
+/// The send that first used a key.
+pub struct KeyUse {
+    pub fingerprint: Digest,
+    pub head: TaskHead,
+    /// The task's version before that send.
+    pub version: u32,
+}
+
+pub struct TaskQuery {
+    pub agent: AgentId,
+    /// `None` is everyone's.
+    pub owner: Option<Owner>,
+    pub filter: ListQuery,
 }
 
 /// What must be true for a write to happen. Otherwise it is a conflict.
@@ -55,14 +82,32 @@ pub enum Follows {
 
 /// The events of one commit, already encoded, so that the one writer does not have to.
 pub struct EventBatch {
-    pub(super) count: u32,
-    pub(super) json: Vec<u8>,
+    /// JSON arrays, each with the number of events up to its end.
+    pub(super) rows: Vec<(u32, Vec<u8>)>,
 }
 
 impl EventBatch {
+    /// A reader takes whole rows, so this bounds what a slow one holds, unless a single event is larger.
+    pub const ROW_BYTES: usize = 64 << 10;
+
     pub fn encode(events: &[Event]) -> Self {
-        let mut json = Vec::with_capacity(1024);
-        serde_json::to_writer(&mut json, events).expect("the model has string keys");
-        Self { count: events.len() as u32, json }
+        let (mut rows, mut json) = (Vec::new(), Vec::with_capacity(1024));
+        for (event, count) in events.iter().zip(1..) {
+            json.push(if json.is_empty() { b'[' } else { b',' });
+            serde_json::to_writer(&mut json, event).expect("the model has string keys");
+            if json.len() >= Self::ROW_BYTES || count as usize == events.len() {
+                json.push(b']');
+                rows.push((count, std::mem::take(&mut json)));
+            }
+        }
+        Self { rows }
+    }
+
+    pub(super) fn count(&self) -> u32 {
+        self.rows.last().map_or(0, |(count, _)| *count)
+    }
+
+    pub(super) fn bytes(&self) -> i64 {
+        self.rows.iter().map(|(_, json)| json.len() as i64).sum()
     }
 }

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use super::gate::{Share, Slot};
 use super::{Attempt, Tasks};
-use crate::a2a::{Message, Reason, Refusal, SendRequest, State, Task, TaskId, Timestamp, new_id};
-use crate::policy::{Caller, Permit, Policy, check_input};
-use crate::sandbox::{Prepared, Reservation};
-use crate::store::TaskHead;
+use crate::a2a::{Dialect, Message, Origin, Reason, Refusal, SendRequest, State, Task, TaskId, Timestamp, new_id};
+use crate::artifact::Declaration;
+use crate::policy::rules::KvSpace;
+use crate::policy::{Caller, Permit, Policy, check_media_types};
+use crate::sandbox::{Mismatch, Prepared, Reservation, out_of_memory};
+use crate::store::{NewWebhook, TaskHead};
 
 /// One message, admitted, with an instance waiting for it.
 pub(super) struct Turn {
@@ -20,6 +22,8 @@ pub(super) struct Turn {
     pub task: Task,
     pub saved: Option<Vec<u8>>,
     pub history: Vec<Message>,
+    pub private_keys: KvSpace,
+    pub webhook: Option<NewWebhook>,
     pub slot: Slot,
     pub share: Option<Share>,
 }
@@ -36,17 +40,20 @@ struct Place {
 impl Tasks {
     pub(super) async fn admit(
         &self,
+        policy: &Policy,
         caller: Caller,
-        request: SendRequest,
+        mut request: SendRequest,
         attempt: &mut Attempt,
         held: &mut Reservation,
     ) -> Result<Box<Turn>, Refusal> {
         self.check_ready()?;
-        request.check()?;
-        let policy = self.policy().await?;
-        let share = policy.standing(&caller)?.1.map(|peer| self.gate.enter(peer)).transpose()?;
-        let named = request.skill_hint()?;
-        let Place { paused, context } = self.place(&policy, &caller, &request.message, named.as_deref()).await?;
+        let peer = policy.standing(&caller)?.1;
+        let share = peer.map(|peer| self.gate.enter(peer)).transpose()?;
+        let is_callable = |name: &String| {
+            policy.callable_skills(caller.agent(), peer.map(Arc::as_ref)).any(|skill| skill.name() == name)
+        };
+        let named = request.named_skill()?.or_else(|| request.suggested_skill.take().filter(is_callable));
+        let Place { paused, context } = self.place(policy, &caller, &mut request, named.as_deref()).await?;
         let skill_id = match &paused {
             Some(head) => head.skill,
             None => policy.choose_skill(&caller, named.as_deref())?,
@@ -56,38 +63,66 @@ impl Tasks {
 
         let slot = self.gate.slot(skill_id).await?;
         // The call may have queued for seconds, and a change binds queued calls too.
-        let permit = self.policy().await?.permit(&caller, skill_id)?;
-        let digest = paused.as_ref().map_or(permit.skill.digest, |head| head.digest);
-        let skill = self.library.get(&permit.skill, digest).await?;
+        let policy = self.policy().await?;
+        let permit = policy.permit(&caller, skill_id)?;
+        let head = paused.unwrap_or_else(|| new_head(&caller, &permit, &request));
+        let skill = self.library.get(&permit.skill, head.digest).await?;
         let declaration = skill.admitted().declaration();
-        check_input(declaration, &request.message)?;
+        check_media_types(declaration, &request)?;
+        self.check_schema(declaration, &request.message, head.version == 0).await?;
+        let webhook = request.push.take().map(|config| self.new_webhook(&policy, &head, config, request.dialect));
+        let webhook = webhook.transpose()?;
 
         let history = self.history(&context, skill_id, declaration.history, held).await?;
-        let (task, saved, head) = match paused {
-            Some(head) => (self.load(&head, held).await?, self.store.saved_state(head.id).await?, head),
-            None => {
-                let head = new_head(&caller, &permit, &request);
-                (Task::new(head.id, head.context.clone()), None, head)
-            }
+        let (task, saved) = match head.version {
+            0 => (Task::new(head.id, head.context.clone(), head.origin.clone()), None),
+            _ => (self.load(&head, held).await?, self.store.saved_state(head.id).await?),
         };
-        Ok(Box::new(Turn { caller, permit, skill, request, head, task, saved, history, slot, share }))
+        let private_keys = KvSpace::of_task(&policy, skill_id, head.owner, &head.context);
+        Ok(Box::new(Turn {
+            caller,
+            permit,
+            skill,
+            request,
+            head,
+            task,
+            saved,
+            history,
+            private_keys,
+            webhook,
+            slot,
+            share,
+        }))
     }
 
     async fn place(
         &self,
         policy: &Policy,
         caller: &Caller,
-        message: &Message,
+        request: &mut SendRequest,
         named: Option<&str>,
     ) -> Result<Place, Refusal> {
-        let paused = match &message.task_id {
-            Some(id) => Some(check_resumable(self.find(caller, id).await?, message)?),
-            None => None,
+        let SendRequest { message, alias, dialect, .. } = request;
+        let continued = match (&message.task_id, alias) {
+            (Some(id), _) => Some(self.find(caller, id).await?),
+            (None, Some(alias)) => self.try_find(caller, alias).await?,
+            (None, None) => None,
         };
+        let paused = continued.map(|head| check_resumable(head, message)).transpose()?;
         let Some(context) = paused.as_ref().map(|head| &head.context).or(message.context_id.as_ref()) else {
             return Ok(Place::default());
         };
-        let context = self.store.context_tasks(caller.owner(), context.clone()).await?;
+        let owner = paused.as_ref().map_or(caller.owner(), |head| head.owner);
+        let context = self.store.context_tasks(owner, context.clone()).await?;
+        if caller.is_anonymous() && context.is_empty() {
+            // Since 0.3, a caller's context id must be kept or refused. Before, the server was free to choose.
+            if *dialect != Dialect::Early {
+                return Err(Reason::InvalidParams.because(
+                    "without a token you cannot choose a `contextId`; leave it out, then use the one in the reply",
+                ));
+            }
+            message.context_id = None;
+        }
         let most = self.limits.context_turns;
         if context.iter().map(|head| head.turns).sum::<u32>() >= most {
             return Err(Reason::ContextFull.because(format!("this context has had its {most} turns; start a new one")));
@@ -97,8 +132,25 @@ impl Tasks {
             policy.skill(head.skill).is_some_and(|skill| named.is_none_or(|name| name == skill.name()))
         };
         let mut waiting = context.iter().filter(|head| head.state.is_paused()).filter(is_meant);
-        let only = waiting.next().filter(|_| waiting.next().is_none());
+        let only = waiting.next().filter(|_| waiting.next().is_none() && *dialect != Dialect::Early);
         Ok(Place { paused: paused.or_else(|| only.cloned()), context })
+    }
+
+    /// Only the message that opens a task must have a data part: the answer to a question may be words.
+    async fn check_schema(&self, declaration: &Declaration, message: &Message, opens: bool) -> Result<(), Refusal> {
+        let Some(checker) = self.sandbox.checker(declaration.input_schema.as_ref()) else { return Ok(()) };
+        let refuse = |cause: &str| {
+            let name = &declaration.name;
+            Reason::InvalidInput
+                .because(format!("{name} takes a data part that matches the `inputSchema` on its card: {cause}"))
+        };
+        if opens && message.parts.iter().all(|part| part.data().is_none()) {
+            return Err(refuse("the message has none"));
+        }
+        checker.check(&message.parts).await.map_err(|mismatch| match mismatch {
+            Mismatch::Data(cause) => refuse(&cause),
+            Mismatch::NoMemory => out_of_memory(),
+        })
     }
 }
 
@@ -109,8 +161,7 @@ fn check_resumable(head: TaskHead, message: &Message) -> Result<TaskHead, Refusa
     if head.state.is_paused() {
         return Ok(head);
     }
-    let fix =
-        if head.state.is_terminal() { "leave out `taskId` to start a new one" } else { "wait until it asks for input" };
+    let fix = if head.state.is_terminal() { "start a new one" } else { "wait until it asks for input" };
     Err(Reason::UnsupportedOperation.because(format!("the task is {}; {fix}", head.state.name())))
 }
 
@@ -122,7 +173,10 @@ fn new_head(caller: &Caller, permit: &Permit, request: &SendRequest) -> TaskHead
         skill: permit.skill.id,
         digest: permit.skill.digest,
         context: request.message.context_id.clone().unwrap_or_else(new_id),
-        dialect: request.dialect,
+        origin: Origin {
+            dialect: request.dialect,
+            alias: request.alias.clone().filter(|alias| caller.may_find_by(alias)),
+        },
         state: State::Submitted,
         updated: Timestamp::default(),
         deadline: Timestamp::default(),

@@ -22,14 +22,17 @@ pub(super) struct Listener {
     task: TaskId,
     rung: watch::Receiver<u32>,
     looks: Interval,
+    /// A look that is due, and has not been finished.
+    must_look: bool,
 }
 
 impl Bells {
+    /// The listener looks at the store first, since it may have missed a ring.
     pub fn listen(&self, task: TaskId, look_every: Duration) -> Listener {
         let rung = lock(&self.0).entry(task).or_default().subscribe();
         let mut looks = tokio::time::interval_at(Instant::now() + look_every, look_every);
         looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Listener { bells: self.clone(), task, rung, looks }
+        Listener { bells: self.clone(), task, rung, looks, must_look: true }
     }
 
     /// Call it once `version` is durable.
@@ -41,16 +44,20 @@ impl Bells {
 }
 
 impl Listener {
-    /// Waits until the task is past `version`, or gone.
-    pub async fn past(&mut self, version: u32, store: &dyn Store) -> store::Result<()> {
+    /// Waits until the task is past `version`, and says where it is. A task that is gone is past every version.
+    pub async fn past(&mut self, version: u32, store: &dyn Store) -> store::Result<u32> {
         loop {
-            tokio::select! {
-                biased;
-                _ = self.rung.wait_for(|latest| *latest > version) => return Ok(()),
-                _ = self.looks.tick() => {}
+            if !self.must_look {
+                tokio::select! {
+                    biased;
+                    Ok(latest) = self.rung.wait_for(|latest| *latest > version) => return Ok(*latest),
+                    _ = self.looks.tick() => self.must_look = true,
+                }
             }
-            if store.task_head(self.task).await?.is_none_or(|head| head.version > version) {
-                return Ok(());
+            let latest = store.task_head(self.task).await?.map_or(u32::MAX, |head| head.version);
+            self.must_look = false;
+            if latest > version {
+                return Ok(latest);
             }
         }
     }

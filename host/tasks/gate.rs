@@ -25,6 +25,7 @@ struct PeerLoad {
     /// With the rate that it was made for.
     limiter: Option<(NonZeroU32, DefaultDirectRateLimiter)>,
     calls: Arc<AtomicU32>,
+    streams: Arc<AtomicU32>,
 }
 
 /// One of something that a peer may have only so many of. Given back on drop.
@@ -66,6 +67,12 @@ impl Gate {
         Share::take(&lock(&self.peers).entry(peer.id).or_default().calls, allowed).ok_or_else(|| {
             Reason::TooManyCalls.because(format!("you may have {allowed} calls running or queued; wait for one to end"))
         })
+    }
+
+    pub fn open_stream(&self, peer: &Peer) -> Result<Share, Refusal> {
+        let allowed = self.limits.peer_streams;
+        Share::take(&lock(&self.peers).entry(peer.id).or_default().streams, allowed)
+            .ok_or_else(|| Reason::TooManyStreams.because(format!("you may have {allowed} streams open; close one")))
     }
 
     /// Waits in turn for an instance. One skill gets half of them, so that it cannot shut out the others.

@@ -3,7 +3,7 @@
 use crate::a2a::{Event, Failure, Message, State, Status};
 use crate::artifact::Size;
 use crate::audit::{Category, Record};
-use crate::store::{self, EventBatch, Follows, Store, TaskHead, TaskWrite};
+use crate::store::{self, EventBatch, Follows, NewWebhook, SendKey, Store, TaskHead, TaskWrite};
 
 pub(super) struct Journal {
     pub head: TaskHead,
@@ -13,11 +13,14 @@ pub(super) struct Journal {
     pub saved: Option<Vec<u8>>,
     /// The owner's storage limit, checked at the next commit only: a turn that was let in may finish.
     pub quota: Option<Size>,
+    /// These two also go with the next commit.
+    pub key: Option<SendKey>,
+    pub webhook: Option<NewWebhook>,
 }
 
 impl Journal {
     pub fn new(head: TaskHead) -> Self {
-        Self { head, events: Vec::new(), records: Vec::new(), saved: None, quota: None }
+        Self { head, events: Vec::new(), records: Vec::new(), saved: None, quota: None, key: None, webhook: None }
     }
 
     pub fn push(&mut self, event: Event) {
@@ -64,6 +67,8 @@ impl Journal {
                 events: EventBatch::encode(&self.events),
                 saved: self.saved.take(),
                 quota: self.quota.take(),
+                key: self.key.take(),
+                webhook: self.webhook.take(),
                 records: std::mem::take(&mut self.records),
             };
             self.head.version = store.write_task(write).await?;

@@ -1,36 +1,53 @@
-//! A call's life: admit, run, record, pause and resume. Knows no dialect and no HTTP.
+//! A call's life: admit, run, record, stream, pause, cancel, push. Knows no dialect and no HTTP.
 
 mod admit;
 mod bell;
 mod cancel;
+mod delivery;
 mod gate;
 mod history;
 mod journal;
 mod library;
 mod read;
+mod repeat;
+mod send;
 mod tally;
 mod turn;
 mod upkeep;
+mod watch;
+mod webhooks;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use tally::Attempt;
+pub use watch::Watch;
 
-use crate::a2a::{Answer, Call, Reason, Refusal, Reply, SendRequest, TaskId};
+use crate::a2a::{Call, Dialect, Refusal, Reply, TaskId};
+use crate::egress::Egress;
 use crate::policy::{Caller, Limits, Permit, Policy};
 use crate::sandbox::{Reservation, Sandbox};
 use crate::store::{self, LivePolicy, Store};
+use crate::trust::MasterKey;
 
 /// Takes what a guest wrote to stdout and stderr, not yet escaped.
 pub type LogSink = fn(&Permit, TaskId, &str);
 
+/// What a call comes back with.
+pub enum Served {
+    Reply(Reply),
+    Stream(Box<Watch>),
+    /// The caller may have the extended card.
+    Card(Dialect),
+}
+
 pub struct Tasks {
     store: Arc<dyn Store>,
+    master: MasterKey,
+    egress: Egress,
     policy: Arc<LivePolicy>,
     sandbox: Arc<Sandbox>,
     limits: Arc<Limits>,
@@ -43,11 +60,19 @@ pub struct Tasks {
     sends: TaskTracker,
     /// Ends the calls that a drain has waited for in vain.
     stopping: CancellationToken,
+    /// Ends the streams that are still open once no call is left.
+    drained: CancellationToken,
     disk_is_low: AtomicBool,
 }
 
 impl Tasks {
-    pub async fn new(store: Arc<dyn Store>, sandbox: Arc<Sandbox>, log: LogSink) -> store::Result<Arc<Self>> {
+    pub async fn new(
+        store: Arc<dyn Store>,
+        master: MasterKey,
+        egress: Egress,
+        sandbox: Arc<Sandbox>,
+        log: LogSink,
+    ) -> store::Result<Arc<Self>> {
         let limits = sandbox.limits().clone();
         Ok(Arc::new(Self {
             policy: Arc::new(LivePolicy::load(store.clone()).await?),
@@ -55,12 +80,15 @@ impl Tasks {
             library: library::Library::new(store.clone(), sandbox.clone()),
             tally: tally::Tally::new(store.clone()),
             store,
+            master,
+            egress,
             sandbox,
             limits,
             log,
             bells: bell::Bells::default(),
             sends: TaskTracker::new(),
             stopping: CancellationToken::new(),
+            drained: CancellationToken::new(),
             disk_is_low: AtomicBool::new(false),
         }))
     }
@@ -91,47 +119,41 @@ impl Tasks {
     }
 
     /// Carries out one call. `held` pays for the request, and grows to pay for the reply.
-    pub async fn call(self: &Arc<Self>, caller: &Caller, call: Call, held: &mut Reservation) -> Result<Reply, Refusal> {
-        let (event, reply) = match call {
-            Call::Send(request) => return self.send(caller, *request, held).await.map(Reply::Sent),
-            Call::CancelTask { id } => match self.cancel(caller, &id, held).await {
-                // It has records of its own.
-                Ok(task) => return Ok(Reply::Task(task)),
-                Err(refusal) => (cancel::CANCEL, Err(refusal)),
-            },
-            Call::GetTask { id, history_length } => {
-                ("tasks/get", self.get(caller, &id, history_length, held).await.map(Reply::Task))
-            }
-        };
-        let refused = reply.as_ref().err().map(|refusal| refusal.reason);
-        self.tally.note(&*self.policy().await?, Attempt::by(caller, event), refused).await;
-        reply
-    }
-
-    async fn send(
+    pub async fn call(
         self: &Arc<Self>,
         caller: &Caller,
-        request: SendRequest,
+        call: Call,
         held: &mut Reservation,
-    ) -> Result<Answer, Refusal> {
-        let (tasks, caller, mut paid) = (self.clone(), caller.clone(), std::mem::replace(held, self.reserve()));
-        let (reply, answered) = oneshot::channel();
-        self.sends.spawn(async move {
-            let mut attempt = Attempt::by(&caller, turn::SEND);
-            let answer = match tasks.admit(caller, request, &mut attempt, &mut paid).await {
-                Ok(turn) => tasks.run(turn, &mut paid).await,
-                Err(refusal) => Err(refusal),
-            };
-            if let Err(refusal) = &answer {
-                tasks.note_refusal(attempt, refusal).await;
+    ) -> Result<Served, Refusal> {
+        let attempt = Attempt::by(caller, call.event());
+        let changes_something = matches!(call, Call::CancelTask { .. } | Call::SetPush(..) | Call::DeletePush { .. });
+        let replied = |reply: Result<Reply, Refusal>| reply.map(Served::Reply);
+        let served = match call {
+            Call::Send(request) => return self.send(caller, *request, held).await,
+            Call::GetTask { id, history_length } => {
+                replied(self.get(caller, &id, history_length, held).await.map(Reply::Task))
             }
-            // The caller may have hung up.
-            let _ = reply.send((answer, paid));
-        });
-        let (answer, paid) =
-            answered.await.map_err(|_| Reason::Internal.because("the host failed; tell its operator"))?;
-        held.absorb(paid);
-        answer
+            Call::ListTasks(query) => replied(self.list(caller, query, held).await.map(Reply::Tasks)),
+            Call::CancelTask { id } => replied(self.cancel(caller, &id, attempt, held).await.map(Reply::Task)),
+            Call::Subscribe { id } => self.subscribe(caller, &id).await.map(Served::Stream),
+            Call::SetPush(config, dialect) => {
+                replied(self.set_webhook(caller, *config, dialect, attempt).await.map(Reply::Push))
+            }
+            Call::GetPush { task, id } => replied(self.webhook(caller, &task, id.as_deref()).await.map(Reply::Push)),
+            Call::ListPushes { task } => {
+                replied(self.webhooks(caller, &task).await.map(|configs| Reply::Pushes { configs }))
+            }
+            Call::DeletePush { task, id } => {
+                replied(self.delete_webhook(caller, &task, id, attempt).await.map(|()| Reply::Deleted {}))
+            }
+            Call::ExtendedCard(dialect) => caller.check_is_known().map(|()| Served::Card(dialect)),
+        };
+        let refused = served.as_ref().err().map(|refusal| refusal.reason);
+        // A change is committed with a record of its own.
+        if refused.is_some() || !changes_something {
+            self.tally.note(&*self.policy().await?, attempt, refused).await;
+        }
+        served
     }
 }
 

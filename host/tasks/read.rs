@@ -1,13 +1,13 @@
 //! Reading tasks back. Someone else's task looks like a missing one.
 
 use super::Tasks;
-use crate::a2a::{Refusal, Task, TaskId};
+use crate::a2a::{Answer, Cursor, ListQuery, Refusal, Task, TaskId, TaskPage};
 use crate::policy::Caller;
 use crate::sandbox::Reservation;
-use crate::store::TaskHead;
+use crate::store::{TaskHead, TaskQuery};
 
 /// A task that is read is held as its stored form, as a value and as the reply.
-const COPIES: usize = 3;
+pub(super) const COPIES: usize = 3;
 
 impl Tasks {
     pub(super) async fn get(
@@ -22,22 +22,82 @@ impl Tasks {
         Ok(task)
     }
 
+    /// A page of large tasks is cut short, so that it costs about as much as the largest task could.
+    pub(super) async fn list(
+        &self,
+        caller: &Caller,
+        filter: ListQuery,
+        held: &mut Reservation,
+    ) -> Result<TaskPage, Refusal> {
+        caller.check_is_known()?;
+        let ListQuery { page_size, history_length, with_artifacts, .. } = filter;
+        let query = TaskQuery { agent: caller.agent(), owner: Some(caller.owner()), filter };
+        let (mut heads, total) = self.store.list_tasks(query).await?;
+        let sizes = heads.iter().scan(0, |sum, head| Some(std::mem::replace(sum, *sum + head.stored_bytes)));
+        let fitting = sizes.take_while(|before| *before <= self.limits.task_output.bytes()).count();
+        let has_more = heads.drain(page_size.min(fitting)..).count() > 0;
+        let next = heads.last().filter(|_| has_more).map(|last| Cursor { updated: last.updated, id: last.id });
+
+        let mut tasks = Vec::with_capacity(heads.len());
+        for head in &heads {
+            let Some(mut task) = self.try_load(head, held).await? else { continue };
+            task.trim_history(history_length);
+            task.artifacts.retain(|_| with_artifacts);
+            tasks.push(task);
+        }
+        Ok(TaskPage {
+            tasks,
+            next_page_token: next.map(Cursor::encode).unwrap_or_default(),
+            page_size,
+            total_size: total,
+        })
+    }
+
     /// The only way from an id that a caller gave to a task.
+    pub(super) async fn try_find(&self, caller: &Caller, id: &str) -> Result<Option<TaskHead>, Refusal> {
+        if let Some(id) = TaskId::parse(id)
+            && let Some(head) = self.store.task_head(id).await?
+            && caller.may_see(head.agent, head.owner)
+        {
+            return Ok(Some(head));
+        }
+        Ok(self.store.task_by_alias(caller.owner(), id.to_owned()).await?)
+    }
+
     pub(super) async fn find(&self, caller: &Caller, id: &str) -> Result<TaskHead, Refusal> {
-        let head = self.store.task_head(TaskId::parse(id).ok_or_else(Refusal::task_not_found)?).await?;
-        head.filter(|head| caller.may_see(head.owner) && !head.bare).ok_or_else(Refusal::task_not_found)
+        self.try_find(caller, id).await?.ok_or_else(Refusal::task_not_found)
+    }
+
+    /// Of a task whose ownership is already settled.
+    pub(super) async fn head(&self, id: TaskId) -> Result<TaskHead, Refusal> {
+        self.store.task_head(id).await?.ok_or_else(Refusal::task_not_found)
     }
 
     /// The task as it was at the head's version.
     pub(super) async fn load(&self, head: &TaskHead, held: &mut Reservation) -> Result<Task, Refusal> {
+        self.try_load(head, held).await?.ok_or_else(Refusal::task_not_found)
+    }
+
+    /// The task as a send is answered with it.
+    pub(super) async fn answer(&self, head: &TaskHead, held: &mut Reservation) -> Result<Answer, Refusal> {
+        Ok(answer_with(self.load(head, held).await?, head))
+    }
+
+    /// `None` if it was pruned since its head was read.
+    async fn try_load(&self, head: &TaskHead, held: &mut Reservation) -> Result<Option<Task>, Refusal> {
         held.take(head.stored_bytes * COPIES)?;
-        let events = self.store.task_events(head.id, 0, head.stored_bytes).await?;
-        if events.is_empty() {
-            // It was pruned since its head was read.
-            return Err(Refusal::task_not_found());
+        let (events, _) = self.store.task_events(head.id, 0, head.stored_bytes).await?;
+        let mut task = (!events.is_empty()).then(|| Task::new(head.id, head.context.clone(), head.origin.clone()));
+        if let Some(task) = &mut task {
+            task.apply(events.into_iter().take(head.version as usize));
         }
-        let mut task = Task::new(head.id, head.context.clone());
-        task.apply(events.into_iter().take(head.version as usize));
         Ok(task)
+    }
+}
+
+pub(super) fn answer_with(mut task: Task, head: &TaskHead) -> Answer {
+    match task.status.message.take_if(|_| head.bare) {
+        Some(message) => Answer::Message(message),
+        None => Answer::Task(task),
     }
 }

@@ -9,7 +9,7 @@ use super::lock;
 use crate::a2a::Reason;
 use crate::audit::{Category, Record};
 use crate::policy::{AgentId, Caller, OPERATOR, PeerId, Policy, SkillId};
-use crate::store::Store;
+use crate::store::{Store, TaskHead};
 
 /// Who tried what. A caller chooses none of these values, so there are only so many kinds.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -38,6 +38,16 @@ impl Attempt {
     /// Someone who could not authenticate.
     pub fn by_stranger(agent: AgentId) -> Self {
         Self { category: Category::Auth, event: "a2a-auth", agent, peer: None, skill: None }
+    }
+
+    pub(super) fn named(self, event: &'static str) -> Self {
+        Self { event, ..self }
+    }
+
+    /// The record of an attempt that succeeded in changing a task.
+    pub(super) fn record_on(self, policy: &Policy, head: &TaskHead) -> Record {
+        let record = Self { skill: Some(head.skill), ..self }.record(policy, None);
+        Record { task: Some(head.id.to_string()), digest: Some(head.digest), ..record }
     }
 
     fn record(self, policy: &Policy, refused: Option<Reason>) -> Record {

@@ -1,25 +1,25 @@
 //! Runs one admitted turn of a task, and keeps its record.
 //!
-//! A quick call with no effects is one commit, at its end. Any other call is put on record while it
-//! runs: before its first effect, or once it has taken a moment. From then on its progress is committed as it comes.
+//! A quick call with no effects is one commit, at its end. Any other call is put on record while it runs: before its
+//! first effect, before its caller is told of it, or once it has taken a moment. From then on its progress is
+//! committed as it comes.
 
 use std::pin::pin;
 use std::time::Duration;
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use super::Tasks;
 use super::admit::Turn;
 use super::bell::Listener;
 use super::journal::Journal;
-use crate::a2a::{Answer, Event, Failure, Message, Part, Refusal, Role, State, Task, Timestamp};
+use super::read::answer_with;
+use super::send::Opening;
+use crate::a2a::{Answer, Event, Failure, Message, Part, Refusal, Role, SendRequest, State, Task, Timestamp, Wait};
 use crate::audit::{Category, Record};
 use crate::policy::Permit;
 use crate::sandbox::{Call, Fault, Finished, Input, Log, Outcome, Output, Reservation, Signal, ToolUse, Toolbox};
-use crate::store::{self, Follows};
-
-/// The audit event of a send, in every dialect.
-pub(super) const SEND: &str = "message/send";
+use crate::store::{self, Follows, SendKey};
 
 /// How long a call may run before it is put on record.
 const MOMENT: Duration = Duration::from_millis(100);
@@ -38,11 +38,34 @@ struct Run<'a> {
     /// Whether a skill's reply may stand in for the task: nobody knows of it, and it has no artifacts.
     may_be_bare: bool,
     tool_uses: Vec<(ToolUse, u64)>,
+    opening: Opening,
+    is_streamed: bool,
+    /// Until it is used: how to tell the caller that the turn has begun.
+    tell: Option<oneshot::Sender<Opening>>,
 }
 
 impl Tasks {
-    pub(super) async fn run(&self, turn: Box<Turn>, held: &mut Reservation) -> Result<Answer, Refusal> {
-        let Turn { caller, permit, skill, request, mut head, task, saved, history, slot, share: _share } = *turn;
+    pub(super) async fn run(
+        &self,
+        turn: Box<Turn>,
+        key: Option<SendKey>,
+        tell: oneshot::Sender<Opening>,
+        held: &mut Reservation,
+    ) -> Result<(Opening, Answer), Refusal> {
+        let Turn {
+            caller,
+            permit,
+            skill,
+            request,
+            mut head,
+            task,
+            saved,
+            history,
+            private_keys,
+            webhook,
+            slot,
+            share: _share,
+        } = *turn;
         let limits = self.limits.for_skill(&permit.skill);
         let (signals, signalled) = mpsc::unbounded_channel();
         let log = Log::new(self.limits.call_log);
@@ -55,6 +78,7 @@ impl Tasks {
             state: saved,
             settings: &permit.skill.settings,
             metadata: request.metadata.as_ref(),
+            accepted_modes: &request.accepted_modes,
         };
         let tools = Toolbox {
             store: self.store.clone(),
@@ -64,21 +88,38 @@ impl Tasks {
             permit: permit.clone(),
             digest: head.digest,
             task: head.id,
+            private_keys,
             signals,
             calls: 0,
         };
-        let output = Output::new(head.output_bytes, &task.artifacts, &self.limits, self.reserve());
+        let schema = skill.admitted().declaration().output_schema.as_ref();
+        let output = Output::new(&self.sandbox, schema, head.output_bytes, &task.artifacts);
         let call = Call { skill, request: input.into(), limits, output, tools, log: log.clone() };
 
-        let is_new = head.version == 0;
+        let (opening, is_new) = (Opening { task: head.id, after: head.version }, head.version == 0);
+        // Of two sends that answer one question, or share a key or an alias, only the first to commit runs.
+        let may_have_rival = !is_new || key.is_some() || head.origin.alias.is_some();
+        let may_be_bare = is_new && request.dialect.has_bare_replies() && request.wait != Wait::No && webhook.is_none();
         head.turns += 1;
         head.deadline = Timestamp::now().plus(limits.timeout.duration() + GRACE);
-        let journal = Journal::new(head);
-        let mut run =
-            Run { tasks: self, permit, journal, task, listener: None, may_be_bare: is_new, tool_uses: Vec::new() };
+        let mut journal = Journal::new(head);
+        (journal.key, journal.webhook) = (key, webhook);
+        let mut run = Run {
+            tasks: self,
+            permit,
+            journal,
+            task,
+            listener: None,
+            may_be_bare,
+            tool_uses: Vec::new(),
+            opening,
+            is_streamed: request.wait == Wait::Stream,
+            tell: Some(tell),
+        };
         run.open(request.message);
-        if !is_new {
-            // Of two answers to one question, only the first to commit runs.
+        if request.wait == Wait::No || run.is_streamed && !may_be_bare {
+            run.announce().await?;
+        } else if may_have_rival {
             run.put_on_record().await?;
         }
         let ended = run.supervise(self.sandbox.run(call, slot), signalled).await;
@@ -94,12 +135,7 @@ impl Tasks {
             committed => committed?,
         }
 
-        let Run { mut task, journal, .. } = run;
-        task.trim_history(request.history_length);
-        Ok(match task.status.message.take_if(|_| journal.head.bare) {
-            Some(message) => Answer::Message(message),
-            None => Answer::Task(task),
-        })
+        Ok((opening, answer_with(run.task, &run.journal.head)))
     }
 }
 
@@ -108,7 +144,7 @@ impl Run<'_> {
         self.journal.quota = self.permit.peer.is_some().then_some(self.tasks.limits.peer_storage);
         self.journal.push(Event::Message(self.journal.address(message)));
         self.journal.push_status(State::Working, None);
-        self.record(Record::new(Category::Rpc, SEND));
+        self.record(Record::new(Category::Rpc, SendRequest::EVENT));
     }
 
     /// Serves the guest until it ends. It is stopped if the store cannot be written, or the task was ended there.
@@ -130,10 +166,13 @@ impl Run<'_> {
                     changed?;
                     return Err(store::Error::Conflict);
                 }
-                () = &mut moment, if self.listener.is_none() => self.put_on_record().await?,
+                () = &mut moment, if self.tell.is_some() => self.announce().await?,
                 1.. = signals.recv_many(&mut received, 4096) => {
+                    let has_news = received.iter().any(|signal| matches!(signal, Signal::Status(_) | Signal::Artifact { .. }));
                     let waiting: Vec<_> = received.drain(..).filter_map(|signal| self.take(signal)).collect();
-                    if self.listener.is_some() || !waiting.is_empty() {
+                    if self.is_streamed && has_news {
+                        self.announce().await?;
+                    } else if self.listener.is_some() || !waiting.is_empty() {
                         self.put_on_record().await?;
                     }
                     // A guest that has stopped waiting has timed out.
@@ -148,10 +187,13 @@ impl Run<'_> {
     }
 
     /// Notes a signal, and returns whom to tell after the next commit.
-    fn take(&mut self, signal: Signal) -> Option<tokio::sync::oneshot::Sender<()>> {
+    fn take(&mut self, signal: Signal) -> Option<oneshot::Sender<()>> {
         match signal {
             Signal::Effect(done) => return Some(done),
-            Signal::Status(text) => self.journal.push_status(State::Working, Some(from_agent(vec![Part::text(text)]))),
+            Signal::Status(text) => {
+                self.may_be_bare &= !self.is_streamed;
+                self.journal.push_status(State::Working, Some(from_agent(vec![Part::text(text)])));
+            }
             Signal::Artifact { artifact, append, last } => {
                 self.may_be_bare = false;
                 self.journal.push(Event::Artifact { artifact: *artifact, append, last });
@@ -182,9 +224,8 @@ impl Run<'_> {
 
     /// Someone else ended the task first. Their word stands, and what the guest did until then is still recorded.
     async fn yield_to_store(&mut self, held: &mut Reservation) -> Result<(), Refusal> {
-        let store = &self.tasks.store;
-        store.record(self.tool_records()).await?;
-        self.journal.head = store.task_head(self.task.id).await?.ok_or_else(Refusal::task_not_found)?;
+        self.tasks.store.record(self.tool_records()).await?;
+        self.journal.head = self.tasks.head(self.task.id).await?;
         self.task = self.tasks.load(&self.journal.head, held).await?;
         Ok(())
     }
@@ -219,6 +260,17 @@ impl Run<'_> {
         self.journal.records.push(record.of_call(&self.permit, self.journal.head.digest, self.task.id));
     }
 
+    /// Lets a caller that does not wait for the end know of the task.
+    async fn announce(&mut self) -> store::Result<()> {
+        self.put_on_record().await?;
+        if let Some(tell) = self.tell.take() {
+            self.may_be_bare &= !self.is_streamed;
+            // The caller may not be listening.
+            let _ = tell.send(self.opening);
+        }
+        Ok(())
+    }
+
     async fn put_on_record(&mut self) -> store::Result<()> {
         self.listener.get_or_insert_with(|| self.tasks.bells.listen(self.task.id, MOMENT));
         self.commit().await
@@ -236,7 +288,7 @@ impl Run<'_> {
 
 async fn changed_by_others(listener: &mut Option<Listener>, version: u32, tasks: &Tasks) -> store::Result<()> {
     match listener {
-        Some(listener) => listener.past(version, &*tasks.store).await,
+        Some(listener) => listener.past(version, &*tasks.store).await.map(drop),
         None => std::future::pending().await,
     }
 }

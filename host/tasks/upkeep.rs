@@ -1,5 +1,6 @@
 //! What a server does beside calls: recover at start, keep up while it runs, and drain at the end.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use super::Tasks;
 use super::journal::Journal;
 use crate::a2a::{Failure, Reason, Refusal, State, Timestamp};
 use crate::audit::Record;
-use crate::policy::{OPERATOR, PeerId, Policy};
+use crate::policy::Policy;
 use crate::store::{self, Follows, TaskHead};
 
 /// How often repeated refusals and reads become a record.
@@ -22,7 +23,7 @@ impl Tasks {
     }
 
     /// Never returns.
-    pub async fn keep_up(&self) {
+    pub async fn keep_up(self: &Arc<Self>) {
         let linked = std::sync::atomic::AtomicI64::new(0);
         let follow_policy = || async {
             let policy = self.policy.current().await?;
@@ -47,13 +48,14 @@ impl Tasks {
             every(Duration::from_secs(1), || self.measure_disk()),
             every(self.limits.task_retention.duration().min(Duration::from_secs(60)), sweep),
             every(TALLY_INTERVAL, flush_tally),
+            self.deliver_notifications(),
         );
     }
 
     /// Whether a new call could be admitted.
     pub fn check_ready(&self) -> Result<(), Refusal> {
         if self.sends.is_closed() {
-            return Err(Reason::ShuttingDown.because("this server is shutting down; try again shortly"));
+            return Err(shutting_down());
         }
         if self.disk_is_low.load(Ordering::Relaxed) {
             return Err(Reason::DiskFull.because("the host is short of disk space; tell its operator"));
@@ -69,6 +71,7 @@ impl Tasks {
             () = give_up => self.stopping.cancel(),
         }
         self.sends.wait().await;
+        self.drained.cancel();
     }
 
     /// Writes what has been counted but not yet recorded.
@@ -102,12 +105,15 @@ impl Tasks {
     }
 }
 
+pub(super) fn shutting_down() -> Refusal {
+    Reason::ShuttingDown.because("this server is shutting down; try again shortly")
+}
+
 /// Adds today's names of a stored task's agent, caller and skill, where they still exist.
 pub(super) fn name_parties(record: Record, policy: &Policy, head: &TaskHead) -> Record {
-    let operator = (head.owner == head.agent.into()).then(|| OPERATOR.to_owned());
     Record {
         agent: policy.agent(head.agent).map(|agent| agent.name.clone()),
-        peer: policy.peer(PeerId(head.owner.0)).map(|peer| peer.name.clone()).or(operator),
+        peer: policy.owner_name(head.agent, head.owner).map(str::to_owned),
         skill: policy.skill(head.skill).map(|skill| skill.name().to_owned()),
         ..record
     }

@@ -28,7 +28,7 @@ fn on_a_new_machine_it_prints_all_that_a_newcomer_needs_and_its_curl_line_works(
         assert_has(&words, wanted);
     }
     let card = get(printed.split_whitespace().find(|word| word.ends_with("agent-card.json")).unwrap());
-    assert_eq!(column(&card.body["skills"], "id"), ["echo", "health", "notes", "query"]);
+    assert_eq!(column(&card.body["skills"], "id"), ["conformance", "echo", "health", "loan", "notes", "query"]);
     let reply =
         Ran::of(home.command_of("sh", "-c").arg(printed.lines().last().unwrap()).env("no_proxy", "*")).expect(0).json();
     assert_eq!(reply["result"]["task"]["artifacts"][0]["parts"][0]["text"], "hello");

@@ -1,18 +1,10 @@
 //! The JSON shapes of A2A 0.3, and their mapping to and from the model.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
-
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
+use super::{PartIn, WirePart};
 use crate::a2a::json::{non_empty, or_default};
-use crate::a2a::message::decode_base64;
-use crate::a2a::{Artifact, Content, Json, Message, Object, Part, Role, Status, Task, TaskId, Timestamp};
-
-/// 0.3 data must be an object. The official SDKs wrap anything else in `{"value": …}` and mark the part so.
-const WRAPPED: &str = "data_part_compat";
+use crate::a2a::{Artifact, ArtifactUpdate, Message, Object, Role, Status, StatusUpdate, Task, TaskId, Timestamp};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a message object")]
@@ -29,38 +21,6 @@ pub struct MessageIn {
     #[serde(default, deserialize_with = "or_default")]
     extensions: Vec<String>,
     metadata: Option<Object>,
-}
-
-#[derive(Deserialize)]
-#[serde(try_from = "WirePart")]
-pub struct PartIn(pub Part);
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(expecting = "a part, such as {\"kind\":\"text\",\"text\":\"hello\"}")]
-pub struct WirePart<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub kind: Option<Cow<'a, str>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    text: Option<Cow<'a, str>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    data: Option<Cow<'a, Json>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    file: Option<File>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    metadata: Option<Cow<'a, Object>>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct File {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    bytes: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    uri: Option<String>,
-    #[serde(default, deserialize_with = "non_empty", skip_serializing_if = "Option::is_none")]
-    name: Option<String>,
-    #[serde(default, deserialize_with = "non_empty", skip_serializing_if = "Option::is_none")]
-    mime_type: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -116,6 +76,25 @@ pub struct ArtifactOut<'a> {
     metadata: Option<&'a Object>,
 }
 
+#[derive(Serialize)]
+#[serde(tag = "kind", rename = "status-update", rename_all = "camelCase")]
+pub struct StatusUpdateOut<'a> {
+    task_id: TaskId,
+    context_id: &'a str,
+    status: StatusOut<'a>,
+    r#final: bool,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "kind", rename = "artifact-update", rename_all = "camelCase")]
+pub struct ArtifactUpdateOut<'a> {
+    task_id: TaskId,
+    context_id: &'a str,
+    artifact: ArtifactOut<'a>,
+    append: bool,
+    last_chunk: bool,
+}
+
 impl From<MessageIn> for Message {
     fn from(wire: MessageIn) -> Self {
         Self {
@@ -129,71 +108,6 @@ impl From<MessageIn> for Message {
             metadata: wire.metadata,
         }
     }
-}
-
-impl TryFrom<WirePart<'_>> for PartIn {
-    type Error = &'static str;
-
-    fn try_from(wire: WirePart<'_>) -> Result<Self, Self::Error> {
-        let metadata = wire.metadata.map(Cow::into_owned);
-        let part = match (wire.kind.as_deref(), wire.text, wire.data, wire.file) {
-            (None | Some("text"), Some(text), None, None) => Part { metadata, ..Part::text(text) },
-            (None | Some("data"), None, Some(data), None) => unwrap_data(&data, metadata.as_ref())
-                .unwrap_or_else(|| Part { metadata, ..Content::Data(data.into_owned()).into() }),
-            (None | Some("file"), None, None, Some(file)) => {
-                let content = match (file.bytes, file.uri) {
-                    (Some(bytes), None) => Content::Raw(decode_base64(&bytes)?),
-                    (None, Some(uri)) => Content::Url(uri),
-                    _ => return Err("a file must hold exactly one of `bytes` and `uri`"),
-                };
-                Part { content, media_type: file.mime_type, filename: file.name, metadata }
-            }
-            _ => return Err("a part must hold exactly one of `text`, `data` and `file`, matching its `kind`"),
-        };
-        Ok(Self(part))
-    }
-}
-
-impl<'a> From<&'a Part> for WirePart<'a> {
-    fn from(part: &'a Part) -> Self {
-        let of_kind = |kind: &'static str| Self {
-            kind: Some(kind.into()),
-            metadata: part.metadata.as_ref().map(Cow::Borrowed),
-            ..Self::default()
-        };
-        let file = |bytes: Option<String>, uri: Option<String>| Self {
-            file: Some(File { bytes, uri, name: part.filename.clone(), mime_type: part.media_type.clone() }),
-            ..of_kind("file")
-        };
-        match &part.content {
-            Content::Text(text) => Self { text: Some(text.into()), ..of_kind("text") },
-            Content::Raw(bytes) => file(Some(STANDARD.encode(bytes)), None),
-            Content::Url(url) => file(None, Some(url.clone())),
-            Content::Data(json) if json.as_str().starts_with('{') => {
-                Self { data: Some(Cow::Borrowed(json)), ..of_kind("data") }
-            }
-            Content::Data(json) => {
-                let mut metadata = part.metadata.as_deref().and_then(entries).unwrap_or_default();
-                metadata.insert(WRAPPED.to_owned(), Json::of(&true));
-                Self {
-                    data: Some(Cow::Owned(Json::of(&BTreeMap::from([("value", json)])))),
-                    metadata: Some(Cow::Owned(Object::of(&metadata))),
-                    ..of_kind("data")
-                }
-            }
-        }
-    }
-}
-
-fn unwrap_data(data: &Json, metadata: Option<&Object>) -> Option<Part> {
-    let mut metadata = entries(metadata.filter(|metadata| metadata.as_str().contains(WRAPPED))?)?;
-    metadata.remove(WRAPPED).filter(|mark| mark.as_str() == "true")?;
-    let value = entries(data)?.remove("value")?;
-    Some(Part { metadata: (!metadata.is_empty()).then(|| Object::of(&metadata)), ..Content::Data(value).into() })
-}
-
-fn entries(object: &Json) -> Option<BTreeMap<String, Json>> {
-    object.decode().ok()
 }
 
 pub fn role_name(role: Role) -> &'static str {
@@ -250,5 +164,17 @@ impl<'a> From<&'a Artifact> for ArtifactOut<'a> {
             extensions: &artifact.extensions,
             metadata: artifact.metadata.as_ref(),
         }
+    }
+}
+
+impl<'a> From<&'a StatusUpdate> for StatusUpdateOut<'a> {
+    fn from(StatusUpdate { task_id, context_id, status, is_final }: &'a StatusUpdate) -> Self {
+        Self { task_id: *task_id, context_id, status: status.into(), r#final: *is_final }
+    }
+}
+
+impl<'a> From<&'a ArtifactUpdate> for ArtifactUpdateOut<'a> {
+    fn from(ArtifactUpdate { task_id, context_id, artifact, append, last_chunk }: &'a ArtifactUpdate) -> Self {
+        Self { task_id: *task_id, context_id, artifact: artifact.into(), append: *append, last_chunk: *last_chunk }
     }
 }

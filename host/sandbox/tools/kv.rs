@@ -2,7 +2,7 @@
 
 use super::{Answer, Signal, Stop, ToolUse, Toolbox, answer};
 use crate::artifact::Tool;
-use crate::policy::rules::{KvSpace, kv_space};
+use crate::policy::rules::KvSpace;
 use crate::sandbox::bindings::kv;
 use crate::sandbox::bindings::types::ToolError;
 use crate::sandbox::call::Guest;
@@ -47,7 +47,7 @@ struct Space<'a> {
 impl<'a> Space<'a> {
     async fn open(tools: &'a mut Toolbox, function: &'static str) -> Result<Self, Stop> {
         let rules = tools.open(Tool::Kv, function).await?;
-        let (space, rule) = kv_space(&rules, tools.permit.skill.id, &tools.caller);
+        let (space, rule) = tools.private_keys.under(&rules);
         Ok(Self { tools, space, used: ToolUse { tool: Tool::Kv, function, rule: Some(rule), denied: None } })
     }
 

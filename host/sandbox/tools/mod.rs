@@ -17,6 +17,7 @@ use super::{Fault, bindings};
 use crate::a2a::{Artifact, Failure, TaskId};
 use crate::artifact::Tool;
 use crate::audit::{Category, Record};
+use crate::policy::rules::KvSpace;
 use crate::policy::{Caller, Limits, Permit, Rule};
 use crate::store::{self, LivePolicy, Store};
 use crate::trust::Digest;
@@ -37,6 +38,7 @@ pub struct Toolbox {
     pub permit: Permit,
     pub digest: Digest,
     pub task: TaskId,
+    pub private_keys: KvSpace,
     /// Bounded by the limits on tool calls and output.
     pub signals: mpsc::UnboundedSender<Signal>,
     /// How many tool calls the guest has made.

@@ -3,6 +3,7 @@
 use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::policy::rules::KvSpace;
+use crate::policy::{Owner, SkillId};
 use crate::store::{Error, KvCondition, KvWrite, Result};
 
 pub(super) fn get(db: &Connection, space: &KvSpace, key: &str) -> Result<Option<Vec<u8>>> {
@@ -38,13 +39,16 @@ pub(super) fn write(db: &Connection, write: &KvWrite) -> Result<bool> {
     }
     let cost = |value: &Option<Vec<u8>>| value.as_ref().map_or(0, |value| write.cost(value.len()));
     let growth = cost(value) - cost(&old);
-    if growth > 0 && (find(db, space)?.map_or(0, |(_, bytes)| bytes) + growth).unsigned_abs() > write.quota.0 {
+    // Contexts are free to make, so all of an owner's count against one quota.
+    let whole = KvSpace { context: String::new(), ..*space };
+    if growth > 0 && (find(db, &whole)?.map_or(0, |(_, bytes)| bytes) + growth).unsigned_abs() > write.quota.0 {
         return Err(Error::OverQuota);
     }
 
-    let sql = "INSERT INTO kv_spaces (skill, owner, context, bytes) VALUES (?, ?, x'', ?)
-               ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes RETURNING id";
-    let id: i64 = db.prepare_cached(sql)?.query_row((space.skill.0, space.owner.0, growth), |row| row.get(0))?;
+    let mut id = grow(db, &whole, growth)?;
+    if !space.context.is_empty() {
+        id = grow(db, space, growth)?;
+    }
     match value {
         Some(value) => {
             db.prepare_cached("INSERT OR REPLACE INTO kv VALUES (?, ?, ?)")?.execute((id, key.as_bytes(), value))?
@@ -54,9 +58,30 @@ pub(super) fn write(db: &Connection, write: &KvWrite) -> Result<bool> {
     Ok(true)
 }
 
+/// Deletes the spaces of a context that has no task left, since nobody can reach them again.
+pub(super) fn forget_if_abandoned(db: &Connection, owner: i64, context: &[u8]) -> Result<()> {
+    let sql = "DELETE FROM kv_spaces WHERE owner = ?1 AND context = ?2
+               AND NOT EXISTS (SELECT 1 FROM tasks WHERE owner = ?1 AND context = ?2) RETURNING skill, bytes";
+    let mut delete = db.prepare_cached(sql)?;
+    let deleted: Vec<(i64, i64)> =
+        delete.query_map((owner, context), |row| row.try_into())?.collect::<rusqlite::Result<_>>()?;
+    for (skill, bytes) in deleted {
+        grow(db, &KvSpace { skill: SkillId(skill), owner: Owner(owner), context: String::new() }, -bytes)?;
+    }
+    Ok(())
+}
+
+/// Makes the space if need be, and returns its id.
+fn grow(db: &Connection, space: &KvSpace, bytes: i64) -> Result<i64> {
+    let sql = "INSERT INTO kv_spaces (skill, owner, context, bytes) VALUES (?, ?, ?, ?)
+               ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes RETURNING id";
+    let values = (space.skill.0, space.owner.0, space.context.as_bytes(), bytes);
+    Ok(db.prepare_cached(sql)?.query_row(values, |row| row.get(0))?)
+}
+
 /// A space's id and size.
 fn find(db: &Connection, space: &KvSpace) -> Result<Option<(i64, i64)>> {
     let mut select =
-        db.prepare_cached("SELECT id, bytes FROM kv_spaces WHERE owner = ? AND context = x'' AND skill = ?")?;
-    Ok(select.query_row((space.owner.0, space.skill.0), |row| Ok((row.get(0)?, row.get(1)?))).optional()?)
+        db.prepare_cached("SELECT id, bytes FROM kv_spaces WHERE owner = ? AND context = ? AND skill = ?")?;
+    Ok(select.query_row((space.owner.0, space.context.as_bytes(), space.skill.0), |row| row.try_into()).optional()?)
 }

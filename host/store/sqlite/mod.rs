@@ -1,11 +1,14 @@
 //! The store on SQLite, in the home folder or in memory.
 
 mod audit;
+mod heads;
 mod kv;
 mod policy;
 mod readers;
 mod schema;
 mod tasks;
+mod usage;
+mod webhooks;
 mod writer;
 
 use std::os::unix::fs::OpenOptionsExt;
@@ -14,7 +17,10 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use rusqlite::Connection;
 
-use super::{Error, KvWrite, PolicyChange, Result, Store, TaskHead, TaskWrite};
+use super::{
+    Delivery, Error, KeyUse, KvWrite, Place, PolicyChange, Result, Store, TaskHead, TaskQuery, TaskWrite, Webhook,
+    WebhookWrite,
+};
 use crate::a2a::{Event, TaskId, Timestamp};
 use crate::audit::{Link, Record};
 use crate::policy::rules::KvSpace;
@@ -35,6 +41,8 @@ struct Disk {
     readers: Readers,
     /// Every request may be waiting for the policy check, so it never queues behind a large read.
     policy_reader: Readers,
+    /// Counting a peer's tasks can take long, so it holds up only other listings.
+    listers: Readers,
 }
 
 impl Sqlite {
@@ -47,7 +55,10 @@ impl Sqlite {
             _ => {}
         }
         let readers = |size| Readers::new(path.to_owned(), size);
-        Self::start(Some(Disk { path: path.to_owned(), readers: readers(4), policy_reader: readers(1) }), master)
+        Self::start(
+            Some(Disk { path: path.to_owned(), readers: readers(4), policy_reader: readers(1), listers: readers(2) }),
+            master,
+        )
     }
 
     pub fn in_memory(master: &MasterKey) -> Result<Self> {
@@ -101,10 +112,22 @@ impl Store for Sqlite {
     }
 
     async fn task_head(&self, id: TaskId) -> Result<Option<TaskHead>> {
-        self.read(move |db| tasks::head(db, id)).await
+        self.read(move |db| heads::by_id(db, id)).await
     }
 
-    async fn task_events(&self, id: TaskId, after: u32, most_bytes: usize) -> Result<Vec<Event>> {
+    async fn task_by_alias(&self, owner: Owner, alias: String) -> Result<Option<TaskHead>> {
+        self.read(move |db| heads::by_alias(db, owner, &alias)).await
+    }
+
+    async fn key_use(&self, owner: Owner, key: String) -> Result<Option<KeyUse>> {
+        self.read(move |db| heads::by_key(db, owner, &key)).await
+    }
+
+    async fn list_tasks(&self, query: TaskQuery) -> Result<(Vec<TaskHead>, u64)> {
+        self.read_with(|disk| &disk.listers, move |db| heads::list(db, &query)).await
+    }
+
+    async fn task_events(&self, id: TaskId, after: u32, most_bytes: usize) -> Result<(Vec<Event>, usize)> {
         self.read(move |db| tasks::events(db, id, after, most_bytes)).await
     }
 
@@ -113,11 +136,11 @@ impl Store for Sqlite {
     }
 
     async fn context_tasks(&self, owner: Owner, context: String) -> Result<Vec<TaskHead>> {
-        self.read(move |db| tasks::of_context(db, owner, &context)).await
+        self.read(move |db| heads::of_context(db, owner, &context)).await
     }
 
     async fn overdue_tasks(&self, time: Timestamp) -> Result<Vec<TaskHead>> {
-        self.read(move |db| tasks::overdue(db, time)).await
+        self.read(move |db| heads::overdue(db, time)).await
     }
 
     async fn paused_versions(&self) -> Result<Vec<(SkillId, Digest)>> {
@@ -126,6 +149,26 @@ impl Store for Sqlite {
 
     async fn prune_tasks(&self, time: Timestamp) -> Result<usize> {
         self.writer.run(Vec::new(), move |db| tasks::prune(db, time)).await
+    }
+
+    async fn put_webhook(&self, WebhookWrite { task, webhook, quota, record }: WebhookWrite) -> Result<()> {
+        self.writer.run(vec![record], move |db| webhooks::add(db, task, &webhook, quota)).await
+    }
+
+    async fn webhooks(&self, task: TaskId) -> Result<Vec<Webhook>> {
+        self.read(move |db| webhooks::of_task(db, task)).await
+    }
+
+    async fn delete_webhook(&self, task: TaskId, id: String, record: Record) -> Result<()> {
+        self.writer.run(vec![record], move |db| webhooks::delete(db, task, &id)).await
+    }
+
+    async fn due_webhooks(&self, time: Timestamp, per_owner: u32) -> Result<Vec<Delivery>> {
+        self.read(move |db| webhooks::due(db, time, per_owner)).await
+    }
+
+    async fn move_webhook(&self, from: Place, to: Place, records: Vec<Record>) -> Result<()> {
+        self.writer.run(records, move |db| webhooks::advance(db, from, to)).await
     }
 
     async fn kv_get(&self, space: KvSpace, key: String) -> Result<Option<Vec<u8>>> {

@@ -1,45 +1,46 @@
 //! The tables of tasks and their events.
 
-use rusqlite::{Connection, OptionalExtension, Params, Row, params};
+use rusqlite::{Connection, OptionalExtension, params};
 
-use crate::a2a::{Dialect, Event, State, TaskId, Timestamp};
-use crate::policy::{AgentId, Owner, SkillId};
-use crate::store::{Error, Follows, Result, TaskHead, TaskWrite};
+use super::{heads, kv, usage, webhooks};
+use crate::a2a::{Event, State, TaskId, Timestamp};
+use crate::policy::SkillId;
+use crate::store::{Error, Follows, Result, TaskWrite};
 use crate::trust::Digest;
 
 /// Keeps one commit short, so that pruning does not hold up calls.
 const PRUNE_BATCH: usize = 256;
 
 pub(super) fn write(db: &Connection, write: &TaskWrite) -> Result<u32> {
-    let TaskWrite { head, events, saved, .. } = write;
-    let added = (events.json.len() + saved.as_ref().map_or(0, Vec::len)) as i64;
+    let TaskWrite { head, events, saved, key, webhook, .. } = write;
+    let (owner, added) = (head.owner.0, events.bytes() + saved.as_ref().map_or(0, Vec::len) as i64);
     if let Some(quota) = write.quota {
-        let mut select = db.prepare_cached("SELECT bytes FROM task_usage WHERE owner = ?")?;
-        let used: i64 = select.query_row([head.owner.0], |row| row.get(0)).optional()?.unwrap_or(0);
-        if (used + added).unsigned_abs() > quota.0 {
-            return Err(Error::OverQuota);
-        }
+        usage::check(db, owner, added, quota)?;
     }
-    let (row, version, freed) =
-        if head.version == 0 { (insert(db, write)?, events.count, 0) } else { update(db, write)? };
-    db.prepare_cached("INSERT INTO task_events VALUES (?, ?, ?)")?.execute((row, version, &events.json))?;
-    add_usage(db, head.owner.0, added - freed)?;
-    Ok(version)
+    if let Some(key) = key
+        && heads::by_key(db, head.owner, &key.key)?.is_some()
+    {
+        return Err(Error::Conflict);
+    }
+    let (row, before, freed) = if head.version == 0 { (insert(db, write)?, 0, 0) } else { update(db, write)? };
+    for (count, json) in &events.rows {
+        db.prepare_cached("INSERT INTO task_events VALUES (?, ?, ?)")?.execute((row, before + count, json))?;
+    }
+    usage::add(db, owner, added - freed)?;
+    if let Some(key) = key {
+        let values = (owner, key.key.as_bytes(), key.fingerprint.0, row, before);
+        db.prepare_cached("INSERT INTO send_keys VALUES (?, ?, ?, ?, ?)")?.execute(values)?;
+    }
+    if let Some(webhook) = webhook {
+        webhooks::put(db, (row, owner, before), webhook)?;
+    }
+    if before > 0 || webhook.is_some() {
+        webhooks::wake(db, row)?;
+    }
+    Ok(before + events.count())
 }
 
-pub(super) fn head(db: &Connection, id: TaskId) -> Result<Option<TaskHead>> {
-    Ok(heads(db, "id = ?", [id.as_bytes()])?.pop())
-}
-
-pub(super) fn of_context(db: &Connection, owner: Owner, context: &str) -> Result<Vec<TaskHead>> {
-    heads(db, "owner = ? AND context = ? ORDER BY row", (owner.0, context.as_bytes()))
-}
-
-pub(super) fn overdue(db: &Connection, time: Timestamp) -> Result<Vec<TaskHead>> {
-    heads(db, "state = 'working' AND deadline < ?", [time.millis()])
-}
-
-pub(super) fn events(db: &Connection, id: TaskId, after: u32, most_bytes: usize) -> Result<Vec<Event>> {
+pub(super) fn events(db: &Connection, id: TaskId, after: u32, most_bytes: usize) -> Result<(Vec<Event>, usize)> {
     let sql = "SELECT version, events FROM task_events
                WHERE task = (SELECT row FROM tasks WHERE id = ?) AND version > ? ORDER BY version";
     let mut select = db.prepare_cached(sql)?;
@@ -54,7 +55,7 @@ pub(super) fn events(db: &Connection, id: TaskId, after: u32, most_bytes: usize)
         events.extend(batch.into_iter().skip(seen));
         bytes += json.len();
     }
-    Ok(events)
+    Ok((events, bytes))
 }
 
 pub(super) fn saved_state(db: &Connection, id: TaskId) -> Result<Option<Vec<u8>>> {
@@ -70,22 +71,31 @@ pub(super) fn paused_versions(db: &Connection) -> Result<Vec<(SkillId, Digest)>>
 
 pub(super) fn prune(db: &Connection, time: Timestamp) -> Result<usize> {
     // Going owner by owner uses their index, and spares every call the upkeep of one on time alone.
-    let sql = "SELECT row, tasks.owner, stored_bytes + ifnull(length(saved), 0) FROM task_usage CROSS JOIN tasks
+    let sql =
+        "SELECT row, tasks.owner, context, stored_bytes + ifnull(length(saved), 0) FROM task_usage CROSS JOIN tasks
                ON tasks.owner = task_usage.owner WHERE updated < ? AND state != 'working' LIMIT ?";
     let mut select = db.prepare_cached(sql)?;
-    let old = select.query_map((time.millis(), PRUNE_BATCH as i64), |row| <(i64, i64, i64)>::try_from(row))?;
-    let old = old.collect::<rusqlite::Result<Vec<_>>>()?;
-    for &(row, owner, bytes) in &old {
+    let old = select.query_map((time.millis(), PRUNE_BATCH as i64), |row| row.try_into())?;
+    let old: Vec<(i64, i64, Vec<u8>, i64)> = old.collect::<rusqlite::Result<_>>()?;
+    for (row, owner, context, bytes) in &old {
         db.prepare_cached("DELETE FROM task_events WHERE task = ?")?.execute([row])?;
+        db.prepare_cached("DELETE FROM send_keys WHERE task = ?")?.execute([row])?;
         db.prepare_cached("DELETE FROM tasks WHERE row = ?")?.execute([row])?;
-        add_usage(db, owner, -bytes)?;
+        webhooks::remove(db, *row, None)?;
+        kv::forget_if_abandoned(db, *owner, context)?;
+        usage::add(db, *owner, -bytes)?;
     }
     Ok(old.len())
 }
 
 fn insert(db: &Connection, TaskWrite { head, events, saved, .. }: &TaskWrite) -> Result<i64> {
+    if let Some(alias) = &head.origin.alias
+        && heads::by_alias(db, head.owner, alias)?.is_some()
+    {
+        return Err(Error::Conflict);
+    }
     let mut insert =
-        db.prepare_cached("INSERT INTO tasks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+        db.prepare_cached("INSERT INTO tasks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
     Ok(insert.insert(params![
         head.id.as_bytes(),
         head.agent.0,
@@ -93,20 +103,21 @@ fn insert(db: &Connection, TaskWrite { head, events, saved, .. }: &TaskWrite) ->
         head.skill.0,
         head.digest.0,
         head.context.as_bytes(),
-        head.dialect.name(),
+        head.origin.dialect.name(),
         head.state.name(),
         head.updated.millis(),
         head.deadline.millis(),
-        events.count,
+        events.count(),
         head.turns,
         head.output_bytes as i64,
-        events.json.len() as i64,
+        events.bytes(),
         head.bare,
+        head.origin.alias.as_ref().map(String::as_bytes),
         saved,
     ])?)
 }
 
-/// Returns the task's row, its new version, and the size of the saved state that was replaced.
+/// Returns the task's row, its version before, and the size of the saved state that was replaced.
 fn update(db: &Connection, TaskWrite { head, events, saved, follows, .. }: &TaskWrite) -> Result<(i64, u32, i64)> {
     let mut select =
         db.prepare_cached("SELECT row, version, state, ifnull(length(saved), 0) FROM tasks WHERE id = ?")?;
@@ -122,48 +133,13 @@ fn update(db: &Connection, TaskWrite { head, events, saved, follows, .. }: &Task
         head.state.name(),
         head.updated.millis(),
         head.deadline.millis(),
-        version + events.count,
+        version + events.count(),
         head.turns,
         head.output_bytes as i64,
-        events.json.len() as i64,
+        events.bytes(),
         head.bare,
         saved,
         row,
     ])?;
-    Ok((row, version + events.count, freed))
-}
-
-fn add_usage(db: &Connection, owner: i64, bytes: i64) -> Result<()> {
-    let sql = "INSERT INTO task_usage VALUES (?, ?) ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes";
-    db.prepare_cached(sql)?.execute((owner, bytes))?;
-    Ok(())
-}
-
-fn heads(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<TaskHead>> {
-    let mut select = db.prepare_cached(&format!(
-        "SELECT id, agent, owner, skill, digest, CAST(context AS TEXT), dialect, state, updated, deadline,
-                version, turns, output_bytes, stored_bytes, bare FROM tasks WHERE {condition}"
-    ))?;
-    select.query_and_then(params, read_head)?.collect()
-}
-
-fn read_head(row: &Row) -> Result<TaskHead> {
-    let unknown = || Error::Unavailable("a task has an unknown state or dialect".to_owned());
-    Ok(TaskHead {
-        id: TaskId::from_bytes(row.get(0)?),
-        agent: AgentId(row.get(1)?),
-        owner: Owner(row.get(2)?),
-        skill: SkillId(row.get(3)?),
-        digest: Digest(row.get(4)?),
-        context: row.get(5)?,
-        dialect: Dialect::from_name(&row.get::<_, String>(6)?).ok_or_else(unknown)?,
-        state: State::from_name(&row.get::<_, String>(7)?).ok_or_else(unknown)?,
-        updated: Timestamp::from_millis(row.get(8)?),
-        deadline: Timestamp::from_millis(row.get(9)?),
-        version: row.get(10)?,
-        turns: row.get(11)?,
-        output_bytes: row.get::<_, i64>(12)? as usize,
-        stored_bytes: row.get::<_, i64>(13)? as usize,
-        bare: row.get(14)?,
-    })
+    Ok((row, version, freed))
 }

@@ -95,7 +95,8 @@ fn commit(connection: &mut Connection, chain: &Chain, group: &mut [Box<dyn Job>]
         let changes = transaction.total_changes();
         match job.apply(&transaction) {
             Ok(()) => {}
-            Err(Error::Conflict | Error::OverQuota) if transaction.total_changes() == changes => {}
+            Err(Error::Conflict | Error::OverQuota | Error::TooManyWebhooks(_))
+                if transaction.total_changes() == changes => {}
             Err(error) => return Err(Aborted::ByJob(error)),
         }
     }

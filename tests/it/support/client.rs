@@ -4,7 +4,7 @@ use reqwest::blocking::RequestBuilder;
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 
-use super::PATIENCE;
+use super::{Events, PATIENCE, wait_for};
 
 pub const EXTENSION: &str = "urn:writ:a2a:v1";
 
@@ -36,13 +36,19 @@ pub fn message(text: &str, more: Value) -> Value {
     message
 }
 
+/// The same for 0.3 and the early dialect.
+pub fn old_message(text: &str) -> Value {
+    json!({ "messageId": "m", "role": "user", "parts": [{ "text": text }] })
+}
+
 pub fn envelope(method: &str, params: Value) -> Value {
     json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params })
 }
 
 impl Client {
     pub fn new(url: String, token: &str) -> Self {
-        let http = reqwest::blocking::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap();
+        let http =
+            reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap();
         Self { http, url, token: token.to_owned() }
     }
 
@@ -76,6 +82,48 @@ impl Client {
     pub fn begin(&self, skill: &str, text: &str) -> JoinHandle<Response> {
         let (client, skill, text) = (self.clone(), skill.to_owned(), text.to_owned());
         std::thread::spawn(move || client.send_to(&skill, &text))
+    }
+
+    /// A send that does not block. Returns the task's id.
+    #[track_caller]
+    pub fn detach(&self, text: &str) -> String {
+        self.send_configured(text, json!({ "returnImmediately": true })).id().to_owned()
+    }
+
+    pub fn send_configured(&self, text: &str, configuration: Value) -> Response {
+        self.rpc("SendMessage", json!({ "message": message(text, Value::Null), "configuration": configuration }))
+    }
+
+    pub fn resume(&self, id: &str, text: &str) -> Response {
+        self.send_with(text, json!({ "taskId": id }))
+    }
+
+    pub fn rpc_request(&self, method: &str, params: Value) -> RequestBuilder {
+        self.request("POST", "").json(&envelope(method, params))
+    }
+
+    #[track_caller]
+    pub fn open(&self, method: &str, params: Value) -> Events {
+        Events::of(self.rpc_request(method, params))
+    }
+
+    #[track_caller]
+    pub fn stream(&self, text: &str) -> Events {
+        self.open("SendStreamingMessage", json!({ "message": message(text, Value::Null) }))
+    }
+
+    #[track_caller]
+    pub fn subscribe(&self, id: &str) -> Events {
+        self.open("SubscribeToTask", json!({ "id": id }))
+    }
+
+    pub fn wait_for_state(&self, id: &str, state: &str) -> Response {
+        wait_for(state, || Some(self.get_task(id)).filter(|task| task.state() == state))
+    }
+
+    /// The same peer at a URL below this one.
+    pub fn below(&self, path: &str) -> Self {
+        Self { url: format!("{}{path}", self.url), ..self.clone() }
     }
 
     pub fn get_task(&self, id: &str) -> Response {

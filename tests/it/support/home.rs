@@ -157,6 +157,13 @@ impl Home {
         super::wait_until("tasks to be running", || self.count("tasks WHERE state = 'working'") == tasks);
     }
 
+    /// Whether any file of the home holds `text`.
+    pub fn holds(&self, text: &str) -> bool {
+        let files =
+            std::fs::read_dir(self.path()).unwrap().filter_map(|entry| std::fs::read(entry.unwrap().path()).ok());
+        files.into_iter().any(|bytes| String::from_utf8_lossy(&bytes).contains(text))
+    }
+
     pub fn compiled(&self) -> usize {
         std::fs::read_dir(self.path().join("cache")).map_or(0, Iterator::count)
     }

@@ -1,13 +1,17 @@
 //! A home in a temporary folder, its server, and a client for it.
 
 mod client;
+mod events;
 mod home;
+mod receiver;
 mod server;
 
 use std::time::{Duration, Instant};
 
 pub use client::*;
+pub use events::*;
 pub use home::*;
+pub use receiver::*;
 pub use server::*;
 
 /// Far longer than anything should take. It only turns a hang into a failure.

@@ -51,15 +51,17 @@ CREATE TABLE tasks (
     output_bytes INTEGER NOT NULL,
     stored_bytes INTEGER NOT NULL,
     bare INTEGER NOT NULL,
+    alias BLOB, -- the owner's own id for it
     saved BLOB
 ) STRICT;
 
 CREATE INDEX tasks_by_owner ON tasks (owner, updated);
 CREATE INDEX tasks_by_context ON tasks (owner, context);
+CREATE UNIQUE INDEX tasks_by_alias ON tasks (owner, alias) WHERE alias IS NOT NULL;
 CREATE INDEX running_tasks ON tasks (deadline) WHERE state = 'working';
 CREATE INDEX paused_tasks ON tasks (skill, digest) WHERE state = 'input-required' OR state = 'auth-required';
 
--- One row per commit: a JSON array of events, the last of which brought the task to `version`.
+-- Each row is a JSON array of events, the last of which brought the task to `version`.
 CREATE TABLE task_events (
     task INTEGER NOT NULL,
     version INTEGER NOT NULL,
@@ -67,7 +69,35 @@ CREATE TABLE task_events (
     UNIQUE (task, version)
 ) STRICT;
 
--- The events and saved states of each owner's tasks, added up.
+-- Idempotency keys. Each leads to the turn of a task that began behind `version`.
+CREATE TABLE send_keys (
+    owner INTEGER NOT NULL,
+    key BLOB NOT NULL,
+    fingerprint BLOB NOT NULL,
+    task INTEGER NOT NULL,
+    version INTEGER NOT NULL,
+    PRIMARY KEY (owner, key)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX send_keys_by_task ON send_keys (task);
+
+-- Push configs. They are also the queue: what a webhook is owed is its task's events behind `sent`.
+CREATE TABLE webhooks (
+    row INTEGER PRIMARY KEY AUTOINCREMENT,
+    task INTEGER NOT NULL,
+    owner INTEGER NOT NULL,
+    id BLOB NOT NULL,
+    dialect TEXT NOT NULL,
+    sent INTEGER NOT NULL,
+    failures INTEGER NOT NULL,
+    due INTEGER, -- null while it is owed nothing
+    config TEXT NOT NULL, -- sealed under the master key
+    UNIQUE (task, id)
+) STRICT;
+
+CREATE INDEX due_webhooks ON webhooks (owner, due) WHERE due IS NOT NULL;
+
+-- The events, saved states and webhooks of each owner's tasks, added up.
 CREATE TABLE task_usage (owner INTEGER PRIMARY KEY, bytes INTEGER NOT NULL) STRICT;
 
 CREATE TABLE kv_spaces (
@@ -75,7 +105,7 @@ CREATE TABLE kv_spaces (
     skill INTEGER NOT NULL REFERENCES skills ON DELETE CASCADE,
     owner INTEGER NOT NULL,
     context BLOB NOT NULL, -- empty unless the space belongs to one context
-    bytes INTEGER NOT NULL,
+    bytes INTEGER NOT NULL, -- where the context is empty, it includes the bytes of all the owner's contexts
     UNIQUE (owner, context, skill)
 ) STRICT;
 

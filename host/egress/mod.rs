@@ -1,0 +1,105 @@
+//! A server's only way out to the network.
+//!
+//! Every address, literal or resolved, is checked by `policy`, and only checked ones are connected to. No redirect
+//! is followed and no proxy variable is read, since either would lead somewhere unchecked.
+
+mod resolver;
+
+use std::collections::HashMap;
+use std::error::Error as _;
+use std::net::SocketAddr;
+use std::sync::{Mutex, PoisonError};
+
+use reqwest::{Client, Request, Response, redirect};
+use url::Url;
+
+use crate::policy::network::{AddressRule, Denial, Reach};
+
+pub struct Egress {
+    admin: Option<SocketAddr>,
+    /// A connection that one rule allowed is never reused under another.
+    pools: Mutex<HashMap<AddressRule, Client>>,
+}
+
+/// It never holds the URL, whose path or query may be a secret.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the URL is not allowed: {0}")]
+    Denied(#[from] Denial),
+    /// Nothing was sent.
+    #[error("cannot connect: {0}")]
+    Unreachable(String),
+    #[error("no answer came in time")]
+    TimedOut,
+    #[error("the exchange broke off: {0}")]
+    Broken(String),
+}
+
+impl Egress {
+    /// `admin` is the admin listener, which no request may reach.
+    pub fn new(admin: Option<SocketAddr>) -> Self {
+        Self { admin, pools: Mutex::default() }
+    }
+
+    /// Judges a URL as far as that can be done without resolving it.
+    pub fn check(&self, url: &str, reach: Reach) -> Result<Url, Denial> {
+        let url = Url::parse(url).map_err(|_| Denial::Malformed)?;
+        AddressRule::for_url(&url, reach, self.admin).map(|_| url)
+    }
+
+    pub async fn send(&self, request: Request, reach: Reach) -> Result<Response, Error> {
+        let pool = self.pool(AddressRule::for_url(request.url(), reach, self.admin)?)?;
+        Ok(pool.execute(request).await?)
+    }
+
+    fn pool(&self, rule: AddressRule) -> Result<Client, Error> {
+        let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(pool) = pools.get(&rule) {
+            return Ok(pool.clone());
+        }
+        let mut builder = Client::builder()
+            .dns_resolver(resolver::Checked(rule))
+            .redirect(redirect::Policy::none())
+            .no_proxy()
+            .pool_max_idle_per_host(8)
+            .user_agent(concat!("writ/", env!("CARGO_PKG_VERSION")));
+        if rule.is_plain {
+            // So that a machine with no root certificates can still speak plain HTTP.
+            builder = builder.tls_certs_only([]);
+        }
+        Ok(pools.entry(rule).or_insert(builder.build()?).clone())
+    }
+}
+
+impl From<reqwest::Error> for Error {
+    fn from(error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last().unwrap_or(&error);
+        match cause.downcast_ref::<Denial>() {
+            Some(denial) => Self::Denied(*denial),
+            None if error.is_connect() || error.is_builder() => Self::Unreachable(cause.to_string()),
+            None if error.is_timeout() => Self::TimedOut,
+            None => Self::Broken(cause.to_string()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use super::*;
+
+    /// The pool is made for a public name, so only the check on resolved addresses stands in the way.
+    #[tokio::test]
+    async fn a_name_that_resolves_to_a_private_address_is_not_connected_to() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let rule = AddressRule::for_url(&"https://example.com".parse().unwrap(), Reach::Public, None).unwrap();
+        let url = format!("https://localhost:{}/", listener.local_addr().unwrap().port());
+        let request = Egress::new(None).pool(rule).unwrap().get(url).timeout(std::time::Duration::from_secs(30));
+        let error = Error::from(request.send().await.unwrap_err());
+        assert!(matches!(error, Error::Denied(Denial::Private)), "{error}");
+        assert!(listener.accept().is_err());
+    }
+}

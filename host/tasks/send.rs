@@ -1,0 +1,144 @@
+//! A send from the caller's side. The turn runs apart from the connection, and the caller waits for as much of it
+//! as it asked to.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::repeat::key_of;
+use super::{Attempt, Served, Tasks};
+use crate::a2a::{Answer, Reason, Refusal, Reply, SendRequest, TaskId, Wait};
+use crate::policy::Caller;
+use crate::sandbox::Reservation;
+use crate::store::TaskHead;
+
+/// Where a turn begins in its task's events.
+#[derive(Clone, Copy)]
+pub(super) struct Opening {
+    pub task: TaskId,
+    /// The task's version before the turn.
+    pub after: u32,
+}
+
+/// How far a send has got when its caller stops waiting.
+enum Progress {
+    /// It is on record, and running.
+    Begun(Opening),
+    Ended(Opening, Box<Answer>),
+    /// It was sent before, and is not run again.
+    Repeated(Opening),
+}
+
+impl Opening {
+    /// A turn's first two events are the caller's message, and the status `working`.
+    pub fn working(self) -> u32 {
+        self.after + 2
+    }
+
+    /// The version with which a stream opens. A new task is shown as submitted; a resumed one must not look paused.
+    pub fn shown(self) -> u32 {
+        if self.after == 0 { 1 } else { self.working() }
+    }
+}
+
+impl Tasks {
+    pub(super) async fn send(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: SendRequest,
+        held: &mut Reservation,
+    ) -> Result<Served, Refusal> {
+        let (wait, history_length) = (request.wait, request.history_length);
+        let attempt = Attempt::by(caller, SendRequest::EVENT);
+        let share = match wait {
+            Wait::Stream => self.noted(attempt, self.stream_share(caller).await).await?,
+            _ => None,
+        };
+        let mut answer = match (self.begin(caller, request, held).await?, wait) {
+            (Progress::Begun(opening) | Progress::Ended(opening, _) | Progress::Repeated(opening), Wait::Stream) => {
+                return self.stream_turn(caller, opening, history_length, share).await.map(Served::Stream);
+            }
+            (Progress::Ended(_, answer), _) => *answer,
+            (Progress::Begun(opening), Wait::No) => {
+                let head = TaskHead { version: opening.working(), ..self.head(opening.task).await? };
+                Answer::Task(self.load(&head, held).await?)
+            }
+            (Progress::Begun(opening), _) => self.answer(&self.head(opening.task).await?, held).await?,
+            (Progress::Repeated(opening), _) => {
+                let head = self.noted(attempt, self.await_settled(caller, opening.task, wait).await).await?;
+                self.answer(&head, held).await?
+            }
+        };
+        if let Answer::Task(task) = &mut answer {
+            task.trim_history(history_length);
+        }
+        Ok(Served::Reply(Reply::Sent(answer)))
+    }
+
+    async fn begin(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: SendRequest,
+        held: &mut Reservation,
+    ) -> Result<Progress, Refusal> {
+        let (tasks, caller, wait) = (self.clone(), caller.clone(), request.wait);
+        let mut paid = std::mem::replace(held, self.reserve());
+        let ((tell, begun), (reply, mut ended)) = (oneshot::channel(), oneshot::channel());
+        self.sends.spawn(async move {
+            let mut attempt = Attempt::by(&caller, SendRequest::EVENT);
+            let progress = tasks.run_once(caller, request, tell, &mut attempt, &mut paid).await;
+            // The caller may have hung up.
+            let _ = reply.send((tasks.noted(attempt, progress).await, paid));
+        });
+        let has_waited = async {
+            match wait {
+                Wait::UntilSettled => return None,
+                Wait::AWhile => tokio::time::sleep(self.limits.implicit_wait.duration()).await,
+                Wait::No | Wait::Stream => {}
+            }
+            begun.await.ok()
+        };
+        let (progress, paid) = tokio::select! {
+            biased;
+            Some(opening) = has_waited => return Ok(Progress::Begun(opening)),
+            ended = &mut ended => ended.map_err(|_| Reason::Internal.because("the host failed; tell its operator"))?,
+        };
+        held.absorb(paid);
+        progress
+    }
+
+    /// Runs a turn, unless its idempotency key shows that it has been.
+    async fn run_once(
+        &self,
+        caller: Caller,
+        request: SendRequest,
+        tell: oneshot::Sender<Opening>,
+        attempt: &mut Attempt,
+        held: &mut Reservation,
+    ) -> Result<Progress, Refusal> {
+        request.check()?;
+        let policy = self.policy().await?;
+        let (owner, key) = (caller.owner(), key_of(&policy, &caller, &request)?);
+        if let Some(opening) = self.earlier_send(&policy, owner, key.as_ref(), *attempt).await? {
+            return Ok(Progress::Repeated(opening));
+        }
+        let ran = match self.admit(&policy, caller, request, attempt, held).await {
+            Ok(turn) => self.run(turn, key.clone(), tell, held).await,
+            Err(refusal) => Err(refusal),
+        };
+        match ran {
+            Ok((opening, answer)) => Ok(Progress::Ended(opening, Box::new(answer))),
+            // A twin may have got in first since the key was looked up.
+            Err(refusal) => {
+                self.earlier_send(&policy, owner, key.as_ref(), *attempt).await?.map(Progress::Repeated).ok_or(refusal)
+            }
+        }
+    }
+
+    async fn noted<T>(&self, attempt: Attempt, result: Result<T, Refusal>) -> Result<T, Refusal> {
+        if let Err(refusal) = &result {
+            self.note_refusal(attempt, refusal).await;
+        }
+        result
+    }
+}

@@ -1,0 +1,65 @@
+//! `ListTasks`.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn ids(page: &Value) -> Vec<String> {
+    column(&page["tasks"], "id")
+}
+
+#[test]
+fn pages_go_newest_first_and_a_cursor_holds_its_place_while_tasks_are_added() {
+    let home = Home::with_echo();
+    let (_server, alice) = home.serve_alice();
+    let sent = (0..7)
+        .map(|_| alice.send("hi"))
+        .map(|sent| (sent.task()["status"]["timestamp"].to_string(), sent.id().to_owned()));
+    let newest_first: Vec<String> =
+        std::collections::BTreeSet::from_iter(sent).into_iter().rev().map(|(_, id)| id).collect();
+
+    let (mut listed, mut token) = (Vec::new(), json!(""));
+    for total in 7..10 {
+        let page = alice.rpc("ListTasks", json!({ "page_size": 3, "pageToken": token })).result().clone();
+        assert_eq!((&page["totalSize"], &page["pageSize"]), (&json!(total), &json!(3)));
+        listed.extend(ids(&page));
+        token = page["nextPageToken"].clone();
+        alice.send("newer").answer();
+    }
+    assert_eq!((listed, token), (newest_first, json!("")));
+}
+
+#[test]
+fn filters_select_and_artifacts_come_only_when_asked_for() {
+    let home = Home::with_probe();
+    let (_server, alice) = home.serve_alice();
+    let list = |params| alice.rpc("ListTasks", params).result().clone();
+    assert_eq!(list(json!({})), json!({ "tasks": [], "nextPageToken": "", "pageSize": 50, "totalSize": 0 }));
+    let done = alice.send_with("say hi", json!({ "contextId": "c" }));
+    let paused = alice.send("sleep 5\nask x");
+    alice.send("reply bare").result();
+
+    assert_eq!(ids(&list(json!({ "status": "TASK_STATE_UNSPECIFIED" }))), [paused.id(), done.id()]);
+    assert_eq!(ids(&list(json!({ "status": "TASK_STATE_INPUT_REQUIRED" }))), [paused.id()]);
+    assert_eq!(ids(&list(json!({ "status": 3 }))), [done.id()]);
+    assert_eq!(ids(&list(json!({ "statusTimestampAfter": paused.task()["status"]["timestamp"] }))), [paused.id()]);
+    let bare = list(json!({ "contextId": "c", "historyLength": 0 }));
+    assert_eq!(Vec::from_iter(bare["tasks"][0].as_object().unwrap().keys()), ["contextId", "id", "status"]);
+    assert_eq!(&list(json!({ "contextId": "c", "includeArtifacts": true }))["tasks"][0], done.task());
+    for bad in
+        [json!({ "pageSize": 0 }), json!({ "pageSize": 101 }), json!({ "pageToken": "x" }), json!({ "status": "DONE" })]
+    {
+        assert_eq!(alice.rpc("ListTasks", bad).code(), -32602);
+    }
+}
+
+#[test]
+fn a_page_of_large_tasks_is_cut_short_and_goes_on() {
+    let home = Home::with_probe();
+    home.configure("[limits]\ntask_output = '16KiB'");
+    let (_server, alice) = home.serve_alice();
+    (0..3).for_each(|_| drop(alice.send("output 10000")));
+    let first = alice.rpc("ListTasks", json!({})).result().clone();
+    let second = alice.rpc("ListTasks", json!({ "pageToken": first["nextPageToken"] })).result().clone();
+    assert_eq!((ids(&first).len(), ids(&second).len(), &second["nextPageToken"]), (2, 1, &json!("")));
+}

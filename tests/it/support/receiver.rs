@@ -1,0 +1,65 @@
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+use serde_json::Value;
+
+use super::{PATIENCE, wait_for};
+
+/// An HTTP server on loopback that the test itself answers, one request at a time.
+pub struct Receiver(TcpListener);
+
+/// Dropping it unanswered breaks the connection.
+pub struct Received {
+    stream: TcpStream,
+    /// Such as `POST /hook HTTP/1.1`.
+    pub line: String,
+    pub headers: HashMap<String, String>,
+    pub body: Value,
+}
+
+impl Receiver {
+    pub fn new() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        Self(listener)
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.0.local_addr().unwrap())
+    }
+
+    pub fn has_had_no_more(&self) -> bool {
+        self.0.accept().is_err()
+    }
+
+    pub fn take(&self) -> Received {
+        let (stream, _) = wait_for("a request", || self.0.accept().ok());
+        stream.set_nonblocking(false).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        let mut reader = BufReader::new(&stream);
+        let mut lines = reader.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty());
+        let line = lines.next().unwrap();
+        let header = |line: String| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()));
+        let headers: HashMap<_, _> = lines.filter_map(header).collect();
+        let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+        reader.read_exact(&mut body).unwrap();
+        Received { line, headers, body: serde_json::from_slice(&body).unwrap_or_default(), stream }
+    }
+
+    /// Takes a request, and answers 200.
+    pub fn accept(&self) -> Received {
+        self.take().answer("200 OK", "")
+    }
+}
+
+impl Received {
+    /// `status` may go on with header lines.
+    pub fn answer(mut self, status: &str, body: &str) -> Self {
+        let length = body.len();
+        let reply = format!("HTTP/1.1 {status}\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n{body}");
+        // The sender may have given up.
+        let _ = self.stream.write_all(reply.as_bytes());
+        self
+    }
+}
