@@ -1,5 +1,6 @@
 """The client of `a2a-sdk` 0.3."""
 
+from types import SimpleNamespace
 from uuid import uuid4
 
 import httpx
@@ -13,7 +14,10 @@ from a2a.types import (
     FileWithUri,
     Message,
     Part,
+    PushNotificationConfig,
     Role,
+    Task,
+    TaskIdParams,
     TaskQueryParams,
     TaskState,
     TextPart,
@@ -29,7 +33,7 @@ async def connect(writ, token=None, **config):
 
 def message(skill, *parts, **ids):
     parts = [Part(TextPart(text=part) if isinstance(part, str) else part) for part in parts]
-    return Message(message_id=uuid4().hex, role=Role.user, parts=parts, metadata={"skillId": skill}, **ids)
+    return Message(role=Role.user, parts=parts, metadata={"skillId": skill}, **{"message_id": uuid4().hex, **ids})
 
 
 async def send(client, skill, *parts, **ids):
@@ -51,10 +55,51 @@ async def test_every_kind_of_part_comes_back_and_the_task_can_be_read_again(writ
         assert await client.get_task(TaskQueryParams(id=task.id)) == task
 
 
+async def test_it_streams_answers_a_question_and_resubscribes(writ):
+    async with await connect(writ, streaming=True) as client:
+        *_, (task, asked) = [event async for event in client.send_message(message("loan", "1200 at 0%"))]
+        assert (asked.status.state, asked.final) == (TaskState.input_required, True)
+        subscription = client.resubscribe(TaskIdParams(id=task.id))
+        assert (await anext(subscription))[0].status == asked.status
+
+        *_, (done, _) = [event async for event in client.send_message(message("loan", "24", task_id=task.id))]
+        assert done.status.state == TaskState.completed
+        assert "".join(part.root.text for part in done.artifacts[0].parts).count("\n") == 25
+        *_, (seen, last) = [event async for event in subscription]
+        assert (seen.artifacts, last.final) == (done.artifacts, True)
+
+
+async def test_it_cancels_a_running_task(writ):
+    async with await connect(writ, polling=True) as client:
+        task = await send(client, "conformance", "wait", message_id="test-resubscribe-message-id")
+        assert task.status.state == TaskState.working
+        assert (await client.cancel_task(TaskIdParams(id=task.id))).status.state == TaskState.canceled
+
+
+async def test_it_receives_pushes(writ, webhook):
+    config = PushNotificationConfig(url=webhook.url, token="t")
+    async with await connect(writ, push_notification_configs=[config]) as client:
+        task = await send(client, "echo", "hello")
+    headers, body = webhook.take()
+    while Task.model_validate_json(body) != task:
+        headers, body = webhook.take()
+    assert headers["X-A2A-Notification-Token"] == "t"
+
+
+async def test_it_reads_the_security_of_the_pure_card_and_fetches_the_extended_one(writ):
+    async with await connect(SimpleNamespace(url=f"{writ.url}/v0.3", token=writ.token)) as client:
+        card = await client.get_card()
+    assert (card.security_schemes["bearer"].root.scheme, card.security) == ("bearer", [{"bearer": []}])
+    assert "loan" in [skill.id for skill in card.skills]
+
+
 async def test_refusals_arrive_as_the_sdks_own_errors(writ):
     async with await connect(writ) as client:
         with pytest.raises(A2AClientJSONRPCError) as refused:
             await client.get_task(TaskQueryParams(id="made-up"))
         assert refused.value.error.code == -32001
+    async with await connect(writ, streaming=True) as client:
+        with pytest.raises(A2AClientJSONRPCError, match="no such task"):
+            await anext(client.resubscribe(TaskIdParams(id="made-up")))
     with pytest.raises(A2AClientHTTPError, match="401"):
         await connect(writ, "wrong")

@@ -1,5 +1,5 @@
 // A real `writ serve --examples`, in a home of its own. WRIT is the path of the program.
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -13,6 +13,7 @@ export async function serve() {
   const server = spawn(process.env.WRIT, args, { env, stdio: ["ignore", "pipe", "inherit"] });
   const { value } = await createInterface(server.stdout)[Symbol.asyncIterator]().next();
   const { rpc_url: url, token } = JSON.parse(value).examples;
+  execFileSync(process.env.WRIT, ["peer", "set", "demo", "--agent", "examples", "--allow-private", "--json"], { env });
   const stop = async () => {
     server.kill();
     await once(server, "exit");
