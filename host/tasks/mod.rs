@@ -37,6 +37,7 @@ use crate::trust::MasterKey;
 pub type LogSink = fn(&Permit, TaskId, &str);
 
 /// What a call comes back with.
+#[expect(clippy::large_enum_variant, reason = "nearly every call ends in a reply, and a box would cost each one")]
 pub enum Served {
     Reply(Reply),
     Stream(Box<Watch>),
