@@ -20,6 +20,8 @@ mod identity;
 
 mod egress;
 
+mod client;
+
 mod sandbox;
 
 mod tasks;

@@ -64,6 +64,7 @@ impl SandboxedSkill {
             permit: self.permit.clone(),
             digest: self.permit.skill.digest,
             task: self.task,
+            trace: crate::a2a::Trace { id: self.task.to_string(), depth: 0 },
             private_keys: KvSpace {
                 skill: self.permit.skill.id,
                 owner: self.permit.agent.id.into(),

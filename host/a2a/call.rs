@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Json, ListQuery, Message, PushConfig, SendRequest, Task, TaskPage};
+use super::{Json, ListQuery, Message, PushConfig, SendRequest, Task, TaskId, TaskPage};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Dialect {
@@ -12,6 +12,7 @@ pub enum Dialect {
     /// A2A 0.1.
     Early,
     Eyas,
+    Ethos,
 }
 
 #[derive(Debug)]
@@ -59,13 +60,13 @@ pub enum Reply {
 /// What a send comes back with.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Answer {
-    Task(Task),
+pub enum Answer<Id = TaskId> {
+    Task(Task<Id>),
     Message(Message),
 }
 
 impl Dialect {
-    const ALL: [Self; 4] = [Self::V1, Self::V03, Self::Early, Self::Eyas];
+    const ALL: [Self; 5] = [Self::V1, Self::V03, Self::Early, Self::Eyas, Self::Ethos];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -73,6 +74,7 @@ impl Dialect {
             Self::V03 => "0.3",
             Self::Early => "early",
             Self::Eyas => "eyas",
+            Self::Ethos => "ethos",
         }
     }
 

@@ -23,19 +23,19 @@ pub enum Event {
 /// One item of a stream, as a caller is told it.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Update {
-    Task(Task),
+pub enum Update<Id = TaskId> {
+    Task(Task<Id>),
     Message(Message),
     #[serde(rename = "statusUpdate")]
-    Status(StatusUpdate),
+    Status(StatusUpdate<Id>),
     #[serde(rename = "artifactUpdate")]
-    Artifact(ArtifactUpdate),
+    Artifact(ArtifactUpdate<Id>),
 }
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct StatusUpdate {
-    pub task_id: TaskId,
+pub struct StatusUpdate<Id = TaskId> {
+    pub task_id: Id,
     pub context_id: String,
     pub status: Status,
     /// The stream closes behind it.
@@ -45,15 +45,15 @@ pub struct StatusUpdate {
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ArtifactUpdate {
-    pub task_id: TaskId,
+pub struct ArtifactUpdate<Id = TaskId> {
+    pub task_id: Id,
     pub context_id: String,
     pub artifact: Artifact,
     pub append: bool,
     pub last_chunk: bool,
 }
 
-impl Update {
+impl<Id> Update<Id> {
     pub fn status(&self) -> Option<&Status> {
         match self {
             Self::Task(Task { status, .. }) | Self::Status(StatusUpdate { status, .. }) => Some(status),
@@ -62,7 +62,7 @@ impl Update {
     }
 
     /// `None` for the caller's own message, which no stream repeats.
-    pub fn of(event: Event, task_id: TaskId, context: &str) -> Option<Self> {
+    pub fn of(event: Event, task_id: Id, context: &str) -> Option<Self> {
         let context_id = context.to_owned();
         match event {
             Event::Message(_) => None,
@@ -76,7 +76,7 @@ impl Update {
     }
 }
 
-impl Task {
+impl<Id> Task<Id> {
     pub fn apply(&mut self, events: impl IntoIterator<Item = Event>) {
         // A skill chooses how many artifacts there are, so finding one must not mean a search.
         let mut places: HashMap<String, usize> =

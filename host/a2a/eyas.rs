@@ -89,12 +89,11 @@ struct TaskOut {
 
 impl From<&Task> for TaskOut {
     fn from(task: &Task) -> Self {
-        let said = task.status.message.as_ref().map(|message| Part::join(&message.parts)).unwrap_or_default();
-        let made = || task.artifacts.iter().map(|made| Part::join(&made.parts)).collect::<Vec<_>>().join("\n");
+        let said = task.status.text();
         let (status, result, error) = match task.status.state {
             State::Submitted => ("pending", None, None),
             State::Working => ("running", None, None),
-            State::Completed => ("completed", Some(if task.artifacts.is_empty() { said } else { made() }), None),
+            State::Completed => ("completed", Some(task.text()), None),
             State::Canceled => ("cancelled", None, None),
             State::Failed | State::Rejected => ("failed", None, Some(said)),
             // It cannot answer a question, so calling the task running would have it poll for ever.

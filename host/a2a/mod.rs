@@ -4,12 +4,14 @@
 
 mod call;
 mod early;
+pub mod ethos;
 mod event;
 mod eyas;
 mod id;
 mod json;
 mod list;
 mod message;
+pub mod outbound;
 #[cfg(test)]
 mod properties;
 mod push;
@@ -21,6 +23,7 @@ mod send;
 mod task;
 pub mod text;
 mod time;
+mod trace;
 mod v03;
 mod v1;
 
@@ -36,6 +39,7 @@ pub use responder::Responder;
 pub use send::{SendRequest, Wait};
 pub use task::{Artifact, Origin, State, Status, Task};
 pub use time::Timestamp;
+pub use trace::Trace;
 
 /// The extension in which Writ's own additions to A2A travel.
 pub const EXTENSION: &str = "urn:writ:a2a:v1";

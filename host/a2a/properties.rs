@@ -40,7 +40,8 @@ const METHODS: [&str; 26] = [
 ];
 
 /// Keys and values that the codecs look for, so that random JSON gets past their first check.
-const WORDS: &str = "message|parts|role|user|ROLE_USER|text|data|raw|url|file|bytes|uri|kind|type|id|taskId|messageId|\
+const WORDS: &str = "message|skill|mode|async|sessionKey|result|error|task|artifacts|state|completed|statusUpdate|artifactUpdate|\
+    artifact|parts|role|user|ROLE_USER|text|data|raw|url|file|bytes|uri|kind|type|id|taskId|messageId|\
     metadata|skillId|description|configuration|historyLength|pageSize|pageToken|status|statusTimestampAfter|\
     pushNotificationConfig|authentication|schemes|data_part_compat|value|message:send|tasks|pushNotificationConfigs";
 
@@ -103,7 +104,12 @@ prop_compose! {
 }
 
 fn call(method: &str, params: Value) -> Result<Call, Refusal> {
-    rpc::decode(json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }).to_string().as_bytes(), None).1
+    rpc::decode(
+        Responder::default(),
+        json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }).to_string().as_bytes(),
+        None,
+    )
+    .1
 }
 
 fn written(dialect: Dialect, reply: &Reply) -> Value {
@@ -180,6 +186,36 @@ proptest! {
     }
 
     #[test]
+    fn a_text_round_trips_in_ethos(text in any::<String>()) {
+        let message = sent(call("message/send", json!({ "skill": "s", "message": text })));
+        let mut task = task_of(&message);
+        task.status = Status::now(State::Completed, Some(message));
+        prop_assert_eq!(&written(Dialect::Ethos, &Reply::Sent(Answer::Task(task)))["text"], &text);
+    }
+
+    #[test]
+    fn the_client_reads_back_what_the_server_wrote(message in message()) {
+        let artifacts = vec![Artifact { artifact_id: "a".to_owned(), parts: message.parts.clone(), ..Artifact::default() }];
+        let reply = Reply::Sent(Answer::Task(Task { artifacts, ..task_of(&message) }));
+        for (dialect, protocol, expected) in [
+            (Dialect::V1, outbound::Protocol::V1, message.clone()),
+            (Dialect::V03, outbound::Protocol::V03, as_before_1_0(message.clone())),
+        ] {
+            let Ok(Update::Task(task)) = outbound::read(protocol, &written(dialect, &reply).to_string()) else { panic!() };
+            prop_assert_eq!((&task.artifacts[0].parts, &task.history[0].parts), (&expected.parts, &expected.parts));
+        }
+    }
+
+    #[test]
+    fn any_reply_is_read_or_said_to_be_invalid(reply in btree_map(word(), value(), 0..6)) {
+        let body = json!(reply).to_string();
+        for protocol in [outbound::Protocol::V1, outbound::Protocol::Ethos] {
+            let read = outbound::open(&body).map(|opened| outbound::read(protocol, opened.result));
+            prop_assert!(!matches!(read, Ok(Err(fault)) if fault.is_empty()));
+        }
+    }
+
+    #[test]
     fn a_push_config_round_trips_in_every_dialect_that_has_one(config in push_config()) {
         for (dialect, method) in [
             (Dialect::V1, "CreateTaskPushNotificationConfig"),
@@ -201,7 +237,7 @@ proptest! {
     fn any_parameters_get_a_well_formed_answer(id in value(), params in btree_map(word(), value(), 0..6)) {
         for (method, id) in METHODS.iter().flat_map(|method| [(method, &id), (method, &Value::Null)]) {
             let body = json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params });
-            answer(rpc::decode(body.to_string().as_bytes(), None));
+            answer(rpc::decode(Responder::default(), body.to_string().as_bytes(), None));
         }
     }
 
@@ -211,7 +247,7 @@ proptest! {
             let params = json!({ "id": "t", "message": written(dialect, &Reply::Task(task_of(&message)))["history"][0] });
             let mut body = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }).to_string().into_bytes();
             damage.iter().for_each(|(place, byte)| *place.get_mut(&mut body) = *byte);
-            answer(rpc::decode(&body, None));
+            answer(rpc::decode(Responder::default(), &body, None));
         }
     }
 

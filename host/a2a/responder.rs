@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Dialect, Json, Refusal, Reply, Task, Update, early, eyas, v03};
+use super::{Dialect, Json, Refusal, Reply, Task, Update, early, ethos, eyas, v03};
 
 /// What is needed to answer a request, even one that could not be read.
 #[derive(Clone, Debug, Default)]
@@ -16,12 +16,18 @@ pub struct Responder {
     /// The method is the same in 0.3 and early, so the task's origin chooses between them.
     pub(super) follows_task: bool,
     pub(super) asked_for_stream: bool,
+    /// The caller does not wait for the task, which Ethos answers in another shape.
+    pub(super) is_detached: bool,
     early_stream: early::Stream,
 }
 
 impl Responder {
     pub fn rest() -> Self {
         Self { is_rest: true, ..Self::default() }
+    }
+
+    pub fn ethos() -> Self {
+        Self { dialect: Dialect::Ethos, ..Self::default() }
     }
 
     pub fn reply(&mut self, reply: &Reply) -> Vec<u8> {
@@ -34,6 +40,7 @@ impl Responder {
             Dialect::V03 => self.write_result(&mut body, v03::Encoded(reply)),
             Dialect::Early => self.write_result(&mut body, early::Encoded(reply)),
             Dialect::Eyas => self.write_result(&mut body, eyas::Encoded(reply)),
+            Dialect::Ethos => self.write_result(&mut body, ethos::Encoded { reply, is_async: self.is_detached }),
         }
         body
     }
@@ -47,7 +54,7 @@ impl Responder {
         match self.dialect {
             Dialect::V1 => self.write_event(&mut body, update),
             Dialect::V03 => self.write_event(&mut body, v03::Encoded(update)),
-            Dialect::Early | Dialect::Eyas => {
+            Dialect::Early | Dialect::Eyas | Dialect::Ethos => {
                 self.early_stream.events(update).into_iter().for_each(|event| self.write_event(&mut body, event))
             }
         }
@@ -67,9 +74,11 @@ impl Responder {
             let error = json!({ "code": code, "status": status, "message": message, "details": details });
             return (code, format!(r#"{{"error":{error}}}"#));
         }
-        let (code, status) = reason.in_rpc();
-        let (id, error) = (Json::of(&self.id), json!({ "code": code, "message": message, "data": details }));
-        (status, format!(r#"{{"jsonrpc":"2.0","id":{},"error":{error}}}"#, id.as_str()))
+        let (status, error) = match (self.dialect, reason.in_rpc()) {
+            (Dialect::Ethos, _) => ethos::error(refusal),
+            (_, (code, status)) => (status, Json::of(&json!({ "code": code, "message": message, "data": details }))),
+        };
+        (status, format!(r#"{{"jsonrpc":"2.0","id":{},"error":{}}}"#, Json::of(&self.id).as_str(), error.as_str()))
     }
 
     /// The server-sent event that ends a stream with a refusal.
@@ -81,7 +90,7 @@ impl Responder {
 
     /// Clients from before 1.0 that ask for a stream hide any other reply behind a complaint about its type.
     pub fn refuses_in_a_stream(&self) -> bool {
-        self.asked_for_stream && self.dialect != Dialect::V1
+        self.asked_for_stream && matches!(self.dialect, Dialect::V03 | Dialect::Early)
     }
 
     fn follow(&mut self, task: &Task) {

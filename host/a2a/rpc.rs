@@ -6,14 +6,15 @@ use serde_json::value::RawValue;
 
 use super::json::{body_text, check_depth, not_json};
 use super::text::excerpt;
-use super::{Call, Dialect, Json, MAX_ID_BYTES, Reason, Refusal, Responder, early, eyas, v1, v03};
+use super::{Call, Dialect, Json, MAX_ID_BYTES, Reason, Refusal, Responder, Wait, early, ethos, eyas, v1, v03};
 
-/// Reads a request. `version` is its `A2A-Version`, if it has one.
-pub fn decode(body: &[u8], version: Option<&str>) -> (Responder, Result<Call, Refusal>) {
-    let mut responder = Responder::default();
+/// Reads a request. `version` is its `A2A-Version`, if it has one. An Ethos `responder` settles the dialect.
+pub fn decode(mut responder: Responder, body: &[u8], version: Option<&str>) -> (Responder, Result<Call, Refusal>) {
     let call = read_envelope(body, &mut responder).and_then(|(method, params)| {
         let method = method.as_str();
-        responder.dialect = dialect_of(method, params);
+        if responder.dialect != Dialect::Ethos {
+            responder.dialect = dialect_of(method, params);
+        }
         responder.follows_task = responder.dialect == Dialect::V03;
         responder.asked_for_stream = matches!(method, "message/stream" | "tasks/resubscribe" | "tasks/sendSubscribe");
         check_version(version, &["1.0", "0.3", "0.2", "0.1"])?;
@@ -22,14 +23,17 @@ pub fn decode(body: &[u8], version: Option<&str>) -> (Responder, Result<Call, Re
             Dialect::V03 => v03::decode(method, params),
             Dialect::Early => early::decode(method, params),
             Dialect::Eyas => eyas::decode(method, params),
+            Dialect::Ethos => ethos::decode(method, params),
         }
     });
+    responder.is_detached = matches!(&call, Ok(Call::Send(request)) if request.wait == Wait::No);
     (responder, call)
 }
 
 /// The method and the shape choose the dialect, since many clients state no version.
 fn dialect_of(method: &str, params: &str) -> Dialect {
     match method {
+        ethos::SEND if ethos::has_its_shape(params) => Dialect::Ethos,
         "tasks/send" | "tasks/get" | "tasks/cancel" if eyas::has_its_shape(params) => Dialect::Eyas,
         "tasks/send" | "tasks/sendSubscribe" | "tasks/pushNotification/set" | "tasks/pushNotification/get" => {
             Dialect::Early

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Dialect, MAX_ID_BYTES, Message, Object, PushConfig, Reason, Refusal, Role};
+use super::{Dialect, MAX_ID_BYTES, Message, Object, PushConfig, Reason, Refusal, Role, Trace};
 
 const MAX_PARTS: usize = 1_000;
 
@@ -23,6 +23,8 @@ pub struct SendRequest {
     /// A name that may or may not be a skill's. It counts only if the caller can run such a skill.
     pub suggested_skill: Option<String>,
     pub idempotency_key: Option<String>,
+    /// With none, the send starts a trace that has its task's id.
+    pub trace: Option<Trace>,
 }
 
 /// When the caller wants its answer.
@@ -54,6 +56,7 @@ impl SendRequest {
             skill: None,
             suggested_skill: None,
             idempotency_key: None,
+            trace: None,
         }
     }
 

@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Dialect, Json, Message, Object, Part, TaskId, Timestamp};
 
+/// A task on another host has whatever `String` that host chose as its id.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Task {
-    pub id: TaskId,
+pub struct Task<Id = TaskId> {
+    pub id: Id,
     pub context_id: String,
     pub status: Status,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -24,6 +25,8 @@ pub struct Origin {
     pub dialect: Dialect,
     /// The caller's own id for the task.
     pub alias: Option<String>,
+    /// The trace that the caller put it in, if any.
+    pub trace: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -83,9 +86,51 @@ impl Task {
     }
 }
 
+impl<Id> Task<Id> {
+    /// What it has to say, for a reader of text alone: its artifacts or, with none, its status message.
+    pub fn text(&self) -> String {
+        match self.artifacts.is_empty() {
+            true => self.status.text(),
+            false => self.artifacts.iter().map(|made| Part::join(&made.parts)).collect::<Vec<_>>().join("\n"),
+        }
+    }
+}
+
+impl<Id> super::Answer<Id> {
+    /// A bare message counts as completed.
+    pub fn state(&self) -> State {
+        self.task().map_or(State::Completed, |task| task.status.state)
+    }
+
+    pub fn task(&self) -> Option<&Task<Id>> {
+        if let Self::Task(task) = self { Some(task) } else { None }
+    }
+
+    pub fn context(&self) -> Option<&str> {
+        let context = match self {
+            Self::Task(task) => Some(task.context_id.as_str()),
+            Self::Message(message) => message.context_id.as_deref(),
+        };
+        context.filter(|context| !context.is_empty())
+    }
+
+    /// The result if there is one, or else the question or the reason why not.
+    pub fn text(&self) -> String {
+        match self {
+            Self::Task(task) if task.status.state == State::Completed || task.status.message.is_none() => task.text(),
+            Self::Task(task) => task.status.text(),
+            Self::Message(message) => Part::join(&message.parts),
+        }
+    }
+}
+
 impl Status {
     pub fn now(state: State, message: Option<Message>) -> Self {
         Self { state, message, timestamp: Timestamp::now() }
+    }
+
+    pub fn text(&self) -> String {
+        self.message.as_ref().map(|message| Part::join(&message.parts)).unwrap_or_default()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::a2a::{TaskId, Timestamp};
+use crate::a2a::{TaskId, Timestamp, Trace};
 use crate::policy::Permit;
 use crate::trust::Digest;
 
@@ -18,7 +18,7 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<u64>,
     pub decision: Decision,
-    /// What an operator changed.
+    /// What an operator changed, where a request went, or where a refused one came from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -28,6 +28,9 @@ pub struct Record {
     pub peer: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The id that a peer gave the task which it was sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remote_task: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
     pub seq: i64,
@@ -42,6 +45,9 @@ pub struct Record {
     pub time: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
+    /// The same on every host that took part.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -83,13 +89,14 @@ impl Record {
     }
 
     /// Says which call the record is about.
-    pub fn of_call(self, permit: &Permit, digest: Digest, task: TaskId) -> Self {
+    pub fn of_call(self, permit: &Permit, digest: Digest, task: TaskId, trace: &Trace) -> Self {
         Self {
             agent: Some(permit.agent.name.clone()),
             peer: Some(permit.caller_name().to_owned()),
             skill: Some(permit.skill.name().to_owned()),
             digest: Some(digest),
             task: Some(task.to_string()),
+            trace: Some(trace.id.clone()),
             ..self
         }
     }

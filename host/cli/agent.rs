@@ -75,7 +75,7 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
         }
         Command::RotateKey { name } => {
             let agent = host.agent(&host.rotate_key(chosen(name.as_deref(), context)).await?).await?;
-            context.done(&agent, &format!("{} now has the fingerprint {}.", agent.name, agent.fingerprint));
+            context.done(&agent, &format!("{} now has the fingerprint {}. Its key peers refuse it until their operators have compared that, and run `writ peer refresh`.", agent.name, agent.fingerprint));
         }
         Command::Enable(args) => switch(&host, args, true, context).await?,
         Command::Disable(args) => switch(&host, args, false, context).await?,
@@ -92,7 +92,7 @@ pub fn table(agents: &[AgentView]) -> String {
             on_off(agent.outbound),
             agent.skills.to_string(),
             agent.peers.to_string(),
-            agent.fingerprint.clone(),
+            agent.fingerprint.to_string(),
         ]
     };
     table_under(["AGENT", "INBOUND", "OUTBOUND", "SKILLS", "PEERS", "FINGERPRINT"], agents.iter().map(row))

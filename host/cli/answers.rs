@@ -1,31 +1,29 @@
-//! How a skill's answer is shown: what it made on stdout, and how it stands on stderr.
+//! How an answer is shown: what was made on stdout, and how the task stands on stderr.
+
+use serde::Serialize;
 
 use super::Context;
-use super::output::{print, print_json, say};
-use crate::a2a::{Answer, Part, Reply, State, Status, Task, TaskId, Update};
+use super::output::{end_line, print, print_chunk, print_json, say};
+use crate::a2a::{Answer, Content, Part, State, Status, Task, TaskId, Update};
 use crate::policy::Permit;
 
 /// Prints what a skill answered, and says whether that was a success.
-pub fn show_reply(reply: &Reply, context: &Context) -> bool {
-    let task = match reply {
-        Reply::Sent(Answer::Task(task)) | Reply::Task(task) => Some(task),
-        _ => None,
-    };
-    match (reply, task) {
-        _ if context.json => print_json(reply),
-        (Reply::Sent(Answer::Message(message)), _) => show_parts(&message.parts),
-        (_, task) => task.into_iter().for_each(show_task),
+pub fn show_answer<Id: Serialize>(answer: &Answer<Id>, context: &Context) -> bool {
+    match answer {
+        _ if context.json => print_json(answer),
+        Answer::Message(message) => show_parts(&message.parts),
+        Answer::Task(task) => show_task(task),
     }
-    task.is_none_or(|task| !task.status.state.is_failure())
+    !answer.state().is_failure()
 }
 
-pub fn show_update(update: &Update, context: &Context) {
+pub fn show_update<Id: Serialize>(update: &Update<Id>, context: &Context) {
     match update {
         _ if context.json => print_json(update),
         Update::Task(task) => show_task(task),
         Update::Message(message) => show_parts(&message.parts),
         Update::Status(update) => show_status(&update.status),
-        Update::Artifact(update) => show_parts(&update.artifact.parts),
+        Update::Artifact(update) => show_chunk(&update.artifact.parts, update.append),
     }
 }
 
@@ -33,8 +31,8 @@ pub fn show_log(_: &Permit, _: TaskId, text: &str) {
     text.lines().for_each(|line| say(&format!("log | {line}")));
 }
 
-fn show_task(task: &Task) {
-    task.artifacts.iter().for_each(|artifact| show_parts(&artifact.parts));
+fn show_task<Id>(task: &Task<Id>) {
+    task.artifacts.iter().for_each(|artifact| show_chunk(&artifact.parts, false));
     match (task.status.state, &task.status.message) {
         (State::Completed, None) => {}
         (State::Completed, Some(said)) if task.artifacts.is_empty() => show_parts(&said.parts),
@@ -42,11 +40,22 @@ fn show_task(task: &Task) {
     }
 }
 
-fn show_status(Status { state, message, .. }: &Status) {
-    match message {
-        Some(said) => say(&format!("{}: {}", state.name(), Part::join(&said.parts))),
-        None => say(state.name()),
+fn show_status(status: &Status) {
+    if status.state.is_settled() {
+        end_line();
     }
+    match &status.message {
+        Some(_) => say(&format!("{}: {}", status.state.name(), status.text())),
+        None => say(status.state.name()),
+    }
+}
+
+/// Appended text runs on.
+fn show_chunk(parts: &[Part], append: bool) {
+    if !append || !parts.iter().all(|part| matches!(part.content, Content::Text(_))) {
+        end_line();
+    }
+    print_chunk(&Part::join(parts));
 }
 
 fn show_parts(parts: &[Part]) {

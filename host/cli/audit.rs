@@ -86,7 +86,7 @@ async fn verify(host: &Host, context: &Context) -> Result<bool> {
         (Ok(chain), false) => {
             let facts = [
                 ("chain", chain.chain.clone()),
-                ("signed by", chain.fingerprint.clone()),
+                ("signed by", chain.fingerprint.to_string()),
                 ("head", chain.head.to_string()),
             ];
             print(&format!("The audit trail verifies: {} records.\n{}", chain.records, fields(facts)));
@@ -105,9 +105,17 @@ fn line(record: &Record) -> String {
         record.event
     );
     let count = record.count.map(|count| count.to_string());
-    let Record { agent, peer, skill, tool, rule, state, reason, task, detail, .. } = record;
+    let Record { agent, peer, skill, tool, rule, state, reason, task, remote_task, trace, detail, .. } = record;
+    // A task that nobody passed on is its own trace.
+    let trace = trace.clone().filter(|trace| Some(trace) != task.as_ref());
     let known = [("agent", agent), ("peer", peer), ("skill", skill), ("tool", tool), ("rule", rule), ("state", state)];
-    for (key, value) in known.into_iter().chain([("reason", reason), ("count", &count), ("task", task)]) {
+    for (key, value) in known.into_iter().chain([
+        ("reason", reason),
+        ("count", &count),
+        ("task", task),
+        ("remote_task", remote_task),
+        ("trace", &trace),
+    ]) {
         line.extend(value.iter().map(|value| format!(" {key}={value}")));
     }
     line.extend(detail.iter().map(|detail| format!(" {detail}")));

@@ -58,9 +58,10 @@ pub async fn identity(context: &Context) -> Result<()> {
     context.show(&context.open()?.identity(context.agent()).await?, |identity| {
         fields([
             ("agent", identity.agent.clone()),
-            ("fingerprint", identity.fingerprint.clone()),
+            ("fingerprint", identity.fingerprint.to_string()),
             ("public key", identity.public_key.to_string()),
             ("card", identity.card_url.clone()),
+            ("ethos card", identity.ethos_card_url.clone()),
             ("json-rpc", identity.rpc_url.clone()),
             ("exposed skills", list(&identity.skills)),
         ])

@@ -5,11 +5,14 @@
 mod agent;
 mod answers;
 mod audit;
+mod call;
 mod files;
+mod health;
 mod home;
 mod output;
 mod peer;
 mod run;
+mod secret;
 mod serve;
 mod skill;
 mod task;
@@ -69,12 +72,25 @@ enum Command {
     Grant(skill::GrantArgs),
     /// Take a tool, or some of its rules, from a skill
     Revoke(skill::GrantArgs),
-    /// Say who may call an agent
+    /// Say who may call an agent, and whom it may call
     #[command(subcommand)]
     Peer(peer::Command),
-    /// See, answer and cancel tasks
+    /// Store credentials that the host attaches to its requests
     #[command(subcommand)]
-    Task(task::Command),
+    Secret(secret::Command),
+    /// Show what another agent's card says
+    Discover(call::Discover),
+    /// Send a message to a peer
+    Call(call::CallArgs),
+    /// Send one message to several peers
+    Fanout(call::Fanout),
+    /// Show what was sent to peers, and what they answered
+    History(call::History),
+    /// Check any A2A agent
+    #[command(subcommand)]
+    Health(health::Command),
+    /// See, answer and cancel tasks, here or at a peer
+    Task(task::Tasks),
     /// Run a skill once, with no server
     Run(run::Run),
     /// Put a SKILL.md into a component
@@ -89,7 +105,17 @@ enum Command {
 
 /// Runs the `writ` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let Cli { context, command } = Cli::parse();
+    let Cli { context, command } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error)
+            if error.use_stderr()
+                && Cli::command().ignore_errors(true).get_matches().subcommand_name() == Some("health") =>
+        {
+            let _ = error.print();
+            return health::TOOL_ERROR.into();
+        }
+        Err(error) => error.exit(),
+    };
     if let Command::Compile { memory, timeout } = command {
         return compiler::child(memory, timeout);
     }
@@ -102,18 +128,18 @@ pub fn main() -> ExitCode {
     };
     let runtime = runtime.enable_all().thread_name("writ-serve").build();
     let runtime = runtime.map_err(|error| Error::Refused(format!("cannot start threads: {error}")));
-    match runtime.and_then(|runtime| runtime.block_on(dispatch(command, &context))) {
-        Ok(true) => ExitCode::SUCCESS,
-        Ok(false) => ExitCode::FAILURE,
-        Err(error) => {
-            context.report(&error);
-            ExitCode::FAILURE
-        }
-    }
+    let failure = if matches!(command, Command::Health(_)) { health::TOOL_ERROR.into() } else { ExitCode::FAILURE };
+    let ended = runtime.and_then(|runtime| runtime.block_on(dispatch(command, &context)));
+    output::end_line();
+    ended.unwrap_or_else(|error| {
+        context.report(&error);
+        failure
+    })
 }
 
-/// `Ok(false)` is a "no" that the command has already printed.
-async fn dispatch(command: Command, context: &Context) -> Result<bool> {
+async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
+    // False is a "no" that the command has already printed.
+    let verdict = |yes: bool| if yes { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     match command {
         Command::Init(args) => home::init(args, context).await?,
         Command::Serve(args) => serve::run(args, context).await?,
@@ -125,18 +151,29 @@ async fn dispatch(command: Command, context: &Context) -> Result<bool> {
         Command::Revoke(args) => skill::revoke(args, context).await?,
         Command::Peer(command) => peer::run(command, context).await?,
         Command::Pack(args) => files::pack(&args, context)?,
-        Command::Task(command) => return task::run(command, context).await,
-        Command::Run(args) => return run::run(args, context).await,
-        Command::Inspect(args) => return files::inspect(args, context).await,
-        Command::Audit(args) => return audit::run(args, context).await,
+        Command::Secret(command) => secret::run(command, context).await?,
+        Command::Discover(args) => call::discover(args, context).await?,
+        Command::History(args) => call::history(args, context).await?,
+        Command::Call(args) => return call::call(args, context).await.map(verdict),
+        Command::Fanout(args) => return call::fanout(args, context).await.map(verdict),
+        Command::Health(command) => return health::run(command, context).await,
+        Command::Task(args) => return task::run(args, context).await.map(verdict),
+        Command::Run(args) => return run::run(args, context).await.map(verdict),
+        Command::Inspect(args) => return files::inspect(args, context).await.map(verdict),
+        Command::Audit(args) => return audit::run(args, context).await.map(verdict),
         Command::Compile { .. } => unreachable!("the compiler runs before there is a runtime"),
     }
-    Ok(true)
+    Ok(ExitCode::SUCCESS)
 }
 
 impl Context {
     fn agent(&self) -> Option<&str> {
         self.agent.as_deref()
+    }
+
+    /// What a suggested command needs at its end to reach the same agent.
+    fn agent_flag(&self) -> String {
+        self.agent().map(|agent| format!(" --agent {agent}")).unwrap_or_default()
     }
 
     /// For a command to which `--agent` would mean nothing: an option is enforced or rejected.

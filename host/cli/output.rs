@@ -1,6 +1,7 @@
 //! The only way to the terminal. Everything printed is escaped, whoever wrote it.
 
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
 use serde_json::json;
@@ -11,9 +12,26 @@ use crate::a2a::text::{escape_block, escape_line, is_unsafe};
 use crate::artifact::Problem;
 use crate::manage::Error;
 
+static LINE_IS_OPEN: AtomicBool = AtomicBool::new(false);
+
 /// Prints data.
 pub fn print(text: &str) {
+    end_line();
+    write_out(&(escape_block(text) + "\n"));
+}
+
+/// Prints data that more may follow on the same line.
+pub fn print_chunk(text: &str) {
     write_out(&escape_block(text));
+    if !text.is_empty() {
+        LINE_IS_OPEN.store(!text.ends_with('\n'), Ordering::Relaxed);
+    }
+}
+
+pub fn end_line() {
+    if LINE_IS_OPEN.swap(false, Ordering::Relaxed) {
+        write_out("\n");
+    }
 }
 
 /// Prints what is not data.
@@ -36,7 +54,7 @@ pub fn print_json(value: &impl Serialize) {
             c => line.push(c),
         }
     }
-    write_out(&line);
+    write_out(&(line + "\n"));
 }
 
 /// Rows with their columns lined up. A cell cannot add a row.
@@ -72,6 +90,21 @@ pub fn problems(problems: &[Problem]) -> String {
     problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n")
 }
 
+/// A call to a peer that came to nothing.
+pub fn failure(error: &crate::client::Error) -> serde_json::Value {
+    json!({ "error": error.to_string(), "reason": error.cause.name(), "may_have_been_delivered": error.may_have_been_delivered })
+}
+
+/// A time, or that there is none.
+pub fn time_or_never(time: Option<crate::a2a::Timestamp>) -> String {
+    time.map_or("never".to_owned(), |time| time.to_string())
+}
+
+/// Text below a heading, indented so that it cannot pass for one.
+pub fn block(title: &str, text: &str) -> String {
+    format!("{}:\n  {}", escape_line(title), text.trim_end().replace('\n', "\n  "))
+}
+
 impl Context {
     /// Prints a command's data, as JSON or as `text` lays it out.
     pub(super) fn show<T: Serialize>(&self, value: &T, text: impl FnOnce(&T) -> String) {
@@ -92,7 +125,10 @@ impl Context {
         let found = if let Error::Inadmissible(found) = error { found.as_slice() } else { &[] };
         say(format!("error: {}\n{}", escape_line(&error.to_string()), problems(found)).trim_end());
         if self.json {
-            print_json(&json!({ "error": error.to_string(), "problems": found }));
+            let mut value =
+                if let Error::Peer(error) = error { failure(error) } else { json!({ "error": error.to_string() }) };
+            value["problems"] = json!(found);
+            print_json(&value);
         }
     }
 }
@@ -107,7 +143,7 @@ pub fn start_log(is_server: bool) -> WorkerGuard {
 }
 
 fn write_out(text: &str) {
-    match writeln!(std::io::stdout(), "{text}") {
+    match std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()) {
         Ok(()) => {}
         // The reader, such as `head`, has all that it wants.
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => std::process::exit(141),

@@ -2,34 +2,26 @@
 
 use clap::{ArgGroup, Args, Subcommand};
 use serde_json::json;
+use url::Url;
 
 use super::Context;
-use super::output::{fields, list, on_off, say, table_under, warn};
+use super::call::describe_card;
+use super::output::{fields, list, on_off, say, table_under, time_or_never, warn};
+use crate::a2a::text::excerpt;
 use crate::config::PublicUrl;
-use crate::manage::{Host, PeerChanges, PeerView, Result};
+use crate::manage::{Host, Introduction, PeerChanges, PeerView, Result, discover};
 use crate::policy::{Allowance, Scope};
-use crate::trust::Token;
+use crate::trust::{Fingerprint, PublicKey, Token};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Add a peer
-    #[command(group = ArgGroup::new("credential").required(true))]
-    Add {
-        name: String,
-        /// Issue a bearer token, which is shown once
-        #[arg(long, group = "credential")]
-        token: bool,
-        /// Let in everyone who shows no credential
-        #[arg(long, group = "credential")]
-        anonymous: bool,
-        #[command(flatten)]
-        settings: Settings,
-    },
+    /// Add a peer. With --url alone, only show its card and fingerprint
+    Add(Box<Add>),
     /// List an agent's peers
     List,
     /// Show one peer
     Show { name: String },
-    /// Let a peer call again
+    /// Let a peer call, and be called
     Enable { name: String },
     /// Shut a peer out, and keep its tasks and stored keys
     Disable { name: String },
@@ -42,8 +34,49 @@ pub enum Command {
         #[command(flatten)]
         settings: Settings,
     },
+    /// Read a peer's card again
+    Refresh {
+        name: String,
+        /// Where its card is now
+        #[arg(long, value_name = "CARD_URL")]
+        url: Option<Url>,
+        /// Accept its new key, whose fingerprint you have compared
+        #[arg(long, value_name = "HEX")]
+        fingerprint: Option<Fingerprint>,
+    },
     /// Issue a new token. The old one stops working
     RotateToken { name: String },
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("kind").required(true), group = ArgGroup::new("introduction").requires("url").conflicts_with_all(["token", "anonymous", "public_key"]))]
+pub struct Add {
+    /// [default with --url: the name on its card]
+    #[arg(required_unless_present = "url")]
+    name: Option<String>,
+    /// Issue a bearer token, which is shown once
+    #[arg(long, group = "kind")]
+    token: bool,
+    /// Let in everyone who shows no credential
+    #[arg(long, group = "kind")]
+    anonymous: bool,
+    /// A key peer that only calls
+    #[arg(long, value_name = "BASE64", group = "kind", value_parser = |text: &str| PublicKey::try_from(text.trim().to_owned()))]
+    public_key: Option<PublicKey>,
+    /// The URL of its card
+    #[arg(long, value_name = "CARD_URL", group = "kind")]
+    url: Option<Url>,
+    /// Pin its key, whose fingerprint you have compared. It can then call and be called
+    #[arg(long, value_name = "HEX", group = "introduction")]
+    fingerprint: Option<Fingerprint>,
+    /// Call it with this secret as the bearer token
+    #[arg(long, value_name = "NAME", group = "introduction")]
+    secret: Option<String>,
+    /// Call it with no credential
+    #[arg(long, group = "introduction")]
+    no_credential: bool,
+    #[command(flatten)]
+    settings: Settings,
 }
 
 #[derive(Args)]
@@ -63,7 +96,7 @@ pub struct Settings {
     /// Treat a repeated messageId as a retry, and do not run it again
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     deduplicate: Option<bool>,
-    /// Let its webhooks be on loopback or a private network
+    /// Let it, and its webhooks, be on loopback or a private network
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     allow_private: Option<bool>,
 }
@@ -71,13 +104,9 @@ pub struct Settings {
 pub async fn run(command: Command, context: &Context) -> Result<()> {
     let (host, agent) = (context.open()?, context.agent());
     let changed = match command {
-        Command::Add { name, settings, anonymous: true, .. } => {
-            host.add_anonymous_peer(agent, &name, &settings.into()).await?;
-            warn("anyone who can reach this agent can now call the skills in this peer's scope");
-            name
-        }
-        Command::Add { name, settings, .. } => {
-            return hand_over(&host, &name, &host.add_token_peer(agent, &name, &settings.into()).await?, context).await;
+        Command::Add(args) => return add(&host, *args, context).await,
+        Command::Refresh { name, url, fingerprint } => {
+            host.refresh_peer(agent, &name, url.as_ref(), fingerprint).await?
         }
         Command::RotateToken { name } => {
             return hand_over(&host, &name, &host.rotate_token(agent, &name).await?, context).await;
@@ -101,7 +130,67 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
         Command::Disable { name } => host.switch_peer(agent, &name, false).await.map(|()| name)?,
         Command::Set { name, settings } => host.set_peer(agent, &name, &settings.into()).await.map(|()| name)?,
     };
-    let peer = host.peer(agent, &changed).await?;
+    confirm(&host, &changed, context).await
+}
+
+async fn add(host: &Host, args: Add, context: &Context) -> Result<()> {
+    let Add { name, anonymous, public_key, url, fingerprint, secret, no_credential, settings, .. } = args;
+    let (agent, changes) = (context.agent(), PeerChanges::from(settings));
+    let introduction = fingerprint
+        .map(Introduction::Key)
+        .or(secret.map(Introduction::Secret))
+        .or(no_credential.then_some(Introduction::Open));
+    let name = match (url, introduction) {
+        (Some(url), Some(introduction)) => {
+            host.add_url_peer(agent, name.as_deref(), (&url, &introduction), &changes).await?
+        }
+        (Some(url), None) => {
+            return preview(host, name.as_deref(), &url, changes.allow_private.unwrap_or_default(), context).await;
+        }
+        (None, _) => {
+            let name = name.unwrap_or_default();
+            match public_key {
+                Some(key) => host.add_key_peer(agent, &name, key, &changes).await?,
+                None if anonymous => {
+                    host.add_anonymous_peer(agent, &name, &changes).await?;
+                    warn("anyone who can reach this agent can now call the skills in this peer's scope");
+                }
+                None => {
+                    return hand_over(host, &name, &host.add_token_peer(agent, &name, &changes).await?, context).await;
+                }
+            }
+            name
+        }
+    };
+    confirm(host, &name, context).await?;
+    if !anonymous {
+        say(&format!("It is disabled. To let it in: writ peer enable {name}{}", context.agent_flag()));
+    }
+    Ok(())
+}
+
+async fn preview(host: &Host, name: Option<&str>, url: &Url, allow_private: bool, context: &Context) -> Result<()> {
+    let card = discover(&host.home, &host.settings, url, allow_private).await?;
+    context.show(&card, describe_card);
+    let (name, private) =
+        (name.map(|name| format!(" {name}")).unwrap_or_default(), if allow_private { " --allow-private" } else { "" });
+    let again =
+        format!("writ peer add{name} --url '{}'{private}{}", url.as_str().replace('\'', "%27"), context.agent_flag());
+    say(&match card.fingerprint {
+        Some(fingerprint) => format!(
+            "\nNothing was added. Compare that fingerprint with the one that its operator gives you by another way. \
+             If they are the same:\n  {again} --fingerprint {fingerprint}"
+        ),
+        None => format!(
+            "\nNothing was added. To call it with a bearer token:\n  writ secret set NAME\n  {again} --secret NAME\n\
+             If it needs none, give --no-credential in place of --secret."
+        ),
+    });
+    Ok(())
+}
+
+async fn confirm(host: &Host, name: &str, context: &Context) -> Result<()> {
+    let peer = host.peer(context.agent(), name).await?;
     context.done(&peer, &details(&peer));
     warn_of_scope(&peer);
     Ok(())
@@ -162,21 +251,31 @@ fn warn_of_scope(peer: &PeerView) {
 
 fn table(peers: &[PeerView]) -> String {
     let row = |peer: &PeerView| {
-        let default = peer.default_skill.clone().unwrap_or_default();
         [
             peer.name.clone(),
             peer.kind.to_owned(),
             on_off(peer.enabled),
             list(&peer.scope.0),
-            peer.rate.to_string(),
-            default,
+            peer.fingerprint.map_or("-".to_owned(), String::from),
+            time_or_never(peer.last_seen),
+            peer.last_error.as_ref().map(|error| excerpt(error, 80)).unwrap_or_default(),
         ]
     };
-    table_under(["PEER", "KIND", "ENABLED", "SCOPE", "RATE", "DEFAULT SKILL"], peers.iter().map(row))
+    table_under(["PEER", "KIND", "ENABLED", "SCOPE", "FINGERPRINT", "LAST SEEN", "LAST ERROR"], peers.iter().map(row))
 }
 
 fn details(peer: &PeerView) -> String {
-    fields([
+    let known = [
+        (
+            "fingerprint",
+            peer.fingerprint.map(|key| format!("{key}{}", if peer.bound { ", with bound proofs" } else { "" })),
+        ),
+        ("card", peer.url.as_ref().map(Url::to_string)),
+        ("speaks", peer.protocol.map(|protocol| protocol.title().to_owned())),
+        ("secret", peer.secret.clone()),
+        ("last error", peer.last_error_at.zip(peer.last_error.as_ref()).map(|(time, error)| format!("{time} {error}"))),
+    ];
+    let always = [
         ("peer", peer.name.clone()),
         ("kind", peer.kind.to_owned()),
         ("enabled", on_off(peer.enabled)),
@@ -187,7 +286,9 @@ fn details(peer: &PeerView) -> String {
         ("calls at once", peer.concurrency.to_string()),
         ("deduplicate", on_off(peer.deduplicate)),
         ("allow private", on_off(peer.allow_private)),
-    ])
+        ("last seen", time_or_never(peer.last_seen)),
+    ];
+    fields(always.into_iter().chain(known.into_iter().filter_map(|(label, value)| Some((label, value?)))))
 }
 
 impl From<Settings> for PeerChanges {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::Context;
-use super::answers::{show_log, show_reply};
+use super::answers::{show_answer, show_log};
 use crate::a2a::{Content, Json, Message, Part, Role};
 use crate::artifact::Tool;
 use crate::manage::{Result, read_skill, trial};
@@ -23,7 +23,7 @@ pub struct Run {
 }
 
 #[derive(Args)]
-#[group(id = "message")]
+#[group(id = "message", multiple = true)]
 pub struct MessageArgs {
     /// The message's text
     text: Option<String>,
@@ -36,7 +36,7 @@ pub async fn run(Run { source, message, grants }: Run, context: &Context) -> Res
     context.reject_agent("run");
     let place = context.locate()?;
     let file = read_skill(&source, &place.1.limits)?;
-    Ok(show_reply(&trial(place, &file, &grants, message.into(), show_log).await?, context))
+    Ok(show_answer(&trial(place, &file, &grants, message.into(), show_log).await?, context))
 }
 
 impl From<MessageArgs> for Message {

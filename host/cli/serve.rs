@@ -48,7 +48,7 @@ pub async fn run(args: Serve, context: &Context) -> Result<()> {
     lock.announce(&running)?;
 
     let examples = if args.examples { Some(host.install_examples().await?) } else { None };
-    let server = Server::start(listeners, host.tasks(log_of_skill, Some(running.admin_listen)).await?).await?;
+    let server = Server::start(listeners, &host, log_of_skill).await?;
     let mut stop = Stop::listen()?;
     greet(&host, &running, examples.as_ref(), context).await?;
 

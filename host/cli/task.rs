@@ -1,21 +1,31 @@
 //! `writ task …`
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 
-use super::Context;
-use super::answers::{show_log, show_reply, show_update};
-use super::output::{fields, say, table_under};
+use super::answers::{show_answer, show_log, show_update};
+use super::output::{block, fields, say, table_under};
 use super::run::MessageArgs;
-use crate::a2a::{ListQuery, Part, Role, State, Task};
-use crate::manage::{Result, TaskSummary};
+use super::{Context, call, usage_error};
+use crate::a2a::outbound::Outgoing;
+use crate::a2a::{Answer, ListQuery, Message, Part, Role, State, Task, Wait};
+use crate::manage::{Host, Result, TaskSummary};
+
+#[derive(Args)]
+pub struct Tasks {
+    #[command(subcommand)]
+    command: Command,
+    /// The tasks that this peer runs for the agent, in place of the agent's own
+    #[arg(long, global = true, value_name = "PEER")]
+    peer: Option<String>,
+}
 
 #[derive(Subcommand)]
-pub enum Command {
+enum Command {
     /// List the latest tasks
     List {
-        /// Only this peer's, or the `operator`'s
+        /// Only those that this peer sent, or the `operator`
         #[arg(long, value_name = "NAME")]
-        peer: Option<String>,
+        caller: Option<String>,
         /// Such as working, input-required or failed
         #[arg(long, value_parser = parse_state)]
         state: Option<State>,
@@ -42,13 +52,25 @@ pub enum Command {
 }
 
 /// `Ok(false)` if the task that was watched or answered failed.
-pub async fn run(command: Command, context: &Context) -> Result<bool> {
+pub async fn run(Tasks { mut command, mut peer }: Tasks, context: &Context) -> Result<bool> {
     let (host, agent) = (context.open()?, context.agent());
+    if let (Command::List { caller, .. }, Some(name)) = (&mut command, &peer) {
+        if caller.is_some() {
+            usage_error("give --peer for the tasks at a peer, or --caller for those here");
+        }
+        // A peer that is never called has no tasks but those that it sent.
+        if host.peer(agent, name).await.map_or(true, |peer| peer.url.is_none()) {
+            *caller = peer.take();
+        }
+    }
+    if let Some(peer) = peer {
+        return at_peer(&host, &peer, command, context).await;
+    }
     let desk = || host.desk(agent, show_log);
     match command {
-        Command::List { peer, state, context: within, limit } => {
+        Command::List { caller, state, context: within, limit } => {
             let filter = ListQuery { context: within, state, page_size: limit as usize, ..ListQuery::default() };
-            let (tasks, total) = host.list_tasks(agent, peer.as_deref(), filter).await?;
+            let (tasks, total) = host.list_tasks(agent, caller.as_deref(), filter).await?;
             context.show_all(&tasks, "No tasks.", |tasks| table(tasks));
             if total > u64::from(limit) {
                 say(&format!("These are the latest {limit} of {total}. For more: --limit N"));
@@ -61,9 +83,55 @@ pub async fn run(command: Command, context: &Context) -> Result<bool> {
             return Ok(!desk().await?.watch(id, |update| show_update(update, context)).await?.is_failure());
         }
         Command::Reply { id, message } => {
-            return Ok(show_reply(&desk().await?.answer(id, message.into()).await?, context));
+            return Ok(show_answer(&desk().await?.answer(id, message.into()).await?, context));
         }
         Command::Cancel { id } => context.done(&desk().await?.cancel(id.clone()).await?, &format!("Canceled {id}.")),
+    }
+    Ok(true)
+}
+
+async fn at_peer(host: &Host, peer: &str, command: Command, context: &Context) -> Result<bool> {
+    let outbound = call::outbound(host, None, context).await?;
+    match command {
+        Command::List { state, context: within, limit, .. } => {
+            let query =
+                ListQuery { context: within, state, page_size: limit.min(100) as usize, ..ListQuery::default() };
+            let (tasks, total) = outbound.list(peer, &query).await?;
+            let row = |task: &Task<String>| {
+                [
+                    task.id.clone(),
+                    task.status.timestamp.to_string(),
+                    task.status.state.name().to_owned(),
+                    task.context_id.clone(),
+                ]
+            };
+            context.show_all(&tasks, "No tasks.", |tasks| {
+                table_under(["TASK", "UPDATED", "STATE", "CONTEXT"], tasks.iter().map(row))
+            });
+            if total > tasks.len() as u64 {
+                say(&format!("These are the latest {} of {total}.", tasks.len()));
+            }
+        }
+        Command::Get { id } => {
+            outbound.get(peer, &id).await?.task().into_iter().for_each(|task| context.show(task, details))
+        }
+        Command::Watch { id } => {
+            let answer = outbound.watch(peer, &id, &mut |update| show_update(update, context)).await?;
+            return Ok(call::advise(peer, &answer, Wait::Stream, context));
+        }
+        Command::Reply { id, message } => {
+            // Some servers lose the context of a task whose answer does not name it.
+            let context_id = outbound.get(peer, &id).await?.context().map(str::to_owned);
+            let message = Message { task_id: Some(id), context_id, ..message.into() };
+            let answer =
+                outbound.send(peer, Outgoing { message, skill: None, wait: Wait::UntilSettled }, &mut |_| {}).await?;
+            show_answer(&answer, context);
+            return Ok(call::advise(peer, &answer, Wait::UntilSettled, context));
+        }
+        Command::Cancel { id } => {
+            let answer: Answer<String> = outbound.cancel(peer, &id).await?;
+            context.done(&answer.task(), &format!("{id} is {}.", answer.state().name()));
+        }
     }
     Ok(true)
 }
@@ -76,7 +144,7 @@ fn table(tasks: &[TaskSummary]) -> String {
     table_under(["TASK", "UPDATED", "STATE", "PEER", "SKILL"], tasks.iter().map(row))
 }
 
-fn details(task: &Task) -> String {
+fn details(task: &Task<impl ToString>) -> String {
     let facts = fields([
         ("task", task.id.to_string()),
         ("context", task.context_id.clone()),
@@ -86,11 +154,8 @@ fn details(task: &Task) -> String {
     let messages = task.history.iter().chain(&task.status.message);
     let messages = messages.map(|said| (if said.role == Role::User { "caller" } else { "skill" }, &said.parts));
     let artifacts = task.artifacts.iter().map(|artifact| ("artifact", &artifact.parts));
-    // Indented, so that no text can pass for a heading.
-    let block = |(title, parts): (&str, &Vec<Part>)| {
-        format!("\n\n{title}:\n  {}", Part::join(parts).trim_end().replace('\n', "\n  "))
-    };
-    facts + &messages.chain(artifacts).map(block).collect::<String>()
+    let blocks = messages.chain(artifacts).map(|(title, parts)| format!("\n\n{}", block(title, &Part::join(parts))));
+    facts + &blocks.collect::<String>()
 }
 
 fn parse_state(name: &str) -> std::result::Result<State, String> {

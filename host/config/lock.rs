@@ -23,6 +23,9 @@ pub struct Running {
     pub listen: SocketAddr,
     pub admin_listen: SocketAddr,
     pub url: PublicUrl,
+    /// Why that URL cannot be right.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<String>,
 }
 
 impl ServeLock {

@@ -2,13 +2,15 @@
 
 mod home;
 mod lock;
+mod public_url;
 mod settings;
 
 use std::path::{Path, PathBuf};
 
 pub use home::Home;
 pub use lock::{Running, ServeLock};
-pub use settings::{PublicUrl, Settings};
+pub use public_url::PublicUrl;
+pub use settings::Settings;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -1,33 +1,46 @@
 //! Process settings, from `writ.toml` and from variables. A setting is enforced or rejected, never ignored.
 
-use std::fmt;
 use std::io::ErrorKind;
-use std::net::{Ipv4Addr, SocketAddr};
-use std::str::FromStr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use ipnet::IpNet;
 
-use super::{Error, Home};
+use super::{Error, Home, PublicUrl};
 use crate::artifact::Size;
 use crate::policy::Limits;
 
-const KEYS: [&str; 6] = ["listen", "admin_listen", "public_url", "behind_tls_proxy", "store", "pooling"];
+const KEYS: [&str; 10] = [
+    "listen",
+    "admin_listen",
+    "public_url",
+    "tls_cert",
+    "tls_key",
+    "tls_ca",
+    "behind_tls_proxy",
+    "trusted_proxies",
+    "store",
+    "pooling",
+];
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub listen: SocketAddr,
     pub admin_listen: Option<SocketAddr>,
     pub public_url: Option<PublicUrl>,
+    /// PEM files. With these two, the public listener speaks TLS.
+    pub tls_cert: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
+    /// Authorities that outgoing requests trust, beside the system's.
+    pub tls_ca: Option<PathBuf>,
     /// The operator's word that a proxy ends TLS in front of this server.
     pub behind_tls_proxy: bool,
+    /// Only these are believed when they say whom they forward for.
+    pub trusted_proxies: Vec<IpNet>,
     /// Off, every instance gets newly mapped memory instead of a reused slot.
     pub pooling: bool,
     pub limits: Limits,
 }
-
-/// The address by which peers reach the host, with no trailing slash.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PublicUrl(String);
 
 impl Settings {
     pub fn load(home: &Home) -> Result<Self, Error> {
@@ -40,6 +53,12 @@ impl Settings {
             let Some(key) = name.to_str().and_then(key_of_variable) else { continue };
             let result = settings.set(&key, &value.to_string_lossy());
             result.map_err(|cause| Error::Invalid(format!("the variable {}: {cause}", name.display())))?;
+        }
+        for path in [&mut settings.tls_cert, &mut settings.tls_key, &mut settings.tls_ca].into_iter().flatten() {
+            *path = home.path().join(&path);
+        }
+        if settings.tls_cert.is_some() != settings.tls_key.is_some() {
+            return Err(Error::Invalid("`tls_cert` and `tls_key` go together; set both, or neither".to_owned()));
         }
         Ok(settings)
     }
@@ -54,10 +73,12 @@ impl Settings {
                     self.listen.port()
                 ))
             })?;
-        match [self.listen, admin].into_iter().find(|address| !address.ip().to_canonical().is_loopback()) {
+        let plain = [self.tls_cert.is_none().then_some(self.listen), Some(admin)];
+        match plain.into_iter().flatten().find(|address| !address.ip().to_canonical().is_loopback()) {
             Some(address) if !self.behind_tls_proxy => Err(Error::Invalid(format!(
-                "{address} is not a loopback address, and plain HTTP would show tokens to the network; put a proxy that \
-                 ends TLS in front, then set `behind_tls_proxy = true` in writ.toml or WRIT_BEHIND_TLS_PROXY=true"
+                "{address} is not a loopback address, and plain HTTP would show tokens to the network; set `tls_cert` and \
+                 `tls_key` for the public listener, or put a proxy that ends TLS in front and set \
+                 `behind_tls_proxy = true` in writ.toml or WRIT_BEHIND_TLS_PROXY=true"
             ))),
             _ => Ok((self.listen, admin)),
         }
@@ -68,7 +89,33 @@ impl Settings {
         if listen.ip().is_unspecified() {
             listen.set_ip(Ipv4Addr::LOCALHOST.into());
         }
-        self.public_url.clone().unwrap_or_else(|| PublicUrl(format!("http://{listen}")))
+        self.public_url.clone().unwrap_or_else(|| PublicUrl::of(self.tls_cert.is_some(), listen))
+    }
+
+    /// Why peers cannot reach a server on `listen` by the URL that its cards carry, if that is plain to see.
+    pub fn doubt_about_url(&self, listen: SocketAddr) -> Option<String> {
+        let (shown, has_tls) = (self.url(listen), self.tls_cert.is_some());
+        let (url, is_proxied) = (shown.parsed(), self.behind_tls_proxy || !self.trusted_proxies.is_empty());
+        let address = url.host_str()?.trim_matches(['[', ']']).parse::<IpAddr>().ok();
+        let is_local = url.host_str() == Some("localhost") || address.is_some_and(|address| address.is_loopback());
+        let doubt = if address.is_some_and(|address| address.is_unspecified()) {
+            "which is no address to connect to"
+        } else if is_local && (!listen.ip().is_loopback() || self.behind_tls_proxy && self.public_url.is_none()) {
+            "which only this machine can reach"
+        } else if url.scheme() == "http" && (self.behind_tls_proxy || has_tls && !is_proxied) {
+            "but peers must use https"
+        } else if is_proxied {
+            return None;
+        } else if url.scheme() == "https" && !has_tls {
+            "but neither `tls_cert` nor `behind_tls_proxy` is set"
+        } else if !is_local && listen.ip().is_loopback() {
+            "but the server listens only on loopback, and no proxy is set"
+        } else if url.path() != "/" || is_local && url.port_or_known_default() != Some(listen.port()) {
+            "but the server does not answer on that port and path, and no proxy is set"
+        } else {
+            return None;
+        };
+        Some(format!("cards carry the URL {shown}, {doubt}; check `public_url` in writ.toml"))
     }
 
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
@@ -79,7 +126,17 @@ impl Settings {
             "listen" => self.listen = address()?,
             "admin_listen" => self.admin_listen = Some(address()?),
             "public_url" => self.public_url = Some(value.parse()?),
+            "tls_cert" => self.tls_cert = Some(value.into()),
+            "tls_key" => self.tls_key = Some(value.into()),
+            "tls_ca" => self.tls_ca = Some(value.into()),
             "behind_tls_proxy" => self.behind_tls_proxy = switch()?,
+            "trusted_proxies" => {
+                let network = |text: &str| text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+                let networks = value.split(',').map(str::trim).filter(|text| !text.is_empty()).map(network);
+                self.trusted_proxies = networks
+                    .collect::<Result<_, _>>()
+                    .map_err(|_| "expected addresses or networks, such as [\"127.0.0.1\", \"10.0.0.0/8\"]")?;
+            }
             "pooling" => self.pooling = switch()?,
             "store" if value == "sqlite" => {}
             // The value may be a URL with a password in it, so it is not repeated.
@@ -104,42 +161,14 @@ impl Default for Settings {
             listen: (Ipv4Addr::LOCALHOST, 7420).into(),
             admin_listen: None,
             public_url: None,
+            tls_cert: None,
+            tls_key: None,
+            tls_ca: None,
             behind_tls_proxy: false,
+            trusted_proxies: Vec::new(),
             pooling: true,
             limits: Limits::defaults(Size(memory)),
         }
-    }
-}
-
-impl PublicUrl {
-    /// Where an agent answers JSON-RPC. Its other routes hang off this one.
-    pub fn rpc(&self, agent: &str) -> String {
-        format!("{self}/a2a/{agent}")
-    }
-
-    pub fn card(&self, agent: &str) -> String {
-        format!("{}/.well-known/agent-card.json", self.rpc(agent))
-    }
-}
-
-impl FromStr for PublicUrl {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let is_plain = |url: &url::Url| {
-            matches!(url.scheme(), "http" | "https")
-                && (url.username(), url.password(), url.query(), url.fragment()) == ("", None, None, None)
-                && !url.as_str().contains(['\'', '"', '\\'])
-        };
-        let url = url::Url::parse(text).ok().filter(is_plain);
-        let url = url.ok_or("expected a URL such as https://agents.example.com, with no user, query or fragment")?;
-        Ok(Self(url.as_str().trim_end_matches('/').to_owned()))
-    }
-}
-
-impl fmt::Display for PublicUrl {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 
@@ -161,14 +190,19 @@ fn read_file(home: &Home) -> Result<Vec<(String, String)>, Error> {
         }
         value => vec![(key, value)],
     });
-    let as_text = |value: toml::Value| match value {
+    Ok(entries.map(|(key, value)| (key, as_text(value))).collect())
+}
+
+fn as_text(value: toml::Value) -> String {
+    match value {
         toml::Value::String(text) => text,
         toml::Value::Integer(number) => number.to_string(),
         toml::Value::Boolean(switch) => switch.to_string(),
+        // The last comma makes a list of one wrong for a setting that takes no list.
+        toml::Value::Array(items) => items.into_iter().map(|item| as_text(item) + ",").collect(),
         // No setting takes any other type, so this is refused with what the setting expects.
         other => other.type_str().to_owned(),
-    };
-    Ok(entries.map(|(key, value)| (key, as_text(value))).collect())
+    }
 }
 
 /// `limits.call_memory` for `WRIT_LIMITS_CALL_MEMORY`.

@@ -10,13 +10,18 @@ use std::error::Error as _;
 use std::net::SocketAddr;
 use std::sync::{Mutex, PoisonError};
 
-use reqwest::{Client, Request, Response, redirect};
+use reqwest::{Certificate, Client, Request, Response, redirect};
 use url::Url;
 
 use crate::policy::network::{AddressRule, Denial, Reach};
 
+/// Shorter than any wait for an answer, so that a request which never left is known not to have.
+const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(4);
+
 pub struct Egress {
     admin: Option<SocketAddr>,
+    /// Trusted beside the system's.
+    authorities: Vec<Certificate>,
     /// A connection that one rule allowed is never reused under another.
     pools: Mutex<HashMap<AddressRule, Client>>,
 }
@@ -37,8 +42,8 @@ pub enum Error {
 
 impl Egress {
     /// `admin` is the admin listener, which no request may reach.
-    pub fn new(admin: Option<SocketAddr>) -> Self {
-        Self { admin, pools: Mutex::default() }
+    pub fn new(admin: Option<SocketAddr>, authorities: Vec<Certificate>) -> Self {
+        Self { admin, authorities, pools: Mutex::default() }
     }
 
     /// Judges a URL as far as that can be done without resolving it.
@@ -61,11 +66,14 @@ impl Egress {
             .dns_resolver(resolver::Checked(rule))
             .redirect(redirect::Policy::none())
             .no_proxy()
+            .connect_timeout(CONNECT_TIMEOUT)
             .pool_max_idle_per_host(8)
             .user_agent(concat!("writ/", env!("CARGO_PKG_VERSION")));
         if rule.is_plain {
             // So that a machine with no root certificates can still speak plain HTTP.
             builder = builder.tls_certs_only([]);
+        } else {
+            builder = builder.tls_certs_merge(self.authorities.clone());
         }
         Ok(pools.entry(rule).or_insert(builder.build()?).clone())
     }
@@ -97,7 +105,8 @@ mod tests {
         listener.set_nonblocking(true).unwrap();
         let rule = AddressRule::for_url(&"https://example.com".parse().unwrap(), Reach::Public, None).unwrap();
         let url = format!("https://localhost:{}/", listener.local_addr().unwrap().port());
-        let request = Egress::new(None).pool(rule).unwrap().get(url).timeout(std::time::Duration::from_secs(30));
+        let request =
+            Egress::new(None, Vec::new()).pool(rule).unwrap().get(url).timeout(std::time::Duration::from_secs(30));
         let error = Error::from(request.send().await.unwrap_err());
         assert!(matches!(error, Error::Denied(Denial::Private)), "{error}");
         assert!(listener.accept().is_err());

@@ -8,7 +8,10 @@ use crate::a2a::{EXTENSION, Refusal};
 use crate::artifact::{Declaration, Tool};
 use crate::config::PublicUrl;
 use crate::policy::{Agent, Peer, Policy, Skill, rules};
+use crate::trust::PrivateKey;
 
+/// For an agent that has none of its own.
+pub(super) const DESCRIPTION: &str = "An agent whose skills each run in a WebAssembly sandbox.";
 /// What is listed for a skill that names no media types, and so takes or gives any.
 const USUAL_MODES: [&str; 2] = ["text/plain", "application/json"];
 
@@ -32,7 +35,7 @@ pub struct View<'a> {
 }
 
 /// A skill that the viewer may not know of has no card, like one that does not exist.
-pub fn card(policy: &Policy, view: &View, url: &PublicUrl) -> Result<Value, Refusal> {
+pub fn card(policy: &Policy, view: &View, url: &PublicUrl, key: &PrivateKey) -> Result<Value, Refusal> {
     let View { agent, skill: only, form, .. } = *view;
     let open = policy.open_to_anyone(agent.id).map(|peer| &**peer);
     let listed = policy.listed_skills(agent.id, view.peer.or(open)).map(|skill| &**skill);
@@ -47,9 +50,9 @@ pub fn card(policy: &Policy, view: &View, url: &PublicUrl) -> Result<Value, Refu
     };
     let mut card = json!({
         "name": name,
-        "description": description.unwrap_or("An agent whose skills each run in a WebAssembly sandbox."),
+        "description": description.unwrap_or(DESCRIPTION),
         "version": version.unwrap_or(env!("CARGO_PKG_VERSION")),
-        "capabilities": { "streaming": true, "pushNotifications": true, "extensions": [extension(&skills)] },
+        "capabilities": { "streaming": true, "pushNotifications": true, "extensions": [extension(agent, &skills, url)] },
         "defaultInputModes": default_modes(skills.iter().map(|skill| &skill.declaration.input_modes)),
         "defaultOutputModes": default_modes(skills.iter().map(|skill| &skill.declaration.output_modes)),
         "skills": skills.iter().map(|skill| entry(&skill.declaration)).collect::<Vec<_>>(),
@@ -79,7 +82,7 @@ pub fn card(policy: &Policy, view: &View, url: &PublicUrl) -> Result<Value, Refu
     if needs_token {
         card["securityRequirements"] = json!([{ "schemes": { "bearer": { "list": ["a2a"] } } }]);
     }
-    Ok(card)
+    Ok(super::signed::sign(card, key, &url.keys(&agent.name)))
 }
 
 fn entry(skill: &Declaration) -> Value {
@@ -97,7 +100,7 @@ fn entry(skill: &Declaration) -> Value {
 }
 
 /// What a peer can know before it sends anything: which code would run, and what it could do with the message.
-fn extension(skills: &[&Skill]) -> Value {
+fn extension(agent: &Agent, skills: &[&Skill], url: &PublicUrl) -> Value {
     let facts = |Skill { digest, declaration, grant, .. }: &Skill| {
         let mut facts = json!({ "digest": digest, "tools": declaration.tools });
         if let Some(rules) = grant.rules(Tool::Kv) {
@@ -113,8 +116,13 @@ fn extension(skills: &[&Skill]) -> Value {
     };
     json!({
         "uri": EXTENSION,
-        "description": "Each skill's digest, tools and schemas, and the reason why a task failed.",
-        "params": { "skills": skills.iter().map(|skill| (skill.name(), facts(skill))).collect::<BTreeMap<_, _>>() },
+        "description": "The agent's key and handshake, each skill's digest, tools and schemas, and why a task failed.",
+        "params": {
+            "publicKey": agent.public_key,
+            "fingerprint": agent.public_key.fingerprint(),
+            "handshake": url.handshake(&agent.name),
+            "skills": skills.iter().map(|skill| (skill.name(), facts(skill))).collect::<BTreeMap<_, _>>(),
+        },
     })
 }
 

@@ -1,19 +1,21 @@
 //! How an agent presents itself, and how it tells who is calling.
 
 mod card;
+mod door;
+mod handshake;
+pub mod proof;
+pub mod signed;
+#[cfg(test)]
+mod vectors;
 
 pub use card::{Form, View, card};
+pub use door::{Door, Identified, TurnedAway};
 
-use crate::a2a::Refusal;
-use crate::policy::{Agent, Caller, Policy};
-use crate::trust::TokenHash;
+use crate::policy::Agent;
+use crate::store;
+use crate::trust::{MasterKey, PrivateKey};
 
-/// The caller behind an `Authorization` header.
-pub fn authenticate(policy: &Policy, agent: &Agent, authorization: Option<&[u8]>) -> Result<Caller, Refusal> {
-    let token = authorization.map(|header| {
-        let (scheme, token) = str::from_utf8(header).ok().and_then(|text| text.split_once(' ')).unwrap_or_default();
-        // A header that is there but is no bearer token is a wrong credential, not a missing one.
-        TokenHash::of(if scheme.eq_ignore_ascii_case("bearer") { token.trim() } else { "" })
-    });
-    policy.authenticate(agent, token)
+pub fn key_of(agent: &Agent, master: &MasterKey) -> store::Result<PrivateKey> {
+    let key = PrivateKey::unseal(&agent.private_key, master).filter(|key| key.public() == agent.public_key);
+    key.ok_or_else(|| store::Error::Unavailable(format!("the key of the agent {} was altered", agent.name)))
 }

@@ -6,7 +6,7 @@ use super::change::{Change, find_agent};
 use super::{Host, Result, check_name, refuse};
 use crate::policy::{Agent, AgentId, Exposure, Policy, Skill, SkillId};
 use crate::store::Edit;
-use crate::trust::PrivateKey;
+use crate::trust::{Fingerprint, PrivateKey};
 
 #[derive(Clone, Copy, Default)]
 pub struct NewAgent<'a> {
@@ -30,7 +30,7 @@ pub struct AgentView {
     pub default: bool,
     pub inbound: bool,
     pub outbound: bool,
-    pub fingerprint: String,
+    pub fingerprint: Fingerprint,
     pub skills: usize,
     pub peers: usize,
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Error, Host, Result};
 use crate::a2a::Timestamp;
 use crate::audit::{Break, Category, Decision, Record, Verifier};
-use crate::trust::Digest;
+use crate::trust::{Digest, Fingerprint};
 
 /// Which records to show. Names are matched as they were recorded, so removed ones can be looked up too.
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub struct AuditFilter {
 pub struct Verified {
     pub chain: String,
     /// Of the key that signed it.
-    pub fingerprint: String,
+    pub fingerprint: Fingerprint,
     pub records: i64,
     /// The last record's hash. Kept elsewhere, it shows later whether the end was cut off.
     pub head: Digest,

@@ -77,6 +77,10 @@ impl Change {
         self.records.push_mut(Record { agent: Some(agent.name.clone()), ..Record::new(Category::Admin, event) })
     }
 
+    pub fn record_of_host(&mut self, event: &str, detail: String) {
+        self.records.push(Record { detail: Some(detail), ..Record::new(Category::Admin, event) });
+    }
+
     pub fn put_agent(&mut self, event: &str, agent: &Agent) -> &mut Record {
         self.edits.push(Edit::PutAgent(Box::new(agent.clone())));
         self.record(event, agent)
@@ -117,10 +121,12 @@ pub(super) fn find_skill<'a>(policy: &'a Policy, agent: &Agent, name: &str) -> R
     policy.skill_named(agent.id, name).map(Arc::as_ref).ok_or_else(missing)
 }
 
+/// By name, or by fingerprint.
 pub(super) fn find_peer<'a>(policy: &'a Policy, agent: &Agent, name: &str) -> Result<&'a Peer> {
     let missing =
         || Error::Refused(format!("the agent {0} has no peer `{name}`; see `writ peer list --agent {0}`", agent.name));
-    policy.peer_named(agent.id, name).map(Arc::as_ref).ok_or_else(missing)
+    let by_key = || policy.peer_with_key(agent.id, name.parse().ok()?);
+    policy.peer_named(agent.id, name).or_else(by_key).map(Arc::as_ref).ok_or_else(missing)
 }
 
 /// What a suggested command needs at its end to reach `agent`.

@@ -6,8 +6,9 @@ use serde::Serialize;
 
 use super::change::{find_agent, find_peer};
 use super::{Error, Host, Result};
-use crate::a2a::{Call, ListQuery, Message, Reason, Refusal, Reply, SendRequest, State, TaskId, Timestamp, Update};
-use crate::config::Running;
+use crate::a2a::{
+    Answer, Call, ListQuery, Message, Reason, Refusal, Reply, SendRequest, State, TaskId, Timestamp, Update,
+};
 use crate::policy::{Caller, OPERATOR};
 use crate::store::{MAX_STALENESS, TaskHead, TaskQuery};
 use crate::tasks::{LogSink, Served, Tasks};
@@ -32,8 +33,8 @@ pub struct TaskSummary {
 impl Host {
     pub async fn desk(&self, agent: Option<&str>, log: LogSink) -> Result<Desk> {
         let operator = Caller::operator(find_agent(&self.policy().await?, agent)?.id);
-        let admin = Running::find(&self.home).map(|server| server.admin_listen);
-        Ok(Desk { tasks: self.tasks(log, admin).await?, operator })
+
+        Ok(Desk { tasks: self.tasks(log, None).await?, operator })
     }
 
     /// The latest tasks, of one caller or of all, and how many match.
@@ -77,8 +78,15 @@ impl Desk {
     }
 
     /// Answers a paused task. The turn runs in this process, with the stored keys of the task's owner.
-    pub async fn answer(&self, id: String, message: Message) -> Result<Reply> {
-        self.reply_to(Call::Send(Box::new(SendRequest::new(Message { task_id: Some(id), ..message })))).await
+    pub async fn answer(&self, id: String, message: Message) -> Result<Answer> {
+        self.send(Message { task_id: Some(id), ..message }).await
+    }
+
+    pub(super) async fn send(&self, message: Message) -> Result<Answer> {
+        match self.reply_to(Call::Send(Box::new(SendRequest::new(message)))).await? {
+            Reply::Sent(answer) => Ok(answer),
+            _ => Err(unexpected()),
+        }
     }
 
     /// Shows the task as it is, and then each update until it ends. Returns the state that it ended in.
@@ -109,7 +117,7 @@ impl Desk {
         Ok(state)
     }
 
-    pub(super) async fn reply_to(&self, call: Call) -> Result<Reply> {
+    async fn reply_to(&self, call: Call) -> Result<Reply> {
         match self.call(call).await? {
             Served::Reply(reply) => Ok(reply),
             Served::Stream(_) | Served::Card(_) => Err(unexpected()),

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 use super::{NewAgent, Result, refuse};
-use crate::config::{Home, PublicUrl, Running, Settings};
+use crate::client::Client;
+use crate::config::{self, Home, PublicUrl, Running, Settings};
 use crate::egress::Egress;
+use crate::identity::Door;
 use crate::policy::Policy;
 use crate::sandbox::{Options, Sandbox};
 use crate::store::Store;
@@ -85,10 +87,18 @@ impl Host {
         Running::find(&self.home).map_or_else(|| self.settings.url(self.settings.listen), |running| running.url)
     }
 
-    /// `admin` is the admin listener of this process, if it has one.
+    /// `admin` is the admin listener of this process, if it is the server.
     pub async fn tasks(&self, log: LogSink, admin: Option<SocketAddr>) -> Result<Arc<Tasks>> {
-        let egress = Egress::new(admin);
-        Ok(Tasks::new(self.store.clone(), self.master.clone(), egress, self.sandbox().await?.clone(), log).await?)
+        Ok(Tasks::new(self.client(admin).await?, self.sandbox().await?.clone(), log))
+    }
+
+    pub fn door(&self) -> Door {
+        Door::new(self.store.clone(), self.master.clone())
+    }
+
+    pub(super) async fn client(&self, admin: Option<SocketAddr>) -> Result<Arc<Client>> {
+        let (egress, limits) = (egress(&self.home, &self.settings, admin)?, Arc::new(self.settings.limits.clone()));
+        Ok(Arc::new(Client::new(self.store.clone(), self.master.clone(), egress, limits, self.url()).await?))
     }
 
     pub async fn sandbox(&self) -> Result<&Arc<Sandbox>> {
@@ -103,4 +113,17 @@ impl Host {
     fn on(store: Arc<dyn Store>, master: MasterKey, home: Home, settings: Settings, compiler: PathBuf) -> Self {
         Self { home, settings, store, master, is_shared: true, compiler, sandbox: OnceCell::new() }
     }
+}
+
+/// The way out. It never leads to `admin`, or else to the admin listener of the home's server.
+pub fn egress(home: &Home, settings: &Settings, admin: Option<SocketAddr>) -> Result<Egress> {
+    let mut authorities = Vec::new();
+    if let Some(path) = &settings.tls_ca {
+        let pem = std::fs::read(path).map_err(config::Error::io("read", path))?;
+        authorities = reqwest::Certificate::from_pem_bundle(&pem).unwrap_or_default();
+        if authorities.is_empty() {
+            return refuse(format!("{} holds no certificate; `tls_ca` must name a PEM file", path.display()));
+        }
+    }
+    Ok(Egress::new(admin.or_else(|| Some(Running::find(home)?.admin_listen)), authorities))
 }

@@ -8,7 +8,10 @@ mod examples;
 mod grants;
 mod host;
 mod install;
+mod outbound;
+mod peering;
 mod peers;
+mod secrets;
 mod skills;
 mod status;
 mod trial;
@@ -17,15 +20,18 @@ pub use agents::{AgentView, NewAgent, Switches};
 pub use audit::AuditFilter;
 pub use desk::TaskSummary;
 pub use examples::{Examples, Shown};
-pub use host::Host;
+pub use host::{Host, egress};
 pub use install::{Consent, read_file, read_skill};
+pub use outbound::{Audience, HistoryEntry, Outbound, Response};
+pub use peering::{CardView, Introduction, discover};
 pub use peers::{PeerChanges, PeerView};
+pub use secrets::{MAX_SECRET_BYTES, SecretView};
 pub use skills::SkillView;
 pub use trial::trial;
 
 use crate::a2a::Refusal;
 use crate::artifact::Problem;
-use crate::{config, sandbox, store};
+use crate::{client, config, sandbox, store};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -38,6 +44,8 @@ pub enum Error {
     Inadmissible(Vec<Problem>),
     #[error(transparent)]
     Call(#[from] Refusal),
+    #[error(transparent)]
+    Peer(#[from] client::Error),
     #[error(transparent)]
     Config(#[from] config::Error),
     #[error(transparent)]

@@ -1,13 +1,16 @@
 //! Adding, changing and removing peers.
 
 use serde::Serialize;
+use url::Url;
 
 use super::change::{Change, find_agent, find_peer, find_skill};
 use super::{Host, Result, check_name, refuse};
+use crate::a2a::Timestamp;
+use crate::a2a::outbound::Protocol;
 use crate::artifact::is_skill_name;
 use crate::policy::{Agent, Allowance, OPERATOR, Peer, PeerId, Policy, Scope};
-use crate::store::Edit;
-use crate::trust::Token;
+use crate::store::{Contact, Edit};
+use crate::trust::{Fingerprint, Token};
 
 /// What to set on a peer. What is `None` stays as it is.
 #[derive(Clone, Default)]
@@ -25,8 +28,18 @@ pub struct PeerChanges {
 pub struct PeerView {
     pub name: String,
     pub agent: String,
-    /// How it authenticates.
+    /// `key`, `token` or `anonymous`: how it authenticates. `outbound` for one that is only called.
     pub kind: &'static str,
+    pub fingerprint: Option<Fingerprint>,
+    /// Whether its challenges and proofs must be bound.
+    pub bound: bool,
+    /// Its card, if it can be called.
+    pub url: Option<Url>,
+    pub protocol: Option<Protocol>,
+    pub secret: Option<String>,
+    pub last_seen: Option<Timestamp>,
+    pub last_error: Option<String>,
+    pub last_error_at: Option<Timestamp>,
     pub enabled: bool,
     pub scope: Scope,
     /// The skills that its scope lets it call now.
@@ -42,13 +55,18 @@ impl Host {
     pub async fn peers(&self, agent: Option<&str>) -> Result<Vec<PeerView>> {
         let policy = self.policy().await?;
         let agent = find_agent(&policy, agent)?;
-        Ok(policy.peers_of(agent.id).map(|peer| self.view_peer(&policy, agent, peer)).collect())
+        let mut views = Vec::new();
+        for peer in policy.peers_of(agent.id) {
+            views.push(self.view_peer(&policy, agent, peer, self.store.contact(peer.id).await?));
+        }
+        Ok(views)
     }
 
     pub async fn peer(&self, agent: Option<&str>, name: &str) -> Result<PeerView> {
         let policy = self.policy().await?;
         let agent = find_agent(&policy, agent)?;
-        Ok(self.view_peer(&policy, agent, find_peer(&policy, agent, name)?))
+        let peer = find_peer(&policy, agent, name)?;
+        Ok(self.view_peer(&policy, agent, peer, self.store.contact(peer.id).await?))
     }
 
     /// The peer starts enabled: handing over the token is the operator's yes.
@@ -117,7 +135,7 @@ impl Host {
         .await
     }
 
-    async fn change_peer(
+    pub(super) async fn change_peer(
         &self,
         agent: Option<&str>,
         name: &str,
@@ -130,7 +148,7 @@ impl Host {
         .await
     }
 
-    fn put_changed_peer(
+    pub(super) fn put_changed_peer(
         &self,
         event: &str,
         policy: &Policy,
@@ -167,21 +185,36 @@ impl Host {
             return refuse("anonymous visitors would be given each other's tasks; leave out --deduplicate");
         }
 
-        let view = self.view_peer(policy, agent, &peer);
+        let view = self.view_peer(policy, agent, &peer, Contact::default());
         let PeerView { kind, scope, rate, concurrency, deduplicate, allow_private, .. } = &view;
         let record = change.put_peer(event, agent, &peer);
         record.detail = Some(format!(
-            "kind={kind} scope={scope} rate={rate} concurrency={concurrency} deduplicate={deduplicate} allow_private={allow_private}"
+            "kind={kind} scope={scope} rate={rate} concurrency={concurrency} deduplicate={deduplicate} allow_private={allow_private}{}",
+            describe_reach(&peer)
         ));
         record.skill = view.default_skill;
         Ok(())
     }
 
-    fn view_peer(&self, policy: &Policy, agent: &Agent, peer: &Peer) -> PeerView {
+    fn view_peer(&self, policy: &Policy, agent: &Agent, peer: &Peer, contact: Contact) -> PeerView {
+        let (remote, (last_error_at, last_error)) = (peer.remote.as_ref(), contact.error.unzip());
         PeerView {
             name: peer.name.clone(),
             agent: agent.name.clone(),
-            kind: if peer.anonymous { "anonymous" } else { "token" },
+            kind: match peer {
+                Peer { key: Some(_), .. } => "key",
+                Peer { token: Some(_), .. } => "token",
+                Peer { anonymous: true, .. } => "anonymous",
+                _ => "outbound",
+            },
+            fingerprint: peer.key.map(|key| key.public.fingerprint()),
+            bound: peer.key.is_some_and(|key| key.bound),
+            url: remote.map(|remote| remote.card_url.clone()),
+            protocol: remote.map(|remote| remote.protocol),
+            secret: remote.and_then(|remote| remote.secret.clone()),
+            last_seen: contact.seen,
+            last_error,
+            last_error_at,
             enabled: peer.enabled,
             scope: peer.scope.clone(),
             skills: policy.callable_skills(agent.id, Some(peer)).map(|skill| skill.name().to_owned()).collect(),
@@ -200,6 +233,15 @@ pub(super) fn new_peer(policy: &Policy, agent: &Agent, name: &str) -> Result<Pee
     if name == OPERATOR {
         return refuse(format!("`{OPERATOR}` is how skills and the audit trail know you; choose another name"));
     }
+    if name.parse::<Fingerprint>().is_ok() {
+        return refuse(format!("`{name}` would pass for a fingerprint; choose another name"));
+    }
+    if let Some(Peer { token: None, .. }) = policy.peer_named(agent.id, name).map(|peer| &**peer) {
+        return refuse(format!(
+            "{} already has a peer `{name}`; give another NAME, or see `writ peer show {name}`",
+            agent.name
+        ));
+    }
     if policy.peer_named(agent.id, name).is_some() {
         return refuse(format!(
             "{} already has a peer `{name}`; for a new token, run `writ peer rotate-token {name}`",
@@ -213,6 +255,8 @@ pub(super) fn new_peer(policy: &Policy, agent: &Agent, name: &str) -> Result<Pee
         enabled: true,
         token: None,
         anonymous: false,
+        key: None,
+        remote: None,
         scope: Scope::everything(),
         default_skill: None,
         rate: None,
@@ -220,4 +264,12 @@ pub(super) fn new_peer(policy: &Policy, agent: &Agent, name: &str) -> Result<Pee
         deduplicate: false,
         allow_private: false,
     })
+}
+
+/// For the audit trail. Of the URL only the origin, since the rest may be a secret.
+fn describe_reach(peer: &Peer) -> String {
+    let key = peer.key.map(|key| format!(" fingerprint={} bound={}", key.public.fingerprint(), key.bound));
+    let origin =
+        peer.remote.as_ref().map(|remote| format!(" origin={}", remote.card_url.origin().ascii_serialization()));
+    key.into_iter().chain(origin).collect()
 }

@@ -6,7 +6,7 @@ use super::change::{agent_flag, find_agent};
 use super::{AgentView, Host, Result};
 use crate::config::{PublicUrl, Running};
 use crate::policy::{Agent, Policy};
-use crate::trust::PublicKey;
+use crate::trust::{Fingerprint, PublicKey};
 
 #[derive(Serialize)]
 pub struct Status {
@@ -22,9 +22,10 @@ pub struct Status {
 #[derive(Serialize)]
 pub struct Identity {
     pub agent: String,
-    pub fingerprint: String,
+    pub fingerprint: Fingerprint,
     pub public_key: PublicKey,
     pub card_url: String,
+    pub ethos_card_url: String,
     pub rpc_url: String,
     /// The skills that it exposes to peers.
     pub skills: Vec<String>,
@@ -43,10 +44,17 @@ impl Host {
             let name = only.map(|name| format!(" {name}")).unwrap_or_default();
             warnings.push(format!("no peer can reach a disabled agent; run `writ agent enable{name}`"));
         }
+        let server = Running::find(&self.home);
+        // A running server may have had other settings than this command has.
+        warnings.extend(
+            server
+                .as_ref()
+                .map_or_else(|| self.settings.doubt_about_url(self.settings.listen), |server| server.doubt.clone()),
+        );
         Ok(Status {
             home: self.home.path().display().to_string(),
             url: self.url(),
-            server: Running::find(&self.home),
+            server,
             agents: agents.iter().map(|agent| AgentView::of(&policy, agent)).collect(),
             warnings,
         })
@@ -60,6 +68,7 @@ impl Host {
             fingerprint: agent.public_key.fingerprint(),
             public_key: agent.public_key,
             card_url: url.card(&agent.name),
+            ethos_card_url: url.ethos_card(&agent.name),
             rpc_url: url.rpc(&agent.name),
             skills: policy.exposed_skills(agent.id).map(|skill| skill.name().to_owned()).collect(),
         })
@@ -71,6 +80,12 @@ impl Host {
         let mut warnings: Vec<String> = needs
             .map(|skill| format!("the skill {} is blocked; run `{}`", skill.name, skill.needs.join("` and `")))
             .collect();
+        for peer in policy.peers_of(agent.id) {
+            let secret = peer.remote.as_ref().and_then(|remote| remote.secret.as_ref());
+            warnings.extend(secret.filter(|name| policy.secret(name).is_none()).map(|name| {
+                format!("the peer {} cannot be called without its secret; run `writ secret set {name}`", peer.name)
+            }));
+        }
         if agent.inbound && policy.exposed_skills(agent.id).next().is_none() {
             warnings.push(format!(
                 "the agent {} is enabled but exposes no skills, so every call is refused with FORBIDDEN_SCOPE; \

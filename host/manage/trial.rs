@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::change::find_agent;
 use super::grants::add_grant;
 use super::{Consent, Error, Host, Result};
-use crate::a2a::{Call, Message, Reply, SendRequest};
+use crate::a2a::{Answer, Message};
 use crate::artifact::{Fault, SkillFile, Tool};
 use crate::config::{self, Home, Settings};
 use crate::tasks::LogSink;
@@ -18,7 +18,7 @@ pub async fn trial(
     grants: &[(Tool, Vec<String>)],
     message: Message,
     log: LogSink,
-) -> Result<Reply> {
+) -> Result<Answer> {
     let scratch = (!home.exists())
         .then(tempfile::tempdir)
         .transpose()
@@ -40,5 +40,5 @@ pub async fn trial(
         Ok(())
     })
     .await?;
-    host.desk(None, log).await?.reply_to(Call::Send(Box::new(SendRequest::new(message)))).await
+    host.desk(None, log).await?.send(message).await
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::network::Reach;
-use super::{Agent, AgentId, Exposure, Owner, Peer, PeerId, Policy, Rule, Skill, SkillId};
-use crate::a2a::{Reason, Refusal};
+use super::{Agent, AgentId, Exposure, Owner, Peer, PeerId, PeerKey, Policy, Rule, Skill, SkillId};
+use crate::a2a::{Reason, Refusal, Timestamp};
 use crate::artifact::Tool;
-use crate::trust::TokenHash;
+use crate::trust::{Claims, Fingerprint, PublicKey, TokenHash};
 
 /// The name by which skills and the audit trail know the operator. No peer can have it.
 pub const OPERATOR: &str = "operator";
@@ -20,9 +20,14 @@ pub struct Caller {
     agent: AgentId,
     /// `None` is the operator.
     peer: Option<PeerId>,
-    /// The token that the peer showed.
-    token: Option<TokenHash>,
+    shown: Option<Credential>,
     is_anonymous: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Credential {
+    Token(TokenHash),
+    Key(PublicKey),
 }
 
 /// Proof that a caller may run a skill, with the policy's view of both at that moment.
@@ -37,7 +42,7 @@ pub struct Permit {
 impl Caller {
     /// Whoever can open the home. They alone may run hidden skills, and on disabled agents.
     pub fn operator(agent: AgentId) -> Self {
-        Self { agent, peer: None, token: None, is_anonymous: false }
+        Self { agent, peer: None, shown: None, is_anonymous: false }
     }
 
     pub fn agent(&self) -> AgentId {
@@ -92,9 +97,37 @@ impl Policy {
             Some(token) => self.peer_with_token(token).ok_or_else(bad_token)?,
             None => self.open_to_anyone(agent.id).ok_or_else(no_token)?,
         };
-        let caller = Caller { agent: agent.id, peer: Some(peer.id), token, is_anonymous: peer.anonymous };
+        let caller = Caller {
+            agent: agent.id,
+            peer: Some(peer.id),
+            shown: token.map(Credential::Token),
+            is_anonymous: peer.anonymous,
+        };
         self.standing(&caller)?;
         Ok(caller)
+    }
+
+    /// The allowlist, for both steps of a handshake.
+    pub fn allow_handshake(&self, agent: &Agent, fingerprint: Fingerprint) -> Result<(&Arc<Peer>, PeerKey), Refusal> {
+        let peer = self.peer_with_key(agent.id, fingerprint).filter(|peer| peer.enabled);
+        peer.and_then(|peer| Some((peer, peer.key?))).ok_or_else(|| {
+            Reason::PeerNotAllowed.because("this agent's operator has not added and enabled your fingerprint")
+        })
+    }
+
+    /// The holder of a handshake's token, and the key that must have signed its request's proof.
+    pub fn authenticate_key(
+        &self,
+        agent: &Agent,
+        claims: &Claims,
+        now: Timestamp,
+    ) -> Result<(Caller, PublicKey), Refusal> {
+        let (peer, key) = self.allow_handshake(agent, claims.cnf.jkt).map_err(|_| bad_token())?;
+        if now.millis() / 1000 >= claims.exp || key.bound && !claims.bound {
+            return Err(Reason::Unauthenticated.because("the token is no longer valid; shake hands again"));
+        }
+        let shown = Some(Credential::Key(key.public));
+        Ok((Caller { agent: agent.id, peer: Some(peer.id), shown, is_anonymous: false }, key.public))
     }
 
     /// The agent's anonymous peer, while it is enabled.
@@ -113,7 +146,7 @@ impl Policy {
         self.agent(peer.agent).filter(|agent| agent.inbound).map(|_| Reach::of(peer.allow_private))
     }
 
-    /// The caller's agent and peer, if both are still enabled and the token is still the peer's.
+    /// The caller's agent and peer, if both are still enabled and the token or key is still the peer's.
     pub fn standing(&self, caller: &Caller) -> Result<(&Arc<Agent>, Option<&Arc<Peer>>), Refusal> {
         let agent = self.agent(caller.agent).ok_or_else(Refusal::no_such_agent)?;
         let Some(peer) = caller.peer else { return Ok((agent, None)) };
@@ -121,7 +154,12 @@ impl Policy {
             return Err(Refusal::no_such_agent());
         }
         let peer = self.peer(peer).filter(|peer| peer.agent == agent.id && peer.enabled);
-        let peer = peer.filter(|peer| caller.token.is_none() || caller.token == peer.token).ok_or_else(bad_token)?;
+        let peer = peer.filter(|peer| match caller.shown {
+            Some(Credential::Token(token)) => peer.token == Some(token),
+            Some(Credential::Key(key)) => peer.key.is_some_and(|pinned| pinned.public == key),
+            None => true,
+        });
+        let peer = peer.ok_or_else(bad_token)?;
         Ok((agent, Some(peer)))
     }
 
@@ -183,7 +221,7 @@ impl Policy {
     /// The rules under which a running call may use `tool` now, or why it may not.
     pub fn permit_tool(&self, caller: &Caller, skill: SkillId, tool: Tool) -> Result<&[Rule], Reason> {
         // A new token does not take back the calls that the peer had already made.
-        self.reach(&Caller { token: None, ..caller.clone() }, skill).map_err(|refusal| refusal.reason)?;
+        self.reach(&Caller { shown: None, ..caller.clone() }, skill).map_err(|refusal| refusal.reason)?;
         self.skill(skill).and_then(|skill| skill.grant.rules(tool)).ok_or(Reason::ToolNotGranted)
     }
 

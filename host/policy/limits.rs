@@ -69,6 +69,20 @@ limits! {
     peer_concurrency: Allowance = Allowance::of(32),
     peer_streams: Allowance = Allowance::of(64),
     peer_storage: Size = Size::mib(2048),
+    /// Card and handshake requests a second from one address, with bursts of twice that.
+    stranger_rate: Allowance = Allowance::of(50),
+    handshake_body: Size = Size::kib(256),
+    token_lifetime: Span = Span::seconds(3600),
+    /// A request that has been passed on this many times is refused.
+    delegation_depth: u32 = 3,
+    /// One call to a peer, with its retries.
+    outbound_timeout: Span = Span::seconds(300),
+    /// One of its requests that waits for no task: a card, a step of the handshake, a look at a task.
+    outbound_step_timeout: Span = Span::seconds(10),
+    outbound_attempts: u32 = 4,
+    outbound_card: Size = Size::mib(1),
+    /// One reply, or all the events of one stream.
+    outbound_reply: Size = Size::mib(64),
     task_webhooks: u32 = 10,
     push_timeout: Span = Span::seconds(10),
     /// How often one notification is tried. The waits in between double from `push_backoff`.
@@ -143,7 +157,7 @@ impl Limits {
         {
             return Err(format!("expected {MOST_STORED} at most"));
         }
-        if !(1..=20).contains(&self.push_attempts) {
+        if ![self.push_attempts, self.outbound_attempts].iter().all(|attempts| (1..=20).contains(attempts)) {
             return Err("expected a number from 1 to 20".to_owned());
         }
         Self::check_memory(self.call_memory)

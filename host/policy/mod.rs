@@ -3,6 +3,7 @@
 //! - [`admit`]: may this file run under this grant?
 //! - [`Policy::authenticate`] and [`Policy::permit`]: who is calling, and may they call this skill?
 //! - [`Policy::permit_tool`] and `rules`: may this running skill make this tool call?
+//! - [`Policy::permit_call`]: may this agent call this peer?
 //! - `network`: may the host connect to this address?
 
 mod access;
@@ -12,6 +13,7 @@ mod input;
 mod limits;
 mod model;
 pub mod network;
+mod outbound;
 pub mod rules;
 mod snapshot;
 
@@ -20,5 +22,6 @@ pub use admission::{Admitted, admit, judge};
 pub use grant::{Grant, Rule, asks_for};
 pub use input::check_media_types;
 pub use limits::{Allowance, CallLimits, Limits};
-pub use model::{Agent, AgentId, Exposure, Owner, Peer, PeerId, Scope, Skill, SkillId};
-pub use snapshot::Policy;
+pub use model::{Agent, AgentId, Exposure, Owner, Peer, PeerId, PeerKey, Remote, Scope, Secret, Skill, SkillId};
+pub use outbound::{Barred, Route};
+pub use snapshot::{Contents, Policy};

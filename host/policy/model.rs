@@ -1,4 +1,4 @@
-//! Agents, skills and peers. Their serde form is what the store keeps.
+//! Agents, skills, peers and secrets. Their serde form is what the store keeps.
 //!
 //! Names are labels. Ownership goes by ids, which are never reused.
 
@@ -6,10 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use super::{Allowance, Grant};
+use crate::a2a::Timestamp;
+use crate::a2a::outbound::Protocol;
 use crate::artifact::{Declaration, LimitRequest, Tool};
-use crate::trust::{Digest, PublicKey, Sealed, TokenHash};
+use crate::trust::{Digest, MasterKey, PublicKey, Sealed, TokenHash};
 
 macro_rules! ids {
     ($($name:ident),*) => {$(
@@ -33,7 +36,7 @@ macro_rules! ids {
 ids!(AgentId, SkillId, PeerId);
 
 /// Whose a task or a stored key is: a peer's, the operator's (the agent's id), or shared (the skill's id).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Owner(pub i64);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,6 +88,9 @@ pub struct Peer {
     pub token: Option<TokenHash>,
     /// It stands for everyone who shows no credential.
     pub anonymous: bool,
+    pub key: Option<PeerKey>,
+    /// How it is called. Without this, it only calls.
+    pub remote: Option<Remote>,
     pub scope: Scope,
     pub default_skill: Option<SkillId>,
     /// Calls a second. `None` is the host's default.
@@ -93,8 +99,47 @@ pub struct Peer {
     pub concurrency: Option<Allowance>,
     /// A repeated `messageId` of its counts as an idempotency key.
     pub deduplicate: bool,
-    /// Its webhooks may be on loopback or a private network.
+    /// It, and its webhooks, may be on loopback or a private network.
     pub allow_private: bool,
+}
+
+/// A key whose fingerprint a person has compared.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PeerKey {
+    pub public: PublicKey,
+    /// Its signed card said that it binds challenges and proofs. From then on nothing weaker is sent to it, or taken.
+    pub bound: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Remote {
+    pub card_url: Url,
+    /// The secret that is its bearer token.
+    pub secret: Option<String>,
+    /// As its card had them when it was last added or refreshed. A call reads the card again.
+    pub protocol: Protocol,
+    pub description: String,
+    pub skills: Vec<String>,
+}
+
+/// A credential of the operator's, which the host attaches to requests and shows to nobody.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Secret {
+    pub name: String,
+    value: Sealed,
+    pub updated: Timestamp,
+}
+
+impl Secret {
+    pub fn seal(name: &str, value: &str, master: &MasterKey) -> Self {
+        let value = master.seal(&format!("secret {name}"), value.as_bytes());
+        Self { name: name.to_owned(), value, updated: Timestamp::now() }
+    }
+
+    /// `None` if it was altered, or moved from another name.
+    pub fn expose(&self, master: &MasterKey) -> Option<String> {
+        String::from_utf8(master.open(&format!("secret {}", self.name), &self.value)?).ok()
+    }
 }
 
 /// Skill names, or `*` for every exposed skill.

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::{Agent, AgentId, Owner, Peer, PeerId, Skill, SkillId};
+use super::{Agent, AgentId, Owner, Peer, PeerId, Secret, Skill, SkillId};
 use crate::a2a::Timestamp;
-use crate::trust::TokenHash;
+use crate::trust::{Fingerprint, TokenHash};
 
 #[derive(Debug, Default)]
 pub struct Policy {
@@ -21,18 +21,25 @@ pub struct Policy {
     skill_names: HashMap<AgentId, BTreeMap<String, Arc<Skill>>>,
     peer_names: HashMap<AgentId, BTreeMap<String, Arc<Peer>>>,
     tokens: HashMap<TokenHash, Arc<Peer>>,
+    keys: HashMap<(AgentId, Fingerprint), Arc<Peer>>,
     anonymous: HashMap<AgentId, Arc<Peer>>,
+    secrets: BTreeMap<String, Secret>,
+}
+
+/// What the store holds of the policy.
+pub struct Contents {
+    pub generation: i64,
+    pub default_agent: Option<AgentId>,
+    pub agents: Vec<Agent>,
+    pub skills: Vec<Skill>,
+    pub peers: Vec<Peer>,
+    pub secrets: Vec<Secret>,
 }
 
 impl Policy {
-    pub fn new(
-        generation: i64,
-        default_agent: Option<AgentId>,
-        agents: Vec<Agent>,
-        skills: Vec<Skill>,
-        peers: Vec<Peer>,
-    ) -> Self {
-        let mut policy = Self { generation, loaded: Timestamp::now(), default_agent, ..Self::default() };
+    pub fn new(Contents { generation, default_agent, agents, skills, peers, secrets }: Contents) -> Self {
+        let secrets = secrets.into_iter().map(|secret| (secret.name.clone(), secret)).collect();
+        let mut policy = Self { generation, loaded: Timestamp::now(), default_agent, secrets, ..Self::default() };
         for agent in agents.into_iter().map(Arc::new) {
             policy.agent_names.insert(agent.name.clone(), agent.clone());
             policy.agents.insert(agent.id, agent);
@@ -44,6 +51,7 @@ impl Policy {
         for peer in peers.into_iter().map(Arc::new) {
             policy.peer_names.entry(peer.agent).or_default().insert(peer.name.clone(), peer.clone());
             policy.tokens.extend(peer.token.map(|token| (token, peer.clone())));
+            policy.keys.extend(peer.key.map(|key| ((peer.agent, key.public.fingerprint()), peer.clone())));
             policy.anonymous.extend(peer.anonymous.then(|| (peer.agent, peer.clone())));
             policy.peers.insert(peer.id, peer);
         }
@@ -80,6 +88,19 @@ impl Policy {
 
     pub(super) fn peer_with_token(&self, token: &TokenHash) -> Option<&Arc<Peer>> {
         self.tokens.get(token)
+    }
+
+    /// It may be disabled.
+    pub fn peer_with_key(&self, agent: AgentId, fingerprint: Fingerprint) -> Option<&Arc<Peer>> {
+        self.keys.get(&(agent, fingerprint))
+    }
+
+    pub fn secret(&self, name: &str) -> Option<&Secret> {
+        self.secrets.get(name)
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        self.secrets.values()
     }
 
     /// An agent has one at most. It may be disabled.

@@ -12,8 +12,9 @@ use percent_encoding::percent_decode_str;
 
 use super::public::Target;
 use super::{App, body, cards, reply, stream};
-use crate::a2a::{Call, Reason, Refusal, Reply, Responder, rest, rpc};
+use crate::a2a::{Call, Reason, Refusal, Reply, Responder, ethos, rest, rpc};
 use crate::artifact::{Size, Span};
+use crate::identity::{Identified, proof};
 use crate::policy::Caller;
 use crate::sandbox::Reservation;
 use crate::tasks::{Attempt, Served};
@@ -32,10 +33,11 @@ async fn respond(app: &App, target: &Target, head: &Parts, body: Body) -> Respon
     let mut held = app.tasks.reserve();
     let caller = async {
         let policy = app.tasks.policy().await?;
-        app.caller(&policy, policy.reachable_agent(target.agent.as_deref())?, &head.headers).await
+        let ethos_method = target.operation.is_none().then_some(ethos::SEND);
+        app.caller(&policy, policy.reachable_agent(target.agent.as_deref())?, head, ethos_method).await
     };
-    let caller = match caller.await {
-        Ok(caller) => caller,
+    let identified = match caller.await {
+        Ok(identified) => identified,
         Err(refusal) => {
             // Only a little is read of someone who is turned away, and only to echo the request's id.
             let body = body::read(body, Size::kib(16), Span::seconds(1), &mut held).await;
@@ -44,14 +46,20 @@ async fn respond(app: &App, target: &Target, head: &Parts, body: Body) -> Respon
     };
 
     let limits = app.tasks.limits();
-    let (mut responder, call) =
-        decode(target, head, body::read(body, limits.request_body, limits.body_timeout, &mut held).await);
-    let reply = match serve(app, &caller, call, &mut held).await {
-        Ok(Served::Stream(watch)) => return stream::respond(responder, watch),
-        Ok(Served::Card(dialect)) => cards::extended(app, target, &caller, dialect).await.map(Reply::Card),
-        Ok(Served::Reply(reply)) => Ok(reply),
-        Err(refusal) => Err(refusal),
-    };
+    let body = body::read(body, limits.request_body, limits.body_timeout, &mut held).await;
+    let (caller, intact) =
+        (&identified.caller, body.iter().try_for_each(|body| identified.check_body(&head.headers, body)));
+    let (mut responder, call) = decode(target, head, body);
+    if let Err(refusal) = app.audited(caller.agent(), head, intact).await {
+        return reply::refusal(&responder, &refusal);
+    }
+    let reply =
+        match serve(app, caller, call.and_then(|call| complete(call, target, head, &identified)), &mut held).await {
+            Ok(Served::Stream(watch)) => return stream::respond(responder, watch),
+            Ok(Served::Card(dialect)) => cards::extended(app, target, caller, dialect).await.map(Reply::Card),
+            Ok(Served::Reply(reply)) => Ok(reply),
+            Err(refusal) => Err(refusal),
+        };
     match reply {
         Ok(reply) => reply::json(StatusCode::OK, reply::paid_for(responder.reply(&reply), held)),
         Err(refusal) => reply::refusal(&responder, &refusal),
@@ -75,17 +83,19 @@ async fn serve(
 
 fn decode(target: &Target, head: &Parts, body: Result<Vec<u8>, Refusal>) -> (Responder, Result<Call, Refusal>) {
     let version = version(head);
-    let (responder, call) = match (&target.operation, body) {
-        (None, Err(refusal)) => (Responder::default(), Err(refusal)),
+    // An Ethos proof covers so little that it is good for nothing but Ethos' one method.
+    let responder =
+        if head.headers.contains_key(proof::ETHOS_HEADER) { Responder::ethos() } else { Responder::default() };
+    match (&target.operation, body) {
+        (None, Err(refusal)) => (responder, Err(refusal)),
         (None, Ok(body)) => {
-            let (responder, call) = rpc::decode(&body, version.as_deref());
+            let (responder, call) = rpc::decode(responder, &body, version.as_deref());
             (responder, body::check_is_json(&head.headers).and(call))
         }
         (Some(_), body) => {
             (Responder::rest(), body.and_then(|body| decode_rest(target, head, &body, version.as_deref())))
         }
-    };
-    (responder, call.and_then(|call| complete(call, target, head)))
+    }
 }
 
 fn decode_rest(target: &Target, head: &Parts, body: &[u8], version: Option<&str>) -> Result<Call, Refusal> {
@@ -101,13 +111,14 @@ fn decode_rest(target: &Target, head: &Parts, body: &[u8], version: Option<&str>
 }
 
 /// Adds to a send what travels outside its body.
-fn complete(mut call: Call, target: &Target, head: &Parts) -> Result<Call, Refusal> {
+fn complete(mut call: Call, target: &Target, head: &Parts, identified: &Identified) -> Result<Call, Refusal> {
     if let Call::Send(request) = &mut call {
         request.skill = target.skill.clone().or(request.skill.take());
         let key = head.headers.get("idempotency-key").map(|key| key.to_str()).transpose();
         let key = key.map_err(|_| Reason::InvalidParams.because("an `Idempotency-Key` must be printable ASCII"))?;
         // The header's draft standard puts the key in quotes, and most clients do not.
-        request.idempotency_key = key.map(|key| key.trim_matches('"').to_owned());
+        request.idempotency_key = key.map(|key| key.trim_matches('"').to_owned()).or(request.idempotency_key.take());
+        request.trace = identified.trace(&head.headers)?;
     }
     Ok(call)
 }

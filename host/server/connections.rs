@@ -1,17 +1,21 @@
 //! Accepts connections and speaks HTTP/1.1 on them. axum's own loop has no deadline for headers.
 
+use std::net::IpAddr;
 use std::pin::pin;
 use std::time::Duration;
 
 use axum::Router;
 use hyper::server::conn::http1;
+use hyper::service::{Service as _, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::tls::Acceptor;
 use crate::policy::Limits;
 
 /// Bounds a request's headers, and what one connection buffers.
@@ -20,25 +24,37 @@ const BUFFER_BYTES: usize = 64 << 10;
 /// How long to keep reading from a peer that was answered before it had finished sending.
 const LINGER: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy)]
-pub(super) struct Timeouts {
-    header: Duration,
-    write: Duration,
+/// What a listener does with each connection.
+#[derive(Clone)]
+pub(super) struct Service {
+    routes: Router,
+    tls: Option<Acceptor>,
+    header_timeout: Duration,
+    write_timeout: Duration,
 }
 
-impl Timeouts {
-    pub fn of(limits: &Limits) -> Self {
-        Self { header: limits.header_timeout.duration(), write: limits.write_timeout.duration() }
+/// The other end of a request's connection. Every request has one among its extensions.
+#[derive(Clone, Copy)]
+pub(super) struct Socket(pub IpAddr);
+
+impl Service {
+    pub fn new(routes: Router, tls: Option<Acceptor>, limits: &Limits) -> Self {
+        Self {
+            routes,
+            tls,
+            header_timeout: limits.header_timeout.duration(),
+            write_timeout: limits.write_timeout.duration(),
+        }
     }
 }
 
 /// Returns after `closing`, once the open connections have finished their requests.
-pub(super) async fn serve(listener: TcpListener, routes: Router, timeouts: Timeouts, closing: CancellationToken) {
+pub(super) async fn serve(listener: TcpListener, service: Service, closing: CancellationToken) {
     let connections = TaskTracker::new();
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
         match accepted {
-            Ok((stream, _)) => {
-                drop(connections.spawn(converse(stream, routes.clone(), timeouts, closing.child_token())))
+            Ok((stream, from)) => {
+                drop(connections.spawn(greet(stream, Socket(from.ip()), service.clone(), closing.child_token())))
             }
             Err(error) => {
                 // Most likely out of descriptors, which only time mends.
@@ -53,15 +69,39 @@ pub(super) async fn serve(listener: TcpListener, routes: Router, timeouts: Timeo
 }
 
 /// Whatever goes wrong with one connection is the peer's affair, so errors end it quietly.
-async fn converse(mut stream: TcpStream, routes: Router, timeouts: Timeouts, closing: CancellationToken) {
+async fn greet(stream: TcpStream, socket: Socket, service: Service, closing: CancellationToken) {
     let _ = stream.set_nodelay(true);
+    let Some(tls) = service.tls.as_ref().map(Acceptor::current) else {
+        return converse(stream, socket, service, closing).await;
+    };
+    // Boxed, so that a plain connection does not carry the room for a TLS one.
+    Box::pin(async {
+        let handshake = tokio::time::timeout(service.header_timeout, tls.accept(stream));
+        if let Some(Ok(Ok(stream))) = closing.run_until_cancelled(handshake).await {
+            converse(stream, socket, service, closing).await;
+        }
+    })
+    .await;
+}
+
+async fn converse(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    socket: Socket,
+    service: Service,
+    closing: CancellationToken,
+) {
+    let routes = TowerToHyperService::new(service.routes);
+    let routes = service_fn(|mut request: hyper::Request<_>| {
+        request.extensions_mut().insert(socket);
+        routes.call(request)
+    });
     {
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(timeouts.header).max_buf_size(BUFFER_BYTES);
+        builder.timer(TokioTimer::new()).header_read_timeout(service.header_timeout).max_buf_size(BUFFER_BYTES);
         let mut timed = TimeoutWriter::new(&mut stream);
-        timed.set_timeout(Some(timeouts.write));
+        timed.set_timeout(Some(service.write_timeout));
         let timed = pin!(timed);
-        let mut connection = pin!(builder.serve_connection(TokioIo::new(timed), TowerToHyperService::new(routes)));
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(timed), routes));
         match closing.run_until_cancelled(connection.as_mut()).await {
             Some(Ok(())) => {}
             Some(Err(_)) => return,

@@ -5,9 +5,12 @@ mod body;
 mod calls;
 mod cards;
 mod connections;
+mod ethos;
 mod public;
 mod reply;
+mod strangers;
 mod stream;
+mod tls;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -19,8 +22,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::config::{PublicUrl, Running, Settings};
-use crate::manage::{Error, Result};
-use crate::tasks::Tasks;
+use crate::identity::Door;
+use crate::manage::{Error, Host, Result};
+use crate::tasks::{LogSink, Tasks};
 
 /// How long replies that are ready get to leave, once every call has ended.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -29,6 +33,7 @@ const FAREWELL: Duration = Duration::from_secs(2);
 pub struct Listeners {
     public: TcpListener,
     admin: TcpListener,
+    tls: Option<tls::Certificates>,
     pub running: Running,
 }
 
@@ -37,12 +42,14 @@ pub struct Server {
     app: Arc<App>,
     closing: CancellationToken,
     public: AbortOnDropHandle<()>,
-    _background: [AbortOnDropHandle<()>; 2],
+    _background: [AbortOnDropHandle<()>; 3],
 }
 
 /// What every route shares.
 struct App {
     tasks: Arc<Tasks>,
+    door: Door,
+    strangers: strangers::Strangers,
     url: PublicUrl,
     has_started: AtomicBool,
 }
@@ -50,31 +57,51 @@ struct App {
 impl Listeners {
     pub fn bind(settings: &Settings) -> Result<Self> {
         let (public, admin) = settings.listeners()?;
+        let files = settings.tls_cert.clone().zip(settings.tls_key.clone());
+        let tls = files.map(|(chain, key)| tls::Certificates::load(chain, key)).transpose().map_err(Error::Refused)?;
         let ((public, listen), (admin, admin_listen)) = (bind(public, "--listen")?, bind(admin, "--admin-listen")?);
         Ok(Self {
             public,
             admin,
-            running: Running { pid: std::process::id(), listen, admin_listen, url: settings.url(listen) },
+            tls,
+            running: Running {
+                pid: std::process::id(),
+                listen,
+                admin_listen,
+                url: settings.url(listen),
+                doubt: settings.doubt_about_url(listen),
+            },
         })
     }
 }
 
 impl Server {
     /// Returns once every skill is linked and calls are being taken. The admin listener answers from the start.
-    pub async fn start(listeners: Listeners, tasks: Arc<Tasks>) -> Result<Self> {
-        let app =
-            Arc::new(App { tasks: tasks.clone(), url: listeners.running.url, has_started: AtomicBool::new(false) });
-        let serve = |listener, routes, closing| {
-            let timeouts = connections::Timeouts::of(tasks.limits());
-            AbortOnDropHandle::new(tokio::spawn(connections::serve(listener, routes, timeouts, closing)))
+    pub async fn start(listeners: Listeners, host: &Host, log: LogSink) -> Result<Self> {
+        let tasks = host.tasks(log, Some(listeners.running.admin_listen)).await?;
+        let app = Arc::new(App {
+            tasks: tasks.clone(),
+            door: host.door(),
+            strangers: strangers::Strangers::new(&host.settings),
+            url: listeners.running.url,
+            has_started: AtomicBool::new(false),
+        });
+        let serve = |listener, routes, tls, closing| {
+            let service = connections::Service::new(routes, tls, tasks.limits());
+            AbortOnDropHandle::new(tokio::spawn(connections::serve(listener, service, closing)))
         };
-        let admin = serve(listeners.admin, admin::routes(app.clone()), CancellationToken::new());
+        let admin = serve(listeners.admin, admin::routes(app.clone()), None, CancellationToken::new());
         tasks.recover().await?;
-        let closing = CancellationToken::new();
-        let public = serve(listeners.public, public::routes(app.clone()), closing.clone());
+        let (closing, tls) = (CancellationToken::new(), listeners.tls.as_ref().map(tls::Certificates::acceptor));
+        let public = serve(listeners.public, public::routes(app.clone()), tls, closing.clone());
+        let renewal = AbortOnDropHandle::new(tokio::spawn(async {
+            if let Some(tls) = listeners.tls {
+                tls.keep_current().await
+            }
+        }));
         let upkeep = AbortOnDropHandle::new(tokio::spawn(async move { tasks.keep_up().await }));
         app.has_started.store(true, Ordering::Relaxed);
-        Ok(Self { app, closing, public, _background: [admin, upkeep] })
+        Ok(Self { app, closing, public, _background: [admin, upkeep, renewal] })
     }
 
     /// Turns unready, takes no more connections, and lets running calls finish, until the drain timeout or `hurry`.

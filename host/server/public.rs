@@ -4,17 +4,15 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{FromRequestParts, Path};
-use axum::http::HeaderMap;
-use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use axum::response::Response;
 use axum::routing::{any, get, post};
 use serde::Deserialize;
 
-use super::{App, calls, cards, reply};
+use super::{App, calls, cards, ethos, reply};
 use crate::a2a::{Refusal, Responder};
-use crate::identity::{self, Form};
-use crate::policy::{Agent, Caller, Policy};
+use crate::identity::{Form, Identified, TurnedAway, proof};
+use crate::policy::{Agent, AgentId, Policy};
 use crate::tasks::Attempt;
 
 /// What a URL names. With no agent, it means the default one.
@@ -24,6 +22,7 @@ pub(super) struct Target {
     pub skill: Option<String>,
     /// The operation, on HTTP+JSON. It is decoded again segment by segment, so that an id may hold a slash.
     pub operation: Option<String>,
+    pub task: Option<String>,
 }
 
 pub(super) fn routes(app: Arc<App>) -> Router {
@@ -31,7 +30,7 @@ pub(super) fn routes(app: Arc<App>) -> Router {
     for base in ["", "/a2a/{agent}", "/a2a/{agent}/skills/{skill}"] {
         for (folder, form) in [("", Form::Combined), ("/v1.0", Form::V1), ("/v0.3", Form::V03)] {
             for file in ["agent-card.json", "agent.json"] {
-                let card = get(move |app, target, headers| cards::handle(app, target, headers, form));
+                let card = get(move |app, target, head| cards::handle(app, target, head, form));
                 routes = routes.route(&format!("{base}{folder}/.well-known/{file}"), card);
             }
         }
@@ -43,7 +42,19 @@ pub(super) fn routes(app: Arc<App>) -> Router {
             routes = routes.route(&format!("{base}/rest/{{*operation}}"), any(calls::handle));
         }
     }
-    routes.fallback(async || not_found()).with_state(app)
+    routes
+        .route("/a2a/{agent}/.well-known/jwks.json", get(cards::keys))
+        .route("/a2a/{agent}/tasks/{task}/events", get(ethos::events))
+        .route(
+            "/a2a-auth/{agent}/challenge",
+            post(|app, target, request| ethos::handshake(app, target, request, ethos::Step::Challenge)),
+        )
+        .route(
+            "/a2a-auth/{agent}/response",
+            post(|app, target, request| ethos::handshake(app, target, request, ethos::Step::Response)),
+        )
+        .fallback(async || not_found())
+        .with_state(app)
 }
 
 impl<S: Send + Sync> FromRequestParts<S> for Target {
@@ -55,16 +66,39 @@ impl<S: Send + Sync> FromRequestParts<S> for Target {
 }
 
 impl App {
-    /// Authenticates a request and counts it against the caller's rate. A refusal is audited.
-    pub(super) async fn caller(&self, policy: &Policy, agent: &Agent, headers: &HeaderMap) -> Result<Caller, Refusal> {
-        let (attempt, refusal) =
-            match identity::authenticate(policy, agent, headers.get(AUTHORIZATION).map(AsRef::as_ref)) {
-                Ok(caller) => match self.tasks.check_rate(policy, &caller) {
-                    Ok(()) => return Ok(caller),
-                    Err(refusal) => (Attempt::by(&caller, calls::UNREAD), refusal),
-                },
-                Err(refusal) => (Attempt::by_stranger(agent.id), refusal),
-            };
+    /// Authenticates a request, counts it against the caller's rate and spends its proof. A refusal is audited.
+    /// `ethos_method` is what an Ethos proof must name, on a route that takes one.
+    pub(super) async fn caller(
+        &self,
+        policy: &Policy,
+        agent: &Agent,
+        head: &Parts,
+        ethos_method: Option<&str>,
+    ) -> Result<Identified, Refusal> {
+        let url = format!("{}{}", self.url, head.uri.path_and_query().map_or("", |target| target.as_str()));
+        let proven = proof::Head { method: head.method.as_str(), url: &url, headers: &head.headers, ethos_method };
+        let identified = self.door.identify(policy, agent, &proven, || self.strangers.check_rate(head));
+        let mut identified = self.audited(agent.id, head, identified).await?;
+        if let Err(refusal) = self.tasks.check_rate(policy, &identified.caller) {
+            self.tasks.note_refusal(Attempt::by(&identified.caller, calls::UNREAD), &refusal).await;
+            return Err(refusal);
+        }
+        self.audited(agent.id, head, self.door.let_in(&mut identified).await).await?;
+        Ok(identified)
+    }
+
+    /// Records that someone was turned away, if they were.
+    pub(super) async fn audited<T>(
+        &self,
+        agent: AgentId,
+        head: &Parts,
+        result: Result<T, TurnedAway>,
+    ) -> Result<T, Refusal> {
+        let TurnedAway { refusal, claimed } = match result {
+            Ok(value) => return Ok(value),
+            Err(turned) => turned,
+        };
+        let attempt = Attempt::by_stranger(&*self.tasks.policy().await?, agent, self.strangers.address(head), claimed);
         self.tasks.note_refusal(attempt, &refusal).await;
         Err(refusal)
     }

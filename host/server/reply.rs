@@ -6,7 +6,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 
-use crate::a2a::{EXTENSION, Refusal, Responder};
+use crate::a2a::{EXTENSION, Refusal, Responder, ethos};
 use crate::sandbox::Reservation;
 
 pub(super) const JSON: &str = "application/json";
@@ -39,6 +39,12 @@ pub(super) fn refusal(responder: &Responder, refusal: &Refusal) -> Response {
         (200, _) if responder.refuses_in_a_stream() => events(responder.refusal_event(refusal).into()),
         (status, body) => json(StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), body.into()),
     }
+}
+
+/// For the routes that Ethos defines without a JSON-RPC envelope.
+pub(super) fn plain_refusal(refusal: &Refusal) -> Response {
+    let (status, body) = ethos::plain_refusal(refusal);
+    json(StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), body.into())
 }
 
 /// Confirms Writ's extension to a request that asked for it, and on HTTP+JSON answers in the media type that it used.

@@ -11,7 +11,9 @@ use crate::a2a::Responder;
 use crate::tasks::Watch;
 
 /// Proxies close a connection that is silent for long, and a write is how a dead one is noticed.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
+pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+pub(super) const COMMENT: &[u8] = b": keep-alive\n\n";
 
 pub(super) fn respond(responder: Responder, watch: Box<Watch>) -> Response {
     let events = futures_util::stream::unfold(Some((responder, watch)), |open| async {
@@ -19,7 +21,7 @@ pub(super) fn respond(responder: Responder, watch: Box<Watch>) -> Response {
         let bytes = match tokio::time::timeout(KEEP_ALIVE, watch.next()).await {
             Ok(Ok(update)) => responder.events(&update?),
             Ok(Err(refusal)) => return Some((Ok(responder.refusal_event(&refusal)), None)),
-            Err(_) => b": keep-alive\n\n".to_vec(),
+            Err(_) => COMMENT.to_vec(),
         };
         Some((Ok::<_, Infallible>(bytes), Some((responder, watch))))
     });

@@ -4,6 +4,7 @@
 
 mod kv;
 mod live;
+mod peering;
 mod policy;
 pub mod sqlite;
 mod task;
@@ -13,6 +14,7 @@ use async_trait::async_trait;
 
 pub use kv::{KvCondition, KvWrite};
 pub use live::{LivePolicy, MAX_STALENESS};
+pub use peering::{Challenge, Contact, Exchange, ExchangeQuery, Sender};
 pub use policy::{Edit, PolicyChange};
 pub use task::{EventBatch, Follows, KeyUse, SendKey, TaskHead, TaskQuery, TaskWrite};
 pub use webhook::{Delivery, NewWebhook, Place, Webhook, WebhookWrite};
@@ -20,7 +22,7 @@ pub use webhook::{Delivery, NewWebhook, Place, Webhook, WebhookWrite};
 use crate::a2a::{Event, Reason, Refusal, TaskId, Timestamp};
 use crate::audit::{Link, Record};
 use crate::policy::rules::KvSpace;
-use crate::policy::{Owner, Policy, SkillId};
+use crate::policy::{Owner, PeerId, Policy, SkillId};
 use crate::trust::{Digest, PublicKey};
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -79,7 +81,8 @@ pub trait Store: Send + Sync {
     /// The files that paused tasks will resume on.
     async fn paused_versions(&self) -> Result<Vec<(SkillId, Digest)>>;
 
-    /// Deletes a bounded number of the tasks that are not running and last changed before `time`, and says how many.
+    /// Deletes a bounded number of the exchanges, and of the tasks that are not running, that last changed before
+    /// `time`, and says how many.
     async fn prune_tasks(&self, time: Timestamp) -> Result<usize>;
 
     /// [`Error::Conflict`] if the task is gone.
@@ -104,6 +107,25 @@ pub trait Store: Send + Sync {
 
     /// Says whether the condition held. [`Error::Conflict`] if the task is no longer running.
     async fn kv_write(&self, write: KvWrite) -> Result<bool>;
+
+    /// The oldest ones make room for it.
+    async fn put_challenge(&self, nonce: String, challenge: Challenge) -> Result<()>;
+    /// Only the first to ask gets it.
+    async fn take_challenge(&self, nonce: String) -> Result<Option<Challenge>>;
+    /// [`Error::Conflict`] if it has been spent. It is remembered at least `until` then.
+    async fn spend_proof(&self, statement: Digest, until: Timestamp) -> Result<()>;
+
+    async fn contact(&self, peer: PeerId) -> Result<Contact>;
+    /// Replaces what `news` has of the peer's contact, and the exchange of that id. A removed peer keeps neither.
+    async fn note_contact(
+        &self,
+        peer: PeerId,
+        news: Contact,
+        exchange: Option<Exchange>,
+        records: Vec<Record>,
+    ) -> Result<()>;
+    /// Newest first.
+    async fn exchanges(&self, query: ExchangeQuery) -> Result<Vec<Exchange>>;
 
     /// Adds records that go with no other write.
     async fn record(&self, records: Vec<Record>) -> Result<()>;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::artifact::SkillFile;
 use crate::audit::Record;
-use crate::policy::{Agent, AgentId, Peer, PeerId, Skill, SkillId};
+use crate::policy::{Agent, AgentId, Peer, PeerId, Secret, Skill, SkillId};
 
 /// All or nothing.
 pub struct PolicyChange {
@@ -26,6 +26,8 @@ pub enum Edit {
     /// With its stored keys, and the files that no other skill has.
     RemoveSkill(SkillId),
     PutPeer(Box<Peer>),
-    /// With its stored keys.
+    /// With its stored keys, and the history of calls to it.
     RemovePeer(PeerId),
+    PutSecret(Secret),
+    RemoveSecret(String),
 }

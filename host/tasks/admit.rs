@@ -47,6 +47,7 @@ impl Tasks {
         held: &mut Reservation,
     ) -> Result<Box<Turn>, Refusal> {
         self.check_ready()?;
+        request.trace.iter().try_for_each(|trace| self.limits.check_depth(trace))?;
         let peer = policy.standing(&caller)?.1;
         let share = peer.map(|peer| self.gate.enter(peer)).transpose()?;
         let is_callable = |name: &String| {
@@ -176,6 +177,7 @@ fn new_head(caller: &Caller, permit: &Permit, request: &SendRequest) -> TaskHead
         origin: Origin {
             dialect: request.dialect,
             alias: request.alias.clone().filter(|alias| caller.may_find_by(alias)),
+            trace: request.trace.as_ref().map(|trace| trace.id.clone()),
         },
         state: State::Submitted,
         updated: Timestamp::default(),

@@ -159,7 +159,7 @@ impl Tasks {
         }
         *request.timeout_mut() = Some(self.limits.push_timeout.duration());
         *request.body_mut() = Some(body.as_str().to_owned().into());
-        Ok(match self.egress.send(request, reach).await {
+        Ok(match self.client.egress.send(request, reach).await {
             Ok(response) if response.status().is_success() => Ok(()),
             Ok(_) => Err(failed("WEBHOOK_REFUSED")),
             Err(egress::Error::Denied(_)) => Err(denied("WEBHOOK_NOT_ALLOWED")),

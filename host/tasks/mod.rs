@@ -27,11 +27,10 @@ pub use tally::Attempt;
 pub use watch::Watch;
 
 use crate::a2a::{Call, Dialect, Refusal, Reply, TaskId};
-use crate::egress::Egress;
+use crate::client::Client;
 use crate::policy::{Caller, Limits, Permit, Policy};
 use crate::sandbox::{Reservation, Sandbox};
-use crate::store::{self, LivePolicy, Store};
-use crate::trust::MasterKey;
+use crate::store::{LivePolicy, Store};
 
 /// Takes what a guest wrote to stdout and stderr, not yet escaped.
 pub type LogSink = fn(&Permit, TaskId, &str);
@@ -47,8 +46,7 @@ pub enum Served {
 
 pub struct Tasks {
     store: Arc<dyn Store>,
-    master: MasterKey,
-    egress: Egress,
+    client: Arc<Client>,
     policy: Arc<LivePolicy>,
     sandbox: Arc<Sandbox>,
     limits: Arc<Limits>,
@@ -67,22 +65,15 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    pub async fn new(
-        store: Arc<dyn Store>,
-        master: MasterKey,
-        egress: Egress,
-        sandbox: Arc<Sandbox>,
-        log: LogSink,
-    ) -> store::Result<Arc<Self>> {
-        let limits = sandbox.limits().clone();
-        Ok(Arc::new(Self {
-            policy: Arc::new(LivePolicy::load(store.clone()).await?),
+    pub fn new(client: Arc<Client>, sandbox: Arc<Sandbox>, log: LogSink) -> Arc<Self> {
+        let (store, limits) = (client.store.clone(), sandbox.limits().clone());
+        Arc::new(Self {
+            policy: client.policy.clone(),
             gate: gate::Gate::new(limits.clone()),
             library: library::Library::new(store.clone(), sandbox.clone()),
             tally: tally::Tally::new(store.clone()),
             store,
-            master,
-            egress,
+            client,
             sandbox,
             limits,
             log,
@@ -91,7 +82,7 @@ impl Tasks {
             stopping: CancellationToken::new(),
             drained: CancellationToken::new(),
             disk_is_low: AtomicBool::new(false),
-        }))
+        })
     }
 
     pub async fn policy(&self) -> Result<Arc<Policy>, Refusal> {

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
 use super::lock;
@@ -10,8 +11,9 @@ use crate::a2a::Reason;
 use crate::audit::{Category, Record};
 use crate::policy::{AgentId, Caller, OPERATOR, PeerId, Policy, SkillId};
 use crate::store::{Store, TaskHead};
+use crate::trust::Fingerprint;
 
-/// Who tried what. A caller chooses none of these values, so there are only so many kinds.
+/// Who tried what. A caller chooses none of the values that make a kind, so there are only so many.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Attempt {
     category: Category,
@@ -19,6 +21,8 @@ pub struct Attempt {
     agent: AgentId,
     peer: Option<PeerId>,
     pub(super) skill: Option<SkillId>,
+    /// Where a stranger called from, and the key that it claimed. Only the first record of a kind shows them.
+    source: Option<(IpAddr, Option<Fingerprint>)>,
 }
 
 /// An attempt without its skill, and why it was refused. With the skill, the wait for a first record
@@ -32,12 +36,13 @@ pub(super) struct Tally {
 
 impl Attempt {
     pub fn by(caller: &Caller, event: &'static str) -> Self {
-        Self { category: Category::Rpc, event, agent: caller.agent(), peer: caller.peer(), skill: None }
+        Self { category: Category::Rpc, event, agent: caller.agent(), peer: caller.peer(), skill: None, source: None }
     }
 
     /// Someone who could not authenticate.
-    pub fn by_stranger(agent: AgentId) -> Self {
-        Self { category: Category::Auth, event: "a2a-auth", agent, peer: None, skill: None }
+    pub fn by_stranger(policy: &Policy, agent: AgentId, address: IpAddr, claimed: Option<Fingerprint>) -> Self {
+        let peer = claimed.and_then(|fingerprint| policy.peer_with_key(agent, fingerprint)).map(|peer| peer.id);
+        Self { category: Category::Auth, event: "a2a-auth", agent, peer, skill: None, source: Some((address, claimed)) }
     }
 
     pub(super) fn named(self, event: &'static str) -> Self {
@@ -56,6 +61,9 @@ impl Attempt {
             agent: policy.agent(self.agent).map(|agent| agent.name.clone()),
             peer: self.peer.and_then(|id| policy.peer(id)).map(|peer| peer.name.clone()).or(operator),
             skill: self.skill.and_then(|id| policy.skill(id)).map(|skill| skill.name().to_owned()),
+            detail: self.source.map(|(address, claimed)| {
+                format!("address={address}{}", claimed.map(|key| format!(" fingerprint={key}")).unwrap_or_default())
+            }),
             ..Record::new(self.category, self.event)
         };
         match refused {
@@ -71,10 +79,10 @@ impl Tally {
     }
 
     pub async fn note(&self, policy: &Policy, attempt: Attempt, refused: Option<Reason>) {
-        let record = || attempt.record(policy, refused);
+        let record = || Attempt { source: None, ..attempt }.record(policy, refused);
         {
             let mut repeats = lock(&self.repeats);
-            let kind = repeats.entry((Attempt { skill: None, ..attempt }, refused));
+            let kind = repeats.entry((Attempt { skill: None, source: None, ..attempt }, refused));
             // A read need not wait for a commit, and a store that has just failed would not take one.
             if matches!(kind, Entry::Occupied(_)) || matches!(refused, None | Some(Reason::StoreUnavailable)) {
                 *kind.or_default().entry(attempt.skill).or_insert_with(record).count.get_or_insert(0) += 1;
@@ -82,7 +90,7 @@ impl Tally {
             }
             kind.or_default();
         }
-        self.write(vec![record()]).await;
+        self.write(vec![attempt.record(policy, refused)]).await;
     }
 
     /// Ends the interval.

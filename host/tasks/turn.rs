@@ -15,7 +15,9 @@ use super::bell::Listener;
 use super::journal::Journal;
 use super::read::answer_with;
 use super::send::Opening;
-use crate::a2a::{Answer, Event, Failure, Message, Part, Refusal, Role, SendRequest, State, Task, Timestamp, Wait};
+use crate::a2a::{
+    Answer, Event, Failure, Message, Part, Refusal, Role, SendRequest, State, Task, Timestamp, Trace, Wait,
+};
 use crate::audit::{Category, Record};
 use crate::policy::Permit;
 use crate::sandbox::{Call, Fault, Finished, Input, Log, Outcome, Output, Reservation, Signal, ToolUse, Toolbox};
@@ -30,6 +32,7 @@ const GRACE: Duration = Duration::from_secs(60);
 struct Run<'a> {
     tasks: &'a Tasks,
     permit: Permit,
+    trace: Trace,
     journal: Journal,
     /// As far as it is durable.
     task: Task,
@@ -69,6 +72,7 @@ impl Tasks {
         let limits = self.limits.for_skill(&permit.skill);
         let (signals, signalled) = mpsc::unbounded_channel();
         let log = Log::new(self.limits.call_log);
+        let trace = request.trace.clone().unwrap_or_else(|| Trace { id: head.id.to_string(), depth: 0 });
         let input = Input {
             task: head.id,
             context: &head.context,
@@ -88,6 +92,7 @@ impl Tasks {
             permit: permit.clone(),
             digest: head.digest,
             task: head.id,
+            trace: trace.clone(),
             private_keys,
             signals,
             calls: 0,
@@ -107,6 +112,7 @@ impl Tasks {
         let mut run = Run {
             tasks: self,
             permit,
+            trace,
             journal,
             task,
             listener: None,
@@ -232,7 +238,9 @@ impl Run<'_> {
 
     fn tool_records(&self) -> Vec<Record> {
         let counted = self.tool_uses.iter().map(|(used, count)| Record { count: Some(*count), ..used.record() });
-        counted.map(|record| record.of_call(&self.permit, self.journal.head.digest, self.task.id)).collect()
+        counted
+            .map(|record| record.of_call(&self.permit, self.journal.head.digest, self.task.id, &self.trace))
+            .collect()
     }
 
     fn conclude(&mut self, outcome: Outcome) -> (State, Option<Message>) {
@@ -257,7 +265,7 @@ impl Run<'_> {
     }
 
     fn record(&mut self, record: Record) {
-        self.journal.records.push(record.of_call(&self.permit, self.journal.head.digest, self.task.id));
+        self.journal.records.push(record.of_call(&self.permit, self.journal.head.digest, self.task.id, &self.trace));
     }
 
     /// Lets a caller that does not wait for the end know of the task.

@@ -115,6 +115,7 @@ pub(super) fn name_parties(record: Record, policy: &Policy, head: &TaskHead) -> 
         agent: policy.agent(head.agent).map(|agent| agent.name.clone()),
         peer: policy.owner_name(head.agent, head.owner).map(str::to_owned),
         skill: policy.skill(head.skill).map(|skill| skill.name().to_owned()),
+        trace: Some(head.origin.trace.clone().unwrap_or_else(|| head.id.to_string())),
         ..record
     }
 }

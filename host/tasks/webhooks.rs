@@ -66,18 +66,21 @@ impl Tasks {
         config.check()?;
         let reach = policy.webhook_reach(head.owner).unwrap_or(Reach::Public);
         let denied = |denial| Reason::WebhookNotAllowed.because(format!("the webhook's URL is not allowed: {denial}"));
-        self.egress.check(&config.url, reach).map_err(denied)?;
+        self.client.egress.check(&config.url, reach).map_err(denied)?;
         if config.id.is_empty() {
             // Clients repeat their config on every turn, and each must replace the last.
             config.id = head.id.to_string();
         }
-        let sealed = self.master.seal(&purpose(head.id), Json::of(&config).as_str().as_bytes());
+        let sealed = self.client.master.seal(&purpose(head.id), Json::of(&config).as_str().as_bytes());
         Ok(NewWebhook { webhook: Webhook { id: config.id, dialect, config: sealed }, most: self.limits.task_webhooks })
     }
 
     pub(super) fn unseal(&self, task: TaskId, webhook: &Webhook) -> store::Result<PushConfig> {
-        let config =
-            self.master.open(&purpose(task), &webhook.config).and_then(|json| serde_json::from_slice(&json).ok());
+        let config = self
+            .client
+            .master
+            .open(&purpose(task), &webhook.config)
+            .and_then(|json| serde_json::from_slice(&json).ok());
         config.ok_or_else(|| store::Error::Unavailable(format!("a push config of the task {task} was altered")))
     }
 }

@@ -20,9 +20,18 @@ pub struct PrivateKey(SigningKey);
 #[serde(into = "String", try_from = "String")]
 pub struct PublicKey(VerifyingKey);
 
+/// The first 16 bytes of a public key's SHA-256, in hex: what people compare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Fingerprint([u8; 16]);
+
 impl PrivateKey {
     pub fn generate() -> Self {
-        Self(SigningKey::from_bytes(&rand::random()))
+        Self::from_seed(rand::random())
+    }
+
+    pub fn from_seed(seed: [u8; 32]) -> Self {
+        Self(SigningKey::from_bytes(&seed))
     }
 
     pub fn seal(&self, master: &MasterKey) -> Sealed {
@@ -41,12 +50,25 @@ impl PrivateKey {
     pub fn sign(&self, message: &[u8]) -> Signature {
         self.0.sign(message).to_bytes()
     }
+
+    pub fn sign_base64(&self, message: &[u8]) -> String {
+        STANDARD.encode(self.sign(message))
+    }
 }
 
 impl PublicKey {
-    /// The first 16 bytes of the key's SHA-256, in hex.
-    pub fn fingerprint(&self) -> String {
-        hex::encode(&Digest::of(self.0.as_bytes()).0[..16])
+    pub fn fingerprint(&self) -> Fingerprint {
+        let digest = Digest::of(self.as_bytes());
+        Fingerprint(std::array::from_fn(|place| digest.0[place]))
+    }
+
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        self.0.as_bytes()
+    }
+
+    /// Only the one canonical spelling of a signature is taken.
+    pub fn verifies_base64(&self, message: &[u8], signature: &str) -> bool {
+        STANDARD.decode(signature).is_ok_and(|signature| self.verifies(message, &signature))
     }
 
     pub fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
@@ -72,6 +94,35 @@ impl TryFrom<String> for PublicKey {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let key = STANDARD.decode(text).ok().and_then(|bytes| VerifyingKey::try_from(bytes.as_slice()).ok());
-        key.map(Self).ok_or("expected an Ed25519 public key in base64")
+        key.filter(|key| !key.is_weak()).map(Self).ok_or("expected an Ed25519 public key in base64")
+    }
+}
+
+impl fmt::Display for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+impl From<Fingerprint> for String {
+    fn from(fingerprint: Fingerprint) -> Self {
+        fingerprint.to_string()
+    }
+}
+
+impl TryFrom<String> for Fingerprint {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        hex::FromHex::from_hex(text).map(Self).map_err(|_| "expected a fingerprint of 32 hex digits")
+    }
+}
+
+impl std::str::FromStr for Fingerprint {
+    type Err = &'static str;
+
+    /// As a person pastes it: in either case, and with colons or spaces.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.replace(|c: char| c == ':' || c.is_whitespace(), "").try_into()
     }
 }

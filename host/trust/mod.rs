@@ -1,11 +1,17 @@
-//! Keys, fingerprints, digests, tokens and sealed secrets. No I/O.
+//! Keys, fingerprints, canonical JSON, signatures, tokens and sealed secrets. No I/O.
 
+pub mod canonical;
 mod digest;
+pub mod jose;
 mod key;
+mod scrub;
 mod seal;
+mod statement;
 mod token;
 
 pub use digest::Digest;
-pub use key::{PrivateKey, PublicKey};
+pub use key::{Fingerprint, PrivateKey, PublicKey};
+pub use scrub::Scrubber;
 pub use seal::{MasterKey, Sealed};
-pub use token::{Token, TokenHash};
+pub use statement::Statement;
+pub use token::{Claims, Holder, Token, TokenHash};

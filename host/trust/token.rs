@@ -1,10 +1,10 @@
-//! Bearer tokens. The host shows one once, and keeps only its hash.
+//! Tokens: a bearer token, which the host shows once and keeps the hash of, and the short-lived one of a handshake.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
-use super::Digest;
+use super::{Digest, Fingerprint, PrivateKey, PublicKey, jose};
 
 /// Has neither `Debug` nor `Display`, so that it cannot reach a log by accident.
 pub struct Token(String);
@@ -13,7 +13,45 @@ pub struct Token(String);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TokenHash(Digest);
 
+/// What a handshake's token says, as a JWT that the server's agent signs. It is of no use without the caller's key.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Claims {
+    /// As it was at the handshake. Decisions go by today's.
+    pub scope: Vec<String>,
+    pub cnf: Holder,
+    pub sub: String,
+    pub iss: String,
+    pub aud: String,
+    /// In seconds, like `exp`.
+    pub iat: i64,
+    pub exp: i64,
+    pub jti: String,
+    /// Each request needs a proof that covers all of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub bound: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Holder {
+    pub jkt: Fingerprint,
+}
+
+impl Claims {
+    pub fn sign(&self, key: &PrivateKey) -> String {
+        let header = serde_json::json!({ "alg": "EdDSA", "typ": "JWT" });
+        jose::sign_compact(key, &header, crate::a2a::Json::of(self).as_str().as_bytes())
+    }
+
+    /// `None` unless `key` signed it.
+    pub fn open(key: &PublicKey, token: &str) -> Option<Self> {
+        serde_json::from_slice(&jose::open_compact(key, token)?).ok()
+    }
+}
+
 impl Token {
+    /// What every bearer token of a Writ host looks like.
+    pub(super) const PATTERN: &str = "writ_[A-Za-z0-9_-]{43}";
+
     pub fn generate() -> Self {
         Self(format!("writ_{}", URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>())))
     }

@@ -70,10 +70,7 @@ fn the_extension_tells_a_peer_what_could_happen_to_its_data() {
         "digest": home.json("inspect probe")["digest"], "tools": ["kv", "progress"], "sharedStorage": true,
         "inputSchema": { "type": "object" }, "outputSchema": { "type": "array" },
     });
-    assert_eq!(
-        (&extension["uri"], &extension["params"]),
-        (&json!(EXTENSION), &json!({ "skills": { "probe": facts } }))
-    );
+    assert_eq!((&extension["uri"], &extension["params"]["skills"]), (&json!(EXTENSION), &json!({ "probe": facts })));
 
     for header in ["a2a-extensions", "x-a2a-extensions"] {
         let ask = |uris: &str| Response::of(alice.rpc_request("ListTasks", json!({})).header(header, uris));

@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize, Serializer};
 
 pub(super) use part::{PartIn, WirePart};
 pub(super) use push::WireConfig;
-pub(super) use shapes::{TaskOut, role_name};
+pub(super) use shapes::{MessageOut, TaskOut, role_name};
 
 use super::json::{count, non_empty, or_default};
 use super::rpc::{params, unknown_method};
 use super::{Answer, Call, Dialect, Object, Reason, Refusal, Reply, SendRequest, Update, Wait, v1};
 use push::TaskConfig;
-use shapes::{ArtifactUpdateOut, MessageIn, MessageOut, StatusUpdateOut};
+use shapes::{ArtifactUpdateOut, MessageIn, StatusUpdateOut};
 
 pub(super) fn decode(method: &str, text: &str) -> Result<Call, Refusal> {
     match method {

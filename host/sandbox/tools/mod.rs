@@ -14,7 +14,7 @@ use wasmtime::component::{HasSelf, Linker};
 use super::bindings::types::ToolError;
 use super::call::Guest;
 use super::{Fault, bindings};
-use crate::a2a::{Artifact, Failure, TaskId};
+use crate::a2a::{Artifact, Failure, TaskId, Trace};
 use crate::artifact::Tool;
 use crate::audit::{Category, Record};
 use crate::policy::rules::KvSpace;
@@ -38,6 +38,7 @@ pub struct Toolbox {
     pub permit: Permit,
     pub digest: Digest,
     pub task: TaskId,
+    pub trace: Trace,
     pub private_keys: KvSpace,
     /// Bounded by the limits on tool calls and output.
     pub signals: mpsc::UnboundedSender<Signal>,
@@ -97,7 +98,7 @@ impl Toolbox {
         let (done, recorded) = oneshot::channel();
         self.signal(Signal::Effect(done));
         recorded.await.map_err(|_| store::Error::Conflict)?;
-        Ok(used.record().of_call(&self.permit, self.digest, self.task))
+        Ok(used.record().of_call(&self.permit, self.digest, self.task, &self.trace))
     }
 
     fn signal(&self, signal: Signal) {

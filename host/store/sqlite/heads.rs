@@ -66,7 +66,7 @@ pub(super) fn dialect(name: &str) -> Result<Dialect> {
 fn select(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<TaskHead>> {
     let mut select = db.prepare_cached(&format!(
         "SELECT id, agent, owner, skill, digest, CAST(context AS TEXT), dialect, state, updated, deadline,
-                version, turns, output_bytes, stored_bytes, bare, CAST(alias AS TEXT) FROM tasks WHERE {condition}"
+                version, turns, output_bytes, stored_bytes, bare, CAST(alias AS TEXT), trace FROM tasks WHERE {condition}"
     ))?;
     select.query_and_then(params, read)?.collect()
 }
@@ -80,7 +80,7 @@ fn read(row: &Row) -> Result<TaskHead> {
         skill: SkillId(row.get(3)?),
         digest: Digest(row.get(4)?),
         context: row.get(5)?,
-        origin: Origin { dialect: dialect(&row.get::<_, String>(6)?)?, alias: row.get(15)? },
+        origin: Origin { dialect: dialect(&row.get::<_, String>(6)?)?, alias: row.get(15)?, trace: row.get(16)? },
         state: State::from_name(&row.get::<_, String>(7)?).ok_or_else(unknown)?,
         updated: Timestamp::from_millis(row.get(8)?),
         deadline: Timestamp::from_millis(row.get(9)?),

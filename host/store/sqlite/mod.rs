@@ -3,6 +3,7 @@
 mod audit;
 mod heads;
 mod kv;
+mod peering;
 mod policy;
 mod readers;
 mod schema;
@@ -18,13 +19,13 @@ use async_trait::async_trait;
 use rusqlite::Connection;
 
 use super::{
-    Delivery, Error, KeyUse, KvWrite, Place, PolicyChange, Result, Store, TaskHead, TaskQuery, TaskWrite, Webhook,
-    WebhookWrite,
+    Challenge, Contact, Delivery, Error, Exchange, ExchangeQuery, KeyUse, KvWrite, Place, PolicyChange, Result, Store,
+    TaskHead, TaskQuery, TaskWrite, Webhook, WebhookWrite,
 };
 use crate::a2a::{Event, TaskId, Timestamp};
 use crate::audit::{Link, Record};
 use crate::policy::rules::KvSpace;
-use crate::policy::{Owner, Policy, SkillId};
+use crate::policy::{Owner, PeerId, Policy, SkillId};
 use crate::trust::{Digest, MasterKey, PublicKey};
 use readers::Readers;
 use writer::Writer;
@@ -181,6 +182,40 @@ impl Store for Sqlite {
 
     async fn kv_write(&self, mut write: KvWrite) -> Result<bool> {
         self.writer.run(vec![std::mem::take(&mut write.record)], move |db| kv::write(db, &write)).await
+    }
+
+    async fn put_challenge(&self, nonce: String, challenge: Challenge) -> Result<()> {
+        self.writer.run(Vec::new(), move |db| peering::put_challenge(db, &nonce, &challenge)).await
+    }
+
+    async fn take_challenge(&self, nonce: String) -> Result<Option<Challenge>> {
+        self.writer.run(Vec::new(), move |db| peering::take_challenge(db, &nonce)).await
+    }
+
+    async fn spend_proof(&self, statement: Digest, until: Timestamp) -> Result<()> {
+        self.writer.run(Vec::new(), move |db| peering::spend_proof(db, statement, until)).await
+    }
+
+    async fn contact(&self, peer: PeerId) -> Result<Contact> {
+        self.read(move |db| peering::contact(db, peer)).await
+    }
+
+    async fn note_contact(
+        &self,
+        peer: PeerId,
+        news: Contact,
+        exchange: Option<Exchange>,
+        records: Vec<Record>,
+    ) -> Result<()> {
+        let write = move |db: &Connection| {
+            peering::note_contact(db, peer, &news)?;
+            exchange.iter().try_for_each(|exchange| peering::put_exchange(db, exchange))
+        };
+        self.writer.run(records, write).await
+    }
+
+    async fn exchanges(&self, query: ExchangeQuery) -> Result<Vec<Exchange>> {
+        self.read(move |db| peering::exchanges(db, &query)).await
     }
 
     async fn record(&self, records: Vec<Record>) -> Result<()> {

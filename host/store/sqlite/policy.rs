@@ -4,7 +4,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use serde::de::DeserializeOwned;
 
 use crate::a2a::Timestamp;
-use crate::policy::{AgentId, Policy};
+use crate::policy::{AgentId, Contents, Policy};
 use crate::store::{Edit, Error, Result};
 use crate::trust::Digest;
 
@@ -14,8 +14,14 @@ pub(super) fn generation(db: &Connection) -> Result<i64> {
 
 pub(super) fn load(db: &Connection) -> Result<Policy> {
     let default_agent: Option<i64> = db.query_row("SELECT default_agent FROM host", [], |row| row.get(0))?;
-    let (agents, skills, peers) = (bodies(db, "agents")?, bodies(db, "skills")?, bodies(db, "peers")?);
-    Ok(Policy::new(generation(db)?, default_agent.map(AgentId), agents, skills, peers))
+    Ok(Policy::new(Contents {
+        generation: generation(db)?,
+        default_agent: default_agent.map(AgentId),
+        agents: bodies(db, "agents")?,
+        skills: bodies(db, "skills")?,
+        peers: bodies(db, "peers")?,
+        secrets: bodies(db, "secrets")?,
+    }))
 }
 
 pub(super) fn change(db: &Connection, based_on: i64, edits: &[Edit]) -> Result<()> {
@@ -60,6 +66,10 @@ fn apply(db: &Connection, edit: &Edit) -> Result<()> {
             let row = (peer.id.0, peer.agent.0, serde_json::to_string(peer)?);
             db.execute(&format!("INSERT INTO peers VALUES (?, ?, ?) {UPSERT}"), row)?
         }
+        Edit::PutSecret(secret) => {
+            db.execute("REPLACE INTO secrets VALUES (?, ?)", (&secret.name, serde_json::to_string(secret)?))?
+        }
+        Edit::RemoveSecret(name) => db.execute("DELETE FROM secrets WHERE name = ?", [name])?,
         Edit::RemovePeer(id) => {
             db.execute("DELETE FROM kv_spaces WHERE owner = ?", [id.0])?;
             db.execute("DELETE FROM peers WHERE id = ?", [id.0])?

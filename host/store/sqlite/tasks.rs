@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{heads, kv, usage, webhooks};
+use super::{heads, kv, peering, usage, webhooks};
 use crate::a2a::{Event, State, TaskId, Timestamp};
 use crate::policy::SkillId;
 use crate::store::{Error, Follows, Result, TaskWrite};
@@ -85,7 +85,7 @@ pub(super) fn prune(db: &Connection, time: Timestamp) -> Result<usize> {
         kv::forget_if_abandoned(db, *owner, context)?;
         usage::add(db, *owner, -bytes)?;
     }
-    Ok(old.len())
+    Ok(old.len() + peering::prune(db, time, PRUNE_BATCH)?)
 }
 
 fn insert(db: &Connection, TaskWrite { head, events, saved, .. }: &TaskWrite) -> Result<i64> {
@@ -95,7 +95,7 @@ fn insert(db: &Connection, TaskWrite { head, events, saved, .. }: &TaskWrite) ->
         return Err(Error::Conflict);
     }
     let mut insert =
-        db.prepare_cached("INSERT INTO tasks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+        db.prepare_cached("INSERT INTO tasks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
     Ok(insert.insert(params![
         head.id.as_bytes(),
         head.agent.0,
@@ -113,6 +113,7 @@ fn insert(db: &Connection, TaskWrite { head, events, saved, .. }: &TaskWrite) ->
         events.bytes(),
         head.bare,
         head.origin.alias.as_ref().map(String::as_bytes),
+        head.origin.trace,
         saved,
     ])?)
 }

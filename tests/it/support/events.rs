@@ -34,7 +34,7 @@ impl Iterator for Events {
     fn next(&mut self) -> Option<Value> {
         let data = self.0.find_map(|line| line.unwrap().strip_prefix("data: ").map(str::to_owned))?;
         let mut event: Value = serde_json::from_str(&data).unwrap();
-        Some(event.get_mut("result").map(Value::take).unwrap_or(event))
+        Some(event.get_mut("result").filter(|result| result.is_object()).map(Value::take).unwrap_or(event))
     }
 }
 

@@ -1,16 +1,22 @@
 //! A home in a temporary folder, its server, and a client for it.
 
 mod client;
+mod ethos;
 mod events;
 mod home;
+mod hosts;
+mod mock;
 mod receiver;
 mod server;
 
 use std::time::{Duration, Instant};
 
 pub use client::*;
+pub use ethos::*;
 pub use events::*;
 pub use home::*;
+pub use hosts::*;
+pub use mock::*;
 pub use receiver::*;
 pub use server::*;
 

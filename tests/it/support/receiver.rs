@@ -15,6 +15,7 @@ pub struct Received {
     /// Such as `POST /hook HTTP/1.1`.
     pub line: String,
     pub headers: HashMap<String, String>,
+    pub text: String,
     pub body: Value,
 }
 
@@ -34,17 +35,7 @@ impl Receiver {
     }
 
     pub fn take(&self) -> Received {
-        let (stream, _) = wait_for("a request", || self.0.accept().ok());
-        stream.set_nonblocking(false).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        let mut reader = BufReader::new(&stream);
-        let mut lines = reader.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty());
-        let line = lines.next().unwrap();
-        let header = |line: String| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()));
-        let headers: HashMap<_, _> = lines.filter_map(header).collect();
-        let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
-        reader.read_exact(&mut body).unwrap();
-        Received { line, headers, body: serde_json::from_slice(&body).unwrap_or_default(), stream }
+        Received::read(wait_for("a request", || self.0.accept().ok()).0)
     }
 
     /// Takes a request, and answers 200.
@@ -54,6 +45,59 @@ impl Receiver {
 }
 
 impl Received {
+    pub fn read(stream: TcpStream) -> Self {
+        stream.set_nonblocking(false).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        let mut reader = BufReader::new(&stream);
+        let mut lines = reader.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty());
+        let line = lines.next().unwrap();
+        let header = |line: String| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()));
+        let headers: HashMap<_, _> = lines.filter_map(header).collect();
+        let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+        reader.read_exact(&mut body).unwrap();
+        Self {
+            line,
+            headers,
+            body: serde_json::from_slice(&body).unwrap_or_default(),
+            text: String::from_utf8(body).unwrap(),
+            stream,
+        }
+    }
+
+    /// With its query.
+    pub fn path(&self) -> &str {
+        self.line.split(' ').nth(1).unwrap()
+    }
+
+    pub fn json(self, body: Value) {
+        self.answer("200 OK\r\nContent-Type: application/json", &body.to_string());
+    }
+
+    /// A JSON-RPC response to this request, with `key` as `result` or `error`.
+    pub fn envelope(&self, key: &str, value: Value) -> Value {
+        serde_json::json!({ "jsonrpc": "2.0", "id": self.body["id"], key: value })
+    }
+
+    pub fn result(self, result: Value) {
+        let body = self.envelope("result", result);
+        self.json(body);
+    }
+
+    /// A stream that ends when the connection does, written a byte at a time.
+    pub fn trickle(mut self, events: &str) {
+        self.stream.set_nodelay(true).unwrap();
+        let _ = self.stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\nConnection: close\r\n\r\n");
+        for byte in events.bytes() {
+            let _ = self.stream.write_all(&[b'1', b'\r', b'\n', byte, b'\r', b'\n']);
+        }
+        let _ = self.stream.write_all(b"0\r\n\r\n");
+    }
+
+    /// Returns once the sender has hung up.
+    pub fn never_answer(mut self) {
+        let _ = self.stream.read(&mut [0]);
+    }
+
     /// `status` may go on with header lines.
     pub fn answer(mut self, status: &str, body: &str) -> Self {
         let length = body.len();

@@ -22,6 +22,8 @@ CREATE TABLE peers (
     body TEXT NOT NULL
 ) STRICT;
 
+CREATE TABLE secrets (name TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
+
 CREATE TABLE files (digest BLOB PRIMARY KEY, bytes BLOB NOT NULL) STRICT;
 
 -- Every file that a skill has had, and since when.
@@ -52,6 +54,7 @@ CREATE TABLE tasks (
     stored_bytes INTEGER NOT NULL,
     bare INTEGER NOT NULL,
     alias BLOB, -- the owner's own id for it
+    trace TEXT, -- unless it is the task's own id
     saved BLOB
 ) STRICT;
 
@@ -115,6 +118,39 @@ CREATE TABLE kv (
     value BLOB NOT NULL,
     UNIQUE (space, key)
 ) STRICT;
+
+-- Handshakes between their two steps.
+CREATE TABLE challenges (row INTEGER PRIMARY KEY, nonce BLOB NOT NULL UNIQUE, body TEXT NOT NULL) STRICT;
+
+-- Proofs that have been used, each for as long as its date would let it in.
+CREATE TABLE spent_proofs (
+    until INTEGER NOT NULL,
+    statement BLOB NOT NULL,
+    PRIMARY KEY (until, statement)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE contacts (
+    peer INTEGER PRIMARY KEY REFERENCES peers ON DELETE CASCADE,
+    seen INTEGER,
+    failed INTEGER,
+    error TEXT,
+    session TEXT -- the token that it gave this host, sealed under the master key
+) STRICT;
+
+-- Messages sent to peers. The body is the JSON of `Exchange`.
+CREATE TABLE exchanges (
+    id TEXT PRIMARY KEY,
+    agent INTEGER NOT NULL,
+    peer INTEGER NOT NULL REFERENCES peers ON DELETE CASCADE,
+    time INTEGER NOT NULL,
+    context BLOB,
+    task BLOB,
+    body TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX exchanges_by_time ON exchanges (time);
+CREATE INDEX exchanges_by_context ON exchanges (peer, context);
+CREATE INDEX exchanges_by_task ON exchanges (peer, task);
 
 CREATE TABLE audit (
     seq INTEGER PRIMARY KEY,

@@ -1,0 +1,58 @@
+//! `writ secret …`
+
+use std::io::{IsTerminal, Read, stdin};
+
+use clap::Subcommand;
+
+use super::Context;
+use super::output::{list, table_under, warn};
+use crate::manage::{Error, MAX_SECRET_BYTES, Result, SecretView};
+use crate::trust::Scrubber;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Store a secret, or replace one. The value comes on stdin, and is never shown again
+    Set { name: String },
+    /// List the secrets' names, and what uses each
+    List,
+    /// Remove a secret. What uses it stops working
+    Remove { name: String },
+}
+
+pub async fn run(command: Command, context: &Context) -> Result<()> {
+    context.reject_agent("secret");
+    let host = context.open()?;
+    match command {
+        Command::Set { name } => {
+            let value = read_value()
+                .map_err(|error| Error::Refused(format!("cannot read the value from stdin as UTF-8 text: {error}")))?;
+            let value = value.trim_start_matches('\u{feff}').trim();
+            context.done(&host.set_secret(&name, value).await?, &format!("Stored {name}."));
+            if value.len() < Scrubber::SHORTEST {
+                warn("a secret this short cannot be told from other text, so it is not scrubbed from messages");
+            }
+        }
+        Command::List => {
+            let row = |secret: &SecretView| [secret.name.clone(), secret.updated.to_string(), list(&secret.used_by)];
+            context.show_all(&host.secrets().await?, "No secrets. To add one: writ secret set NAME", |secrets| {
+                table_under(["SECRET", "UPDATED", "USED BY"], secrets.iter().map(row))
+            });
+        }
+        Command::Remove { name } => {
+            let secret = host.remove_secret(&name).await?;
+            context.done(&serde_json::json!({ "removed": name }), &format!("Removed {name}."));
+            secret
+                .used_by
+                .iter()
+                .for_each(|user| warn(&format!("the {user} does not work until you run `writ secret set {name}`")));
+        }
+    }
+    Ok(())
+}
+
+fn read_value() -> std::io::Result<String> {
+    if stdin().is_terminal() {
+        return rpassword::prompt_password("Value: ");
+    }
+    std::io::read_to_string(stdin().take(2 * MAX_SECRET_BYTES as u64))
+}

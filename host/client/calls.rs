@@ -1,0 +1,143 @@
+//! What can be asked of a peer.
+
+use super::errand::Underway;
+use super::follow::Progress;
+use super::link::Link;
+use super::{Card, Cause, Client, Errand, Error, Result, Watcher};
+use crate::a2a::outbound::{self, Ask, Outgoing, Protocol};
+use crate::a2a::text::excerpt;
+use crate::a2a::{Answer, ListQuery, Part, SendRequest, Task, Timestamp, new_id};
+use crate::store::{Exchange, ExchangeQuery};
+
+/// Of each text that the history keeps.
+const HISTORY_CHARS: usize = 8_000;
+
+impl Client {
+    /// The task may not have settled: the send was detached, or time ran out after the peer had named its task.
+    pub async fn send(&self, errand: &Errand, mut outgoing: Outgoing, watcher: Watcher<'_>) -> Result<Answer<String>> {
+        let scrubber = self.scrubber(&*self.policy.current().await?);
+        outgoing.message.parts.iter_mut().for_each(|part| scrubber.part(part));
+        let exchange = Exchange {
+            id: outgoing.message.message_id.clone(),
+            agent: errand.agent,
+            peer: errand.peer,
+            sender: errand.sender,
+            time: Timestamp::now(),
+            trace: errand.trace.id.clone(),
+            skill: outgoing.skill.clone(),
+            context: outgoing.message.context_id.clone(),
+            task: outgoing.message.task_id.clone(),
+            state: None,
+            sent: excerpt(&Part::join(&outgoing.message.parts), HISTORY_CHARS),
+            answer: None,
+            error: None,
+        };
+        let (underway, mut progress) =
+            (self.begin(errand, SendRequest::EVENT, Some(&exchange)).await?, Progress::new(watcher));
+        let work = async {
+            let link = self.link(&underway.policy, &underway.route).await?;
+            if link.interface.protocol == Protocol::Ethos {
+                // Without one, Ethos would put every call of this agent's into one conversation.
+                outgoing.message.context_id.get_or_insert_with(new_id);
+            }
+            link.send(&outgoing, &errand.trace, &mut progress).await
+        };
+        let ended = underway.guard(work).await;
+        conclude(underway, ended, progress, Some(exchange)).await
+    }
+
+    /// Until the task ends or pauses, or time runs out.
+    pub async fn watch(&self, errand: &Errand, id: &str, watcher: Watcher<'_>) -> Result<Answer<String>> {
+        let (exchange, mut progress) = (self.exchange_of(errand, id).await?, Progress::new(watcher));
+        let underway = self.begin(errand, "tasks/subscribe", None).await?;
+        let work = async {
+            self.link(&underway.policy, &underway.route).await?.follow(id, &errand.trace, &mut progress).await
+        };
+        let ended = underway.guard(work).await;
+        conclude(underway, ended, progress, exchange).await
+    }
+
+    pub async fn get_task(&self, errand: &Errand, id: &str) -> Result<Answer<String>> {
+        self.about_task(errand, "tasks/get", id, Ask::Get(id)).await
+    }
+
+    pub async fn cancel_task(&self, errand: &Errand, id: &str) -> Result<Answer<String>> {
+        self.about_task(errand, "tasks/cancel", id, Ask::Cancel(id)).await
+    }
+
+    /// The first page, and how many there are in all.
+    pub async fn list_tasks(&self, errand: &Errand, query: &ListQuery) -> Result<(Vec<Task<String>>, u64)> {
+        self.look(errand, "tasks/list", async |link: &Link| {
+            let page = outbound::read_page(&link.look(Ask::List(query), &errand.trace).await?);
+            let (mut tasks, total) = page.map_err(|fault| link.invalid(&fault))?;
+            tasks.iter_mut().for_each(|task| link.scrub(task));
+            Ok((tasks, total))
+        })
+        .await
+    }
+
+    /// The peer's card as this agent may see it.
+    pub async fn card(&self, errand: &Errand) -> Result<Card> {
+        self.look(errand, "card", async |link: &Link| link.own_view(&errand.trace).await).await
+    }
+
+    async fn look<T>(&self, errand: &Errand, event: &str, look: impl AsyncFnOnce(&Link) -> Result<T>) -> Result<T> {
+        let underway = self.begin(errand, event, None).await?;
+        let seen = underway.guard(async { look(&*self.link(&underway.policy, &underway.route).await?).await }).await;
+        underway.end(None, seen.as_ref().err(), None).await?;
+        seen
+    }
+
+    async fn about_task(&self, errand: &Errand, event: &str, id: &str, ask: Ask<'_>) -> Result<Answer<String>> {
+        let (exchange, underway) = (self.exchange_of(errand, id).await?, self.begin(errand, event, None).await?);
+        let work = async { self.link(&underway.policy, &underway.route).await?.task(ask, &errand.trace).await };
+        let answer = underway.guard(work).await.map(Answer::Task);
+        let exchange =
+            exchange.zip(answer.as_ref().ok()).map(|(exchange, answer)| answered(exchange, Some(answer), None));
+        underway.end(answer.as_ref().ok(), answer.as_ref().err(), exchange).await?;
+        answer
+    }
+
+    /// The last message to that task, whose entry in the history any news of the task brings up to date.
+    async fn exchange_of(&self, errand: &Errand, task: &str) -> Result<Option<Exchange>> {
+        let query = ExchangeQuery {
+            agent: errand.agent,
+            peer: Some(errand.peer),
+            context: None,
+            task: Some(task.to_owned()),
+            limit: 1,
+        };
+        Ok(self.store.exchanges(query).await?.pop())
+    }
+}
+
+async fn conclude(
+    underway: Underway<'_>,
+    ended: Result<()>,
+    progress: Progress<'_>,
+    exchange: Option<Exchange>,
+) -> Result<Answer<String>> {
+    let (task, doubt) = (progress.task_id(), progress.doubt.0);
+    let error = ended.err().map(|error| match &task {
+        Some(task) => Error { message: format!("{}; its task {task} had not ended", error.message), ..error },
+        None => Error { may_have_been_delivered: doubt, ..error },
+    });
+    let answer = progress.into_answer();
+    let exchange = exchange.map(|exchange| answered(exchange, answer.as_ref(), error.as_ref()));
+    underway.end(answer.as_ref(), error.as_ref(), exchange).await?;
+    match error.filter(|error| error.cause != Cause::TimedOut || task.is_none()) {
+        Some(error) => Err(error),
+        None => answer.ok_or_else(|| Cause::InvalidReply.because("it answered nothing")),
+    }
+}
+
+fn answered(exchange: Exchange, answer: Option<&Answer<String>>, error: Option<&Error>) -> Exchange {
+    Exchange {
+        context: answer.and_then(Answer::context).map(str::to_owned).or(exchange.context),
+        task: answer.and_then(Answer::task).map(|task| task.id.clone()).or(exchange.task),
+        state: answer.map(Answer::state).or(exchange.state),
+        answer: answer.map(|answer| excerpt(&answer.text(), HISTORY_CHARS)).or(exchange.answer),
+        error: error.map(Error::to_string),
+        ..exchange
+    }
+}

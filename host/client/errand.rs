@@ -1,0 +1,132 @@
+//! What every call to a peer goes through, before, while and after it runs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::{Cause, Client, Error, Result};
+use crate::a2a::{Answer, Timestamp, Trace};
+use crate::audit::{Category, Record};
+use crate::policy::{AgentId, PeerId, Policy, Route};
+use crate::store::{Contact, Exchange, MAX_STALENESS, Sender};
+
+/// Who calls whom, and for how long.
+#[derive(Clone)]
+pub struct Errand {
+    pub agent: AgentId,
+    pub peer: PeerId,
+    /// `None` is the operator.
+    pub sender: Option<Sender>,
+    pub trace: Trace,
+    /// What its records say beside the agent, the peer and the trace.
+    pub record: Record,
+    pub timeout: Duration,
+    /// Gives it up.
+    pub stop: CancellationToken,
+}
+
+/// An errand that is allowed, and on record.
+pub(super) struct Underway<'a> {
+    client: &'a Client,
+    errand: &'a Errand,
+    pub policy: Arc<Policy>,
+    pub route: Route,
+}
+
+impl Client {
+    /// `exchange` is stored with the record.
+    pub(super) async fn begin<'a>(
+        &'a self,
+        errand: &'a Errand,
+        event: &str,
+        exchange: Option<&Exchange>,
+    ) -> Result<Underway<'a>> {
+        let policy = self.policy.current().await?;
+        let record = errand.record(&policy, event);
+        match policy.permit_call(errand.agent, errand.peer) {
+            Ok(route) => {
+                self.store.note_contact(errand.peer, Contact::default(), exchange.cloned(), vec![record]).await?;
+                Ok(Underway { client: self, errand, policy, route })
+            }
+            Err(barred) => {
+                self.store.record(vec![record.denied(Cause::NotAllowed.name())]).await?;
+                Err(barred.into())
+            }
+        }
+    }
+}
+
+impl Underway<'_> {
+    /// Drops `work` when time is up, or the errand is given up or no longer allowed.
+    pub async fn guard<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let Errand { agent, peer, timeout, stop, .. } = self.errand;
+        let barred = async {
+            loop {
+                self.client.policy.current().await?.permit_call(*agent, *peer)?;
+                tokio::time::sleep(MAX_STALENESS / 4).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            barred = barred => barred,
+            () = stop.cancelled() => Err(Cause::Abandoned.because("the call was given up")),
+            done = work => done,
+            () = tokio::time::sleep(*timeout) => {
+                Err(Cause::TimedOut.because(format!("it had not finished after {}", humantime::format_duration(*timeout))))
+            }
+        }
+    }
+
+    /// Records how it ended. `answer` is as far as the peer's is known, which it may be even after an error.
+    pub async fn end(
+        self,
+        answer: Option<&Answer<String>>,
+        error: Option<&Error>,
+        exchange: Option<Exchange>,
+    ) -> Result<()> {
+        let record = Record {
+            state: answer.map(|answer| answer.state().name().to_owned()),
+            remote_task: answer
+                .and_then(Answer::task)
+                .map(|task| self.client.scrubber(&self.policy).text(&task.id).into_owned()),
+            ..self.errand.record(&self.policy, "answer")
+        };
+        let record = match error {
+            Some(Error { cause, .. }) if cause.is_denial() => record.denied(cause.name()),
+            Some(Error { cause, .. }) => record.failed(cause.name()),
+            None => record,
+        };
+        let (now, peer) = (Timestamp::now(), self.errand.peer);
+        let has_answered = answer.is_some() || error.is_none_or(|error| error.status.is_some() || error.code.is_some());
+        let error =
+            error.filter(|error| !matches!(error.cause, Cause::Abandoned | Cause::NotAllowed | Cause::Unsupported));
+        if error.is_some_and(|error| error.code.is_none()) {
+            self.client.forget_link(&self.policy, peer);
+        }
+        let news = Contact {
+            seen: has_answered.then_some(now),
+            error: error.map(|error| (now, error.to_string())),
+            session: None,
+        };
+        Ok(self.client.store.note_contact(peer, news, exchange, vec![record]).await?)
+    }
+}
+
+impl Errand {
+    fn record(&self, policy: &Policy, event: &str) -> Record {
+        let peer = policy.peer(self.peer);
+        Record {
+            category: Category::Out,
+            event: event.to_owned(),
+            time: Timestamp::now(),
+            agent: policy.agent(self.agent).map(|agent| agent.name.clone()),
+            peer: peer.map(|peer| peer.name.clone()),
+            trace: Some(self.trace.id.clone()),
+            detail: peer
+                .and_then(|peer| peer.remote.as_ref())
+                .map(|remote| remote.card_url.origin().ascii_serialization()),
+            ..self.record.clone()
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Why a call to a peer came to nothing, and whether the message may have arrived all the same.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::policy::Barred;
+use crate::{egress, store};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct Error {
+    pub cause: Cause,
+    /// With the fix. It may quote the peer, scrubbed and cut short.
+    pub message: String,
+    /// A message left, and no answer says that it was not acted on.
+    pub may_have_been_delivered: bool,
+    /// What the peer answered, if it did.
+    pub status: Option<u16>,
+    pub code: Option<i64>,
+    pub retry_after: Option<Duration>,
+}
+
+/// The names are stable: programs switch on them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// This host's policy stopped it.
+    NotAllowed,
+    UrlNotAllowed,
+    Unsupported,
+    /// Nothing was sent.
+    Unreachable,
+    TimedOut,
+    Broken,
+    TooLarge,
+    CardInvalid,
+    KeyChanged,
+    HandshakeFailed,
+    /// The peer said that it did not do it.
+    Refused,
+    /// An error from something in between, or an answer that cannot be read.
+    InvalidReply,
+    Abandoned,
+    StoreUnavailable,
+}
+
+impl Cause {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NotAllowed => "CALL_NOT_ALLOWED",
+            Self::UrlNotAllowed => "URL_NOT_ALLOWED",
+            Self::Unsupported => "UNSUPPORTED",
+            Self::Unreachable => "UNREACHABLE",
+            Self::TimedOut => "TIMED_OUT",
+            Self::Broken => "CONNECTION_BROKEN",
+            Self::TooLarge => "REPLY_TOO_LARGE",
+            Self::CardInvalid => "CARD_INVALID",
+            Self::KeyChanged => "KEY_CHANGED",
+            Self::HandshakeFailed => "HANDSHAKE_FAILED",
+            Self::Refused => "PEER_REFUSED",
+            Self::InvalidReply => "INVALID_REPLY",
+            Self::Abandoned => "ABANDONED",
+            Self::StoreUnavailable => "STORE_UNAVAILABLE",
+        }
+    }
+
+    pub fn because(self, message: impl Into<String>) -> Error {
+        let message = message.into();
+        Error { cause: self, message, may_have_been_delivered: false, status: None, code: None, retry_after: None }
+    }
+
+    /// Whether this host said no, rather than something going wrong.
+    pub fn is_denial(self) -> bool {
+        matches!(self, Self::NotAllowed | Self::UrlNotAllowed | Self::CardInvalid | Self::KeyChanged)
+    }
+}
+
+impl Error {
+    /// Whether the request that ended so may have been acted on.
+    pub(super) fn leaves_doubt(&self) -> bool {
+        matches!(self.cause, Cause::TimedOut | Cause::Broken | Cause::TooLarge | Cause::InvalidReply)
+    }
+
+    /// Whether the same request might succeed in a moment.
+    pub(super) fn is_passing(&self) -> bool {
+        matches!(self.cause, Cause::Unreachable | Cause::TimedOut | Cause::Broken)
+            || matches!(self.status, Some(429 | 502..=504))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let doubt = if self.may_have_been_delivered { "; the message may have been delivered" } else { "" };
+        write!(f, "{}: {}{doubt}", self.cause.name(), self.message)
+    }
+}
+
+impl From<egress::Error> for Error {
+    fn from(error: egress::Error) -> Self {
+        let cause = match error {
+            egress::Error::Denied(_) => Cause::UrlNotAllowed,
+            egress::Error::Unreachable(_) => Cause::Unreachable,
+            egress::Error::TimedOut => Cause::TimedOut,
+            egress::Error::Broken(_) => Cause::Broken,
+        };
+        cause.because(error.to_string())
+    }
+}
+
+impl From<Barred> for Error {
+    fn from(barred: Barred) -> Self {
+        Cause::NotAllowed.because(barred.to_string())
+    }
+}
+
+impl From<store::Error> for Error {
+    fn from(error: store::Error) -> Self {
+        Cause::StoreUnavailable.because(error.to_string())
+    }
+}

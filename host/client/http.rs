@@ -1,0 +1,172 @@
+//! Requests to one peer through `egress`: bounded replies, errors in words, and the waits between attempts.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderValue, Method};
+use reqwest::{Request, Response};
+use sse_core::{SseDecoder, SseEvent};
+use url::Url;
+
+use super::{Cause, Error, Result};
+use crate::a2a::Json;
+use crate::a2a::outbound::{self, Fault};
+use crate::a2a::text::excerpt;
+use crate::artifact::Size;
+use crate::egress::{self, Egress};
+use crate::policy::Limits;
+use crate::policy::network::Reach;
+use crate::trust::Scrubber;
+
+const FIRST_WAIT: Duration = Duration::from_millis(250);
+/// A peer that asks for a longer wait is not tried again.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const ERROR_BYTES: Size = Size::kib(64);
+
+#[derive(Clone)]
+pub struct Http {
+    pub egress: Arc<Egress>,
+    pub limits: Arc<Limits>,
+    pub reach: Reach,
+    pub scrubber: Scrubber,
+}
+
+/// The attempts at one request.
+pub(super) struct Tries {
+    made: u32,
+    most: u32,
+}
+
+/// The JSON texts of a reply: its events if it is a stream, and otherwise its body.
+pub(super) struct Texts {
+    response: Response,
+    /// `None` for a reply that is no stream.
+    decoder: Option<SseDecoder>,
+    chunk: Bytes,
+    limit: Size,
+    read: usize,
+    is_over: bool,
+}
+
+impl Http {
+    /// A request that waits for no task.
+    pub(super) fn step(&self, url: Url, body: Option<&Json>) -> Request {
+        let mut request = Request::new(if body.is_some() { Method::POST } else { Method::GET }, url);
+        *request.timeout_mut() = Some(self.limits.outbound_step_timeout.duration());
+        request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json"));
+        if let Some(body) = body {
+            request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            *request.body_mut() = Some(body.as_str().to_owned().into());
+        }
+        request
+    }
+
+    /// Anything but a 2xx is an error.
+    pub(super) async fn send(&self, request: Request, limit: Size) -> Result<Texts> {
+        let response = self.egress.send(request, self.reach).await?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(Texts::new(response, limit));
+        }
+        let retry_after = response.headers().get(RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
+        let body = Texts::new(response, ERROR_BYTES).only().await.unwrap_or_default();
+        let error = match outbound::open(&body) {
+            Err(fault @ Fault::Error { .. }) if !matches!(status.as_u16(), 502 | 504) => self.refusal(fault),
+            // A proxy may answer 5xx after it has passed the request on.
+            _ if status.is_server_error() => Cause::InvalidReply.because(format!("the answer was HTTP {status}")),
+            _ if status.is_redirection() => {
+                Cause::Refused.because(format!("the answer was HTTP {status}, and no redirect is followed"))
+            }
+            _ => Cause::Refused.because(format!("the answer was HTTP {status}")),
+        };
+        Err(Error { status: Some(status.as_u16()), retry_after: retry_after.map(Duration::from_secs), ..error })
+    }
+
+    pub(super) fn refusal(&self, fault: Fault) -> Error {
+        match fault {
+            Fault::Error { code, message, .. } => {
+                let number = code.map(|code| format!(" ({code})")).unwrap_or_default();
+                Error { code, ..Cause::Refused.because(format!("it said{number}: {}", self.quote(&message))) }
+            }
+            Fault::NotJson => Cause::InvalidReply.because("the answer is not a JSON object"),
+        }
+    }
+
+    /// A peer's words, fit for an error. Cut only after scrubbing, so that no half of a secret is left.
+    pub(super) fn quote(&self, text: &str) -> String {
+        excerpt(&self.scrubber.text(text), 400)
+    }
+
+    pub(super) fn tries(&self) -> Tries {
+        Tries { made: 0, most: self.limits.outbound_attempts }
+    }
+}
+
+pub(super) fn add_headers(
+    request: &mut Request,
+    headers: impl IntoIterator<Item = (&'static str, String)>,
+) -> Result<()> {
+    for (name, value) in headers {
+        let unfit = |_| Cause::NotAllowed.because(format!("the header {name} must be printable ASCII"));
+        let mut value = HeaderValue::try_from(value).map_err(unfit)?;
+        value.set_sensitive(name == AUTHORIZATION);
+        request.headers_mut().insert(name, value);
+    }
+    Ok(())
+}
+
+impl Tries {
+    /// Waits before the next attempt, for a random part of a time that doubles. False if there is to be none.
+    pub async fn again_after(&mut self, error: &Error) -> bool {
+        self.made += 1;
+        let asked = error.retry_after.unwrap_or_default();
+        if self.made >= self.most || !error.is_passing() || asked > LONGEST_WAIT {
+            return false;
+        }
+        let most = (FIRST_WAIT * (1 << (self.made - 1))).min(LONGEST_WAIT);
+        tokio::time::sleep(asked + most.mul_f64(rand::random())).await;
+        true
+    }
+}
+
+impl Texts {
+    fn new(response: Response, limit: Size) -> Self {
+        let media_type = response.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes).unwrap_or_default();
+        let decoder = media_type.starts_with(b"text/event-stream").then(|| SseDecoder::with_limit(NonZeroUsize::MAX));
+        Self { response, decoder, chunk: Bytes::new(), limit, read: 0, is_over: false }
+    }
+
+    /// For a reply that should be one text.
+    pub async fn only(mut self) -> Result<String> {
+        self.next().await?.ok_or_else(|| Cause::Broken.because("the stream ended before its first event"))
+    }
+
+    pub async fn next(&mut self) -> Result<Option<String>> {
+        let mut body = Vec::new();
+        while !self.is_over {
+            match self.decoder.as_mut().map(|decoder| decoder.next(&mut self.chunk)) {
+                Some(Some(Ok(SseEvent::Message(event)))) if !event.data.trim().is_empty() => {
+                    return Ok(Some(event.data));
+                }
+                Some(Some(_)) => continue,
+                Some(None) => {}
+                None => body.extend_from_slice(&self.chunk),
+            }
+            let chunk = self.response.chunk().await.map_err(egress::Error::from)?;
+            (self.is_over, self.chunk) = (chunk.is_none(), chunk.unwrap_or_default());
+            self.read += self.chunk.len();
+            if self.read > self.limit.bytes() {
+                return Err(Cause::TooLarge.because(format!("the answer is larger than {}", self.limit)));
+            }
+            if self.is_over && self.decoder.is_none() {
+                return String::from_utf8(body)
+                    .map(Some)
+                    .map_err(|_| Cause::InvalidReply.because("the answer is not UTF-8"));
+            }
+        }
+        Ok(None)
+    }
+}

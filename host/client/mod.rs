@@ -1,0 +1,55 @@
+//! Calling peers: discovery, the handshake, sending and following, and health checks.
+//!
+//! Every call to a peer is an [`Errand`]: allowed by the policy, on record before it leaves, stopped as soon as the
+//! policy no longer allows it, and on record again when it ends.
+
+mod calls;
+mod card;
+mod connect;
+mod errand;
+mod error;
+mod follow;
+pub mod health;
+mod http;
+mod link;
+mod session;
+
+use std::sync::{Arc, Mutex};
+
+pub use card::{Card, SkillEntry};
+pub use connect::check_pin;
+pub use errand::Errand;
+pub use error::{Cause, Error, Result};
+pub use follow::Watcher;
+pub use http::Http;
+
+use crate::config::PublicUrl;
+use crate::egress::Egress;
+use crate::policy::Limits;
+use crate::store::{LivePolicy, Store};
+use crate::trust::MasterKey;
+
+/// All that a process reaches the outside with.
+pub struct Client {
+    pub store: Arc<dyn Store>,
+    pub policy: Arc<LivePolicy>,
+    pub master: MasterKey,
+    pub egress: Arc<Egress>,
+    pub limits: Arc<Limits>,
+    /// This host's, for the card that it shows in a handshake.
+    url: PublicUrl,
+    cache: Mutex<Option<connect::Cache>>,
+}
+
+impl Client {
+    pub async fn new(
+        store: Arc<dyn Store>,
+        master: MasterKey,
+        egress: Egress,
+        limits: Arc<Limits>,
+        url: PublicUrl,
+    ) -> crate::store::Result<Self> {
+        let policy = Arc::new(LivePolicy::load(store.clone()).await?);
+        Ok(Self { store, policy, master, egress: Arc::new(egress), limits, url, cache: Mutex::default() })
+    }
+}

@@ -1,0 +1,166 @@
+//! Tells who is calling, from a bearer token or from a handshake's token and its proof.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+
+use super::proof::{self, Head, Unspent};
+use crate::a2a::{Reason, Refusal, Timestamp, Trace};
+use crate::policy::{Agent, Caller, PeerId, Policy};
+use crate::store::{self, Contact, Store};
+use crate::trust::{Claims, Fingerprint, MasterKey, PrivateKey, PublicKey, TokenHash};
+
+/// When there are more, all are forgotten, and each is verified once more on its next use.
+const MAX_KNOWN_TOKENS: usize = 20_000;
+/// How far a peer's "last seen" may lag.
+const SEEN_INTERVAL: Duration = Duration::from_secs(10);
+
+pub struct Door {
+    pub(super) store: Arc<dyn Store>,
+    master: MasterKey,
+    /// Tokens whose signature has been verified, each with the key that made it.
+    known: Mutex<HashMap<TokenHash, (PublicKey, Arc<Claims>)>>,
+    seen: Mutex<HashMap<PeerId, Instant>>,
+}
+
+/// A request whose credentials hold, as far as its head can show.
+pub struct Identified {
+    pub caller: Caller,
+    /// A key peer's key, and whether its proof covers the whole request.
+    key: Option<(PublicKey, bool)>,
+    unspent: Option<Unspent>,
+}
+
+/// A refusal, with the key that the request claimed, for the audit trail.
+pub struct TurnedAway {
+    pub refusal: Refusal,
+    pub claimed: Option<Fingerprint>,
+}
+
+impl Door {
+    pub fn new(store: Arc<dyn Store>, master: MasterKey) -> Self {
+        Self { store, master, known: Mutex::default(), seen: Mutex::default() }
+    }
+
+    pub fn key_of(&self, agent: &Agent) -> Result<PrivateKey, Refusal> {
+        Ok(super::key_of(agent, &self.master)?)
+    }
+
+    /// `afford` is asked before a signature is verified for someone who may be a stranger.
+    pub fn identify(
+        &self,
+        policy: &Policy,
+        agent: &Agent,
+        head: &Head,
+        afford: impl FnOnce() -> Result<(), Refusal>,
+    ) -> Result<Identified, TurnedAway> {
+        let token = bearer(head.headers);
+        let Some(token) = token.filter(|token| token.contains('.')) else {
+            return Ok(Identified {
+                caller: policy.authenticate(agent, token.map(TokenHash::of))?,
+                key: None,
+                unspent: None,
+            });
+        };
+        let (claims, now) = (self.claims(agent, token, afford)?, Timestamp::now());
+        let turn_away = TurnedAway::claiming(claims.cnf.jkt);
+        let (caller, key) = policy.authenticate_key(agent, &claims, now).map_err(&turn_away)?;
+        let unspent = proof::check(head, &claims, &key, now).map_err(turn_away)?;
+        Ok(Identified { caller, key: Some((key, claims.bound)), unspent: Some(unspent) })
+    }
+
+    /// Spends the request's proof. That goes through the store, so that it holds after a restart.
+    pub async fn let_in(&self, identified: &mut Identified) -> Result<(), TurnedAway> {
+        if let Some(Unspent { statement, until }) = identified.unspent.take() {
+            self.store.spend_proof(statement, until).await.map_err(|error| {
+                identified.turn_away(match error {
+                    store::Error::Conflict => {
+                        Reason::ProofReplayed.because("this proof has been used; sign each request afresh")
+                    }
+                    error => error.into(),
+                })
+            })?;
+        }
+        identified.caller.peer().into_iter().for_each(|peer| self.note_seen(peer));
+        Ok(())
+    }
+
+    fn claims(
+        &self,
+        agent: &Agent,
+        token: &str,
+        afford: impl FnOnce() -> Result<(), Refusal>,
+    ) -> Result<Arc<Claims>, Refusal> {
+        let (hash, known) = (TokenHash::of(token), || self.known.lock().unwrap_or_else(PoisonError::into_inner));
+        if let Some((_, claims)) = known().get(&hash).filter(|(key, _)| *key == agent.public_key) {
+            return Ok(claims.clone());
+        }
+        afford()?;
+        let forged = || Reason::Unauthenticated.because("this agent did not issue the token; shake hands again");
+        let claims = Arc::new(Claims::open(&agent.public_key, token).ok_or_else(forged)?);
+        let mut known = known();
+        if known.len() >= MAX_KNOWN_TOKENS {
+            known.clear();
+        }
+        known.insert(hash, (agent.public_key, claims.clone()));
+        Ok(claims)
+    }
+
+    /// No call waits for this, and none fails with it.
+    fn note_seen(&self, peer: PeerId) {
+        let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+        if seen.get(&peer).is_none_or(|noted| noted.elapsed() >= SEEN_INTERVAL) {
+            seen.insert(peer, Instant::now());
+            let (store, news) = (self.store.clone(), Contact { seen: Some(Timestamp::now()), ..Contact::default() });
+            tokio::spawn(async move { store.note_contact(peer, news, None, Vec::new()).await });
+        }
+    }
+}
+
+impl Identified {
+    pub fn fingerprint(&self) -> Option<Fingerprint> {
+        self.key.map(|(key, _)| key.fingerprint())
+    }
+
+    /// A bound proof vouches for the digest in the head, so the body must have that digest.
+    pub fn check_body(&self, headers: &HeaderMap, body: &[u8]) -> Result<(), TurnedAway> {
+        let is_bound = matches!(self.key, Some((_, true)));
+        if is_bound && headers.get(proof::DIGEST_HEADER).is_none_or(|stated| *stated != proof::content_digest(body)) {
+            return Err(
+                self.turn_away(Reason::ProofInvalid.because("the body is not the one that the proof was made for"))
+            );
+        }
+        Ok(())
+    }
+
+    pub fn trace(&self, headers: &HeaderMap) -> Result<Option<Trace>, Refusal> {
+        proof::trace(headers, self.key.as_ref().filter(|(_, is_bound)| !is_bound).map(|(key, _)| key))
+    }
+
+    fn turn_away(&self, refusal: Refusal) -> TurnedAway {
+        TurnedAway { refusal, claimed: self.fingerprint() }
+    }
+}
+
+impl TurnedAway {
+    /// For `map_err`.
+    pub(super) fn claiming(fingerprint: Fingerprint) -> impl Fn(Refusal) -> Self {
+        move |refusal| Self { refusal, claimed: Some(fingerprint) }
+    }
+}
+
+impl<E: Into<Refusal>> From<E> for TurnedAway {
+    fn from(error: E) -> Self {
+        Self { refusal: error.into(), claimed: None }
+    }
+}
+
+/// A header that is there but is no bearer token is a wrong credential, not a missing one.
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) =
+        headers.get(AUTHORIZATION)?.to_str().ok().and_then(|text| text.split_once(' ')).unwrap_or_default();
+    Some(if scheme.eq_ignore_ascii_case("bearer") { token.trim() } else { "" })
+}

@@ -1,0 +1,236 @@
+//! Peering: looking at another agent's card, and pinning its key once a person has compared the fingerprint.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use url::Url;
+
+use super::change::{find_agent, find_peer};
+use super::peers::new_peer;
+use super::{Host, PeerChanges, Result, egress, refuse};
+use crate::a2a::outbound::Protocol;
+use crate::a2a::text::excerpt;
+use crate::audit::{Category, Record};
+use crate::client::{self, Card, Cause, Http, SkillEntry, check_pin};
+use crate::config::{Home, Settings};
+use crate::policy::network::Reach;
+use crate::policy::{Agent, Peer, PeerKey, Policy, Remote};
+use crate::trust::{Fingerprint, PublicKey, Scrubber};
+
+/// Of a card, kept with the peer.
+const MAX_SKILLS: usize = 200;
+
+/// What makes the agent at a URL a peer.
+#[derive(Clone)]
+pub enum Introduction {
+    /// The fingerprint that a person compared.
+    Key(Fingerprint),
+    /// The secret that is its bearer token.
+    Secret(String),
+    /// It asks for no credential.
+    Open,
+}
+
+#[derive(Serialize)]
+pub struct CardView {
+    pub name: String,
+    pub description: String,
+    pub version: String,
+    pub card_url: Url,
+    pub protocol: Protocol,
+    pub rpc_url: Url,
+    /// Of the key that signed it.
+    pub fingerprint: Option<Fingerprint>,
+    pub bound: bool,
+    pub streaming: bool,
+    pub skills: Vec<SkillEntry>,
+}
+
+/// The card at a URL, as a stranger sees it. It needs no home, and writes nothing.
+pub async fn discover(home: &Home, settings: &Settings, url: &Url, allow_private: bool) -> Result<CardView> {
+    let (egress, limits) = (Arc::new(egress(home, settings, None)?), Arc::new(settings.limits.clone()));
+    let card = Http { egress, limits, reach: Reach::of(allow_private), scrubber: Scrubber::new([]) }
+        .discover(url, None)
+        .await?;
+    card.key()?;
+    Ok(CardView::of(&card)?)
+}
+
+impl Host {
+    /// The peer starts disabled. Without a name, it gets its card's. Returns that name.
+    pub async fn add_url_peer(
+        &self,
+        agent: Option<&str>,
+        name: Option<&str>,
+        (url, introduction): (&Url, &Introduction),
+        changes: &PeerChanges,
+    ) -> Result<String> {
+        let secret = if let Introduction::Secret(name) = introduction { Some(name.clone()) } else { None };
+        let met = async {
+            let card = self.fetch_card(url, secret.as_deref(), changes.allow_private.unwrap_or_default()).await?;
+            let key = match introduction {
+                Introduction::Key(fingerprint) => Some(compare(&card, *fingerprint)?),
+                _ if card.interface(None)?.protocol == Protocol::Ethos => {
+                    return refuse("an Ethos agent takes only key peers; use --fingerprint");
+                }
+                _ => None,
+            };
+            Ok((remote(&card, url, secret.clone())?, key, name.map_or_else(|| name_for(&card), str::to_owned)))
+        };
+        let (remote, key, name) = self.recording_denials("peer.add", agent, name, met.await).await?;
+        self.change(|policy, change| {
+            let agent = find_agent(policy, agent)?;
+            check_key_is_free(policy, agent, key, None)?;
+            let peer = Peer { enabled: false, key, remote: Some(remote.clone()), ..new_peer(policy, agent, &name)? };
+            self.put_changed_peer("peer.add", policy, agent, peer, changes, change)
+        })
+        .await?;
+        Ok(name)
+    }
+
+    /// A peer that only calls. It starts disabled.
+    pub async fn add_key_peer(
+        &self,
+        agent: Option<&str>,
+        name: &str,
+        public: PublicKey,
+        changes: &PeerChanges,
+    ) -> Result<()> {
+        self.change(|policy, change| {
+            let (agent, key) = (find_agent(policy, agent)?, Some(PeerKey { public, bound: false }));
+            check_key_is_free(policy, agent, key, None)?;
+            let peer = Peer { enabled: false, key, ..new_peer(policy, agent, name)? };
+            self.put_changed_peer("peer.add", policy, agent, peer, changes, change)
+        })
+        .await
+    }
+
+    /// Reads a peer's card again, at `moved` if that is given. Another key is taken only with its `fingerprint`.
+    /// Returns the peer's name.
+    pub async fn refresh_peer(
+        &self,
+        agent: Option<&str>,
+        name: &str,
+        moved: Option<&Url>,
+        fingerprint: Option<Fingerprint>,
+    ) -> Result<String> {
+        let policy = self.policy().await?;
+        let old = find_peer(&policy, find_agent(&policy, agent)?, name)?;
+        let (name, secret) = (&old.name, old.remote.as_ref().and_then(|remote| remote.secret.clone()));
+        if old.key.is_none() && (old.remote.is_none() || fingerprint.is_some()) {
+            return refuse(format!("{name} is no key peer; to add one, run `writ peer add --url URL`"));
+        }
+        let Some(url) = moved.or(old.remote.as_ref().map(|remote| &remote.card_url)) else {
+            return refuse(format!("{name} has no URL; give its card's with --url"));
+        };
+        let met = async {
+            let card = self.fetch_card(url, secret.as_deref(), old.allow_private).await?;
+            let compared = fingerprint.map(|fingerprint| compare(&card, fingerprint)).transpose()?;
+            let pinned = compared.filter(|new| old.key.is_some_and(|old| old.public != new.public)).or(old.key);
+            let key = pinned.map(|pinned| check_pin(&card, pinned, name).map(|signer| signer.key)).transpose()?;
+            Ok((remote(&card, url, secret.clone())?, key))
+        };
+        let (remote, key) = self.recording_denials("peer.refresh", agent, Some(name), met.await).await?;
+        self.change_peer(agent, name, |policy, agent, peer, change| {
+            if (peer.id, peer.key) != (old.id, old.key) {
+                return refuse(format!("{name} was changed meanwhile; run this again"));
+            }
+            check_key_is_free(policy, agent, key, Some(&peer))?;
+            let peer = Peer { key, remote: Some(remote.clone()), ..peer };
+            self.put_changed_peer("peer.refresh", policy, agent, peer, &PeerChanges::default(), change)
+        })
+        .await?;
+        Ok(name.clone())
+    }
+
+    async fn fetch_card(&self, url: &Url, secret: Option<&str>, allow_private: bool) -> Result<Card> {
+        let (client, policy) = (self.client(None).await?, self.policy().await?);
+        let bearer = secret.map(|name| client.secret(&policy, name)).transpose()?;
+        Ok(client.http(&policy, Reach::of(allow_private)).discover(url, bearer.as_deref()).await?)
+    }
+
+    /// A card that is altered, or has another key than it should, may be an attack.
+    async fn recording_denials<T>(
+        &self,
+        event: &str,
+        agent: Option<&str>,
+        peer: Option<&str>,
+        met: Result<T>,
+    ) -> Result<T> {
+        if let Err(super::Error::Peer(client::Error {
+            cause: cause @ (Cause::CardInvalid | Cause::KeyChanged), ..
+        })) = &met
+        {
+            let agent = Some(find_agent(&self.policy().await?, agent)?.name.clone());
+            let record = Record { agent, peer: peer.map(str::to_owned), ..Record::new(Category::Admin, event) };
+            self.store.record(vec![record.denied(cause.name())]).await?;
+        }
+        met
+    }
+}
+
+impl CardView {
+    pub(super) fn of(card: &Card) -> client::Result<Self> {
+        let (interface, key) = (card.interface(None)?, card.key().unwrap_or_default());
+        Ok(Self {
+            name: card.text("name").to_owned(),
+            description: card.text("description").to_owned(),
+            version: card.text("version").to_owned(),
+            card_url: card.url.clone(),
+            protocol: interface.protocol,
+            rpc_url: interface.url,
+            fingerprint: key.map(|key| key.public.fingerprint()),
+            bound: key.is_some_and(|key| key.bound),
+            streaming: interface.protocol.is_public() && card.can("streaming"),
+            skills: card.skills(),
+        })
+    }
+}
+
+fn compare(card: &Card, expected: Fingerprint) -> client::Result<PeerKey> {
+    let unsigned = || {
+        Cause::CardInvalid.because("the card is not signed with a key to pin; for a bearer token, use --secret NAME")
+    };
+    let key = card.key()?.ok_or_else(unsigned)?;
+    if key.public.fingerprint() == expected {
+        return Ok(key);
+    }
+    Err(Cause::KeyChanged.because(format!(
+        "fingerprint mismatch: the card has {}, not {expected}; check the URL, and compare again with its operator",
+        key.public.fingerprint()
+    )))
+}
+
+fn remote(card: &Card, url: &Url, secret: Option<String>) -> client::Result<Remote> {
+    Ok(Remote {
+        card_url: url.clone(),
+        secret,
+        protocol: card.interface(None)?.protocol,
+        description: excerpt(card.text("description"), 1_000),
+        skills: card.skills().iter().take(MAX_SKILLS).map(|skill| excerpt(&skill.id, 128)).collect(),
+    })
+}
+
+fn check_key_is_free(policy: &Policy, agent: &Agent, key: Option<PeerKey>, holder: Option<&Peer>) -> Result<()> {
+    let Some(PeerKey { public, .. }) = key else { return Ok(()) };
+    if public == agent.public_key {
+        return refuse(format!("that is the key of {} itself; give the other agent's", agent.name));
+    }
+    match policy
+        .peer_with_key(agent.id, public.fingerprint())
+        .filter(|other| holder.is_none_or(|peer| peer.id != other.id))
+    {
+        Some(other) => refuse(format!(
+            "the peer {0} has that key; to read its card again, run `writ peer refresh {0}`",
+            other.name
+        )),
+        None => Ok(()),
+    }
+}
+
+/// `my-agent` for `My Agent`.
+fn name_for(card: &Card) -> String {
+    let name = card.text("name").to_lowercase();
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+    Some(words.take(6).collect::<Vec<_>>().join("-")).filter(|name| !name.is_empty()).unwrap_or("peer".to_owned())
+}
