@@ -1,4 +1,4 @@
-"""A real `writ serve --examples`, in a home of its own, and a webhook receiver. WRIT is the path of the program."""
+"""A real `writ serve --examples`, in a home of its own, and what else the tests share. WRIT is the path of the program."""
 
 import json
 import os
@@ -29,6 +29,47 @@ def writ(tmp_path_factory):
             yield SimpleNamespace(root=started["url"], url=examples["rpc_url"], token=examples["token"], run=run)
         finally:
             server.terminate()
+
+
+@pytest.fixture
+def caller(tmp_path):
+    """Runs a command in a new home whose agent is enabled, and returns what it printed."""
+
+    def run(line, code=0, feed=""):
+        command = [os.environ["WRIT"], "--home", tmp_path / "home", *line.split()]
+        done = subprocess.run(command, input=feed, stdout=subprocess.PIPE, text=True, check=False)
+        assert done.returncode == code, done.stdout
+        return done.stdout
+
+    run("init")
+    run("agent enable")
+    return run
+
+
+@pytest.fixture
+def mock():
+    """`mock(answer)` gives the URL of a server that answers with `answer(path, body)`, a media type and a text."""
+    servers = []
+
+    def start(answer):
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                media_type, text = answer(self.path, self.rfile.read(int(self.headers["Content-Length"] or 0)))
+                self.send_response(200)
+                self.send_header("Content-Type", media_type)
+                self.end_headers()
+                self.wfile.write(text.encode())
+
+            do_GET = do_POST
+
+        servers.append(HTTPServer(("127.0.0.1", 0), Handler))
+        threading.Thread(target=servers[-1].serve_forever).start()
+        return f"http://127.0.0.1:{servers[-1].server_port}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
 
 
 @pytest.fixture

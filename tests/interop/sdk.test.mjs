@@ -5,7 +5,7 @@ import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { after, test } from "node:test";
 
-import { Message, Part, StreamResponse, TaskPushNotificationConfig, TaskState } from "@a2a-js/sdk";
+import { Message, Part, StreamResponse, TaskPushNotificationConfig, TaskState, verifyAgentCardSignature } from "@a2a-js/sdk";
 import { ClientFactory, JsonRpcTransportFactory, RestTransportFactory } from "@a2a-js/sdk/client";
 import { TaskNotFoundError } from "@a2a-js/sdk/errors";
 
@@ -87,5 +87,17 @@ for (const Transport of [JsonRpcTransportFactory, RestTransportFactory]) {
   test(`${Transport.name}: refusals arrive as the SDK's own errors`, async () => {
     await assert.rejects((await connect()).getTask({ id: "made-up" }), TaskNotFoundError);
     await assert.rejects((await connect({ token: "wrong" })).getTask({ id: "made-up" }), /token is not valid/);
+  });
+}
+
+for (const folder of ["", "/v1.0", "/skills/query"]) {
+  test(`the card below "${folder}" is signed with the key that it points to`, async () => {
+    const verify = verifyAgentCardSignature(async (kid, jku) => {
+      const { keys } = await (await fetch(jku)).json();
+      return keys.find((key) => key.kid === kid);
+    });
+    const card = await (await fetch(`${writ.url}${folder}/.well-known/agent-card.json`)).json();
+    await verify(card);
+    await assert.rejects(verify({ ...card, name: "another" }));
   });
 }

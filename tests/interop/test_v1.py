@@ -1,12 +1,14 @@
 """The client of `a2a-sdk` 1.3, on both bindings."""
 
 import httpx
+import jwt
 import pytest
 from a2a import types
-from a2a.client import A2AClientError, ClientConfig, create_client
+from a2a.client import A2ACardResolver, A2AClientError, ClientConfig, create_client
 from a2a.helpers import new_data_part, new_message, new_raw_part, new_text_part, new_url_part
 from a2a.types import TaskState
 from a2a.utils.errors import TaskNotCancelableError, TaskNotFoundError
+from a2a.utils.signing import InvalidSignaturesError, create_signature_verifier
 from google.protobuf import json_format
 
 pytestmark = pytest.mark.anyio
@@ -105,3 +107,18 @@ async def test_refusals_arrive_as_the_sdks_own_errors(connect):
             await anext(client.subscribe(types.SubscribeToTaskRequest(id="made-up")))
     with pytest.raises(A2AClientError, match="401"):
         await connect("wrong")
+
+
+@pytest.mark.parametrize("folder", ["", "/v1.0", "/skills/query"])
+async def test_a_card_is_signed_with_the_key_that_it_points_to(writ, folder):
+    def key(kid, jku):
+        assert kid == writ.run("identity")["fingerprint"]
+        return jwt.PyJWKSet.from_dict(httpx.get(jku, trust_env=False).json())[kid]
+
+    verify = create_signature_verifier(key, ["EdDSA"])
+    async with httpx.AsyncClient(trust_env=False) as http:
+        card = await A2ACardResolver(http, writ.url + folder).get_agent_card()
+    verify(card)
+    card.supported_interfaces[0].url += "x"
+    with pytest.raises(InvalidSignaturesError):
+        verify(card)

@@ -1,4 +1,4 @@
-"""Replays what the real Pi and EYAS clients sent. VECTORS is the folder that holds the recordings."""
+"""Replays what the real Pi and EYAS sent. VECTORS is the folder that holds the recordings."""
 
 import json
 import os
@@ -36,3 +36,20 @@ def test_eyas_gets_a_flat_task_and_plain_errors(writ):
     assert "health" in [skill["id"] for skill in card["skills"]]
     assert (reply["id"], reply["result"]["status"], reply["result"]["result"]) == (sent["id"], "completed", "ok")
     assert [reply["error"]["code"] for _, reply in unknown] == [-32001, -32001]
+
+
+def test_the_client_reads_what_the_real_pi_server_answered(caller, mock):
+    replies = json.loads((Path(os.environ["VECTORS"]) / "peers.json").read_text())["pi_server_replies"]
+    replies = {reply["name"]: reply["body"] for reply in replies}
+
+    def answer(_, body):
+        if not body:
+            return "application/json", replies["card"].replace("http://127.0.0.1:43012", url)
+        sent = json.loads(body)
+        text = replies[sent["method"]].replace('"id":1,', f'"id":"{sent["id"]}",')
+        return "text/event-stream" if text.startswith("data:") else "application/json", text
+
+    url = mock(answer)
+    caller(f"peer add --url {url} --no-credential --allow-private")
+    caller("peer enable pi")
+    assert caller("call pi ping") == caller("call pi ping --stream") == "pong\n"
