@@ -6,20 +6,19 @@ use std::sync::Arc;
 
 use crate::a2a::{Message, Part, Role, TaskId};
 use crate::artifact::examples;
+use crate::client::Client;
 use crate::config::{Home, Settings};
 use crate::manage::{Consent, Host};
 use crate::policy::rules::KvSpace;
 use crate::policy::{Caller, Permit, admit};
 use crate::sandbox::{Call, Input, Log, Outcome, Output, Prepared, Sandbox, Toolbox};
-use crate::store::{LivePolicy, Store};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// An example skill, installed and linked, to be called without the task, store and HTTP around it.
 pub struct SandboxedSkill {
     sandbox: Arc<Sandbox>,
-    store: Arc<dyn Store>,
-    policy: Arc<LivePolicy>,
+    client: Arc<Client>,
     skill: Arc<Prepared>,
     permit: Permit,
     task: TaskId,
@@ -38,8 +37,8 @@ impl SandboxedSkill {
         let permit = policy.permit(&caller, policy.choose_skill(&caller, None)?)?;
         let admitted = admit(file.manifest(), &permit.skill.grant).map_err(|_| "not admitted")?;
         let skill = Arc::new(sandbox.prepare(&admitted, &file).await?);
-        let policy = Arc::new(LivePolicy::load(host.store.clone()).await?);
-        Ok(Self { sandbox, store: host.store, policy, skill, permit, task: TaskId::generate() })
+
+        Ok(Self { sandbox, client: host.client(None).await?, skill, permit, task: TaskId::generate() })
     }
 
     /// Makes an instance, calls it with `text`, checks its output and drops it. Returns the first part that it made.
@@ -57,21 +56,18 @@ impl SandboxedSkill {
             accepted_modes: &[],
         };
         let tools = Toolbox {
-            store: self.store.clone(),
-            policy: self.policy.clone(),
-            limits: limits.clone(),
+            client: self.client.clone(),
+            sandbox: self.sandbox.clone(),
+            io: tokio::runtime::Handle::current(),
+            deadline: std::time::Instant::now() + limits.call_timeout.duration(),
             caller: Caller::operator(self.permit.agent.id),
             permit: self.permit.clone(),
             digest: self.permit.skill.digest,
             task: self.task,
             trace: crate::a2a::Trace { id: self.task.to_string(), depth: 0 },
-            private_keys: KvSpace {
-                skill: self.permit.skill.id,
-                owner: self.permit.agent.id.into(),
-                context: String::new(),
-            },
+            own: KvSpace { skill: self.permit.skill.id, owner: self.permit.agent.id.into(), context: String::new() },
             signals: tokio::sync::mpsc::unbounded_channel().0,
-            calls: 0,
+            ledger: Default::default(),
         };
         let call = Call {
             skill: self.skill.clone(),

@@ -98,8 +98,7 @@ impl Refusal {
     }
 
     pub fn tool_not_granted(skill: &str) -> Self {
-        Reason::ToolNotGranted
-            .because(format!("{skill} is blocked until the operator grants every tool that it declares"))
+        Reason::ToolNotGranted.because(format!("{skill} is blocked until the operator grants all that it needs"))
     }
 }
 

@@ -114,6 +114,19 @@ impl<Id> super::Answer<Id> {
         context.filter(|context| !context.is_empty())
     }
 
+    /// What [`text`](Self::text) is made of.
+    pub fn into_parts(self) -> Vec<Part> {
+        match self {
+            Self::Task(Task { status: Status { state, message: Some(message), .. }, artifacts, .. })
+                if state != State::Completed || artifacts.is_empty() =>
+            {
+                message.parts
+            }
+            Self::Task(task) => task.artifacts.into_iter().flat_map(|artifact| artifact.parts).collect(),
+            Self::Message(message) => message.parts,
+        }
+    }
+
     /// The result if there is one, or else the question or the reason why not.
     pub fn text(&self) -> String {
         match self {

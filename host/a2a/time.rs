@@ -22,6 +22,11 @@ impl Timestamp {
         self.0
     }
 
+    /// Such as `2026-01-31`, in UTC.
+    pub fn date(self) -> String {
+        self.to_string().split('T').next().unwrap_or_default().to_owned()
+    }
+
     /// As an HTTP header has it.
     pub fn http_date(self) -> String {
         let time = jiff::Timestamp::from_millisecond(self.0).unwrap_or_default();

@@ -22,7 +22,12 @@ pub const WASM_FEATURES: WasmFeatures = WasmFeatures::WASM2
 
 const WIT: &str = concat!(
     include_str!("../../wit/skill.wit"),
+    include_str!("../../wit/a2a-send.wit"),
+    include_str!("../../wit/fs-read.wit"),
+    include_str!("../../wit/fs-write.wit"),
+    include_str!("../../wit/http.wit"),
     include_str!("../../wit/kv.wit"),
+    include_str!("../../wit/llm.wit"),
     include_str!("../../wit/progress.wit"),
 );
 
@@ -30,16 +35,27 @@ const WIT: &str = concat!(
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Tool {
+    A2aSend,
+    FsRead,
+    FsWrite,
+    Http,
     Kv,
+    Llm,
     Progress,
 }
 
 impl Tool {
-    pub const ALL: [Self; 2] = [Self::Kv, Self::Progress];
+    pub const ALL: [Self; 7] =
+        [Self::A2aSend, Self::FsRead, Self::FsWrite, Self::Http, Self::Kv, Self::Llm, Self::Progress];
 
     pub fn name(self) -> &'static str {
         match self {
+            Self::A2aSend => "a2a-send",
+            Self::FsRead => "fs-read",
+            Self::FsWrite => "fs-write",
+            Self::Http => "http",
             Self::Kv => "kv",
+            Self::Llm => "llm",
             Self::Progress => "progress",
         }
     }

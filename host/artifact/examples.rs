@@ -8,7 +8,19 @@ macro_rules! embed {
     };
 }
 
-const FILES: &[(&str, &[u8])] = embed!["echo", "health", "notes", "query", "loan", "conformance", "overreach"];
+const FILES: &[(&str, &[u8])] = embed![
+    "echo",
+    "health",
+    "notes",
+    "query",
+    "loan",
+    "conformance",
+    "overreach",
+    "search",
+    "save-report",
+    "summarise",
+    "panel"
+];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     FILES.iter().map(|(name, _)| *name)

@@ -24,6 +24,9 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<Digest>,
     pub event: String,
+    /// The command that would allow what was denied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peer: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::Context;
-use super::output::{fields, print, print_json};
+use super::output::{fields, print, print_json, say};
 use crate::a2a::Timestamp;
 use crate::a2a::text::escape_line;
 use crate::artifact::Span;
@@ -32,6 +32,9 @@ struct Filter {
     /// Only this skill's records
     #[arg(long)]
     skill: Option<String>,
+    /// Only this task's records
+    #[arg(long, value_name = "ID")]
+    task: Option<String>,
     /// Only refusals
     #[arg(long)]
     denied: bool,
@@ -62,18 +65,22 @@ pub async fn run(Audit { command, filter }: Audit, context: &Context) -> Result<
 
 async fn list(
     host: &Host,
-    Filter { category, peer, skill, denied, since, follow }: Filter,
+    Filter { category, peer, skill, task, denied, since, follow }: Filter,
     context: &Context,
 ) -> Result<()> {
-    let filter = AuditFilter { agent: context.agent.clone(), category, peer, skill, denied, since };
-    let mut cursor = 0;
+    let filter = AuditFilter { agent: context.agent.clone(), category, peer, skill, task, denied, since };
+    let (mut cursor, mut shown) = (0, 0);
     loop {
         match host.audit_page(&filter, &mut cursor).await? {
-            Some(records) => records.iter().for_each(|record| context.show(record, line)),
+            Some(records) => shown += records.iter().inspect(|record| context.show(*record, line)).count(),
             None if follow => tokio::time::sleep(Duration::from_millis(200)).await,
-            None => return Ok(()),
+            None => break,
         }
     }
+    if shown == 0 && !context.json {
+        say("No record matches.");
+    }
+    Ok(())
 }
 
 async fn verify(host: &Host, context: &Context) -> Result<bool> {
@@ -119,6 +126,7 @@ fn line(record: &Record) -> String {
         line.extend(value.iter().map(|value| format!(" {key}={value}")));
     }
     line.extend(detail.iter().map(|detail| format!(" {detail}")));
+    line.extend(record.fix.iter().map(|fix| format!("  to allow it: {fix}")));
     escape_line(&line)
 }
 

@@ -6,6 +6,7 @@ use serde_json::json;
 use super::answers::{show_answer, show_update};
 use super::output::{block, end_line, failure, fields, list, on_off, say, table_under};
 use super::run::MessageArgs;
+use super::serve::Stop;
 use super::{Context, usage_error};
 use crate::a2a::outbound::Outgoing;
 use crate::a2a::{Answer, Message, Update, Wait};
@@ -54,7 +55,7 @@ pub struct Fanout {
     /// These peers [default: every enabled one]
     #[arg(long, visible_alias = "peer", value_name = "A,B", value_delimiter = ',', group = "to")]
     peers: Vec<String>,
-    /// The skill to call, at the peers that offer it
+    /// The skill to call: at the named peers, or else at all that offer it
     #[arg(long, group = "to")]
     skill: Option<String>,
     /// At each peer, the first skill with this tag
@@ -97,6 +98,9 @@ pub async fn discover(Discover { target, allow_private }: Discover, context: &Co
 
 pub async fn call(args: CallArgs, context: &Context) -> Result<bool> {
     let CallArgs { target, message, skill, context: context_id, stream, detach, timeout } = args;
+    if target.contains("://") {
+        usage_error("only a peer can be called; first run `writ peer add --url URL`");
+    }
     let (peer, in_target) = target.split_once('/').map_or((target.as_str(), None), |(peer, skill)| (peer, Some(skill)));
     if in_target.zip(skill.as_deref()).is_some_and(|(one, other)| one != other) {
         usage_error("name the skill once: as PEER/SKILL, or with --skill");
@@ -119,7 +123,14 @@ pub async fn call(args: CallArgs, context: &Context) -> Result<bool> {
         }
     };
     let outbound = outbound(&context.open()?, timeout, context).await?;
-    let answer = outbound.send(peer, outgoing, &mut watcher).await?;
+    let answer = outbound.send(peer, outgoing, &mut watcher).await.map_err(|mut error| {
+        if let manage::Error::Peer(error) = &mut error
+            && ["SKILL_REQUIRED", "FORBIDDEN_SCOPE"].iter().any(|reason| error.message.contains(reason))
+        {
+            error.message += &format!(". Here, that is `writ call {peer}/SKILL` and `writ discover {peer}`");
+        }
+        error
+    })?;
     match answer.task() {
         Some(task) if detach && !context.json => super::output::print(&task.id),
         _ if stream => {}
@@ -174,11 +185,14 @@ pub async fn history(History { peer, context: within, limit }: History, context:
     Ok(())
 }
 
-/// Ctrl-C gives up its calls, so that each is recorded as it stood.
+/// Ctrl-C or SIGTERM gives up its calls, so that each is recorded as it stood.
 pub async fn outbound(host: &Host, timeout: Option<Span>, context: &Context) -> Result<Outbound> {
     let outbound = host.outbound(context.agent(), timeout).await?;
-    let stop = outbound.stop.clone();
-    tokio::spawn(async move { tokio::signal::ctrl_c().await.map(|()| stop.cancel()) });
+    let (stop, mut signals) = (outbound.stop.clone(), Stop::listen()?);
+    tokio::spawn(async move {
+        signals.asked().await;
+        stop.cancel()
+    });
     Ok(outbound)
 }
 

@@ -112,7 +112,10 @@ async fn check_one(One { target, wishes, .. }: One, context: &Context) -> Result
         [kind, name] if kind == "a2a" => name,
         _ => return Err(Error::Refused("give one URL or peer; the only type of target is a2a".to_owned())),
     };
-    if !name.contains("://") && name.contains(['.', '/']) {
+    if !name.contains("://") && name.contains(['.', '/', ':']) {
+        if !Path::new(name).exists() {
+            return Err(Error::Refused(format!("there is no file {name}; a URL starts with https:// or http://")));
+        }
         return match wishes {
             None => check_urls(read(Path::new(name))?, context).await,
             Some(_) => Err(Error::Refused("a file says itself what to check; leave out the options".to_owned())),

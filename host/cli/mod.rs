@@ -6,9 +6,12 @@ mod agent;
 mod answers;
 mod audit;
 mod call;
+mod explain;
 mod files;
+mod grant;
 mod health;
 mod home;
+mod model;
 mod output;
 mod peer;
 mod run;
@@ -69,15 +72,18 @@ enum Command {
     #[command(subcommand)]
     Skill(skill::Command),
     /// Let a skill use a tool that it declares
-    Grant(skill::GrantArgs),
+    Grant(grant::Grant),
     /// Take a tool, or some of its rules, from a skill
-    Revoke(skill::GrantArgs),
+    Revoke(grant::What),
     /// Say who may call an agent, and whom it may call
     #[command(subcommand)]
     Peer(peer::Command),
     /// Store credentials that the host attaches to its requests
     #[command(subcommand)]
     Secret(secret::Command),
+    /// Add the language models that skills may ask
+    #[command(subcommand)]
+    Model(model::Command),
     /// Show what another agent's card says
     Discover(call::Discover),
     /// Send a message to a peer
@@ -147,11 +153,12 @@ async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Identity => home::identity(context).await?,
         Command::Agent(command) => agent::run(command, context).await?,
         Command::Skill(command) => skill::run(command, context).await?,
-        Command::Grant(args) => skill::grant(args, context).await?,
-        Command::Revoke(args) => skill::revoke(args, context).await?,
+        Command::Grant(args) => grant::grant(args, context).await?,
+        Command::Revoke(args) => grant::revoke(args, context).await?,
         Command::Peer(command) => peer::run(command, context).await?,
         Command::Pack(args) => files::pack(&args, context)?,
         Command::Secret(command) => secret::run(command, context).await?,
+        Command::Model(command) => model::run(command, context).await?,
         Command::Discover(args) => call::discover(args, context).await?,
         Command::History(args) => call::history(args, context).await?,
         Command::Call(args) => return call::call(args, context).await.map(verdict),
@@ -200,4 +207,8 @@ impl Context {
 
 fn usage_error(message: &str) -> ! {
     Cli::command().error(clap::error::ErrorKind::ArgumentConflict, message).exit()
+}
+
+fn parse_url(text: &str) -> std::result::Result<url::Url, &'static str> {
+    text.parse().ok().filter(url::Url::has_host).ok_or("expected a URL that starts with https:// or http://")
 }

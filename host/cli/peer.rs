@@ -38,11 +38,14 @@ pub enum Command {
     Refresh {
         name: String,
         /// Where its card is now
-        #[arg(long, value_name = "CARD_URL")]
+        #[arg(long, value_name = "CARD_URL", value_parser = super::parse_url)]
         url: Option<Url>,
         /// Accept its new key, whose fingerprint you have compared
         #[arg(long, value_name = "HEX")]
         fingerprint: Option<Fingerprint>,
+        /// Let it be on loopback or a private network from now on
+        #[arg(long)]
+        allow_private: bool,
     },
     /// Issue a new token. The old one stops working
     RotateToken { name: String },
@@ -64,7 +67,7 @@ pub struct Add {
     #[arg(long, value_name = "BASE64", group = "kind", value_parser = |text: &str| PublicKey::try_from(text.trim().to_owned()))]
     public_key: Option<PublicKey>,
     /// The URL of its card
-    #[arg(long, value_name = "CARD_URL", group = "kind")]
+    #[arg(long, value_name = "CARD_URL", value_parser = super::parse_url, group = "kind")]
     url: Option<Url>,
     /// Pin its key, whose fingerprint you have compared. It can then call and be called
     #[arg(long, value_name = "HEX", group = "introduction")]
@@ -105,8 +108,8 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
     let (host, agent) = (context.open()?, context.agent());
     let changed = match command {
         Command::Add(args) => return add(&host, *args, context).await,
-        Command::Refresh { name, url, fingerprint } => {
-            host.refresh_peer(agent, &name, url.as_ref(), fingerprint).await?
+        Command::Refresh { name, url, fingerprint, allow_private } => {
+            host.refresh_peer(agent, &name, url.as_ref(), fingerprint, allow_private).await?
         }
         Command::RotateToken { name } => {
             return hand_over(&host, &name, &host.rotate_token(agent, &name).await?, context).await;
@@ -123,7 +126,10 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
         }
         Command::Remove { name } => {
             host.remove_peer(agent, &name).await?;
-            context.done(&json!({ "removed": name }), &format!("Removed {name}."));
+            context.done(
+                &json!({ "removed": name }),
+                &format!("Removed {name}, with its stored keys and the history of calls to it."),
+            );
             return Ok(());
         }
         Command::Enable { name } => host.switch_peer(agent, &name, true).await.map(|()| name)?,
@@ -164,7 +170,7 @@ async fn add(host: &Host, args: Add, context: &Context) -> Result<()> {
     };
     confirm(host, &name, context).await?;
     if !anonymous {
-        say(&format!("It is disabled. To let it in: writ peer enable {name}{}", context.agent_flag()));
+        say(&format!("It is disabled. To use it: writ peer enable {name}{}", context.agent_flag()));
     }
     Ok(())
 }
@@ -258,7 +264,10 @@ fn table(peers: &[PeerView]) -> String {
             list(&peer.scope.0),
             peer.fingerprint.map_or("-".to_owned(), String::from),
             time_or_never(peer.last_seen),
-            peer.last_error.as_ref().map(|error| excerpt(error, 80)).unwrap_or_default(),
+            peer.last_error_at
+                .zip(peer.last_error.as_ref())
+                .map(|(time, error)| format!("{time} {}", excerpt(error, 60)))
+                .unwrap_or_default(),
         ]
     };
     table_under(["PEER", "KIND", "ENABLED", "SCOPE", "FINGERPRINT", "LAST SEEN", "LAST ERROR"], peers.iter().map(row))
@@ -273,6 +282,7 @@ fn details(peer: &PeerView) -> String {
         ("card", peer.url.as_ref().map(Url::to_string)),
         ("speaks", peer.protocol.map(|protocol| protocol.title().to_owned())),
         ("secret", peer.secret.clone()),
+        ("folder", Some(peer.folder.clone()).filter(|folder| *folder != peer.name)),
         ("last error", peer.last_error_at.zip(peer.last_error.as_ref()).map(|(time, error)| format!("{time} {error}"))),
     ];
     let always = [

@@ -6,9 +6,10 @@ use clap::Args;
 
 use super::Context;
 use super::answers::{show_answer, show_log};
+use super::grant::TermsArgs;
 use crate::a2a::{Content, Json, Message, Part, Role};
 use crate::artifact::Tool;
-use crate::manage::{Result, read_skill, trial};
+use crate::manage::{GrantRequest, Result, Terms, read_skill, trial};
 
 #[derive(Args)]
 pub struct Run {
@@ -17,9 +18,11 @@ pub struct Run {
     source: PathBuf,
     #[command(flatten)]
     message: MessageArgs,
-    /// A tool to grant for this run, such as kv or kv=shared
+    /// A tool to grant for this run, such as kv or fs-read=docs=./docs
     #[arg(long = "grant", value_name = "TOOL[=RULE]", value_parser = parse_grant)]
     grants: Vec<(Tool, Vec<String>)>,
+    #[command(flatten)]
+    terms: TermsArgs,
 }
 
 #[derive(Args)]
@@ -32,8 +35,18 @@ pub struct MessageArgs {
     data: Option<Json>,
 }
 
-pub async fn run(Run { source, message, grants }: Run, context: &Context) -> Result<bool> {
+pub async fn run(Run { source, message, grants, terms }: Run, context: &Context) -> Result<bool> {
     context.reject_agent("run");
+    let terms = Terms::from(terms);
+    if (terms.secret.is_some() || terms.allow_private) && grants.iter().all(|(tool, _)| *tool != Tool::Http) {
+        super::usage_error("--secret and --allow-private go with --grant http=RULE");
+    }
+    let request = |(tool, rules)| GrantRequest {
+        tool,
+        rules,
+        terms: if tool == Tool::Http { terms.clone() } else { Terms::default() },
+    };
+    let grants: Vec<_> = grants.into_iter().map(request).collect();
     let place = context.locate()?;
     let file = read_skill(&source, &place.1.limits)?;
     Ok(show_answer(&trial(place, &file, &grants, message.into(), show_log).await?, context))

@@ -81,7 +81,10 @@ async fn greet(host: &Host, running: &Running, examples: Option<&Examples>, cont
         }
         let curl = curl_line(&running.url, &peer, token);
         lines.push(("token", token.expose().to_owned()));
-        tour = format!("\n\n{}\n\nTry it:\n\n{curl}\n\nThen see what was recorded: writ audit", describe(skills));
+        tour = format!(
+            "\n\n{}\n\nTry it:\n\n{curl}\n\nThen see what was recorded: writ audit. Other commands reach these with --agent {agent}.\nFor skills that use files, the web, a model or peers: example:search, example:save-report, example:summarise, example:panel",
+            describe(skills)
+        );
         value["examples"] = json!({
             "agent": agent,
             "peer": peer.name,
@@ -110,15 +113,15 @@ fn log_of_skill(permit: &Permit, task: TaskId, text: &str) {
     tracing::info!("skill {}/{} task {task} wrote: {}", permit.agent.name, permit.skill.name(), escape_line(text));
 }
 
-struct Stop([Signal; 2]);
+pub struct Stop([Signal; 2]);
 
 impl Stop {
-    fn listen() -> Result<Self> {
+    pub fn listen() -> Result<Self> {
         let listen = |kind| signal(kind).map_err(|error| Error::Refused(format!("cannot listen for signals: {error}")));
         Ok(Self([listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?]))
     }
 
-    async fn asked(&mut self) {
+    pub async fn asked(&mut self) {
         let [terminate, interrupt] = &mut self.0;
         tokio::select! {
             _ = terminate.recv() => {}

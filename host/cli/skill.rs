@@ -1,16 +1,16 @@
-//! `writ skill …`, `writ grant` and `writ revoke`.
+//! `writ skill …`
 
 use std::io::{IsTerminal, stderr, stdin};
 use std::path::{Path, PathBuf};
 
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 use serde_json::json;
 
 use super::output::{fields, list, say, table_under, warn};
 use super::{Context, files};
 use crate::artifact::{LimitRequest, Size, Span, Tool};
 use crate::manage::{Consent, Error, Host, Result, SkillView, read_skill};
-use crate::policy::Exposure;
+use crate::policy::{Exposure, TokenBudget};
 use crate::review::Inspection;
 
 #[derive(Subcommand)]
@@ -50,7 +50,7 @@ pub enum Command {
         #[arg(long, conflicts_with = "skill")]
         clear: bool,
     },
-    /// Set a skill's memory or time limit
+    /// Set a skill's limits on memory, time and tokens
     #[command(group = clap::ArgGroup::new("limit").required(true).multiple(true))]
     Limit {
         skill: String,
@@ -60,6 +60,12 @@ pub enum Command {
         /// Such as 10s
         #[arg(long, value_name = "TIME", group = "limit")]
         timeout: Option<Span>,
+        /// A model's tokens, in and out, for one call
+        #[arg(long, value_name = "N", group = "limit")]
+        tokens: Option<u64>,
+        /// The same for one day (UTC), over all callers
+        #[arg(long, value_name = "N", group = "limit")]
+        daily_tokens: Option<u64>,
     },
     /// Give a skill settings, which it can read. `KEY=` removes one. They are no place for secrets
     Set {
@@ -67,15 +73,6 @@ pub enum Command {
         #[arg(required = true, value_name = "KEY=VALUE", value_parser = parse_setting)]
         settings: Vec<(String, String)>,
     },
-}
-
-#[derive(Args)]
-pub struct GrantArgs {
-    skill: String,
-    tool: String,
-    /// For kv: `shared`, to let all callers see the same keys
-    #[arg(value_name = "RULE")]
-    rules: Vec<String>,
 }
 
 pub async fn run(command: Command, context: &Context) -> Result<()> {
@@ -109,24 +106,13 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             };
             skill
         }
-        Command::Limit { skill, memory, timeout } => {
-            host.limit_skill(agent, &skill, LimitRequest { memory, timeout }).await.map(|()| skill)?
+        Command::Limit { skill, memory, timeout, tokens, daily_tokens } => {
+            let tokens = TokenBudget { call: tokens, day: daily_tokens };
+            host.limit_skill(agent, &skill, LimitRequest { memory, timeout }, tokens).await.map(|()| skill)?
         }
         Command::Set { skill, settings } => host.set_skill(agent, &skill, &settings).await.map(|()| skill)?,
     };
     confirm(&host, &changed, context).await
-}
-
-pub async fn grant(GrantArgs { skill, tool, rules }: GrantArgs, context: &Context) -> Result<()> {
-    let host = context.open()?;
-    host.grant(context.agent(), &skill, tool.parse().map_err(Error::Refused)?, &rules).await?;
-    confirm(&host, &skill, context).await
-}
-
-pub async fn revoke(GrantArgs { skill, tool, rules }: GrantArgs, context: &Context) -> Result<()> {
-    let host = context.open()?;
-    host.revoke(context.agent(), &skill, tool.parse().map_err(Error::Refused)?, &rules).await?;
-    confirm(&host, &skill, context).await
 }
 
 async fn add(host: &Host, source: &Path, mut consent: Consent, context: &Context) -> Result<String> {
@@ -154,7 +140,7 @@ async fn add(host: &Host, source: &Path, mut consent: Consent, context: &Context
 }
 
 /// Says how the skill stands after a change.
-async fn confirm(host: &Host, name: &str, context: &Context) -> Result<()> {
+pub async fn confirm(host: &Host, name: &str, context: &Context) -> Result<()> {
     let skill = host.skill(context.agent(), name).await?;
     let role = if skill.default { ", and the default skill" } else { "" };
     let (exposure, limits) = (skill.exposure.name(), skill.limits);
@@ -198,10 +184,13 @@ fn details(skill: &SkillView) -> String {
         ("limits", format!("{} of memory, {} a call", skill.limits.memory, skill.limits.timeout)),
         ("state", state(skill)),
     ];
+    let tokens =
+        skill.call_tokens.zip(skill.day_tokens).map(|(call, day)| ("tokens", format!("{call} a call, {day} a day")));
     let needs = skill.needs.iter().map(|line| ("needs", line.clone()));
     fields(
         fixed
             .into_iter()
+            .chain(tokens)
             .chain(needs)
             .chain(skill.settings.iter().map(|(key, value)| ("setting", format!("{key}={value}")))),
     )

@@ -47,6 +47,8 @@ enum Command {
         #[command(flatten)]
         message: MessageArgs,
     },
+    /// Show a task's admission, tool calls and denials, and where its time went
+    Explain { id: String },
     /// Stop a task
     Cancel { id: String },
 }
@@ -85,6 +87,7 @@ pub async fn run(Tasks { mut command, mut peer }: Tasks, context: &Context) -> R
         Command::Reply { id, message } => {
             return Ok(show_answer(&desk().await?.answer(id, message.into()).await?, context));
         }
+        Command::Explain { id } => context.show(&host.explain(agent, &id).await?, super::explain::describe),
         Command::Cancel { id } => context.done(&desk().await?.cancel(id.clone()).await?, &format!("Canceled {id}.")),
     }
     Ok(true)
@@ -112,6 +115,7 @@ async fn at_peer(host: &Host, peer: &str, command: Command, context: &Context) -
                 say(&format!("These are the latest {} of {total}.", tasks.len()));
             }
         }
+        Command::Explain { .. } => usage_error("only a peer's own operator can explain its task; see `writ history`"),
         Command::Get { id } => {
             outbound.get(peer, &id).await?.task().into_iter().for_each(|task| context.show(task, details))
         }

@@ -16,14 +16,18 @@ impl Client {
     /// The task may not have settled: the send was detached, or time ran out after the peer had named its task.
     pub async fn send(&self, errand: &Errand, mut outgoing: Outgoing, watcher: Watcher<'_>) -> Result<Answer<String>> {
         let scrubber = self.scrubber(&*self.policy.current().await?);
+        let given = outgoing.message.parts.clone();
         outgoing.message.parts.iter_mut().for_each(|part| scrubber.part(part));
+        if given != outgoing.message.parts {
+            tracing::warn!("a message to a peer held a secret or a token, and goes with [redacted] in its place");
+        }
         let exchange = Exchange {
             id: outgoing.message.message_id.clone(),
             agent: errand.agent,
             peer: errand.peer,
-            sender: errand.sender,
+            sender: errand.sender.clone(),
             time: Timestamp::now(),
-            trace: errand.trace.id.clone(),
+            trace: errand.terms.trace.id.clone(),
             skill: outgoing.skill.clone(),
             context: outgoing.message.context_id.clone(),
             task: outgoing.message.task_id.clone(),
@@ -40,7 +44,7 @@ impl Client {
                 // Without one, Ethos would put every call of this agent's into one conversation.
                 outgoing.message.context_id.get_or_insert_with(new_id);
             }
-            link.send(&outgoing, &errand.trace, &mut progress).await
+            link.send(&outgoing, &errand.terms, &mut progress).await
         };
         let ended = underway.guard(work).await;
         conclude(underway, ended, progress, Some(exchange)).await
@@ -51,7 +55,7 @@ impl Client {
         let (exchange, mut progress) = (self.exchange_of(errand, id).await?, Progress::new(watcher));
         let underway = self.begin(errand, "tasks/subscribe", None).await?;
         let work = async {
-            self.link(&underway.policy, &underway.route).await?.follow(id, &errand.trace, &mut progress).await
+            self.link(&underway.policy, &underway.route).await?.follow(id, &errand.terms, &mut progress).await
         };
         let ended = underway.guard(work).await;
         conclude(underway, ended, progress, exchange).await
@@ -68,7 +72,7 @@ impl Client {
     /// The first page, and how many there are in all.
     pub async fn list_tasks(&self, errand: &Errand, query: &ListQuery) -> Result<(Vec<Task<String>>, u64)> {
         self.look(errand, "tasks/list", async |link: &Link| {
-            let page = outbound::read_page(&link.look(Ask::List(query), &errand.trace).await?);
+            let page = outbound::read_page(&link.look(Ask::List(query), &errand.terms).await?);
             let (mut tasks, total) = page.map_err(|fault| link.invalid(&fault))?;
             tasks.iter_mut().for_each(|task| link.scrub(task));
             Ok((tasks, total))
@@ -78,7 +82,7 @@ impl Client {
 
     /// The peer's card as this agent may see it.
     pub async fn card(&self, errand: &Errand) -> Result<Card> {
-        self.look(errand, "card", async |link: &Link| link.own_view(&errand.trace).await).await
+        self.look(errand, "card", async |link: &Link| link.own_view(&errand.terms).await).await
     }
 
     async fn look<T>(&self, errand: &Errand, event: &str, look: impl AsyncFnOnce(&Link) -> Result<T>) -> Result<T> {
@@ -90,7 +94,7 @@ impl Client {
 
     async fn about_task(&self, errand: &Errand, event: &str, id: &str, ask: Ask<'_>) -> Result<Answer<String>> {
         let (exchange, underway) = (self.exchange_of(errand, id).await?, self.begin(errand, event, None).await?);
-        let work = async { self.link(&underway.policy, &underway.route).await?.task(ask, &errand.trace).await };
+        let work = async { self.link(&underway.policy, &underway.route).await?.task(ask, &errand.terms).await };
         let answer = underway.guard(work).await.map(Answer::Task);
         let exchange =
             exchange.zip(answer.as_ref().ok()).map(|(exchange, answer)| answered(exchange, Some(answer), None));
@@ -105,6 +109,7 @@ impl Client {
             peer: Some(errand.peer),
             context: None,
             task: Some(task.to_owned()),
+            sender: errand.sender.clone(),
             limit: 1,
         };
         Ok(self.store.exchanges(query).await?.pop())

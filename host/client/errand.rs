@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Cause, Client, Error, Result};
 use crate::a2a::{Answer, Timestamp, Trace};
+use crate::artifact::Size;
 use crate::audit::{Category, Record};
 use crate::policy::{AgentId, PeerId, Policy, Route};
 use crate::store::{Contact, Exchange, MAX_STALENESS, Sender};
@@ -18,12 +19,19 @@ pub struct Errand {
     pub peer: PeerId,
     /// `None` is the operator.
     pub sender: Option<Sender>,
-    pub trace: Trace,
+    pub terms: Terms,
     /// What its records say beside the agent, the peer and the trace.
     pub record: Record,
     pub timeout: Duration,
     /// Gives it up.
     pub stop: CancellationToken,
+}
+
+/// What holds for each of its requests.
+#[derive(Clone)]
+pub struct Terms {
+    pub trace: Trace,
+    pub reply_limit: Size,
 }
 
 /// An errand that is allowed, and on record.
@@ -122,7 +130,7 @@ impl Errand {
             time: Timestamp::now(),
             agent: policy.agent(self.agent).map(|agent| agent.name.clone()),
             peer: peer.map(|peer| peer.name.clone()),
-            trace: Some(self.trace.id.clone()),
+            trace: Some(self.terms.trace.id.clone()),
             detail: peer
                 .and_then(|peer| peer.remote.as_ref())
                 .map(|remote| remote.card_url.origin().ascii_serialization()),

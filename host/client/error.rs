@@ -6,6 +6,15 @@ use std::time::Duration;
 use crate::policy::Barred;
 use crate::{egress, store};
 
+/// What the libraries' words for the usual mistakes mean.
+const HINTS: [(&str, &str); 5] = [
+    ("Connection refused", "check that its server runs, and the URL's port"),
+    ("InvalidContentType", "that port may not speak TLS, so try http://"),
+    ("invalid HTTP version", "that port may speak TLS, so try https://"),
+    ("UnknownIssuer", "to trust a private authority, set `tls_ca`"),
+    ("CaUsedAsEndEntity", "a server's own certificate needs `basicConstraints=CA:FALSE`"),
+];
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -77,7 +86,7 @@ impl Cause {
 
 impl Error {
     /// Whether the request that ended so may have been acted on.
-    pub(super) fn leaves_doubt(&self) -> bool {
+    pub fn leaves_doubt(&self) -> bool {
         matches!(self.cause, Cause::TimedOut | Cause::Broken | Cause::TooLarge | Cause::InvalidReply)
     }
 
@@ -103,7 +112,9 @@ impl From<egress::Error> for Error {
             egress::Error::TimedOut => Cause::TimedOut,
             egress::Error::Broken(_) => Cause::Broken,
         };
-        cause.because(error.to_string())
+        let said = error.to_string();
+        let hint = HINTS.iter().find(|(sign, _)| said.contains(sign)).map(|(_, hint)| format!("; {hint}"));
+        cause.because(said + &hint.unwrap_or_default())
     }
 }
 

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use super::http::Texts;
 use super::link::{Doubt, Link};
-use super::{Cause, Result};
+use super::{Cause, Result, Terms};
 use crate::a2a::outbound::{Ask, Outgoing, Protocol};
-use crate::a2a::{Answer, Artifact, Event, Message, Origin, State, Status, Task, Trace, Update, Wait};
+use crate::a2a::{
+    Answer, Artifact, ArtifactUpdate, Event, Message, Origin, State, Status, StatusUpdate, Task, Update, Wait,
+};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -26,10 +28,10 @@ pub(super) struct Progress<'a> {
 }
 
 impl Link {
-    pub async fn send(&self, outgoing: &Outgoing, trace: &Trace, progress: &mut Progress<'_>) -> Result<()> {
+    pub async fn send(&self, outgoing: &Outgoing, terms: &Terms, progress: &mut Progress<'_>) -> Result<()> {
         let wait = if outgoing.wait == Wait::Stream && !self.can_stream() { Wait::UntilSettled } else { outgoing.wait };
         let mut results =
-            self.ask(Ask::Send(&Outgoing { wait, ..outgoing.clone() }), trace, &mut progress.doubt).await?;
+            self.ask(Ask::Send(&Outgoing { wait, ..outgoing.clone() }), terms, &mut progress.doubt).await?;
         let mut first = self.read(&results.first)?;
         if let Update::Task(task) = &mut first {
             if task.context_id.is_empty() {
@@ -41,24 +43,24 @@ impl Link {
                 if next.is_some() {
                     task.status = Status::now(State::Working, None);
                 }
-                [first].into_iter().chain(next).for_each(|update| progress.take(update));
-                return self.go_on(results.rest, trace, progress).await;
+                [first].into_iter().chain(next).try_for_each(|update| progress.take(update))?;
+                return self.go_on(results.rest, terms, progress).await;
             }
         }
-        progress.take(first);
-        if wait == Wait::No { Ok(()) } else { self.go_on(results.rest, trace, progress).await }
+        progress.take(first)?;
+        if wait == Wait::No { Ok(()) } else { self.go_on(results.rest, terms, progress).await }
     }
 
-    pub async fn follow(&self, id: &str, trace: &Trace, progress: &mut Progress<'_>) -> Result<()> {
+    pub async fn follow(&self, id: &str, terms: &Terms, progress: &mut Progress<'_>) -> Result<()> {
         let (mut pause, mut can_subscribe) =
             (FIRST_PAUSE, self.can_stream() || self.interface.protocol == Protocol::Ethos);
         loop {
-            progress.take(Update::Task(self.task(Ask::Get(id), trace).await?));
+            progress.take(Update::Task(self.task(Ask::Get(id), terms).await?))?;
             if can_subscribe && !progress.is_settled() {
                 // The next look at the task shows why this failed, if that matters.
-                match self.ask(Ask::Subscribe(id), trace, &mut Doubt::default()).await {
+                match self.ask(Ask::Subscribe(id), terms, &mut Doubt::default()).await {
                     Ok(results) => {
-                        progress.take(self.read(&results.first)?);
+                        progress.take(self.read(&results.first)?)?;
                         self.drain(results.rest, progress).await?;
                     }
                     Err(error) => can_subscribe = error.is_passing(),
@@ -72,20 +74,20 @@ impl Link {
         }
     }
 
-    async fn go_on(&self, rest: Texts, trace: &Trace, progress: &mut Progress<'_>) -> Result<()> {
+    async fn go_on(&self, rest: Texts, terms: &Terms, progress: &mut Progress<'_>) -> Result<()> {
         self.drain(rest, progress).await?;
         if progress.is_settled() {
             return Ok(());
         }
         let id = progress.task_id().ok_or_else(|| Cause::Broken.because("the stream ended before it named a task"))?;
-        self.follow(&id, trace, progress).await
+        self.follow(&id, terms, progress).await
     }
 
     /// Reads until the task settles, or the stream ends, breaks or reports an error.
     async fn drain(&self, mut rest: Texts, progress: &mut Progress<'_>) -> Result<()> {
         while !progress.is_settled() {
             match self.next(&mut rest).await {
-                Ok(Some(update)) => progress.take(update),
+                Ok(Some(update)) => progress.take(update)?,
                 Err(error) if matches!(error.cause, Cause::TooLarge | Cause::InvalidReply) => return Err(error),
                 Ok(None) | Err(_) => break,
             }
@@ -113,7 +115,16 @@ impl<'a> Progress<'a> {
         self.task.as_ref().map_or(self.reply.is_some(), |task| task.status.state.is_settled())
     }
 
-    fn take(&mut self, update: Update<String>) {
+    fn take(&mut self, update: Update<String>) -> Result<()> {
+        let about = match &update {
+            Update::Task(Task { id, .. })
+            | Update::Status(StatusUpdate { task_id: id, .. })
+            | Update::Artifact(ArtifactUpdate { task_id: id, .. }) => id,
+            Update::Message(_) => "",
+        };
+        if !about.is_empty() && self.task_id().is_some_and(|known| known != about) {
+            return Err(Cause::InvalidReply.because("it sent news of another task"));
+        }
         if let (Update::Task(now), Some(known)) = (&update, &mut self.task) {
             known.apply(self.unapplied.drain(..));
             let news =
@@ -140,6 +151,7 @@ impl<'a> Progress<'a> {
                 });
             }
         }
+        Ok(())
     }
 
     /// Not every stream opens with its task.

@@ -23,7 +23,7 @@ use crate::trust::Scrubber;
 
 const FIRST_WAIT: Duration = Duration::from_millis(250);
 /// A peer that asks for a longer wait is not tried again.
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const ERROR_BYTES: Size = Size::kib(64);
 
 #[derive(Clone)]
@@ -71,7 +71,7 @@ impl Http {
         if status.is_success() {
             return Ok(Texts::new(response, limit));
         }
-        let retry_after = response.headers().get(RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
+        let retry_after = response.headers().get(RETRY_AFTER).and_then(|wait| parse_wait(wait.to_str().ok()?));
         let body = Texts::new(response, ERROR_BYTES).only().await.unwrap_or_default();
         let error = match outbound::open(&body) {
             Err(fault @ Fault::Error { .. }) if !matches!(status.as_u16(), 502 | 504) => self.refusal(fault),
@@ -82,7 +82,7 @@ impl Http {
             }
             _ => Cause::Refused.because(format!("the answer was HTTP {status}")),
         };
-        Err(Error { status: Some(status.as_u16()), retry_after: retry_after.map(Duration::from_secs), ..error })
+        Err(Error { status: Some(status.as_u16()), retry_after, ..error })
     }
 
     pub(super) fn refusal(&self, fault: Fault) -> Error {
@@ -118,12 +118,25 @@ pub(super) fn add_headers(
     Ok(())
 }
 
+/// `Retry-After` is a number of seconds, or a date.
+fn parse_wait(text: &str) -> Option<Duration> {
+    let until = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
+    let wait =
+        text.parse().ok().or_else(|| Some(until()?.duration_since(jiff::Timestamp::now()).as_secs_f64().max(0.0)));
+    Duration::try_from_secs_f64(wait?).ok()
+}
+
 impl Tries {
     /// Waits before the next attempt, for a random part of a time that doubles. False if there is to be none.
     pub async fn again_after(&mut self, error: &Error) -> bool {
+        error.is_passing() && self.again_after_any(error).await
+    }
+
+    /// The same, for an error that the caller knows may pass.
+    pub async fn again_after_any(&mut self, error: &Error) -> bool {
         self.made += 1;
         let asked = error.retry_after.unwrap_or_default();
-        if self.made >= self.most || !error.is_passing() || asked > LONGEST_WAIT {
+        if self.made >= self.most || asked > LONGEST_WAIT {
             return false;
         }
         let most = (FIRST_WAIT * (1 << (self.made - 1))).min(LONGEST_WAIT);

@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::card::{Card, Interface, extended};
 use super::http::{Http, Texts, add_headers};
 use super::session::{Keyed, Session};
-use super::{Cause, Error, Result};
+use super::{Cause, Error, Result, Terms};
 use crate::a2a::outbound::{self, Ask, Fault, Outgoing, Protocol, Written};
-use crate::a2a::{Artifact, Message, Task, Trace, Update, Wait, ethos};
+use crate::a2a::{Artifact, Message, Task, Update, Wait, ethos};
 use crate::identity::proof::{self, Head};
 
 pub(super) struct Link {
@@ -38,7 +38,7 @@ pub(super) struct Doubt(pub bool);
 
 impl Link {
     /// Tries until a result comes, for as long as a repeat is safe.
-    pub async fn ask(&self, ask: Ask<'_>, trace: &Trace, doubt: &mut Doubt) -> Result<Results> {
+    pub async fn ask(&self, ask: Ask<'_>, terms: &Terms, doubt: &mut Doubt) -> Result<Results> {
         let Interface { protocol, tenant, .. } = &self.interface;
         let written = outbound::write(*protocol, tenant.as_deref(), ask)
             .map_err(|what| Cause::Unsupported.because(format!("over {}, a peer cannot {what}", protocol.title())))?;
@@ -51,10 +51,10 @@ impl Link {
                 },
                 Credential::None | Credential::Bearer(_) => None,
             };
-            let request = self.request(ask, &written, trace, session.as_deref())?;
+            let request = self.request(ask, &written, terms, session.as_deref())?;
             let before = doubt.0;
             doubt.0 |= matches!(ask, Ask::Send(_));
-            let error = match self.first_result(request, &written).await {
+            let error = match self.first_result(request, &written, terms).await {
                 Ok(results) => return Ok(results),
                 Err(error) => error,
             };
@@ -68,23 +68,23 @@ impl Link {
     }
 
     /// The one result of a request that changes nothing, or the same each time.
-    pub async fn look(&self, ask: Ask<'_>, trace: &Trace) -> Result<String> {
-        Ok(self.ask(ask, trace, &mut Doubt::default()).await?.first)
+    pub async fn look(&self, ask: Ask<'_>, terms: &Terms) -> Result<String> {
+        Ok(self.ask(ask, terms, &mut Doubt::default()).await?.first)
     }
 
-    pub async fn task(&self, ask: Ask<'_>, trace: &Trace) -> Result<Task<String>> {
-        match self.read(&self.look(ask, trace).await?)? {
-            Update::Task(task) => Ok(task),
-            _ => Err(self.invalid("it is no task")),
+    pub async fn task(&self, ask: Ask<'_>, terms: &Terms) -> Result<Task<String>> {
+        match self.read(&self.look(ask, terms).await?)? {
+            Update::Task(task) if matches!(ask, Ask::Get(id) | Ask::Cancel(id) if id == task.id) => Ok(task),
+            _ => Err(self.invalid("it is not the task that was asked for")),
         }
     }
 
     /// The card as this agent may see it. A bearer token was sent for the first one already, but not all servers look.
-    pub async fn own_view(&self, trace: &Trace) -> Result<Card> {
+    pub async fn own_view(&self, terms: &Terms) -> Result<Card> {
         if matches!(self.credential, Credential::None) || !self.card.can("extendedAgentCard") {
             return Ok(self.card.clone());
         }
-        match self.look(Ask::ExtendedCard, trace).await {
+        match self.look(Ask::ExtendedCard, terms).await {
             Ok(text) => Ok(Card {
                 signer: self.card.signer.clone(),
                 ..Card::read(self.card.url.clone(), &text, &self.http.scrubber)?
@@ -125,7 +125,7 @@ impl Link {
         self.interface.protocol.is_public() && self.card.can("streaming")
     }
 
-    fn request(&self, ask: Ask, written: &Written, trace: &Trace, session: Option<&Session>) -> Result<Request> {
+    fn request(&self, ask: Ask, written: &Written, terms: &Terms, session: Option<&Session>) -> Result<Request> {
         let Interface { protocol, url, .. } = &self.interface;
         let mut url = if written.path.is_empty() { url.clone() } else { extended(url, &written.path) };
         if !written.query.is_empty() {
@@ -140,7 +140,7 @@ impl Link {
         }
         let keyed = if let Credential::Key(keyed) = &self.credential { Some(keyed) } else { None };
         if let Ask::Send(Outgoing { message, .. }) = ask {
-            add_headers(&mut request, proof::trace_headers(trace, keyed.map(|keyed| &keyed.key)))?;
+            add_headers(&mut request, proof::trace_headers(&terms.trace, keyed.map(|keyed| &keyed.key)))?;
             add_headers(&mut request, self.card.is_writ().then(|| ("idempotency-key", message.message_id.clone())))?;
         }
         let is_v1 = matches!(protocol, Protocol::V1 | Protocol::V1Rest);
@@ -168,8 +168,8 @@ impl Link {
         add_headers(&mut request, proof).map(|()| request)
     }
 
-    async fn first_result(&self, request: Request, written: &Written) -> Result<Results> {
-        let mut rest = self.http.send(request, self.http.limits.outbound_reply).await?;
+    async fn first_result(&self, request: Request, written: &Written, terms: &Terms) -> Result<Results> {
+        let mut rest = self.http.send(request, terms.reply_limit).await?;
         let text =
             rest.next().await?.ok_or_else(|| Cause::Broken.because("the stream ended before its first event"))?;
         // A server that could not read the request has no id to give back.

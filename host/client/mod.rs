@@ -12,13 +12,14 @@ mod follow;
 pub mod health;
 mod http;
 mod link;
+pub mod model;
 mod session;
 
 use std::sync::{Arc, Mutex};
 
 pub use card::{Card, SkillEntry};
 pub use connect::check_pin;
-pub use errand::Errand;
+pub use errand::{Errand, Terms};
 pub use error::{Cause, Error, Result};
 pub use follow::Watcher;
 pub use http::Http;

@@ -128,7 +128,7 @@ impl Keyed {
             None => return error,
             Some(403) => format!(
                 "it does not let this agent in; peering takes both directions, so have its operator add and enable the \
-                 fingerprint {fingerprint}"
+                 fingerprint {fingerprint} or, if the key was rotated, accept it with `writ peer refresh`"
             ),
             Some(_) => error.message,
         };

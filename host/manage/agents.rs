@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::change::{Change, find_agent};
 use super::{Host, Result, check_name, refuse};
+use crate::artifact::Tool;
 use crate::policy::{Agent, AgentId, Exposure, Policy, Skill, SkillId};
 use crate::store::Edit;
 use crate::trust::{Fingerprint, PrivateKey};
@@ -166,8 +167,10 @@ impl AgentView {
 
 fn copy_skills(policy: &Policy, source: &Agent, agent: &Agent, change: &mut Change) {
     for skill in policy.skills_of(source.id) {
-        let copy =
+        let mut copy =
             Skill { id: SkillId::generate(), agent: agent.id, exposure: Exposure::Hidden, ..Skill::clone(skill) };
+        // Peers are not copied.
+        copy.grant.retain_rules(Tool::A2aSend, |_| false);
         change.put_skill("skill.add", agent, &copy).detail = Some(format!("from={}", source.name));
     }
 }

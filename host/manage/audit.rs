@@ -14,6 +14,7 @@ pub struct AuditFilter {
     pub category: Option<Category>,
     pub peer: Option<String>,
     pub skill: Option<String>,
+    pub task: Option<String>,
     pub denied: bool,
     pub since: Option<Timestamp>,
 }
@@ -69,7 +70,12 @@ impl Host {
 
 impl AuditFilter {
     fn matches(&self, record: &Record) -> bool {
-        let names = [(&self.agent, &record.agent), (&self.peer, &record.peer), (&self.skill, &record.skill)];
+        let names = [
+            (&self.agent, &record.agent),
+            (&self.peer, &record.peer),
+            (&self.skill, &record.skill),
+            (&self.task, &record.task),
+        ];
         names.iter().all(|(wanted, found)| wanted.is_none() || wanted == found)
             && self.category.is_none_or(|category| category == record.category)
             && (!self.denied || record.decision == Decision::Denied)

@@ -17,7 +17,7 @@ const ATTEMPTS: u32 = 100;
 pub(super) struct Change {
     pub edits: Vec<Edit>,
     records: Vec<Record>,
-    /// Skills that this change may let run. Each is compiled first unless it is still blocked.
+    /// Skills that this change may let run. Each is compiled first unless it still lacks a tool.
     pub compile: Vec<Skill>,
 }
 
@@ -28,7 +28,7 @@ impl Host {
             let (policy, mut change) = (self.policy().await?, Change::default());
             let result = plan(&policy, &mut change)?;
             let Change { edits, records, compile } = change;
-            for skill in compile.iter().filter(|skill| !skill.is_blocked()) {
+            for skill in compile.iter().filter(|skill| skill.has_its_tools()) {
                 self.compile(skill, &edits).await?;
             }
             match self.store.change_policy(PolicyChange { based_on: policy.generation, edits, records }).await {
@@ -127,10 +127,4 @@ pub(super) fn find_peer<'a>(policy: &'a Policy, agent: &Agent, name: &str) -> Re
         || Error::Refused(format!("the agent {0} has no peer `{name}`; see `writ peer list --agent {0}`", agent.name));
     let by_key = || policy.peer_with_key(agent.id, name.parse().ok()?);
     policy.peer_named(agent.id, name).or_else(by_key).map(Arc::as_ref).ok_or_else(missing)
-}
-
-/// What a suggested command needs at its end to reach `agent`.
-pub(super) fn agent_flag(policy: &Policy, agent: &Agent) -> String {
-    let is_default = policy.default_agent().is_some_and(|default| default.id == agent.id);
-    if is_default { String::new() } else { format!(" --agent {}", agent.name) }
 }

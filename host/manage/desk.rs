@@ -128,9 +128,7 @@ impl Desk {
         let served = self.tasks.call(&self.operator, call, &mut self.tasks.reserve()).await;
         self.tasks.flush().await;
         served.map_err(|refusal| match refusal.reason {
-            Reason::TaskNotFound => {
-                Error::Refused("this agent has no such task; see `writ task list`, or pass --agent NAME".to_owned())
-            }
+            Reason::TaskNotFound => no_such_task(),
             _ => refusal.into(),
         })
     }
@@ -138,4 +136,8 @@ impl Desk {
 
 fn unexpected() -> Error {
     Reason::Internal.because("the call had another kind of answer than it should").into()
+}
+
+pub(super) fn no_such_task() -> Error {
+    Error::Refused("this agent has no such task; see `writ task list`, or pass --agent NAME or --peer PEER".to_owned())
 }

@@ -66,8 +66,12 @@ impl Host {
     }
 
     /// A host that forgets everything when it is dropped. Of `home` it uses only the compile cache.
-    pub(super) async fn in_memory(home: Home, settings: Settings, compiler: PathBuf) -> Result<Self> {
-        let master = MasterKey::generate();
+    pub(super) async fn in_memory(
+        home: Home,
+        settings: Settings,
+        compiler: PathBuf,
+        master: MasterKey,
+    ) -> Result<Self> {
         let host = Self::on(Arc::new(Sqlite::in_memory(&master)?), master, home, settings, compiler).unshared();
         host.add_agent(NewAgent::named(FIRST_AGENT)).await?;
         Ok(host)
@@ -96,7 +100,7 @@ impl Host {
         Door::new(self.store.clone(), self.master.clone())
     }
 
-    pub(super) async fn client(&self, admin: Option<SocketAddr>) -> Result<Arc<Client>> {
+    pub async fn client(&self, admin: Option<SocketAddr>) -> Result<Arc<Client>> {
         let (egress, limits) = (egress(&self.home, &self.settings, admin)?, Arc::new(self.settings.limits.clone()));
         Ok(Arc::new(Client::new(self.store.clone(), self.master.clone(), egress, limits, self.url()).await?))
     }
@@ -104,10 +108,22 @@ impl Host {
     pub async fn sandbox(&self) -> Result<&Arc<Sandbox>> {
         let start = async || {
             let Settings { pooling, limits, .. } = self.settings.clone();
-            Sandbox::new(Options { compiler: self.compiler.clone(), cache: self.home.cache(), pooling, limits })
-                .map(Arc::new)
+            Sandbox::new(Options {
+                compiler: self.compiler.clone(),
+                cache: self.home.cache(),
+                pooling,
+                limits,
+                protected: self.protected(),
+            })
+            .map(Arc::new)
         };
         Ok(self.sandbox.get_or_try_init(start).await?)
+    }
+
+    /// What no mount may hold, or lie in. The master key is in the home.
+    pub(super) fn protected(&self) -> Vec<PathBuf> {
+        let paths = [Some(self.home.path()), Some(&self.compiler), self.settings.tls_key.as_deref()];
+        paths.into_iter().flatten().filter_map(|path| path.canonicalize().ok()).collect()
     }
 
     fn on(store: Arc<dyn Store>, master: MasterKey, home: Home, settings: Settings, compiler: PathBuf) -> Self {

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use super::change::{Change, find_agent};
 use super::{Error, Host, Result, refuse};
-use crate::artifact::{Declaration, Fault, LimitRequest, Size, SkillFile, examples};
+use crate::artifact::{Declaration, Fault, LimitRequest, Size, SkillFile, Tool, examples};
 use crate::config;
-use crate::policy::{Agent, Exposure, Grant, Limits, Policy, Skill, SkillId, asks_for, judge};
+use crate::policy::{Agent, Exposure, Grant, Limits, Policy, Skill, SkillId, TokenBudget, asks_for, judge};
 use crate::store::Edit;
 
 /// What the operator said to a skill's request.
@@ -101,18 +101,22 @@ impl Host {
             limits: LimitRequest::default(),
             exposure: Exposure::Hidden,
             settings: BTreeMap::new(),
+            tokens: TokenBudget::default(),
+            needs: Vec::new(),
         };
         let mut skill = Skill { digest, declaration: declaration.clone(), ..installed.cloned().unwrap_or_else(blank) };
         skill.grant.keep_declared(declaration);
         if consent.yes {
             skill.grant.accept(declaration, &previous);
+            // A yes is to the peers that there are, not to whoever gets such a name later.
+            skill.grant.retain_rules(Tool::A2aSend, |rule| policy.peer_named(agent.id, rule.text()).is_some());
         }
         let (asked, before, now) = (declaration.limits, previous.limits, limits.for_skill(&skill));
         // A limit that it asks for as before stays as the operator has it, and a lower one needs no yes.
-        if asked.memory != before.memory && (consent.yes || limits.with(asked).memory < now.memory) {
+        if asked.memory != before.memory && (consent.yes || limits.with(asked, declaration).memory < now.memory) {
             skill.limits.memory = asked.memory;
         }
-        if asked.timeout != before.timeout && (consent.yes || limits.with(asked).timeout < now.timeout) {
+        if asked.timeout != before.timeout && (consent.yes || limits.with(asked, declaration).timeout < now.timeout) {
             skill.limits.timeout = asked.timeout;
         }
         if consent.expose || (consent.yes && declaration.expose && !previous.expose) {

@@ -5,9 +5,11 @@ mod audit;
 mod change;
 mod desk;
 mod examples;
+mod explain;
 mod grants;
 mod host;
 mod install;
+mod models;
 mod outbound;
 mod peering;
 mod peers;
@@ -20,8 +22,11 @@ pub use agents::{AgentView, NewAgent, Switches};
 pub use audit::AuditFilter;
 pub use desk::TaskSummary;
 pub use examples::{Examples, Shown};
+pub use explain::Explanation;
+pub use grants::{GrantRequest, Terms};
 pub use host::{Host, egress};
 pub use install::{Consent, read_file, read_skill};
+pub use models::NewModel;
 pub use outbound::{Audience, HistoryEntry, Outbound, Response};
 pub use peering::{CardView, Introduction, discover};
 pub use peers::{PeerChanges, PeerView};
@@ -65,9 +70,8 @@ fn refuse<T>(message: impl Into<String>) -> Result<T> {
     Err(Error::Refused(message.into()))
 }
 
-/// The names of agents and peers go into URLs, shell lines and tables as they are.
 fn check_name(kind: &str, name: &str) -> Result<()> {
-    if crate::artifact::is_skill_name(&name.replace('_', "-")) {
+    if crate::policy::rules::is_name(name) {
         return Ok(());
     }
     refuse(format!("`{name}` cannot name {kind}; use up to 64 lower-case letters and digits, with - or _ between them"))

@@ -14,7 +14,7 @@ use crate::a2a::{Answer, ListQuery, State, Task, Timestamp, Trace, new_id};
 use crate::artifact::Span;
 use crate::audit::Record;
 use crate::client::health::{Report, Target};
-use crate::client::{self, Client, Errand, SkillEntry, Watcher};
+use crate::client::{self, Client, Errand, SkillEntry, Terms, Watcher};
 use crate::policy::{Agent, Peer, Policy};
 use crate::store::{Exchange, ExchangeQuery};
 
@@ -87,8 +87,10 @@ impl Host {
         let policy = self.policy().await?;
         let agent = find_agent(&policy, agent)?;
         let peer = peer.map(|name| find_peer(&policy, agent, name).map(|peer| peer.id)).transpose()?;
-        let exchanges =
-            self.store.exchanges(ExchangeQuery { agent: agent.id, peer, context, task: None, limit }).await?;
+        let exchanges = self
+            .store
+            .exchanges(ExchangeQuery { agent: agent.id, peer, context, task: None, sender: None, limit })
+            .await?;
         let entry = |Exchange { time, peer, skill, context, task, trace, state, sent, answer, error, .. }| {
             let (peer, state) = (policy.peer(peer)?.name.clone(), Option::map(state, State::name));
             Some(HistoryEntry { time, peer, skill, context, task, trace, state, sent, answer, error })
@@ -171,7 +173,12 @@ impl Outbound {
                 audience.skill.iter().all(|id| *id == entry.id)
                     && audience.tag.iter().all(|wanted| entry.tags.iter().any(|tag| tag.eq_ignore_ascii_case(wanted)))
             };
-            skill = Some(card.skills().into_iter().find(is_wanted)?.id);
+            skill = card.skills().into_iter().find(is_wanted).map(|entry| entry.id);
+            if skill.is_none() {
+                let lacks = client::Cause::Unsupported
+                    .because("its card lists no such skill to this agent, so nothing was sent");
+                return response(None, Err(lacks)).filter(|_| !audience.peers.is_empty());
+            }
         }
         let mut outgoing = Outgoing { skill: skill.clone(), ..outgoing.clone() };
         outgoing.message.message_id = new_id();
@@ -192,8 +199,9 @@ impl Outbound {
 
     fn errand(&self, peer: &Peer) -> Errand {
         let Self { agent, trace, timeout, stop, .. } = self;
-        let (trace, record) = (trace.clone(), Record::default());
-        Errand { agent: agent.id, peer: peer.id, sender: None, trace, record, timeout: *timeout, stop: stop.clone() }
+        let (terms, record) =
+            (Terms { trace: trace.clone(), reply_limit: self.client.limits.outbound_reply }, Record::default());
+        Errand { agent: agent.id, peer: peer.id, sender: None, terms, record, timeout: *timeout, stop: stop.clone() }
     }
 }
 

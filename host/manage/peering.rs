@@ -66,6 +66,7 @@ impl Host {
         changes: &PeerChanges,
     ) -> Result<String> {
         let secret = if let Introduction::Secret(name) = introduction { Some(name.clone()) } else { None };
+        secret.iter().try_for_each(|name| super::secrets::check_secret_name(name))?;
         let met = async {
             let card = self.fetch_card(url, secret.as_deref(), changes.allow_private.unwrap_or_default()).await?;
             let key = match introduction {
@@ -113,6 +114,7 @@ impl Host {
         name: &str,
         moved: Option<&Url>,
         fingerprint: Option<Fingerprint>,
+        allow_private: bool,
     ) -> Result<String> {
         let policy = self.policy().await?;
         let old = find_peer(&policy, find_agent(&policy, agent)?, name)?;
@@ -124,19 +126,29 @@ impl Host {
             return refuse(format!("{name} has no URL; give its card's with --url"));
         };
         let met = async {
-            let card = self.fetch_card(url, secret.as_deref(), old.allow_private).await?;
+            let card = self.fetch_card(url, secret.as_deref(), allow_private || old.allow_private).await?;
             let compared = fingerprint.map(|fingerprint| compare(&card, fingerprint)).transpose()?;
             let pinned = compared.filter(|new| old.key.is_some_and(|old| old.public != new.public)).or(old.key);
             let key = pinned.map(|pinned| check_pin(&card, pinned, name).map(|signer| signer.key)).transpose()?;
             Ok((remote(&card, url, secret.clone())?, key))
         };
-        let (remote, key) = self.recording_denials("peer.refresh", agent, Some(name), met.await).await?;
+        let (mut remote, key) = self.recording_denials("peer.refresh", agent, Some(name), met.await).await?;
+        // A key peer shows more skills after a handshake, if one can be had.
+        if old.key == key
+            && moved.is_none()
+            && key.is_some()
+            && policy.permit_call(old.agent, old.id).is_ok()
+            && let Ok(card) = self.outbound(agent, None).await?.card(name).await
+        {
+            remote.skills = skill_ids(&card.skills);
+        }
         self.change_peer(agent, name, |policy, agent, peer, change| {
             if (peer.id, peer.key) != (old.id, old.key) {
                 return refuse(format!("{name} was changed meanwhile; run this again"));
             }
             check_key_is_free(policy, agent, key, Some(&peer))?;
-            let peer = Peer { key, remote: Some(remote.clone()), ..peer };
+            let peer =
+                Peer { key, remote: Some(remote.clone()), allow_private: allow_private || peer.allow_private, ..peer };
             self.put_changed_peer("peer.refresh", policy, agent, peer, &PeerChanges::default(), change)
         })
         .await?;
@@ -207,8 +219,12 @@ fn remote(card: &Card, url: &Url, secret: Option<String>) -> client::Result<Remo
         secret,
         protocol: card.interface(None)?.protocol,
         description: excerpt(card.text("description"), 1_000),
-        skills: card.skills().iter().take(MAX_SKILLS).map(|skill| excerpt(&skill.id, 128)).collect(),
+        skills: skill_ids(&card.skills()),
     })
+}
+
+fn skill_ids(skills: &[SkillEntry]) -> Vec<String> {
+    skills.iter().take(MAX_SKILLS).map(|skill| excerpt(&skill.id, 128)).collect()
 }
 
 fn check_key_is_free(policy: &Policy, agent: &Agent, key: Option<PeerKey>, holder: Option<&Peer>) -> Result<()> {
@@ -221,7 +237,7 @@ fn check_key_is_free(policy: &Policy, agent: &Agent, key: Option<PeerKey>, holde
         .filter(|other| holder.is_none_or(|peer| peer.id != other.id))
     {
         Some(other) => refuse(format!(
-            "the peer {0} has that key; to read its card again, run `writ peer refresh {0}`",
+            "the peer {0} has that key; to give it a URL, run `writ peer refresh {0} --url URL`",
             other.name
         )),
         None => Ok(()),

@@ -7,8 +7,8 @@ use super::change::{Change, find_agent, find_peer, find_skill};
 use super::{Host, Result, check_name, refuse};
 use crate::a2a::Timestamp;
 use crate::a2a::outbound::Protocol;
-use crate::artifact::is_skill_name;
-use crate::policy::{Agent, Allowance, OPERATOR, Peer, PeerId, Policy, Scope};
+use crate::artifact::{Tool, is_skill_name};
+use crate::policy::{Agent, Allowance, OPERATOR, Peer, PeerId, Policy, Scope, Skill};
 use crate::store::{Contact, Edit};
 use crate::trust::{Fingerprint, Token};
 
@@ -40,6 +40,8 @@ pub struct PeerView {
     pub last_seen: Option<Timestamp>,
     pub last_error: Option<String>,
     pub last_error_at: Option<Timestamp>,
+    /// What `{caller}` in a mount stands for.
+    pub folder: String,
     pub enabled: bool,
     pub scope: Scope,
     /// The skills that its scope lets it call now.
@@ -127,7 +129,13 @@ impl Host {
     }
 
     pub async fn remove_peer(&self, agent: Option<&str>, name: &str) -> Result<()> {
-        self.change_peer(agent, name, |_, agent, peer, change| {
+        self.change_peer(agent, name, |policy, agent, peer, change| {
+            // A later peer of that name inherits no grant.
+            for mut skill in policy.skills_of(agent.id).map(|skill| Skill::clone(skill)) {
+                if skill.grant.retain_rules(Tool::A2aSend, |rule| rule.text() != peer.name) {
+                    change.put_grant("revoke", agent, &skill, Tool::A2aSend, std::slice::from_ref(&peer.name));
+                }
+            }
             change.edits.push(Edit::RemovePeer(peer.id));
             change.record("peer.remove", agent).peer = Some(peer.name);
             Ok(())
@@ -215,9 +223,14 @@ impl Host {
             last_seen: contact.seen,
             last_error,
             last_error_at,
+            folder: peer.folder.clone(),
             enabled: peer.enabled,
             scope: peer.scope.clone(),
-            skills: policy.callable_skills(agent.id, Some(peer)).map(|skill| skill.name().to_owned()).collect(),
+            skills: policy
+                .callable_skills(agent.id, Some(peer))
+                .filter(|_| peer.key.is_some() || remote.is_none())
+                .map(|skill| skill.name().to_owned())
+                .collect(),
             default_skill: peer.default_skill.and_then(|id| policy.skill(id)).map(|skill| skill.name().to_owned()),
             rate: self.settings.limits.rate_of(peer),
             concurrency: self.settings.limits.concurrency_of(peer),
@@ -238,7 +251,7 @@ pub(super) fn new_peer(policy: &Policy, agent: &Agent, name: &str) -> Result<Pee
     }
     if let Some(Peer { token: None, .. }) = policy.peer_named(agent.id, name).map(|peer| &**peer) {
         return refuse(format!(
-            "{} already has a peer `{name}`; give another NAME, or see `writ peer show {name}`",
+            "{} already has a peer `{name}`; if it has a new key, run `writ peer refresh {name} --fingerprint HEX`, and otherwise give another NAME",
             agent.name
         ));
     }
@@ -248,8 +261,10 @@ pub(super) fn new_peer(policy: &Policy, agent: &Agent, name: &str) -> Result<Pee
             agent.name
         ));
     }
+    let id = PeerId::generate();
     Ok(Peer {
-        id: PeerId::generate(),
+        id,
+        folder: policy.folder_for(name, id),
         agent: agent.id,
         name: name.to_owned(),
         enabled: true,

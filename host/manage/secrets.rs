@@ -4,10 +4,13 @@ use serde::Serialize;
 
 use super::{Host, Result, refuse};
 use crate::a2a::Timestamp;
-use crate::policy::{Policy, Secret};
+use crate::artifact::Tool;
+use crate::policy::{Policy, Rule, Secret};
 use crate::store::Edit;
 
 pub const MAX_SECRET_BYTES: usize = 8_192;
+/// Shorter than tokens and API keys are, so that one given in place of its name is refused, not recorded.
+const MAX_NAME_BYTES: usize = 30;
 
 #[derive(Serialize)]
 pub struct SecretView {
@@ -24,12 +27,7 @@ impl Host {
     }
 
     pub async fn set_secret(&self, name: &str, value: &str) -> Result<SecretView> {
-        let is_name =
-            (1..=64).contains(&name.len()) && name.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_.".contains(&c));
-        if !is_name {
-            // Not repeated, since it may be the value given in the wrong place.
-            return refuse("a secret's name has up to 64 letters, digits and `-_.`; its value comes on stdin");
-        }
+        check_secret_name(name)?;
         if !(1..=MAX_SECRET_BYTES).contains(&value.len()) || !value.bytes().all(|c| (b' '..=b'~').contains(&c)) {
             return refuse(format!(
                 "a secret goes into a header, so it must be one line of 1 to {MAX_SECRET_BYTES} printable ASCII characters"
@@ -47,6 +45,7 @@ impl Host {
     /// What uses it stops working until it is set again.
     pub async fn remove_secret(&self, name: &str) -> Result<SecretView> {
         self.change(|policy, change| {
+            check_secret_name(name)?;
             let Some(secret) = policy.secret(name) else {
                 return refuse(format!("there is no secret `{name}`; see `writ secret list`"));
             };
@@ -60,13 +59,31 @@ impl Host {
 
 impl SecretView {
     fn of(policy: &Policy, Secret { name, updated, .. }: &Secret) -> Self {
-        let mut used_by = Vec::new();
+        let models = policy.models().filter(|model| model.secret.as_ref() == Some(name));
+        let mut used_by: Vec<String> = models.map(|model| format!("model {}", model.name)).collect();
         for agent in policy.agents() {
             let peers = policy
                 .peers_of(agent.id)
                 .filter(|peer| peer.remote.as_ref().is_some_and(|remote| remote.secret.as_ref() == Some(name)));
             used_by.extend(peers.map(|peer| format!("peer {}/{}", agent.name, peer.name)));
+            let attaches = |rule: &Rule| rule.secret.as_ref().is_some_and(|secret| secret.name == *name);
+            let skills = policy
+                .skills_of(agent.id)
+                .filter(|skill| skill.grant.rules(Tool::Http).unwrap_or_default().iter().any(attaches));
+            used_by.extend(skills.map(|skill| format!("skill {}/{}", agent.name, skill.name())));
         }
         Self { name: name.clone(), updated: *updated, used_by }
     }
+}
+
+pub(super) fn check_secret_name(name: &str) -> Result<()> {
+    if (1..=MAX_NAME_BYTES).contains(&name.len())
+        && name.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_.".contains(&c))
+    {
+        return Ok(());
+    }
+    // Not repeated, since it may be the value given in the wrong place.
+    refuse(format!(
+        "a secret's name has up to {MAX_NAME_BYTES} letters, digits and `-_.`; its value goes to `writ secret set NAME` on stdin"
+    ))
 }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::change::{Change, agent_flag, find_agent, find_skill};
+use super::change::{Change, find_agent, find_skill};
 use super::{Error, Host, Result, refuse};
-use crate::artifact::{Fault, LimitRequest, Tool};
-use crate::policy::{Agent, CallLimits, Exposure, Limits, Peer, Policy, Skill};
+use crate::artifact::{LimitRequest, Tool};
+use crate::policy::{Agent, CallLimits, Exposure, Limits, Peer, Policy, Skill, TokenBudget};
 use crate::review::Inspection;
 use crate::store::Edit;
 use crate::trust::Digest;
@@ -31,6 +31,9 @@ pub struct SkillView {
     /// The commands that would unblock it.
     pub needs: Vec<String>,
     pub limits: CallLimits,
+    /// Its budgets, if it declares `llm`.
+    pub call_tokens: Option<u64>,
+    pub day_tokens: Option<u64>,
     pub settings: BTreeMap<String, String>,
 }
 
@@ -51,12 +54,8 @@ impl Host {
         let policy = self.policy().await?;
         let agent = find_agent(&policy, agent)?;
         let skill = find_skill(&policy, agent, name)?;
-        let mut inspection =
-            Inspection::of_skill(self.stored_file(skill.digest).await?.manifest(), skill, &self.settings.limits);
-        for problem in inspection.problems.iter_mut().filter(|problem| problem.reason == Fault::ToolNotGranted) {
-            problem.fix += &agent_flag(&policy, agent);
-        }
-        Ok(inspection)
+        let file = self.stored_file(skill.digest).await?;
+        Ok(Inspection::of_skill(file.manifest(), skill, &self.settings.limits, &policy.agent_flag(agent)))
     }
 
     /// Also takes its name out of every scope and default, so that a later skill of that name inherits nothing.
@@ -103,15 +102,28 @@ impl Host {
     }
 
     /// Changes the limits that are given, and leaves the others.
-    pub async fn limit_skill(&self, agent: Option<&str>, name: &str, limits: LimitRequest) -> Result<()> {
+    pub async fn limit_skill(
+        &self,
+        agent: Option<&str>,
+        name: &str,
+        limits: LimitRequest,
+        tokens: TokenBudget,
+    ) -> Result<()> {
         limits.memory.map(Limits::check_memory).transpose().map_err(Error::Refused)?;
         self.change_skill(agent, name, |agent, mut skill, change| {
             skill.limits = LimitRequest {
                 memory: limits.memory.or(skill.limits.memory),
                 timeout: limits.timeout.or(skill.limits.timeout),
             };
+            if tokens != TokenBudget::default() && !skill.declaration.tools.contains(&Tool::Llm) {
+                return refuse(format!("{name} does not declare llm, so it spends no tokens"));
+            }
+            skill.tokens =
+                TokenBudget { call: tokens.call.or(skill.tokens.call), day: tokens.day.or(skill.tokens.day) };
+            let (call_tokens, day_tokens) = self.settings.limits.tokens_of(&skill);
             let CallLimits { memory, timeout } = self.settings.limits.for_skill(&skill);
-            change.put_skill("skill.limit", agent, &skill).detail = Some(format!("memory={memory} timeout={timeout}"));
+            change.put_skill("skill.limit", agent, &skill).detail =
+                Some(format!("memory={memory} timeout={timeout} call_tokens={call_tokens} day_tokens={day_tokens}"));
             Ok(())
         })
         .await
@@ -149,11 +161,8 @@ impl Host {
 
     pub(super) fn view_skill(&self, policy: &Policy, agent: &Agent, skill: &Skill) -> SkillView {
         let declaration = &skill.declaration;
-        let grant_line = |tool: Tool| {
-            let rules: String =
-                declaration.rules.get(&tool).into_iter().flatten().map(|rule| format!(" {rule}")).collect();
-            format!("writ grant {} {tool}{rules}{}", skill.name(), agent_flag(policy, agent))
-        };
+        let (call_tokens, day_tokens) =
+            declaration.tools.contains(&Tool::Llm).then(|| self.settings.limits.tokens_of(skill)).unzip();
         SkillView {
             name: declaration.name.clone(),
             version: declaration.version.clone(),
@@ -165,7 +174,9 @@ impl Host {
             granted: skill.grant.tools().collect(),
             rules: skill.grant.rule_texts(),
             blocked: skill.is_blocked(),
-            needs: skill.ungranted().map(grant_line).collect(),
+            needs: skill.needs.iter().map(|need| need.command(skill.name(), &policy.agent_flag(agent))).collect(),
+            call_tokens,
+            day_tokens,
             limits: self.settings.limits.for_skill(skill),
             settings: skill.settings.clone(),
         }

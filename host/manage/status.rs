@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::change::{agent_flag, find_agent};
+use super::change::find_agent;
 use super::{AgentView, Host, Result};
 use crate::config::{PublicUrl, Running};
-use crate::policy::{Agent, Policy};
+use crate::policy::{Agent, Exposure, Policy};
 use crate::trust::{Fingerprint, PublicKey};
 
 #[derive(Serialize)]
@@ -86,12 +86,12 @@ impl Host {
                 format!("the peer {} cannot be called without its secret; run `writ secret set {name}`", peer.name)
             }));
         }
-        if agent.inbound && policy.exposed_skills(agent.id).next().is_none() {
+        if agent.inbound && policy.skills_of(agent.id).all(|skill| skill.exposure == Exposure::Hidden) {
             warnings.push(format!(
                 "the agent {} is enabled but exposes no skills, so every call is refused with FORBIDDEN_SCOPE; \
                  run `writ skill expose SKILL{}`",
                 agent.name,
-                agent_flag(policy, agent)
+                policy.agent_flag(agent)
             ));
         }
         warnings

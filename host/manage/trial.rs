@@ -4,41 +4,77 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::change::find_agent;
-use super::grants::add_grant;
-use super::{Consent, Error, Host, Result};
+use super::{Consent, Error, GrantRequest, Host, Result};
 use crate::a2a::{Answer, Message};
 use crate::artifact::{Fault, SkillFile, Tool};
 use crate::config::{self, Home, Settings};
+use crate::policy::Need;
+use crate::policy::rules::quoted;
+use crate::store::Edit;
 use crate::tasks::LogSink;
+use crate::trust::MasterKey;
 
-/// The skill gets only the tools in `grants`. Of `home`, if there is one, only the compile cache is used.
+/// The skill gets only what is in `grants`. Of `home`, if there is one, only the compile cache, the models and the
+/// secrets are used.
 pub async fn trial(
     (home, settings, compiler): (Home, Settings, PathBuf),
     file: &Arc<SkillFile>,
-    grants: &[(Tool, Vec<String>)],
+    grants: &[GrantRequest],
     message: Message,
     log: LogSink,
 ) -> Result<Answer> {
+    if grants.iter().any(|grant| grant.tool == Tool::A2aSend) {
+        return super::refuse(
+            "`writ run` has no peers; to try a skill that calls them, install it with `writ skill add`",
+        );
+    }
+    let borrows = home.exists() && grants.iter().any(|grant| matches!(grant.tool, Tool::Llm | Tool::Http));
+    let lender = borrows.then(|| Host::open(home.clone(), settings.clone(), compiler.clone())).transpose()?;
     let scratch = (!home.exists())
         .then(tempfile::tempdir)
         .transpose()
         .map_err(config::Error::io("write to", &std::env::temp_dir()))?;
     let home = scratch.as_ref().map_or(Ok(home), |folder| Home::locate(Some(folder.path().to_owned())))?;
-    let host = Host::in_memory(home, settings, compiler).await?;
+    let master = lender.as_ref().map_or_else(MasterKey::generate, |lender| lender.master.clone());
+    let host = Host::in_memory(home, settings, compiler, master).await?;
+    if let Some(lender) = lender {
+        let lent = lender.policy().await?;
+        host.change(|_, change| {
+            change.edits.extend(lent.secrets().cloned().map(Edit::PutSecret));
+            change.edits.extend(lent.models().map(|model| Edit::PutModel(Box::new(model.clone()))));
+            Ok(())
+        })
+        .await?;
+    }
     host.change(|policy, change| {
         let agent = find_agent(policy, None)?;
         let mut skill = host.plan_skill(policy, agent, file, Consent::default())?;
-        grants.iter().try_for_each(|(tool, rules)| add_grant(&mut skill, *tool, rules))?;
-        let ungranted = |tool: Tool| {
-            Fault::ToolNotGranted
-                .problem(format!("it declares the tool {tool}, which is not granted"), format!("add --grant {tool}"))
-        };
-        if skill.is_blocked() {
-            return Err(Error::Inadmissible(skill.ungranted().map(ungranted).collect()));
+        for grant in grants {
+            host.add_grant(policy, agent, &mut skill, grant)?;
+        }
+        let problems: Vec<_> = policy.needs(&skill).iter().map(|need| unmet(need, skill.name())).collect();
+        if !problems.is_empty() {
+            return Err(Error::Inadmissible(problems));
         }
         change.install(agent, file, skill);
         Ok(())
     })
     .await?;
     host.desk(None, log).await?.send(message).await
+}
+
+fn unmet(need: &Need, skill: &str) -> crate::artifact::Problem {
+    let Need::Grant(tool, rules) = need else {
+        return Fault::ToolNotGranted
+            .problem("the home lacks a model or a secret that it needs", need.command(skill, ""));
+    };
+    let words = if rules.is_empty() {
+        vec![tool.to_string()]
+    } else {
+        rules.iter().map(|rule| quoted(&format!("{tool}={rule}"))).collect()
+    };
+    Fault::ToolNotGranted.problem(
+        format!("it declares the tool {tool}, which is not granted"),
+        format!("add --grant {}", words.join(" --grant ")),
+    )
 }

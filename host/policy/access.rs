@@ -241,7 +241,8 @@ fn no_token() -> Refusal {
 }
 
 fn bad_token() -> Refusal {
-    Reason::Unauthenticated.because("the token is not valid for this agent; ask its operator for a new one")
+    Reason::Unauthenticated
+        .because("the token is not valid for this agent, or lacks `Bearer` before it; its operator can issue a new one")
 }
 
 /// One answer for a skill that is unknown, hidden or out of scope.

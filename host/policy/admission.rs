@@ -32,8 +32,10 @@ pub fn judge(manifest: &Manifest) -> Vec<Problem> {
         }
     }
     if let Some(declaration) = &manifest.declaration {
-        let asked =
-            declaration.rules.iter().flat_map(|(&tool, rules)| rules.iter().map(move |text| rules::parse(tool, text)));
+        let asked = declaration
+            .rules
+            .iter()
+            .flat_map(|(&tool, rules)| rules.iter().map(move |text| rules::parse_declared(tool, text)));
         let memory = declaration.limits.memory.map(Limits::check_memory);
         let faults = asked.filter_map(Result::err).chain(memory.and_then(Result::err));
         problems.extend(
@@ -69,7 +71,8 @@ fn not_granted(manifest: &Manifest, declaration: &Declaration, tool: Tool) -> Pr
 fn not_allowed(import: &Import, kind: &str) -> Problem {
     let name = excerpt(&import.name, 100);
     let fix = if name.starts_with("wasi:http/") {
-        "build it without wasi:http (for JavaScript, with `--disable http fetch-event`)".to_owned()
+        "use the tool http, and build it without wasi:http (for JavaScript, with `--disable http fetch-event`)"
+            .to_owned()
     } else if name.starts_with("writ:skill/") {
         format!("use version 1 of the contract and this release's tools ({}), or upgrade writ", Tool::list(Tool::ALL))
     } else {

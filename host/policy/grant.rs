@@ -15,6 +15,49 @@ pub struct Grant(BTreeMap<Tool, Vec<Rule>>);
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rule {
     pub(super) text: String,
+    /// These two are the operator's alone to give, and only to a rule for `http`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret: Option<Attachment>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_private: bool,
+}
+
+/// A secret that the host adds to the requests of one rule.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attachment {
+    pub name: String,
+    /// With none, it is a bearer token.
+    pub header: Option<String>,
+}
+
+impl Rule {
+    pub(super) fn new(text: String) -> Self {
+        Self { text, secret: None, allow_private: false }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// What follows it on the `writ grant` line that makes it.
+    pub fn flags(&self) -> String {
+        let secret = self.secret.iter().flat_map(|secret| {
+            [
+                Some(format!(" --secret {}", secret.name)),
+                secret.header.as_ref().map(|header| format!(" --header {header}")),
+            ]
+        });
+        secret.flatten().chain(self.allow_private.then(|| " --allow-private".to_owned())).collect()
+    }
+
+    /// What two rules of one tool cannot share: a mount has one folder, and a skill one model.
+    fn slot(&self, tool: Tool) -> &str {
+        match tool {
+            Tool::FsRead | Tool::FsWrite => self.text.split('=').next().unwrap_or_default(),
+            Tool::Llm => "",
+            _ => &self.text,
+        }
+    }
 }
 
 impl Grant {
@@ -41,7 +84,7 @@ impl Grant {
     pub fn add(&mut self, tool: Tool, rules: impl IntoIterator<Item = Rule>) {
         let held = self.0.entry(tool).or_default();
         for rule in rules {
-            held.retain(|other| other.text != rule.text);
+            held.retain(|other| other.slot(tool) != rule.slot(tool));
             held.push(rule);
         }
     }
@@ -53,7 +96,13 @@ impl Grant {
             let was_granted = self.0.contains_key(&tool);
             let is_new = |text: &&String| !(was_granted && asks_for_rule(previous, tool, text));
             let asked = declaration.rules.get(&tool).into_iter().flatten().filter(is_new);
-            self.add(tool, asked.filter_map(|text| rules::parse(tool, text).ok()));
+            let held = self.0.entry(tool).or_default();
+            for rule in asked.filter_map(|text| rules::parse_declared(tool, text).ok().flatten()) {
+                // One that the operator has keeps its secret.
+                if held.iter().all(|other| other.slot(tool) != rule.slot(tool)) {
+                    held.push(rule);
+                }
+            }
         }
     }
 
@@ -62,10 +111,9 @@ impl Grant {
         self.0.remove(&tool).is_some()
     }
 
-    /// Takes away one rule and leaves the tool. False if the rule was not there.
-    pub fn remove_rule(&mut self, tool: Tool, rule: &Rule) -> bool {
-        let held = self.0.get_mut(&tool);
-        held.is_some_and(|held| held.extract_if(.., |other| other.text == rule.text).count() > 0)
+    /// Takes away the rules that are not to be kept, and leaves the tool. Says whether there were any.
+    pub fn retain_rules(&mut self, tool: Tool, keep: impl Fn(&Rule) -> bool) -> bool {
+        self.0.get_mut(&tool).is_some_and(|held| held.extract_if(.., |rule| !keep(rule)).count() > 0)
     }
 
     pub fn keep_declared(&mut self, declaration: &Declaration) {
@@ -85,7 +133,7 @@ impl fmt::Display for Grant {
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
+        write!(f, "{}{}", self.text, self.flags())
     }
 }
 
@@ -96,7 +144,7 @@ pub fn asks_for(new: &Declaration, old: &Declaration, limits: &Limits) -> Vec<St
         let added = rules.iter().filter(|text| !asks_for_rule(old, tool, text));
         more.extend(added.map(|text| format!("the {tool} rule `{text}`")));
     }
-    let (wanted, had) = (limits.with(new.limits), limits.with(old.limits));
+    let (wanted, had) = (limits.with(new.limits, new), limits.with(old.limits, old));
     if wanted.memory > had.memory {
         more.push(format!("{} of memory, up from {}", wanted.memory, had.memory));
     }

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::{Peer, Skill};
-use crate::artifact::{LimitRequest, Size, Span};
+use crate::artifact::{Declaration, LimitRequest, Size, Span, Tool};
 
 /// All that a 32-bit memory can address.
 const MOST_MEMORY: Size = Size::mib(4096);
@@ -55,6 +55,8 @@ limits! {
     call_memory: Size = Size::mib(128),
     /// Wall time, which stops both loops and sleeps.
     call_timeout: Span = Span::seconds(30),
+    /// The same for a skill that waits for a model or for peers.
+    slow_call_timeout: Span = Span::seconds(300),
     tool_calls: u32 = 1_000,
     tool_reply: Size = Size::mib(8),
     call_log: Size = Size::kib(64),
@@ -63,6 +65,13 @@ limits! {
     context_turns: u32 = 200,
     /// Per skill and caller.
     kv_bytes: Size = Size::mib(64),
+    /// Under each writable mount, or each caller's folder in one.
+    mount_bytes: Size = Size::mib(1024),
+    /// A model's tokens, in and out, for one turn of a skill, and for one skill in a day (UTC).
+    call_tokens: u64 = 200_000,
+    day_tokens: u64 = 5_000_000,
+    /// Messages that skills send to peers in one trace.
+    trace_sends: u32 = 8,
     /// Calls a second, with bursts of twice that.
     peer_rate: Allowance = Allowance::of(200),
     /// Calls running or queued.
@@ -103,12 +112,19 @@ limits! {
 }
 
 /// The limits that the operator may set for one skill.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct CallLimits {
     #[serde(rename = "memory_bytes")]
     pub memory: Size,
     #[serde(rename = "timeout_ms")]
     pub timeout: Span,
+}
+
+/// A skill's own budgets for a model. What is unset is left to the host's defaults.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TokenBudget {
+    pub call: Option<u64>,
+    pub day: Option<u64>,
 }
 
 /// A positive number, or no bound at all.
@@ -122,13 +138,19 @@ pub enum Allowance {
 
 impl Limits {
     pub fn for_skill(&self, skill: &Skill) -> CallLimits {
-        self.with(skill.limits)
+        self.with(skill.limits, &skill.declaration)
     }
 
-    pub fn with(&self, limits: LimitRequest) -> CallLimits {
+    /// For one turn, and for one day.
+    pub fn tokens_of(&self, skill: &Skill) -> (u64, u64) {
+        (skill.tokens.call.unwrap_or(self.call_tokens), skill.tokens.day.unwrap_or(self.day_tokens))
+    }
+
+    pub fn with(&self, limits: LimitRequest, declaration: &Declaration) -> CallLimits {
+        let is_slow = [Tool::Llm, Tool::A2aSend].iter().any(|tool| declaration.tools.contains(tool));
         CallLimits {
             memory: limits.memory.unwrap_or(self.call_memory),
-            timeout: limits.timeout.unwrap_or(self.call_timeout),
+            timeout: limits.timeout.unwrap_or(if is_slow { self.slow_call_timeout } else { self.call_timeout }),
         }
     }
 

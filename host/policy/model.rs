@@ -1,4 +1,4 @@
-//! Agents, skills, peers and secrets. Their serde form is what the store keeps.
+//! Agents, skills, peers, models and secrets. Their serde form is what the store keeps.
 //!
 //! Names are labels. Ownership goes by ids, which are never reused.
 
@@ -8,10 +8,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Allowance, Grant};
+use super::{Allowance, Grant, Need, TokenBudget};
 use crate::a2a::Timestamp;
 use crate::a2a::outbound::Protocol;
-use crate::artifact::{Declaration, LimitRequest, Tool};
+use crate::artifact::{Declaration, LimitRequest};
 use crate::trust::{Digest, MasterKey, PublicKey, Sealed, TokenHash};
 
 macro_rules! ids {
@@ -66,6 +66,10 @@ pub struct Skill {
     pub exposure: Exposure,
     /// The operator's settings, passed to every call.
     pub settings: BTreeMap<String, String>,
+    pub tokens: TokenBudget,
+    /// As the snapshot that holds it worked them out.
+    #[serde(skip)]
+    pub needs: Vec<Need>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -84,6 +88,8 @@ pub struct Peer {
     pub id: PeerId,
     pub agent: AgentId,
     pub name: String,
+    /// What `{caller}` in a mount stands for: its name, unless another peer of this host has had that.
+    pub folder: String,
     pub enabled: bool,
     pub token: Option<TokenHash>,
     /// It stands for everyone who shows no credential.
@@ -122,6 +128,19 @@ pub struct Remote {
     pub skills: Vec<String>,
 }
 
+/// An OpenAI-compatible chat endpoint.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Model {
+    pub name: String,
+    /// Of its `chat/completions`.
+    pub url: Url,
+    /// What the endpoint calls it.
+    pub id: String,
+    pub secret: Option<String>,
+    pub allow_private: bool,
+    pub default: bool,
+}
+
 /// A credential of the operator's, which the host attaches to requests and shows to nobody.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Secret {
@@ -151,13 +170,22 @@ impl Skill {
         &self.declaration.name
     }
 
-    /// Declared tools that lack a grant. While there is one, the skill is blocked.
-    pub fn ungranted(&self) -> impl Iterator<Item = Tool> {
-        self.grant.lacks(&self.declaration)
+    /// Whether every tool that it declares is granted, which is when it is compiled.
+    pub fn has_its_tools(&self) -> bool {
+        self.grant.lacks(&self.declaration).next().is_none()
     }
 
     pub fn is_blocked(&self) -> bool {
-        self.ungranted().next().is_some()
+        !self.needs.is_empty() || !self.has_its_tools()
+    }
+}
+
+impl Remote {
+    /// Whether `url` leads to the same card: it is the card's, or the one that has it under `.well-known`.
+    pub fn has_card_at(&self, url: &Url) -> bool {
+        let bare =
+            |url: &Url| url.as_str().replace("/.well-known/agent-card.json", "").trim_end_matches('/').to_owned();
+        bare(url) == bare(&self.card_url)
     }
 }
 

@@ -25,7 +25,9 @@ pub enum Barred {
     Switched(String),
     #[error("the peer {peer} is disabled; run `writ peer enable {peer} --agent {agent}`")]
     Disabled { agent: String, peer: String },
-    #[error("the peer {0} has no URL, so it can only call; to call it, add it with `writ peer add --url`")]
+    #[error(
+        "the peer {0} has no URL, so it can only call; give a key peer one with `writ peer refresh {0} --url URL`, or add another with `writ peer add --url`"
+    )]
     NoUrl(String),
     #[error("the secret {0} is missing; run `writ secret set {0}`")]
     NoSecret(String),

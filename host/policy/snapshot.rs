@@ -1,9 +1,9 @@
 //! The whole policy of a host at one generation, indexed for look-up.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Agent, AgentId, Owner, Peer, PeerId, Secret, Skill, SkillId};
+use super::{Agent, AgentId, Model, Owner, Peer, PeerId, Secret, Skill, SkillId};
 use crate::a2a::Timestamp;
 use crate::trust::{Fingerprint, TokenHash};
 
@@ -24,6 +24,8 @@ pub struct Policy {
     keys: HashMap<(AgentId, Fingerprint), Arc<Peer>>,
     anonymous: HashMap<AgentId, Arc<Peer>>,
     secrets: BTreeMap<String, Secret>,
+    models: BTreeMap<String, Model>,
+    folders: HashSet<String>,
 }
 
 /// What the store holds of the policy.
@@ -34,17 +36,25 @@ pub struct Contents {
     pub skills: Vec<Skill>,
     pub peers: Vec<Peer>,
     pub secrets: Vec<Secret>,
+    pub models: Vec<Model>,
+    /// Of every peer that the host has ever had.
+    pub folders: HashSet<String>,
 }
 
 impl Policy {
-    pub fn new(Contents { generation, default_agent, agents, skills, peers, secrets }: Contents) -> Self {
+    pub fn new(
+        Contents { generation, default_agent, agents, skills, peers, secrets, models, folders }: Contents,
+    ) -> Self {
         let secrets = secrets.into_iter().map(|secret| (secret.name.clone(), secret)).collect();
-        let mut policy = Self { generation, loaded: Timestamp::now(), default_agent, secrets, ..Self::default() };
+        let models = models.into_iter().map(|model| (model.name.clone(), model)).collect();
+        let mut policy =
+            Self { generation, loaded: Timestamp::now(), default_agent, secrets, models, folders, ..Self::default() };
         for agent in agents.into_iter().map(Arc::new) {
             policy.agent_names.insert(agent.name.clone(), agent.clone());
             policy.agents.insert(agent.id, agent);
         }
-        for skill in skills.into_iter().map(Arc::new) {
+        for skill in skills {
+            let skill = Arc::new(Skill { needs: policy.needs(&skill), ..skill });
             policy.skill_names.entry(skill.agent).or_default().insert(skill.name().to_owned(), skill.clone());
             policy.skills.insert(skill.id, skill);
         }
@@ -60,6 +70,11 @@ impl Policy {
 
     pub fn default_agent(&self) -> Option<&Arc<Agent>> {
         self.agent(self.default_agent?)
+    }
+
+    /// What a suggested command needs at its end to reach `agent`.
+    pub fn agent_flag(&self, agent: &Agent) -> String {
+        if self.default_agent == Some(agent.id) { String::new() } else { format!(" --agent {}", agent.name) }
     }
 
     pub fn agent(&self, id: AgentId) -> Option<&Arc<Agent>> {
@@ -93,6 +108,23 @@ impl Policy {
     /// It may be disabled.
     pub fn peer_with_key(&self, agent: AgentId, fingerprint: Fingerprint) -> Option<&Arc<Peer>> {
         self.keys.get(&(agent, fingerprint))
+    }
+
+    pub fn model(&self, name: &str) -> Option<&Model> {
+        self.models.get(name)
+    }
+
+    pub fn models(&self) -> impl Iterator<Item = &Model> {
+        self.models.values()
+    }
+
+    pub fn default_model(&self) -> Option<&Model> {
+        self.models().find(|model| model.default)
+    }
+
+    /// A folder for a new peer, which no other has had. No name holds a dot.
+    pub fn folder_for(&self, name: &str, id: PeerId) -> String {
+        if self.folders.contains(name) { format!("{name}.{:x}", id.0) } else { name.to_owned() }
     }
 
     pub fn secret(&self, name: &str) -> Option<&Secret> {

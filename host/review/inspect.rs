@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::artifact::{Manifest, Problem, Tool};
-use crate::policy::{CallLimits, Limits, Skill, admit, judge};
+use crate::artifact::{Fault, Manifest, Problem, Tool};
+use crate::policy::{CallLimits, Limits, Need, Skill, admit, judge};
 use crate::trust::Digest;
 
 #[derive(Debug, Serialize)]
@@ -34,6 +34,7 @@ impl Inspection {
     pub fn of_file(manifest: &Manifest, limits: &Limits) -> Self {
         let declaration = manifest.declaration.clone().unwrap_or_default();
         let (problems, imported) = (judge(manifest), manifest.imported_tools());
+        let asked = limits.with(declaration.limits, &declaration);
         let unused = declaration.tools.difference(&imported);
         Self {
             admissible: problems.is_empty(),
@@ -49,13 +50,28 @@ impl Inspection {
             declared_rules: declaration.rules,
             granted_rules: BTreeMap::new(),
             baseline: manifest.baseline(),
-            limits: limits.with(declaration.limits),
+            limits: asked,
             problems,
         }
     }
 
-    pub fn of_skill(manifest: &Arc<Manifest>, skill: &Skill, limits: &Limits) -> Self {
-        let problems = admit(manifest, &skill.grant).err().unwrap_or_default();
+    pub fn of_skill(manifest: &Arc<Manifest>, skill: &Skill, limits: &Limits, agent_flag: &str) -> Self {
+        let mut problems = admit(manifest, &skill.grant).err().unwrap_or_default();
+        for need in &skill.needs {
+            let command = need.command(skill.name(), agent_flag);
+            let message = match need {
+                Need::Grant(tool, _) if skill.grant.rules(*tool).is_none() => {
+                    format!("it declares the tool {tool}, which is not granted")
+                }
+                Need::Grant(tool, _) => format!("its grant of {tool} lacks a rule"),
+                Need::Secret(name) => format!("the secret {name} is missing"),
+                Need::Model(_) => "its model is missing".to_owned(),
+            };
+            match problems.iter_mut().find(|problem| problem.message == message) {
+                Some(problem) => problem.fix = command,
+                None => problems.push(Fault::ToolNotGranted.problem(message, command)),
+            }
+        }
         Self {
             admissible: problems.is_empty(),
             installed: true,

@@ -63,7 +63,7 @@ fn message(message: &Message) -> wit::Message {
     }
 }
 
-fn part(part: &Part) -> wit::Part {
+pub(super) fn part(part: &Part) -> wit::Part {
     wit::Part {
         content: match &part.content {
             Content::Text(content) => wit::Content::Text(content.clone()),

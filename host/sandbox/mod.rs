@@ -26,7 +26,7 @@ pub use input::{Input, Request};
 pub use link::Prepared;
 pub use log::Log;
 pub use output::Output;
-pub use tools::{Signal, ToolUse, Toolbox};
+pub use tools::{Entry, Ledger, Signal, Toolbox};
 
 use crate::artifact::{Problem, SkillFile};
 use crate::policy::{Admitted, Limits};
@@ -47,6 +47,8 @@ pub struct Options {
     pub cache: PathBuf,
     pub pooling: bool,
     pub limits: Limits,
+    /// Canonical paths that no mount may hold, or lie in.
+    pub protected: Vec<PathBuf>,
 }
 
 /// A process has one.
@@ -57,16 +59,18 @@ pub struct Sandbox {
     compiler: PathBuf,
     limits: Arc<Limits>,
     budget: Budget,
+    folders: tools::Folders,
 }
 
 impl Sandbox {
-    pub fn new(Options { compiler, cache, pooling, limits }: Options) -> Result<Self, Error> {
+    pub fn new(Options { compiler, cache, pooling, limits, protected }: Options) -> Result<Self, Error> {
         let engine = engine::build(pooling.then_some(limits.instances))?;
         Ok(Self {
             cache: cache::Cache::open(cache, &engine)?,
             scheduler: scheduler::Scheduler::start(&engine)?,
             engine,
             compiler,
+            folders: tools::Folders::new(protected),
             budget: Budget::new(limits.memory_budget),
             limits: Arc::new(limits),
         })

@@ -150,9 +150,9 @@ fn has_data(parts: &[Part]) -> bool {
     parts.iter().any(|part| part.data().is_some())
 }
 
-fn parts(parts: Vec<wit::Part>) -> Result<Vec<Part>, Fault> {
+pub(super) fn parts(parts: Vec<wit::Part>) -> Result<Vec<Part>, Fault> {
     if parts.is_empty() {
-        return Err(invalid("an artifact, a reply and a question each need at least one part"));
+        return Err(invalid("an artifact and a message each need at least one part"));
     }
     parts.into_iter().map(part).collect()
 }

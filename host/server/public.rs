@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{FromRequestParts, Path};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::Response;
 use axum::routing::{any, get, post};
@@ -53,6 +54,9 @@ pub(super) fn routes(app: Arc<App>) -> Router {
             "/a2a-auth/{agent}/response",
             post(|app, target, request| ethos::handshake(app, target, request, ethos::Step::Response)),
         )
+        .method_not_allowed_fallback(async || {
+            (StatusCode::METHOD_NOT_ALLOWED, "POST calls to the agent's URL, and GET its .well-known/agent-card.json\n")
+        })
         .fallback(async || not_found())
         .with_state(app)
 }

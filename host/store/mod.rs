@@ -2,6 +2,7 @@
 //!
 //! Each write is atomic with its audit records, and is on disk when it returns.
 
+mod effect;
 mod kv;
 mod live;
 mod peering;
@@ -12,6 +13,7 @@ mod webhook;
 
 use async_trait::async_trait;
 
+pub use effect::{Draw, Effect, Meter};
 pub use kv::{KvCondition, KvWrite};
 pub use live::{LivePolicy, MAX_STALENESS};
 pub use peering::{Challenge, Contact, Exchange, ExchangeQuery, Sender};
@@ -69,6 +71,9 @@ pub trait Store: Send + Sync {
     /// A task's events behind the first `after`, stopping at the first row that passes `most_bytes`, and their size.
     async fn task_events(&self, id: TaskId, after: u32, most_bytes: usize) -> Result<(Vec<Event>, usize)>;
 
+    async fn timeline(&self, id: TaskId) -> Result<Vec<u8>>;
+    /// For a turn whose task someone else has ended.
+    async fn extend_timeline(&self, id: TaskId, line: Vec<u8>, records: Vec<Record>) -> Result<()>;
     /// What a paused task's skill saved.
     async fn saved_state(&self, id: TaskId) -> Result<Option<Vec<u8>>>;
 
@@ -107,6 +112,15 @@ pub trait Store: Send + Sync {
 
     /// Says whether the condition held. [`Error::Conflict`] if the task is no longer running.
     async fn kv_write(&self, write: KvWrite) -> Result<bool>;
+
+    /// Commits the effect's record, and returns what was drawn. [`Error::Conflict`] if the task is no longer running,
+    /// and [`Error::OverQuota`] if the meter has too little left.
+    async fn begin_effect(&self, effect: Effect) -> Result<u64>;
+    /// For when it is known how much of a draw was used.
+    async fn correct_meter(&self, meter: Meter, by: i64) -> Result<()>;
+    async fn label(&self, task: TaskId, label: String) -> Result<Option<Vec<u8>>>;
+    /// [`Error::Conflict`] if the task is no longer running.
+    async fn put_label(&self, task: TaskId, label: String, body: Vec<u8>) -> Result<()>;
 
     /// The oldest ones make room for it.
     async fn put_challenge(&self, nonce: String, challenge: Challenge) -> Result<()>;

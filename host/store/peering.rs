@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::a2a::{State, Timestamp};
-use crate::policy::{AgentId, Owner, PeerId, SkillId};
+use crate::policy::rules::KvSpace;
+use crate::policy::{AgentId, PeerId};
 use crate::trust::{Fingerprint, Sealed};
 
 /// All that the first step of a handshake leaves behind.
@@ -50,12 +51,8 @@ pub struct Exchange {
     pub error: Option<String>,
 }
 
-/// A skill that sent a message, and for whom.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Sender {
-    pub skill: SkillId,
-    pub owner: Owner,
-}
+/// A skill that sent a message, and for whom: the same line that keeps stored keys apart.
+pub type Sender = KvSpace;
 
 /// What is `None` matches every exchange.
 #[derive(Clone)]
@@ -64,5 +61,6 @@ pub struct ExchangeQuery {
     pub peer: Option<PeerId>,
     pub context: Option<String>,
     pub task: Option<String>,
+    pub sender: Option<Sender>,
     pub limit: u32,
 }

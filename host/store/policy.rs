@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::artifact::SkillFile;
 use crate::audit::Record;
-use crate::policy::{Agent, AgentId, Peer, PeerId, Secret, Skill, SkillId};
+use crate::policy::{Agent, AgentId, Model, Peer, PeerId, Secret, Skill, SkillId};
 
 /// All or nothing.
 pub struct PolicyChange {
@@ -30,4 +30,6 @@ pub enum Edit {
     RemovePeer(PeerId),
     PutSecret(Secret),
     RemoveSecret(String),
+    PutModel(Box<Model>),
+    RemoveModel(String),
 }

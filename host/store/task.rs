@@ -39,6 +39,8 @@ pub struct TaskWrite {
     pub events: EventBatch,
     /// Replaces whatever was saved before.
     pub saved: Option<Vec<u8>>,
+    /// A line to add to its timeline, which only the operator sees.
+    pub timeline: Option<Vec<u8>>,
     /// Refuse the write if it would take the owner's tasks past this size.
     pub quota: Option<Size>,
     /// A conflict if the owner has used it before.

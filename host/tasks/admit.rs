@@ -1,8 +1,10 @@
 //! From a message to a turn that may run: which task, which skill, and is there room. Changes nothing.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::gate::{Share, Slot};
+use super::timeline::Clock;
 use super::{Attempt, Tasks};
 use crate::a2a::{Dialect, Message, Origin, Reason, Refusal, SendRequest, State, Task, TaskId, Timestamp, new_id};
 use crate::artifact::Declaration;
@@ -26,6 +28,7 @@ pub(super) struct Turn {
     pub webhook: Option<NewWebhook>,
     pub slot: Slot,
     pub share: Option<Share>,
+    pub clock: Clock,
 }
 
 /// Where a message belongs.
@@ -46,6 +49,7 @@ impl Tasks {
         attempt: &mut Attempt,
         held: &mut Reservation,
     ) -> Result<Box<Turn>, Refusal> {
+        let received = Instant::now();
         self.check_ready()?;
         request.trace.iter().try_for_each(|trace| self.limits.check_depth(trace))?;
         let peer = policy.standing(&caller)?.1;
@@ -62,7 +66,8 @@ impl Tasks {
         attempt.skill = Some(skill_id);
         policy.permit(&caller, skill_id)?;
 
-        let slot = self.gate.slot(skill_id).await?;
+        let waiting = Instant::now();
+        let (slot, queued) = (self.gate.slot(skill_id).await?, waiting.elapsed());
         // The call may have queued for seconds, and a change binds queued calls too.
         let policy = self.policy().await?;
         let permit = policy.permit(&caller, skill_id)?;
@@ -93,6 +98,7 @@ impl Tasks {
             webhook,
             slot,
             share,
+            clock: Clock { received, queued, started: Instant::now() },
         }))
     }
 

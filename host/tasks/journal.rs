@@ -13,14 +13,24 @@ pub(super) struct Journal {
     pub saved: Option<Vec<u8>>,
     /// The owner's storage limit, checked at the next commit only: a turn that was let in may finish.
     pub quota: Option<Size>,
-    /// These two also go with the next commit.
+    /// These three also go with the next commit.
+    pub timeline: Option<Vec<u8>>,
     pub key: Option<SendKey>,
     pub webhook: Option<NewWebhook>,
 }
 
 impl Journal {
     pub fn new(head: TaskHead) -> Self {
-        Self { head, events: Vec::new(), records: Vec::new(), saved: None, quota: None, key: None, webhook: None }
+        Self {
+            head,
+            events: Vec::new(),
+            records: Vec::new(),
+            saved: None,
+            quota: None,
+            timeline: None,
+            key: None,
+            webhook: None,
+        }
     }
 
     pub fn push(&mut self, event: Event) {
@@ -66,6 +76,7 @@ impl Journal {
                 follows,
                 events: EventBatch::encode(&self.events),
                 saved: self.saved.take(),
+                timeline: self.timeline.take(),
                 quota: self.quota.take(),
                 key: self.key.take(),
                 webhook: self.webhook.take(),

@@ -43,7 +43,7 @@ impl Library {
     pub async fn refresh(&self, policy: &Policy) -> store::Result<()> {
         let paused = self.store.paused_versions().await?;
         let paused = paused.into_iter().filter_map(|(skill, digest)| Some((policy.skill(skill)?, digest)));
-        let current = policy.all_skills().filter(|skill| !skill.is_blocked()).map(|skill| (skill, skill.digest));
+        let current = policy.all_skills().filter(|skill| skill.has_its_tools()).map(|skill| (skill, skill.digest));
         let wanted: Vec<_> = current.chain(paused).collect();
         let digests: HashSet<Digest> = wanted.iter().map(|(_, digest)| *digest).collect();
         lock(&self.linked).retain(|digest, _| digests.contains(digest));

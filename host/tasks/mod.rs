@@ -12,6 +12,7 @@ mod read;
 mod repeat;
 mod send;
 mod tally;
+mod timeline;
 mod turn;
 mod upkeep;
 mod watch;
@@ -24,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use tally::Attempt;
+pub use timeline::{Step, TurnLog};
 pub use watch::Watch;
 
 use crate::a2a::{Call, Dialect, Refusal, Reply, TaskId};

@@ -15,12 +15,13 @@ use super::bell::Listener;
 use super::journal::Journal;
 use super::read::answer_with;
 use super::send::Opening;
+use super::timeline::{self, Clock, TurnLog};
 use crate::a2a::{
     Answer, Event, Failure, Message, Part, Refusal, Role, SendRequest, State, Task, Timestamp, Trace, Wait,
 };
 use crate::audit::{Category, Record};
 use crate::policy::Permit;
-use crate::sandbox::{Call, Fault, Finished, Input, Log, Outcome, Output, Reservation, Signal, ToolUse, Toolbox};
+use crate::sandbox::{Call, Fault, Finished, Input, Ledger, Log, Outcome, Output, Reservation, Signal, Toolbox};
 use crate::store::{self, Follows, SendKey};
 
 /// How long a call may run before it is put on record.
@@ -40,7 +41,8 @@ struct Run<'a> {
     listener: Option<Listener>,
     /// Whether a skill's reply may stand in for the task: nobody knows of it, and it has no artifacts.
     may_be_bare: bool,
-    tool_uses: Vec<(ToolUse, u64)>,
+    ledger: Ledger,
+    clock: Clock,
     opening: Opening,
     is_streamed: bool,
     /// Until it is used: how to tell the caller that the turn has begun.
@@ -68,10 +70,11 @@ impl Tasks {
             webhook,
             slot,
             share: _share,
+            clock,
         } = *turn;
         let limits = self.limits.for_skill(&permit.skill);
         let (signals, signalled) = mpsc::unbounded_channel();
-        let log = Log::new(self.limits.call_log);
+        let (log, ledger) = (Log::new(self.limits.call_log), Ledger::default());
         let trace = request.trace.clone().unwrap_or_else(|| Trace { id: head.id.to_string(), depth: 0 });
         let input = Input {
             task: head.id,
@@ -85,17 +88,18 @@ impl Tasks {
             accepted_modes: &request.accepted_modes,
         };
         let tools = Toolbox {
-            store: self.store.clone(),
-            policy: self.policy.clone(),
-            limits: self.limits.clone(),
+            client: self.client.clone(),
+            sandbox: self.sandbox.clone(),
+            io: tokio::runtime::Handle::current(),
             caller,
             permit: permit.clone(),
             digest: head.digest,
             task: head.id,
             trace: trace.clone(),
-            private_keys,
+            own: private_keys,
+            deadline: clock.started + limits.timeout.duration(),
             signals,
-            calls: 0,
+            ledger: ledger.clone(),
         };
         let schema = skill.admitted().declaration().output_schema.as_ref();
         let output = Output::new(&self.sandbox, schema, head.output_bytes, &task.artifacts);
@@ -117,7 +121,8 @@ impl Tasks {
             task,
             listener: None,
             may_be_bare,
-            tool_uses: Vec::new(),
+            ledger,
+            clock,
             opening,
             is_streamed: request.wait == Wait::Stream,
             tell: Some(tell),
@@ -204,16 +209,15 @@ impl Run<'_> {
                 self.may_be_bare = false;
                 self.journal.push(Event::Artifact { artifact: *artifact, append, last });
             }
-            Signal::Used(used) => match self.tool_uses.iter_mut().find(|(known, _)| *known == used) {
-                Some((_, count)) => *count += 1,
-                None => self.tool_uses.push((used, 1)),
-            },
         }
         None
     }
 
     async fn close(&mut self, ended: Result<Finished, Fault>, held: &mut Reservation) -> store::Result<()> {
         let failure = ended.as_ref().err().map(|fault| fault.reason);
+        // A skill's own words are in the task.
+        let detail =
+            ended.as_ref().err().filter(|fault| fault.reason != Failure::SkillFailed).map(|fault| fault.detail.clone());
         let (state, message) = match ended {
             Ok(finished) => {
                 self.journal.head.output_bytes = finished.output_bytes;
@@ -223,6 +227,8 @@ impl Run<'_> {
             Err(fault) => (State::Failed, Some(fault.reason.message(&fault.detail))),
         };
         self.journal.push_status(state, message);
+        self.journal.timeline =
+            Some(TurnLog { reason: failure.map(|failure| failure.name().to_owned()), detail, ..self.log() }.line());
         self.journal.records.extend(self.tool_records());
         self.record(self.journal.state_record(failure));
         self.commit().await
@@ -230,17 +236,22 @@ impl Run<'_> {
 
     /// Someone else ended the task first. Their word stands, and what the guest did until then is still recorded.
     async fn yield_to_store(&mut self, held: &mut Reservation) -> Result<(), Refusal> {
-        self.tasks.store.record(self.tool_records()).await?;
         self.journal.head = self.tasks.head(self.task.id).await?;
+        self.tasks.store.extend_timeline(self.task.id, self.log().line(), self.tool_records()).await?;
         self.task = self.tasks.load(&self.journal.head, held).await?;
         Ok(())
     }
 
     fn tool_records(&self) -> Vec<Record> {
-        let counted = self.tool_uses.iter().map(|(used, count)| Record { count: Some(*count), ..used.record() });
-        counted
+        let records = timeline::records(&self.ledger.entries()).into_iter();
+        records
             .map(|record| record.of_call(&self.permit, self.journal.head.digest, self.task.id, &self.trace))
             .collect()
+    }
+
+    fn log(&self) -> TurnLog {
+        let (state, by_operator) = (self.journal.head.state.name().to_owned(), self.permit.peer.is_none());
+        TurnLog { state, by_operator, ..TurnLog::new(self.clock, &self.ledger.entries()) }
     }
 
     fn conclude(&mut self, outcome: Outcome) -> (State, Option<Message>) {

@@ -65,8 +65,8 @@ fn promise_8_if_the_record_cannot_be_written_the_call_is_refused_and_has_no_effe
     assert_has(&home.refused("peer disable alice"), "the store cannot be used");
     assert_eq!(home.count("tasks"), 0);
 
-    refuse_records("new.body LIKE '%kv.set%'");
-    assert_has(alice.send("set k v").status_text(), "Unavailable");
+    refuse_records("new.body ->> 'event' = 'kv.set' AND new.body ->> 'reason' IS NULL");
+    assert_has(alice.send("set k v").status_text(), "cannot use its store");
     assert_eq!(alice.send("get k").answer(), "none");
     home.ok("audit verify");
 }

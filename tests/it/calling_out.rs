@@ -103,6 +103,7 @@ fn a_fanout_goes_to_named_peers_or_to_those_that_offer_a_skill_or_tag() {
     assert_eq!(column(&fan_out("--skill probe", 0), "peer"), ["b"]);
     assert_eq!(column(&fan_out("--tag status", 1), "state"), ["failed", "completed"]);
     assert_eq!(quick.calls("SendMessage").pop().unwrap().body["params"]["message"]["metadata"]["skillId"], "health");
+    assert_eq!(column(&fan_out("--tag status --peers b,quick", 1), "reason"), ["UNSUPPORTED", ""]);
     assert_has(&a.refused("fanout hi --tag nobody"), "no enabled peer offers that");
 
     a.add_open_peer("silent", &silent.url);

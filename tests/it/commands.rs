@@ -66,7 +66,7 @@ fn a_mistake_names_the_command_that_mends_it_and_changes_nothing() {
         ("peer add ../x --token", "lower-case"),
         ("peer set alice --scope echo --default-skill notes", "outside the scope"),
         ("agent add main", "already an agent"),
-        ("grant notes http", "there is no tool `http`"),
+        ("grant notes shell", "there is no tool `shell`"),
         ("grant notes kv everything", "its only rule is `shared`"),
         ("revoke notes kv shared", "has no kv rule"),
         ("revoke echo kv", "has no grant"),

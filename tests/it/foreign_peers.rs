@@ -56,10 +56,7 @@ fn a_stream_that_ends_early_is_followed_up_and_never_taken_for_success() {
         "GetTask" if looks.fetch_add(1, Ordering::SeqCst) == 0 => {
             request.result(remote_task("COMPLETED", &["one ", "two"]))
         }
-        _ => {
-            let error = request.envelope("error", json!({ "code": -32001, "message": "gone" }));
-            request.json(error);
-        }
+        _ => request.result(json!({ "id": "another", "status": { "state": "TASK_STATE_COMPLETED" } })),
     });
     let home = calling(&mock);
     assert_eq!(home.ok("call mock hi --stream").stdout, "one two\n");

@@ -1,6 +1,7 @@
 //! Drives the real `writ` binary, with real components, over real sockets.
 //! A test whose name starts with `promise_N` holds that promise of `docs/security.md`.
 
+mod a2a_send;
 mod admission;
 mod anonymous;
 mod audit;
@@ -12,11 +13,16 @@ mod dialects;
 mod durability;
 mod ethos;
 mod examples;
+mod explain;
+mod files;
 mod foreign_peers;
+mod grants;
 mod handshake;
 mod health;
+mod http;
 mod kv;
 mod listing;
+mod llm;
 mod load_limits;
 mod peering;
 mod peers;
@@ -34,4 +40,5 @@ mod streams;
 mod support;
 mod tasks;
 mod tls;
+mod tool_examples;
 mod upgrades;

@@ -46,6 +46,10 @@ fn a_bad_value_is_refused_and_a_removed_secret_stops_its_peer() {
     for value in [&b""[..], b"two\nlines", "caf\u{e9}".as_bytes(), b"\xff\xfeu\0", &[b'x'; 9_000]] {
         home.unchanged_by(|| home.run_fed("secret set key", value).expect(1));
     }
+    let token = home.token("alice");
+    for line in [format!("secret set {token}"), format!("peer add --url {} --secret {token}", mock.url)] {
+        assert_lacks(&home.run_fed(&line, SECRET).expect(1).all(), &token);
+    }
     let add = format!("peer add mock --url {} --secret key --allow-private", mock.url);
     assert_has(&home.refused(&add), "writ secret set key");
     home.run_fed("secret set key", SECRET).expect(0);

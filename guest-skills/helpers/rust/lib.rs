@@ -10,7 +10,7 @@
 //! }
 //! ```
 //!
-//! Every tool is here, as [`kv`] and [`progress`], but a skill imports only those that it calls.
+//! Every tool is here, such as [`kv`] and [`http`], but a skill imports only those that it calls.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -23,7 +23,12 @@ pub mod bindings {
             package writ:guest;
 
             world every-tool {
+                import writ:skill/a2a-send@1.0.0;
+                import writ:skill/fs-read@1.0.0;
+                import writ:skill/fs-write@1.0.0;
+                import writ:skill/http@1.0.0;
                 import writ:skill/kv@1.0.0;
+                import writ:skill/llm@1.0.0;
                 import writ:skill/progress@1.0.0;
                 export writ:skill/handler@1.0.0;
             }
@@ -37,7 +42,7 @@ pub mod bindings {
 pub use bindings::writ::skill::types::{
     Artifact, Completion, Content, Message, Outcome, Part, Pause, Request, Role, ToolError,
 };
-pub use bindings::writ::skill::{kv, progress};
+pub use bindings::writ::skill::{a2a_send, fs_read, fs_write, http, kv, llm, progress};
 pub use serde_json::{self, Value, json};
 
 /// An error fails the task, and its text goes to the caller.
@@ -70,7 +75,11 @@ macro_rules! log {
 #[doc(hidden)]
 pub fn handle(request: Request, run: fn(Request) -> Result) -> Outcome {
     std::panic::set_hook(Box::new(|panic| log!("{panic}")));
-    run(request).unwrap_or_else(|error| Outcome::Failed(error.to_string()))
+    run(request).unwrap_or_else(|error| {
+        Outcome::Failed(
+            error.downcast_ref().map_or_else(|| error.to_string(), |error: &ToolError| error.text().to_owned()),
+        )
+    })
 }
 
 #[doc(hidden)]
@@ -161,5 +170,56 @@ impl Part {
 impl From<Content> for Part {
     fn from(content: Content) -> Self {
         Self { content, media_type: None, filename: None, metadata: None }
+    }
+}
+
+impl ToolError {
+    /// What the host said.
+    pub fn text(&self) -> &str {
+        let (Self::Denied(text)
+        | Self::Invalid(text)
+        | Self::NotFound(text)
+        | Self::OverLimit(text)
+        | Self::Unavailable(text)
+        | Self::Other(text)) = self;
+        text
+    }
+}
+
+impl http::Request {
+    pub fn new(method: impl Into<String>, url: impl Into<String>) -> Self {
+        Self { method: method.into(), url: url.into(), headers: Vec::new(), body: Vec::new(), extras: None }
+    }
+}
+
+impl http::Response {
+    /// `name` is in lower case.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+}
+
+impl a2a_send::Call {
+    pub fn text(peer: impl Into<String>, text: impl Into<String>) -> Self {
+        Self {
+            peer: peer.into(),
+            skill: None,
+            parts: vec![Part::text(text)],
+            context_id: None,
+            task_id: None,
+            label: None,
+            extras: None,
+        }
+    }
+}
+
+impl a2a_send::Answer {
+    /// Its text and data parts, run together.
+    pub fn text(&self) -> String {
+        let texts = self.parts.iter().filter_map(|part| match &part.content {
+            Content::Text(text) | Content::Data(text) => Some(text.as_str()),
+            Content::Raw(_) | Content::Url(_) => None,
+        });
+        texts.collect()
     }
 }

@@ -11,13 +11,14 @@ use crate::a2a::outbound::{Ask, Outgoing, Protocol};
 use crate::a2a::{Message, Part, Role, State, Trace, Update, Wait};
 use crate::artifact::{Size, Span};
 use crate::client::link::{Credential, Doubt, Link};
-use crate::client::{Card, Cause, Client, Errand, Error, Http, Result};
+use crate::client::{Card, Cause, Client, Errand, Error, Http, Result, Terms};
 use crate::egress::Egress;
 use crate::policy::Limits;
 use crate::policy::network::Reach;
 use crate::trust::Scrubber;
 
 const TIMEOUT: Span = Span::seconds(5);
+const REPLY_LIMIT: Size = Size::mib(1);
 
 /// Checks the agent at a URL that the operator gave, which may be on a private network.
 pub async fn check_url(target: &Target, egress: Arc<Egress>, limits: &Limits) -> Report {
@@ -30,12 +31,19 @@ pub async fn check_url(target: &Target, egress: Arc<Egress>, limits: &Limits) ->
         None if rules::needs_credentials(card)
             || card.interface(None).is_ok_and(|first| first.protocol == Protocol::Ethos) =>
         {
-            Err(Cause::NotAllowed
-                .because("the card asks for credentials; name a variable that holds a token, or check it as a peer"))
+            Err(Cause::NotAllowed.because(
+                "the card asks for credentials; give --bearer-env or `auth.bearer_env`, or check it as a peer",
+            ))
         }
         None => Ok(Credential::None),
     };
-    run.examine(&http, http.first_card(&places, bearer.as_deref()), credential, &Trace::start()).await;
+    run.examine(
+        &http,
+        http.first_card(&places, bearer.as_deref()),
+        credential,
+        &Terms { trace: Trace::start(), reply_limit: REPLY_LIMIT },
+    )
+    .await;
     run.report
 }
 
@@ -55,7 +63,13 @@ impl Client {
         let (http, bearer) = (for_checks(self.http(policy, route.reach), target), self.bearer(policy, route)?);
         let examine = async {
             let card = http.discover(&route.remote.card_url, bearer.as_deref());
-            run.examine(&http, card, |card| self.credential(route, card, bearer.clone()), &errand.trace).await;
+            run.examine(
+                &http,
+                card,
+                |card| self.credential(route, card, bearer.clone()),
+                &Terms { reply_limit: REPLY_LIMIT, ..errand.terms.clone() },
+            )
+            .await;
             Ok(())
         };
         if let Err(error) = underway.guard(examine).await {
@@ -79,7 +93,7 @@ impl Run<'_> {
         http: &Http,
         card: impl Future<Output = Result<Card>>,
         credential: impl FnOnce(&Card) -> Result<Credential>,
-        trace: &Trace,
+        terms: &Terms,
     ) -> Option<()> {
         let (target, start) = (self.target, Instant::now());
         let card = match card.await {
@@ -109,19 +123,19 @@ impl Run<'_> {
         }
         let credential = credential(&card).map_or_else(|error| self.fail(Check::Authentication, error), Some)?;
         let link = Link { http: http.clone(), card, interface, credential };
-        passive_probe(&link, trace).await.map_or_else(|error| self.fail(Check::Protocol, error), Some)?;
+        passive_probe(&link, terms).await.map_or_else(|error| self.fail(Check::Protocol, error), Some)?;
         self.note(Check::Authentication, Ok(()));
         self.note(Check::Protocol, Ok(()));
 
         // A key peer's skills are only on the card that it gets after the handshake.
         let mut offers = rules::check_offers(&link.card, &target.a2a);
         if offers.is_err()
-            && let Ok(card) = link.own_view(trace).await
+            && let Ok(card) = link.own_view(terms).await
         {
             offers = rules::check_offers(&card, &target.a2a);
         }
         self.note(Check::Capability, offers);
-        let verdict = active_probe(link, target.a2a.functional.as_ref()?, trace).await;
+        let verdict = active_probe(link, target.a2a.functional.as_ref()?, terms).await;
         self.note(Check::Functional, verdict)
     }
 
@@ -171,9 +185,12 @@ fn configure(target: &Target, egress: &Egress) -> Verdict<(Vec<Url>, Option<Stri
     };
     let token = |name: &String| {
         let token = std::env::var(name).ok().filter(|token| !token.trim().is_empty());
-        token
-            .map(|token| token.trim().to_owned())
-            .ok_or_else(|| wrong(format!("the variable {name} is not set; put the token in it")))
+        token.map(|token| token.trim().to_owned()).ok_or_else(|| {
+            wrong(format!(
+                "{} is not set; give the name of a variable that holds the token",
+                if name.contains(char::is_lowercase) { "the variable" } else { name }
+            ))
+        })
     };
     Ok((places, target.auth.as_ref().map(|auth| token(&auth.bearer_env)).transpose()?))
 }
@@ -182,16 +199,17 @@ fn for_checks(http: Http, target: &Target) -> Http {
     let limits = Limits {
         outbound_step_timeout: target.timeout_ms.map_or(TIMEOUT, Span),
         outbound_attempts: target.retries + 1,
-        outbound_reply: Size::mib(1),
+
         ..Limits::clone(&http.limits)
     };
     Http { limits: Arc::new(limits), ..http }
 }
 
 /// Asks for a task that cannot exist. "Not found" shows that the agent took the credentials and understood.
-async fn passive_probe(link: &Link, trace: &Trace) -> Result<()> {
+async fn passive_probe(link: &Link, terms: &Terms) -> Result<()> {
     let by_status = matches!(link.interface.protocol, Protocol::V1Rest | Protocol::Eyas | Protocol::Ethos);
-    match link.task(Ask::Get(&hex::encode(rand::random::<[u8; 16]>())), trace).await {
+    let looked = link.look(Ask::Get(&hex::encode(rand::random::<[u8; 16]>())), terms).await;
+    match looked.and_then(|result| link.read(&result)) {
         Err(Error { cause: Cause::Refused, status: Some(404), .. }) if by_status => Ok(()),
         Err(Error { status: None, code: Some(-32001), .. }) | Ok(_) => Ok(()),
         Err(error) => Err(error),
@@ -199,13 +217,13 @@ async fn passive_probe(link: &Link, trace: &Trace) -> Result<()> {
 }
 
 /// One message, which is neither repeated nor followed up.
-async fn active_probe(mut link: Link, Functional { text, skill, .. }: &Functional, trace: &Trace) -> Verdict {
+async fn active_probe(mut link: Link, Functional { text, skill, .. }: &Functional, terms: &Terms) -> Verdict {
     Arc::make_mut(&mut link.http.limits).outbound_attempts = 1;
     let message = Message::new(Role::User, vec![Part::text(link.http.scrubber.text(text))]);
     let (outgoing, mut doubt) =
         (Outgoing { message, skill: skill.clone(), wait: Wait::UntilSettled }, Doubt::default());
     let timeout = link.http.limits.outbound_step_timeout;
-    let results = tokio::time::timeout(timeout.duration(), link.ask(Ask::Send(&outgoing), trace, &mut doubt)).await;
+    let results = tokio::time::timeout(timeout.duration(), link.ask(Ask::Send(&outgoing), terms, &mut doubt)).await;
     let late =
         |_| Health::Unknown.because(format!("the probe had no answer within {timeout}; it may have been delivered"));
     let update = link.read(&results.map_err(late)??.first)?;

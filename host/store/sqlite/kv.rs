@@ -30,9 +30,7 @@ pub(super) fn keys(
 
 pub(super) fn write(db: &Connection, write: &KvWrite) -> Result<bool> {
     let KvWrite { space, key, value, .. } = write;
-    if !db.prepare_cached("SELECT 1 FROM tasks WHERE id = ? AND state = 'working'")?.exists([write.task.as_bytes()])? {
-        return Err(Error::Conflict);
-    }
+    super::effects::running(db, write.task)?;
     let old = get(db, space, key)?;
     if matches!(&write.condition, KvCondition::Holds(expected) if *expected != old) {
         return Ok(false);

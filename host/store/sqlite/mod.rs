@@ -1,6 +1,7 @@
 //! The store on SQLite, in the home folder or in memory.
 
 mod audit;
+mod effects;
 mod heads;
 mod kv;
 mod peering;
@@ -19,8 +20,8 @@ use async_trait::async_trait;
 use rusqlite::Connection;
 
 use super::{
-    Challenge, Contact, Delivery, Error, Exchange, ExchangeQuery, KeyUse, KvWrite, Place, PolicyChange, Result, Store,
-    TaskHead, TaskQuery, TaskWrite, Webhook, WebhookWrite,
+    Challenge, Contact, Delivery, Effect, Error, Exchange, ExchangeQuery, KeyUse, KvWrite, Meter, Place, PolicyChange,
+    Result, Store, TaskHead, TaskQuery, TaskWrite, Webhook, WebhookWrite,
 };
 use crate::a2a::{Event, TaskId, Timestamp};
 use crate::audit::{Link, Record};
@@ -132,6 +133,17 @@ impl Store for Sqlite {
         self.read(move |db| tasks::events(db, id, after, most_bytes)).await
     }
 
+    async fn timeline(&self, id: TaskId) -> Result<Vec<u8>> {
+        self.read(move |db| tasks::timeline(db, id)).await
+    }
+
+    async fn extend_timeline(&self, id: TaskId, line: Vec<u8>, records: Vec<Record>) -> Result<()> {
+        let extend = move |db: &Connection| {
+            tasks::extend_timeline(db, id, &line)?.map_or(Ok(()), |owner| usage::add(db, owner, line.len() as i64))
+        };
+        self.writer.run(records, extend).await
+    }
+
     async fn saved_state(&self, id: TaskId) -> Result<Option<Vec<u8>>> {
         self.read(move |db| tasks::saved_state(db, id)).await
     }
@@ -182,6 +194,25 @@ impl Store for Sqlite {
 
     async fn kv_write(&self, mut write: KvWrite) -> Result<bool> {
         self.writer.run(vec![std::mem::take(&mut write.record)], move |db| kv::write(db, &write)).await
+    }
+
+    async fn begin_effect(&self, Effect { task, draw, record }: Effect) -> Result<u64> {
+        let begin = move |db: &Connection| {
+            effects::running(db, task).and_then(|_| draw.as_ref().map_or(Ok(0), |draw| effects::draw(db, draw)))
+        };
+        self.writer.run(vec![record], begin).await
+    }
+
+    async fn correct_meter(&self, meter: Meter, by: i64) -> Result<()> {
+        self.writer.run(Vec::new(), move |db| effects::correct(db, &meter, by)).await
+    }
+
+    async fn label(&self, task: TaskId, label: String) -> Result<Option<Vec<u8>>> {
+        self.read(move |db| effects::label(db, task, &label)).await
+    }
+
+    async fn put_label(&self, task: TaskId, label: String, body: Vec<u8>) -> Result<()> {
+        self.writer.run(Vec::new(), move |db| effects::put_label(db, task, &label, &body)).await
     }
 
     async fn put_challenge(&self, nonce: String, challenge: Challenge) -> Result<()> {

@@ -71,11 +71,12 @@ pub(super) fn put_exchange(db: &Connection, exchange: &Exchange) -> Result<()> {
 
 pub(super) fn exchanges(db: &Connection, query: &ExchangeQuery) -> Result<Vec<Exchange>> {
     let bytes = |text: &Option<String>| text.clone().map(|text| text.into_bytes().into());
-    let filters: [(&str, Option<Value>); 4] = [
+    let filters: [(&str, Option<Value>); 5] = [
         ("agent = ?", Some(query.agent.0.into())),
         ("peer = ?", query.peer.map(|peer| peer.0.into())),
         ("context = ?", bytes(&query.context)),
         ("task = ?", bytes(&query.task)),
+        ("body -> 'sender' = json(?)", query.sender.as_ref().map(serde_json::to_string).transpose()?.map(Value::from)),
     ];
     let (conditions, values): (Vec<_>, Vec<_>) =
         filters.into_iter().filter_map(|(condition, value)| Some((condition, value?))).unzip();

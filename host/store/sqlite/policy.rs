@@ -21,6 +21,11 @@ pub(super) fn load(db: &Connection) -> Result<Policy> {
         skills: bodies(db, "skills")?,
         peers: bodies(db, "peers")?,
         secrets: bodies(db, "secrets")?,
+        models: bodies(db, "models")?,
+        folders: db
+            .prepare("SELECT name FROM peer_folders")?
+            .query_map([], |row| row.get(0))?
+            .collect::<rusqlite::Result<_>>()?,
     }))
 }
 
@@ -63,12 +68,17 @@ fn apply(db: &Connection, edit: &Edit) -> Result<()> {
             db.execute(DROP_UNUSED_FILES, [])?
         }
         Edit::PutPeer(peer) => {
+            db.execute("INSERT OR IGNORE INTO peer_folders VALUES (?)", [&peer.folder])?;
             let row = (peer.id.0, peer.agent.0, serde_json::to_string(peer)?);
             db.execute(&format!("INSERT INTO peers VALUES (?, ?, ?) {UPSERT}"), row)?
         }
         Edit::PutSecret(secret) => {
             db.execute("REPLACE INTO secrets VALUES (?, ?)", (&secret.name, serde_json::to_string(secret)?))?
         }
+        Edit::PutModel(model) => {
+            db.execute("REPLACE INTO models VALUES (?, ?)", (&model.name, serde_json::to_string(model)?))?
+        }
+        Edit::RemoveModel(name) => db.execute("DELETE FROM models WHERE name = ?", [name])?,
         Edit::RemoveSecret(name) => db.execute("DELETE FROM secrets WHERE name = ?", [name])?,
         Edit::RemovePeer(id) => {
             db.execute("DELETE FROM kv_spaces WHERE owner = ?", [id.0])?;

@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{heads, kv, peering, usage, webhooks};
+use super::{effects, heads, kv, peering, usage, webhooks};
 use crate::a2a::{Event, State, TaskId, Timestamp};
 use crate::policy::SkillId;
 use crate::store::{Error, Follows, Result, TaskWrite};
@@ -26,7 +26,10 @@ pub(super) fn write(db: &Connection, write: &TaskWrite) -> Result<u32> {
     for (count, json) in &events.rows {
         db.prepare_cached("INSERT INTO task_events VALUES (?, ?, ?)")?.execute((row, before + count, json))?;
     }
-    usage::add(db, owner, added - freed)?;
+    if let Some(line) = write.timeline.as_ref().filter(|_| before > 0) {
+        extend_timeline(db, head.id, line)?;
+    }
+    usage::add(db, owner, added - freed + write.timeline.as_ref().map_or(0, Vec::len) as i64)?;
     if let Some(key) = key {
         let values = (owner, key.key.as_bytes(), key.fingerprint.0, row, before);
         db.prepare_cached("INSERT INTO send_keys VALUES (?, ?, ?, ?, ?)")?.execute(values)?;
@@ -58,6 +61,17 @@ pub(super) fn events(db: &Connection, id: TaskId, after: u32, most_bytes: usize)
     Ok((events, bytes))
 }
 
+pub(super) fn timeline(db: &Connection, id: TaskId) -> Result<Vec<u8>> {
+    let mut select = db.prepare_cached("SELECT timeline FROM tasks WHERE id = ?")?;
+    Ok(select.query_row([id.as_bytes()], |row| row.get::<_, Option<_>>(0)).optional()?.flatten().unwrap_or_default())
+}
+
+/// Returns the task's owner, unless it is gone.
+pub(super) fn extend_timeline(db: &Connection, id: TaskId, line: &[u8]) -> Result<Option<i64>> {
+    let sql = "UPDATE tasks SET timeline = CAST(ifnull(timeline, '') || ? AS BLOB) WHERE id = ? RETURNING owner";
+    Ok(db.prepare_cached(sql)?.query_row((line, id.as_bytes()), |row| row.get(0)).optional()?)
+}
+
 pub(super) fn saved_state(db: &Connection, id: TaskId) -> Result<Option<Vec<u8>>> {
     let mut select = db.prepare_cached("SELECT saved FROM tasks WHERE id = ?")?;
     Ok(select.query_row([id.as_bytes()], |row| row.get(0)).optional()?.flatten())
@@ -71,8 +85,8 @@ pub(super) fn paused_versions(db: &Connection) -> Result<Vec<(SkillId, Digest)>>
 
 pub(super) fn prune(db: &Connection, time: Timestamp) -> Result<usize> {
     // Going owner by owner uses their index, and spares every call the upkeep of one on time alone.
-    let sql =
-        "SELECT row, tasks.owner, context, stored_bytes + ifnull(length(saved), 0) FROM task_usage CROSS JOIN tasks
+    let sql = "SELECT row, tasks.owner, context, stored_bytes + ifnull(length(saved), 0) + ifnull(length(timeline), 0)
+ FROM task_usage CROSS JOIN tasks
                ON tasks.owner = task_usage.owner WHERE updated < ? AND state != 'working' LIMIT ?";
     let mut select = db.prepare_cached(sql)?;
     let old = select.query_map((time.millis(), PRUNE_BATCH as i64), |row| row.try_into())?;
@@ -83,19 +97,19 @@ pub(super) fn prune(db: &Connection, time: Timestamp) -> Result<usize> {
         db.prepare_cached("DELETE FROM tasks WHERE row = ?")?.execute([row])?;
         webhooks::remove(db, *row, None)?;
         kv::forget_if_abandoned(db, *owner, context)?;
-        usage::add(db, *owner, -bytes)?;
+        usage::add(db, *owner, -bytes - effects::remove_labels(db, *row)?)?;
     }
-    Ok(old.len() + peering::prune(db, time, PRUNE_BATCH)?)
+    Ok(old.len() + peering::prune(db, time, PRUNE_BATCH)? + effects::prune_meters(db, PRUNE_BATCH)?)
 }
 
-fn insert(db: &Connection, TaskWrite { head, events, saved, .. }: &TaskWrite) -> Result<i64> {
+fn insert(db: &Connection, TaskWrite { head, events, saved, timeline, .. }: &TaskWrite) -> Result<i64> {
     if let Some(alias) = &head.origin.alias
         && heads::by_alias(db, head.owner, alias)?.is_some()
     {
         return Err(Error::Conflict);
     }
     let mut insert =
-        db.prepare_cached("INSERT INTO tasks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+        db.prepare_cached("INSERT INTO tasks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
     Ok(insert.insert(params![
         head.id.as_bytes(),
         head.agent.0,
@@ -114,6 +128,7 @@ fn insert(db: &Connection, TaskWrite { head, events, saved, .. }: &TaskWrite) ->
         head.bare,
         head.origin.alias.as_ref().map(String::as_bytes),
         head.origin.trace,
+        timeline,
         saved,
     ])?)
 }

@@ -6,6 +6,7 @@ mod events;
 mod home;
 mod hosts;
 mod mock;
+mod reach;
 mod receiver;
 mod server;
 
@@ -17,6 +18,7 @@ pub use events::*;
 pub use home::*;
 pub use hosts::*;
 pub use mock::*;
+pub use reach::*;
 pub use receiver::*;
 pub use server::*;
 

@@ -99,11 +99,11 @@ impl Received {
     }
 
     /// `status` may go on with header lines.
-    pub fn answer(mut self, status: &str, body: &str) -> Self {
-        let length = body.len();
-        let reply = format!("HTTP/1.1 {status}\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n{body}");
+    pub fn answer(mut self, status: &str, body: &(impl AsRef<[u8]> + ?Sized)) -> Self {
+        let length = body.as_ref().len();
+        let reply = format!("HTTP/1.1 {status}\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n");
         // The sender may have given up.
-        let _ = self.stream.write_all(reply.as_bytes());
+        let _ = self.stream.write_all(&[reply.as_bytes(), body.as_ref()].concat());
         self
     }
 }

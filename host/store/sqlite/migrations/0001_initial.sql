@@ -24,6 +24,11 @@ CREATE TABLE peers (
 
 CREATE TABLE secrets (name TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
 
+CREATE TABLE models (name TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
+
+-- The folder name of every peer that there has been, so that none is given out twice.
+CREATE TABLE peer_folders (name TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+
 CREATE TABLE files (digest BLOB PRIMARY KEY, bytes BLOB NOT NULL) STRICT;
 
 -- Every file that a skill has had, and since when.
@@ -55,6 +60,7 @@ CREATE TABLE tasks (
     bare INTEGER NOT NULL,
     alias BLOB, -- the owner's own id for it
     trace TEXT, -- unless it is the task's own id
+    timeline BLOB, -- a line of JSON for each turn that has ended
     saved BLOB
 ) STRICT;
 
@@ -118,6 +124,14 @@ CREATE TABLE kv (
     value BLOB NOT NULL,
     UNIQUE (space, key)
 ) STRICT;
+
+-- The answers to a task's labelled calls to peers.
+CREATE TABLE labels (task INTEGER NOT NULL, label BLOB NOT NULL, body BLOB NOT NULL, UNIQUE (task, label)) STRICT;
+
+-- What is rationed beyond one task: a skill's tokens in a day, and the sends of a trace.
+CREATE TABLE meters (name TEXT PRIMARY KEY, used INTEGER NOT NULL, updated INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+
+CREATE INDEX meters_by_time ON meters (updated);
 
 -- Handshakes between their two steps.
 CREATE TABLE challenges (row INTEGER PRIMARY KEY, nonce BLOB NOT NULL UNIQUE, body TEXT NOT NULL) STRICT;

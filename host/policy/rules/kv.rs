@@ -1,23 +1,11 @@
-//! The rules that each tool takes, and what they allow.
+//! Which keys a call to `kv` can reach.
 
-use super::{Owner, Policy, Rule, SkillId};
-use crate::a2a::text::excerpt;
-use crate::artifact::Tool;
+use crate::policy::{Owner, Policy, Rule, SkillId};
 
-const SHARED: &str = "shared";
-
-/// Reads a rule for `tool`, from the command line or a declaration.
-pub fn parse(tool: Tool, text: &str) -> Result<Rule, String> {
-    let takes = match (tool, text.trim()) {
-        (Tool::Kv, SHARED) => return Ok(Rule { text: SHARED.to_owned() }),
-        (Tool::Kv, _) => "its only rule is `shared`",
-        (Tool::Progress, _) => "it takes no rules",
-    };
-    Err(format!("`{}` is not a rule for {tool}: {takes}", excerpt(text, 64)))
-}
+pub(super) const SHARED: &str = "shared";
 
 /// The keys that one call to `kv` can reach. A skill's id belongs to one agent.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct KvSpace {
     pub skill: SkillId,
     pub owner: Owner,

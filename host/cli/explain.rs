@@ -1,0 +1,61 @@
+//! How `writ task explain` lays out a task's timeline.
+
+use std::time::Duration;
+
+use super::output::{fields, table};
+use crate::manage::Explanation;
+use crate::tasks::{Step, TurnLog};
+
+pub fn describe(task: &Explanation) -> String {
+    let name = |name: &Option<String>| name.clone().unwrap_or_else(|| "(removed)".to_owned());
+    let mut blocks = vec![fields([
+        ("task", task.task.to_string()),
+        ("skill", format!("{}/{} ({})", task.agent, name(&task.skill), task.digest.short())),
+        ("caller", format!("{}, in the dialect {}", name(&task.peer), task.dialect)),
+        ("trace", task.trace.clone()),
+        ("state", format!("{} since {}", task.state, task.updated)),
+    ])];
+    blocks.extend(task.turns.iter().zip(1..).map(|(turn, number)| describe_turn(turn, number)));
+    if task.has_untold_turn {
+        blocks.push(format!(
+            "Its last turn is running, or was lost when its host stopped. For its effects: writ audit --task {}",
+            task.task
+        ));
+    }
+    blocks.join("\n\n")
+}
+
+fn describe_turn(turn: &TurnLog, number: u32) -> String {
+    let row = |at: u64, what: String, more: String| [format!("  +{}", time(at)), what, more];
+    let by = if turn.by_operator { "for the operator, " } else { "" };
+    let mut rows =
+        vec![row(turn.admission_us, "admitted".to_owned(), format!("{by}after {} in the queue", time(turn.queue_us)))];
+    for Step { at_us, took_us, count, tokens, call } in &turn.steps {
+        let facts = [
+            Some(time(*took_us)),
+            call.reason.as_ref().map(|reason| if call.denied { format!("denied: {reason}") } else { reason.clone() }),
+            call.target.clone(),
+            call.rule.as_ref().map(|rule| format!("rule: {rule}")),
+            (*tokens > 0).then(|| format!("{tokens} tokens")),
+        ];
+        let what = if *count > 1 { format!("{} ×{count}", call.event) } else { call.event.clone() };
+        rows.push(row(*at_us, what, Vec::from_iter(facts.into_iter().flatten()).join(", ")));
+        rows.extend(call.fix.as_ref().map(|fix| [String::new(), String::new(), format!("to allow it: {fix}")]));
+    }
+    rows.extend(
+        (turn.more_calls > 0).then(|| [String::new(), "…".to_owned(), format!("{} more tool calls", turn.more_calls)]),
+    );
+    let why = Vec::from_iter([&turn.reason, &turn.detail].into_iter().flatten().cloned()).join(": ");
+    rows.push(row(turn.admission_us + turn.run_us, turn.state.clone(), why));
+    let [admission, skill, tools] =
+        [turn.admission_us, turn.run_us.saturating_sub(turn.tools_us), turn.tools_us].map(time);
+    format!(
+        "turn {number}, at {}\n{}\n  time: {admission} in admission, {skill} in the skill, {tools} in tools",
+        turn.began,
+        table(rows)
+    )
+}
+
+fn time(micros: u64) -> String {
+    format!("{:.1?}", Duration::from_micros(micros))
+}

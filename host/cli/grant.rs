@@ -1,0 +1,71 @@
+//! `writ grant` and `writ revoke`.
+
+use clap::Args;
+
+use super::Context;
+use super::skill::confirm;
+use crate::artifact::Tool;
+use crate::manage::{Error, GrantRequest, Result, Terms};
+use crate::policy::Attachment;
+
+#[derive(Args)]
+pub struct Grant {
+    #[command(flatten)]
+    what: What,
+    #[command(flatten)]
+    terms: TermsArgs,
+}
+
+#[derive(Args)]
+pub struct What {
+    skill: String,
+    tool: String,
+    /// http: 'GET https://host/path/*'. fs-read, fs-write: NAME=FOLDER. llm: a model. a2a-send: a peer. kv: shared
+    #[arg(value_name = "RULE")]
+    rules: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct TermsArgs {
+    /// Have the host add this secret to the requests of these http rules, as a bearer token
+    #[arg(long, value_name = "NAME")]
+    secret: Option<String>,
+    /// Send the secret in this header instead
+    #[arg(long, value_name = "NAME", requires = "secret")]
+    header: Option<String>,
+    /// Let these http rules reach loopback and private networks
+    #[arg(long)]
+    allow_private: bool,
+}
+
+pub async fn grant(Grant { what, terms }: Grant, context: &Context) -> Result<()> {
+    let (host, (tool, rules)) = (context.open()?, what.read()?);
+    host.grant(context.agent(), &what.skill, &GrantRequest { tool, rules, terms: terms.into() }).await?;
+    confirm(&host, &what.skill, context).await
+}
+
+pub async fn revoke(what: What, context: &Context) -> Result<()> {
+    let (host, (tool, rules)) = (context.open()?, what.read()?);
+    host.revoke(context.agent(), &what.skill, tool, &rules).await?;
+    confirm(&host, &what.skill, context).await
+}
+
+impl What {
+    /// A rule for http that was not quoted arrives as two words.
+    fn read(&self) -> Result<(Tool, Vec<String>)> {
+        let (tool, mut rules) = (self.tool.parse().map_err(Error::Refused)?, Vec::<String>::new());
+        for word in &self.rules {
+            match rules.last_mut().filter(|last| tool == Tool::Http && !last.contains([' ', ':'])) {
+                Some(method) => *method = format!("{method} {word}"),
+                None => rules.push(word.clone()),
+            }
+        }
+        Ok((tool, rules))
+    }
+}
+
+impl From<TermsArgs> for Terms {
+    fn from(TermsArgs { secret, header, allow_private }: TermsArgs) -> Self {
+        Self { secret: secret.map(|name| Attachment { name, header }), allow_private }
+    }
+}

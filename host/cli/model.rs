@@ -1,0 +1,70 @@
+//! `writ model …`
+
+use clap::Subcommand;
+use url::Url;
+
+use super::Context;
+use super::output::{list, table_under, warn};
+use crate::manage::{NewModel, Result};
+use crate::policy::Model;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Add an OpenAI-compatible chat endpoint, or replace the one of that name
+    Add {
+        name: String,
+        /// Such as https://api.openai.com/v1 or http://127.0.0.1:11434/v1
+        #[arg(long, value_parser = super::parse_url)]
+        url: Url,
+        /// What the endpoint calls the model [default: NAME]
+        #[arg(long, value_name = "MODEL")]
+        id: Option<String>,
+        /// The secret that is its API key
+        #[arg(long, value_name = "NAME")]
+        secret: Option<String>,
+        /// Let it be on loopback or a private network
+        #[arg(long)]
+        allow_private: bool,
+    },
+    /// List the models
+    List,
+    /// Remove a model. Skills that use it are blocked
+    Remove { name: String },
+    /// Choose the model for skills whose grant names none
+    Default { name: String },
+}
+
+pub async fn run(command: Command, context: &Context) -> Result<()> {
+    context.reject_agent("model");
+    let host = context.open()?;
+    match command {
+        Command::Add { name, url, id, secret, allow_private } => {
+            let model = host.add_model(NewModel { name, url, id, secret, allow_private }).await?;
+            context.done(&model, &table(std::slice::from_ref(&model)));
+            let secrets = host.secrets().await?;
+            if let Some(name) = model.secret.filter(|name| secrets.iter().all(|secret| secret.name != *name)) {
+                warn(&format!("skills that use it are blocked until you run `writ secret set {name}`"));
+            }
+        }
+        Command::List => {
+            context.show_all(&host.models().await?, "No models. To add one: writ model add NAME --url URL", |models| {
+                table(models)
+            })
+        }
+        Command::Remove { name } => {
+            host.remove_model(&name).await?;
+            context.done(&serde_json::json!({ "removed": name }), &format!("Removed {name}."));
+        }
+        Command::Default { name } => {
+            context.done(&host.set_default_model(&name).await?, &format!("{name} is now the default model."))
+        }
+    }
+    Ok(())
+}
+
+fn table(models: &[Model]) -> String {
+    let row = |Model { name, url, id, secret, default, .. }: &Model| {
+        [if *default { format!("{name} (default)") } else { name.clone() }, id.clone(), url.to_string(), list(secret)]
+    };
+    table_under(["MODEL", "ID", "URL", "SECRET"], models.iter().map(row))
+}

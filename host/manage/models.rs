@@ -1,0 +1,82 @@
+//! The host's language models.
+
+use url::Url;
+
+use super::secrets::check_secret_name;
+use super::{Error, Host, Result, check_name, egress, refuse};
+use crate::policy::network::Reach;
+use crate::policy::{Model, Policy};
+use crate::store::Edit;
+
+pub struct NewModel {
+    pub name: String,
+    /// The API's base, such as `https://host/v1`, or its `chat/completions`.
+    pub url: Url,
+    pub id: Option<String>,
+    pub secret: Option<String>,
+    pub allow_private: bool,
+}
+
+impl Host {
+    pub async fn models(&self) -> Result<Vec<Model>> {
+        Ok(self.policy().await?.models().cloned().collect())
+    }
+
+    /// Adds a model, or replaces the one of that name. With no default so far, it becomes that.
+    pub async fn add_model(&self, NewModel { name, mut url, id, secret, allow_private }: NewModel) -> Result<Model> {
+        check_name("a model", &name)?;
+        secret.iter().try_for_each(|name| check_secret_name(name))?;
+        let checked = egress(&self.home, &self.settings, None)?.check(url.as_str(), Reach::of(allow_private));
+        checked.map_err(|denial| Error::Refused(format!("the model's URL is not allowed: {denial}")))?;
+        let base = url.path().trim_end_matches('/').trim_end_matches("/chat/completions").to_owned();
+        url.set_path(&format!("{}/chat/completions", if url.path() == "/" { "/v1" } else { &base }));
+        let model = Model { id: id.unwrap_or_else(|| name.clone()), name, url, secret, allow_private, default: false };
+        self.change(|policy, change| {
+            let model = Model {
+                default: policy.default_model().is_none_or(|default| default.name == model.name),
+                ..model.clone()
+            };
+            change.edits.push(Edit::PutModel(Box::new(model.clone())));
+            let (origin, secret) =
+                (model.url.origin().ascii_serialization(), model.secret.as_deref().unwrap_or_default());
+            change.record_of_host(
+                "model.add",
+                format!("name={} origin={origin} secret={secret} allow_private={allow_private}", model.name),
+            );
+            Ok(model)
+        })
+        .await
+    }
+
+    /// Skills that use it are blocked. None is moved to another model, which the operator may trust less.
+    pub async fn remove_model(&self, name: &str) -> Result<()> {
+        self.change(|policy, change| {
+            if find_model(policy, name)?.default && policy.models().count() > 1 {
+                return refuse(format!(
+                    "{name} is the default model; first choose another with `writ model default NAME`"
+                ));
+            }
+            change.edits.push(Edit::RemoveModel(name.to_owned()));
+            change.record_of_host("model.remove", format!("name={name}"));
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn set_default_model(&self, name: &str) -> Result<Model> {
+        self.change(|policy, change| {
+            let chosen = Model { default: true, ..find_model(policy, name)?.clone() };
+            let former = policy.default_model().map(|former| Model { default: false, ..former.clone() });
+            change
+                .edits
+                .extend(former.into_iter().chain([chosen.clone()]).map(|model| Edit::PutModel(Box::new(model))));
+            change.record_of_host("model.default", format!("name={name}"));
+            Ok(chosen)
+        })
+        .await
+    }
+}
+
+fn find_model<'a>(policy: &'a Policy, name: &str) -> Result<&'a Model> {
+    policy.model(name).ok_or_else(|| Error::Refused(format!("there is no model `{name}`; see `writ model list`")))
+}

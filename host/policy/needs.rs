@@ -1,0 +1,74 @@
+//! What a skill still lacks before it can run. While there is anything, it is blocked.
+
+use super::rules::mount::Mount;
+use super::rules::quoted;
+use super::{Policy, Rule, Skill};
+use crate::artifact::Tool;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Need {
+    /// The tool, or rules without which it can do nothing. The words are those of the line that grants them.
+    Grant(Tool, Vec<String>),
+    Secret(String),
+    /// `None`: any model, to be the default.
+    Model(Option<String>),
+}
+
+impl Need {
+    /// The command that meets it. `agent_flag` is what a command needs to reach the skill's agent.
+    pub fn command(&self, skill: &str, agent_flag: &str) -> String {
+        match self {
+            Self::Grant(tool, rules) => {
+                format!(
+                    "writ grant {skill} {tool}{}{agent_flag}",
+                    String::from_iter(rules.iter().map(|rule| format!(" {}", quoted(rule))))
+                )
+            }
+            Self::Secret(name) => format!("writ secret set {name}"),
+            Self::Model(name) => format!("writ model add {} --url URL", name.as_deref().unwrap_or("NAME")),
+        }
+    }
+}
+
+impl Policy {
+    pub fn needs(&self, skill: &Skill) -> Vec<Need> {
+        let mut needs = Vec::new();
+        for &tool in &skill.declaration.tools {
+            let (granted, declared) =
+                (skill.grant.rules(tool), skill.declaration.rules.get(&tool).cloned().unwrap_or_default());
+            let rules = granted.unwrap_or_default();
+            let lacking = lacking_rules(tool, declared, rules, granted.is_some());
+            if granted.is_none() || !lacking.is_empty() {
+                needs.push(Need::Grant(tool, lacking));
+            }
+            let model = (tool == Tool::Llm).then(|| self.granted_model(rules));
+            if model.is_some_and(|model| model.is_none()) {
+                needs.push(Need::Model(rules.first().map(|rule| rule.text.clone())));
+            }
+            let attached = rules.iter().filter_map(|rule| Some(&rule.secret.as_ref()?.name));
+            for name in attached.chain(model.flatten().and_then(|model| model.secret.as_ref())) {
+                let need = Need::Secret(name.clone());
+                if self.secret(name).is_none() && !needs.contains(&need) {
+                    needs.push(need);
+                }
+            }
+        }
+        needs
+    }
+}
+
+fn lacking_rules(tool: Tool, mut declared: Vec<String>, rules: &[Rule], is_granted: bool) -> Vec<String> {
+    let or = |declared: Vec<String>, example: &str| {
+        if declared.is_empty() && rules.is_empty() { vec![example.to_owned()] } else { declared }
+    };
+    match tool {
+        Tool::FsRead | Tool::FsWrite => {
+            declared.retain(|name| !rules.iter().filter_map(Mount::of).any(|mount| mount.name == name));
+            or(declared, "NAME").into_iter().map(|name| format!("{name}=FOLDER")).collect()
+        }
+        Tool::Http if rules.is_empty() => or(declared, "GET https://HOST/**"),
+        Tool::A2aSend if rules.is_empty() => or(declared, "PEER"),
+        _ if is_granted => Vec::new(),
+        _ => declared,
+    }
+}

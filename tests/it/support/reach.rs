@@ -1,0 +1,76 @@
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::{Client, Home, Mock, Received, remote_task, skill_md};
+
+pub const REACH: &[u8] = include_bytes!("../../fixtures/reach.wasm");
+pub const REACH_TOOLS: [&str; 6] = ["a2a-send", "fs-read", "fs-write", "http", "kv", "llm"];
+
+/// A home with `reach` exposed: it reads `docs`, writes `out`, gets `/open/**` at the mock, which is also its model
+/// and its peer `far`.
+pub struct Reach {
+    pub home: Home,
+    pub mock: Mock,
+}
+
+impl Reach {
+    /// `answer` gets every request but those for the card.
+    pub fn new(answer: impl Fn(Received) + Send + Sync + 'static) -> Self {
+        let (home, mock) = (Home::new(), Mock::agent(answer));
+        home.ok(&format!("model add small --url {} --allow-private", mock.url));
+        home.add_open_peer("far", &mock.url);
+        let declared = format!("required_tools: [{}]\nwrit: {{rules: {{a2a-send: [far]}}}}", REACH_TOOLS.join(", "));
+        home.ok(&format!("skill add {} --yes --expose", home.pack(REACH, skill_md("reach", &declared))));
+        for (tool, name) in [("fs-read", "docs"), ("fs-write", "out")] {
+            std::fs::create_dir(home.work().join(name)).unwrap();
+            home.ok(&format!("grant reach {tool} {name}={name}"));
+        }
+        home.ok(&format!("grant reach http GET {}/open/** --allow-private", mock.url));
+        Self { home, mock }
+    }
+
+    /// Its mock answers everything, in the way that its path calls for.
+    pub fn agreeable() -> Self {
+        Self::new(|request| match request.path() {
+            "/rpc" => request.result(json!({ "task": remote_task("COMPLETED", &["from far"]) })),
+            "/v1/chat/completions" => request.json(completion("from the model", 10)),
+            _ => drop(request.answer("200 OK", "from the web")),
+        })
+    }
+
+    pub fn path(&self, below: &str) -> PathBuf {
+        self.home.work().join(below)
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.mock.url)
+    }
+
+    /// Those that were not for the card.
+    pub fn requests(&self) -> Vec<super::Seen> {
+        self.mock.seen().into_iter().filter(|seen| !seen.path.ends_with(".json")).collect()
+    }
+}
+
+impl Client {
+    /// What each of `reach`'s steps returned.
+    #[track_caller]
+    pub fn steps(&self, steps: Value) -> Vec<Value> {
+        serde_json::from_value(self.send_to("reach", &steps.to_string()).answer_json()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn step(&self, step: Value) -> Value {
+        self.steps(json!([step])).remove(0)
+    }
+}
+
+pub fn completion(text: &str, tokens: u64) -> Value {
+    json!({ "choices": [{ "message": { "role": "assistant", "content": text }, "finish_reason": "stop" }], "usage": { "total_tokens": tokens } })
+}
+
+/// `ok`, or the kind of error, of each step.
+pub fn outcomes(results: &[Value]) -> Vec<&str> {
+    results.iter().map(|result| result["err"].as_str().unwrap_or("ok")).collect()
+}
