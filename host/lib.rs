@@ -28,6 +28,8 @@ mod tasks;
 
 mod review;
 
+mod author;
+
 mod manage;
 
 mod server;

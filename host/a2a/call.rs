@@ -13,6 +13,8 @@ pub enum Dialect {
     Early,
     Eyas,
     Ethos,
+    /// OpenAI's chat completions.
+    Chat,
 }
 
 #[derive(Debug)]
@@ -66,7 +68,7 @@ pub enum Answer<Id = TaskId> {
 }
 
 impl Dialect {
-    const ALL: [Self; 5] = [Self::V1, Self::V03, Self::Early, Self::Eyas, Self::Ethos];
+    const ALL: [Self; 6] = [Self::V1, Self::V03, Self::Early, Self::Eyas, Self::Ethos, Self::Chat];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -75,6 +77,7 @@ impl Dialect {
             Self::Early => "early",
             Self::Eyas => "eyas",
             Self::Ethos => "ethos",
+            Self::Chat => "chat",
         }
     }
 

@@ -3,6 +3,7 @@
 //! The model's own serde form is A2A 1.0's JSON, which is also how the store keeps it.
 
 mod call;
+pub mod chat;
 mod early;
 pub mod ethos;
 mod event;

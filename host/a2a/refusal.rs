@@ -116,6 +116,7 @@ pub enum Failure {
     InvalidOutput,
     Overloaded,
     HostRestarted,
+    SkillBlocked,
 }
 
 impl Failure {
@@ -131,6 +132,7 @@ impl Failure {
             Self::InvalidOutput => "INVALID_OUTPUT",
             Self::Overloaded => "OVERLOADED",
             Self::HostRestarted => "HOST_RESTARTED",
+            Self::SkillBlocked => "SKILL_BLOCKED",
         }
     }
 

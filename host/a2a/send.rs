@@ -25,6 +25,8 @@ pub struct SendRequest {
     pub idempotency_key: Option<String>,
     /// With none, the send starts a trace that has its task's id.
     pub trace: Option<Trace>,
+    /// From a caller that keeps the conversation itself, in place of what the context has.
+    pub history: Option<Vec<Message>>,
 }
 
 /// When the caller wants its answer.
@@ -57,6 +59,7 @@ impl SendRequest {
             suggested_skill: None,
             idempotency_key: None,
             trace: None,
+            history: None,
         }
     }
 

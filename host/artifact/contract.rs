@@ -20,7 +20,8 @@ pub const WASM_FEATURES: WasmFeatures = WasmFeatures::WASM2
     .union(WasmFeatures::EXTENDED_CONST)
     .union(WasmFeatures::COMPONENT_MODEL);
 
-const WIT: &str = concat!(
+/// The whole package, as one file.
+pub const WIT: &str = concat!(
     include_str!("../../wit/skill.wit"),
     include_str!("../../wit/a2a-send.wit"),
     include_str!("../../wit/fs-read.wit"),

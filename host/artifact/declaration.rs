@@ -65,6 +65,12 @@ pub fn is_skill_name(name: &str) -> bool {
 }
 
 impl Declaration {
+    /// Of a `SKILL.md` that has no fault.
+    pub fn read(skill_md: &[u8]) -> Result<Self, Vec<Problem>> {
+        let mut problems = Vec::new();
+        Self::parse(skill_md, &mut problems).filter(|_| problems.is_empty()).ok_or(problems)
+    }
+
     /// Reads as much as it can, and adds every fault to `problems`. `None` if nothing can be read.
     pub(super) fn parse(skill_md: &[u8], problems: &mut Vec<Problem>) -> Option<Self> {
         let front: FrontMatter = front_matter::parse(skill_md).map_err(|problem| problems.push(problem)).ok()?;

@@ -8,24 +8,28 @@ macro_rules! embed {
     };
 }
 
-const FILES: &[(&str, &[u8])] = embed![
-    "echo",
-    "health",
-    "notes",
-    "query",
-    "loan",
-    "conformance",
-    "overreach",
-    "search",
-    "save-report",
-    "summarise",
-    "panel"
+/// Those that need nothing of the operator's but a yes.
+const READY: &[(&str, &[u8])] = embed!["echo", "health", "notes", "query", "loan", "conformance", "overreach"];
+const WITH_RULES: &[(&str, &[u8])] = embed!["search", "save-report", "summarise", "panel"];
+const PROMPTS: &[(&str, &[u8])] = &[
+    ("assistant", include_bytes!("../../guest-skills/prompt/assistant/SKILL.md")),
+    ("research", include_bytes!("../../guest-skills/prompt/research/SKILL.md")),
+    ("code-review", include_bytes!("../../guest-skills/prompt/code-review/SKILL.md")),
 ];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
-    FILES.iter().map(|(name, _)| *name)
+    READY.iter().chain(WITH_RULES).chain(PROMPTS).map(|(name, _)| *name)
+}
+
+pub fn ready() -> impl Iterator<Item = (&'static str, SkillFile)> {
+    READY.iter().map(|(name, bytes)| (*name, SkillFile::read(*bytes)))
 }
 
 pub fn find(name: &str) -> Option<SkillFile> {
-    FILES.iter().find(|(known, _)| *known == name).map(|(_, bytes)| SkillFile::read(*bytes))
+    let among =
+        |files: &[(&str, &'static [u8])]| files.iter().find(|(known, _)| *known == name).map(|(_, bytes)| *bytes);
+    among(READY)
+        .or(among(WITH_RULES))
+        .map(SkillFile::read)
+        .or_else(|| super::prompt::build(among(PROMPTS)?).ok().map(SkillFile::read))
 }

@@ -34,6 +34,13 @@ pub(super) fn parse<T: DeserializeOwned + Default>(skill_md: &[u8]) -> Result<T,
     })
 }
 
+/// What follows the front matter, with LF line ends.
+pub(super) fn body(skill_md: &[u8]) -> Result<String, Problem> {
+    let text =
+        String::from_utf8_lossy(skill_md).trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    Ok(text[find(&text)?.len()..].split_once('\n').unwrap_or_default().1.trim().to_owned())
+}
+
 /// The text up to the closing fence. It keeps the opening one, so that line numbers are the file's.
 fn find(text: &str) -> Result<&str, Problem> {
     let (mut opened, mut end) = (false, 0);

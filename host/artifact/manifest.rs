@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::pack::{SECTION, sections};
-use super::{Class, Declaration, Fault, Import, Problem, Tool, imports};
+use super::{Class, Declaration, Fault, Import, Problem, Tool, imports, signature};
 use crate::a2a::text::excerpt;
-use crate::trust::Digest;
+use crate::trust::{Digest, Fingerprint};
 
 /// A file's bytes, read once, with what they say. What was checked is therefore what runs.
 pub struct SkillFile {
@@ -22,6 +22,8 @@ pub struct Manifest {
     /// As much of it as could be read. `None` if the file has none, or its YAML is broken.
     pub declaration: Option<Declaration>,
     pub imports: Vec<Import>,
+    /// Whose signature it carries. Whether they are trusted is for `policy` to say.
+    pub signer: Option<Fingerprint>,
     /// What is wrong with the file in itself. `policy` adds what is wrong with its imports.
     problems: Vec<Problem>,
 }
@@ -30,8 +32,17 @@ impl SkillFile {
     /// Never fails: what is wrong with the file is listed in its manifest.
     pub fn read(bytes: impl Into<Cow<'static, [u8]>>) -> Self {
         let bytes = bytes.into();
-        let mut manifest =
-            Manifest { digest: Digest::of(&bytes), declaration: None, imports: Vec::new(), problems: Vec::new() };
+        let mut manifest = Manifest {
+            digest: Digest::of(&bytes),
+            declaration: None,
+            imports: Vec::new(),
+            signer: None,
+            problems: Vec::new(),
+        };
+        match signature::verify(&bytes) {
+            Ok(key) => manifest.signer = key.map(|key| key.fingerprint()),
+            Err(problem) => manifest.problems.push(problem),
+        }
         match check_header(&bytes).and_then(|()| imports::read(&bytes).map_err(|error| invalid(&error))) {
             Ok((imports, mismatches)) => {
                 manifest.imports = imports;

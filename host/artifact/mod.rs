@@ -8,10 +8,12 @@ mod imports;
 mod manifest;
 mod pack;
 mod problem;
+pub mod prompt;
 mod schema;
+mod signature;
 mod units;
 
-pub use contract::{Tool, WASM_FEATURES};
+pub use contract::{Tool, WASM_FEATURES, WIT};
 pub use declaration::{Declaration, LimitRequest, is_skill_name};
 #[cfg(test)]
 pub use imports::BASELINE;
@@ -20,4 +22,5 @@ pub use manifest::{Manifest, SkillFile};
 pub use pack::pack;
 pub use problem::{Fault, Problem};
 pub use schema::Schema;
+pub use signature::sign;
 pub use units::{Size, Span};

@@ -26,6 +26,9 @@ pub enum Fault {
     ImportNotAllowed,
     ContractMismatch,
     CompileFailed,
+    SignatureInvalid,
+    PublisherNotTrusted,
+    Blocked,
 }
 
 impl Fault {
@@ -41,6 +44,9 @@ impl Fault {
             Self::ImportNotAllowed => "IMPORT_NOT_ALLOWED",
             Self::ContractMismatch => "CONTRACT_MISMATCH",
             Self::CompileFailed => "COMPILE_FAILED",
+            Self::SignatureInvalid => "SIGNATURE_INVALID",
+            Self::PublisherNotTrusted => "PUBLISHER_NOT_TRUSTED",
+            Self::Blocked => "SKILL_BLOCKED",
         }
     }
 

@@ -1,17 +1,14 @@
 //! `writ pack` and `writ inspect`, which need no home to work on a file.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 
 use super::Context;
 use super::output::{fields, list, problems, say, table_under, warn};
 use crate::artifact::{self, SkillFile, Tool, is_skill_name};
-use crate::config;
-use crate::manage::{Error, Result, read_file, read_skill};
+use crate::manage::{Error, Result, read_file, write_whole};
 use crate::review::Inspection;
 
 #[derive(Args)]
@@ -37,7 +34,7 @@ pub fn pack(Pack { component, skill_md, output }: &Pack, context: &Context) -> R
     let limits = context.locate()?.1.limits;
     let packed = artifact::pack(&read_file(component, limits.skill_file)?, &read_file(skill_md, limits.skill_file)?);
     let file = SkillFile::read(packed.map_err(|problem| Error::Inadmissible(vec![problem]))?);
-    write_whole(output, file.bytes()).map_err(config::Error::io("write", output))?;
+    write_whole(output, file.bytes())?;
 
     let inspection = Inspection::of_file(file.manifest(), &limits);
     context.done(&inspection, &format!("Wrote {} ({}).", output.display(), inspection.digest.short()));
@@ -54,7 +51,7 @@ pub async fn inspect(Inspect { source }: Inspect, context: &Context) -> Result<b
         Some(name) => context.open()?.inspect_skill(context.agent(), name).await?,
         None => {
             let limits = context.locate()?.1.limits;
-            Inspection::of_file(read_skill(&source, &limits)?.manifest(), &limits)
+            Inspection::of_file(context.read_skill(&source, false).await?.manifest(), &limits)
         }
     };
     context.show(&inspection, describe);
@@ -66,9 +63,14 @@ pub fn heading(inspection: &Inspection) -> String {
     let Inspection { name, version, description, digest, .. } = inspection;
     let title = name.as_ref().map(|name| ("skill", format!("{name} {}", version.as_deref().unwrap_or_default())));
     fields(
-        [title, description.clone().map(|text| ("description", text)), Some(("digest", digest.to_string()))]
-            .into_iter()
-            .flatten(),
+        [
+            title,
+            description.clone().map(|text| ("description", text)),
+            Some(("digest", digest.to_string())),
+            Some(("signer", inspection.signer.map_or("nobody".to_owned(), String::from))),
+        ]
+        .into_iter()
+        .flatten(),
     )
 }
 
@@ -109,13 +111,4 @@ fn describe(inspection: &Inspection) -> String {
         heading(inspection),
         table_under(["TOOL", "DECLARED", "IMPORTED", "GRANTED"], rows)
     )
-}
-
-/// The output may be the input, so it is replaced whole or not at all.
-fn write_whole(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
-    file.write_all(bytes)?;
-    file.persist(path)?;
-    Ok(())
 }

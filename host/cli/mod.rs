@@ -4,7 +4,9 @@
 
 mod agent;
 mod answers;
+mod api_key;
 mod audit;
+mod author;
 mod call;
 mod explain;
 mod files;
@@ -14,20 +16,24 @@ mod home;
 mod model;
 mod output;
 mod peer;
+mod progress;
+mod publisher;
 mod run;
 mod secret;
 mod serve;
 mod skill;
 mod task;
+mod versions;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::artifact::{Size, Span};
+use crate::artifact::{Size, SkillFile, Span};
 use crate::config::{Home, Settings};
-use crate::manage::{Error, Host, Result};
+use crate::manage::{Error, Fetch, Host, Result, read_skill};
 use crate::sandbox::compiler;
 
 /// An A2A server that runs each skill in a fresh WebAssembly sandbox, linked only to the tools it declared.
@@ -99,6 +105,25 @@ enum Command {
     Task(task::Tasks),
     /// Run a skill once, with no server
     Run(run::Run),
+    /// Start a skill in Rust, Python, JavaScript or plain prose
+    New(author::New),
+    /// Build a skill's folder into one .wasm file
+    Build(author::Build),
+    /// Make a key for signing skills
+    #[command(subcommand)]
+    Key(author::Key),
+    /// Sign a skill's code and declaration together
+    Sign(author::Sign),
+    /// Upload a skill to an OCI registry
+    Push(author::Push),
+    /// Say whose signatures are trusted
+    #[command(subcommand)]
+    Publisher(publisher::Command),
+    /// Show how two versions differ in tools, rules, limits, exposure and signer
+    Diff(versions::Diff),
+    /// Issue keys for your own programs
+    #[command(subcommand)]
+    ApiKey(api_key::Command),
     /// Put a SKILL.md into a component
     Pack(files::Pack),
     /// Show a skill's tools as declared, imported and granted, without running it
@@ -159,6 +184,14 @@ async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Pack(args) => files::pack(&args, context)?,
         Command::Secret(command) => secret::run(command, context).await?,
         Command::Model(command) => model::run(command, context).await?,
+        Command::New(args) => author::new(args, context)?,
+        Command::Build(args) => author::build(args, context).await?,
+        Command::Key(command) => author::key(command, context)?,
+        Command::Sign(args) => author::sign(args, context).await?,
+        Command::Push(args) => author::push(args, context).await?,
+        Command::Publisher(command) => publisher::run(command, context).await?,
+        Command::ApiKey(command) => api_key::run(command, context).await?,
+        Command::Diff(args) => return versions::diff(args, context).await.map(verdict),
         Command::Discover(args) => call::discover(args, context).await?,
         Command::History(args) => call::history(args, context).await?,
         Command::Call(args) => return call::call(args, context).await.map(verdict),
@@ -197,6 +230,16 @@ impl Context {
         // On Linux this is still the running program after an upgrade has replaced its file.
         let program = if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() };
         Ok((home, settings, program.map_err(|error| Error::Refused(format!("cannot find the writ program: {error}")))?))
+    }
+
+    /// A file, a folder, `example:NAME` or `oci://…`.
+    async fn read_skill(&self, source: &Path, may_run_toolchain: bool) -> Result<Arc<SkillFile>> {
+        let (limits, progress) = (self.locate()?.1.limits, progress::Progress::default());
+        read_skill(
+            source,
+            Fetch { limits: &limits, may_run_toolchain, step: &|what| progress.step(what), say: output::say },
+        )
+        .await
     }
 
     fn open(&self) -> Result<Host> {

@@ -123,6 +123,9 @@ impl Context {
 
     pub(super) fn report(&self, error: &Error) {
         let found = if let Error::Inadmissible(found) = error { found.as_slice() } else { &[] };
+        if let Error::Toolchain(_, output) = error {
+            say(output.trim_end());
+        }
         say(format!("error: {}\n{}", escape_line(&error.to_string()), problems(found)).trim_end());
         if self.json {
             let mut value =

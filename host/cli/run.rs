@@ -7,13 +7,14 @@ use clap::Args;
 use super::Context;
 use super::answers::{show_answer, show_log};
 use super::grant::TermsArgs;
+use super::progress::Progress;
 use crate::a2a::{Content, Json, Message, Part, Role};
 use crate::artifact::Tool;
-use crate::manage::{GrantRequest, Result, Terms, read_skill, trial};
+use crate::manage::{GrantRequest, Result, Terms, trial};
 
 #[derive(Args)]
 pub struct Run {
-    /// A .wasm file, or example:NAME
+    /// A .wasm file, a folder to build, example:NAME or oci://…
     #[arg(value_name = "FILE")]
     source: PathBuf,
     #[command(flatten)]
@@ -48,8 +49,9 @@ pub async fn run(Run { source, message, grants, terms }: Run, context: &Context)
     };
     let grants: Vec<_> = grants.into_iter().map(request).collect();
     let place = context.locate()?;
-    let file = read_skill(&source, &place.1.limits)?;
-    Ok(show_answer(&trial(place, &file, &grants, message.into(), show_log).await?, context))
+    let file = context.read_skill(&source, true).await?;
+    let progress = Progress::compiling(&file);
+    Ok(show_answer(&trial(place, &file, &grants, message.into(), show_log, || progress.end()).await?, context))
 }
 
 impl From<MessageArgs> for Message {

@@ -1,15 +1,16 @@
 //! `writ skill …`
 
 use std::io::{IsTerminal, stderr, stdin};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Subcommand;
 use serde_json::json;
 
 use super::output::{fields, list, say, table_under, warn};
+use super::progress::Progress;
 use super::{Context, files};
-use crate::artifact::{LimitRequest, Size, Span, Tool};
-use crate::manage::{Consent, Error, Host, Result, SkillView, read_skill};
+use crate::artifact::{LimitRequest, Size, SkillFile, Span, Tool};
+use crate::manage::{Consent, Error, Host, Result, SkillView};
 use crate::policy::{Exposure, TokenBudget};
 use crate::review::Inspection;
 
@@ -17,7 +18,7 @@ use crate::review::Inspection;
 pub enum Command {
     /// Install a skill, or a new version of one. Shows what it asks for
     Add {
-        /// A .wasm file, or example:NAME
+        /// A .wasm file, a folder to build, example:NAME or oci://…
         #[arg(value_name = "FILE")]
         source: PathBuf,
         /// Grant the tools, rules, limits and exposure that it asks for
@@ -31,6 +32,25 @@ pub enum Command {
     List,
     /// Show one skill
     Show { skill: String },
+    /// List the files that a skill has had
+    History { skill: String },
+    /// Go back to the file that a skill had before, or to SKILL@VERSION
+    Rollback {
+        skill: String,
+        /// Grant what that one asks for beyond the current one
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Keep a file from running on any agent, and stop its running tasks
+    Block {
+        #[arg(value_name = "SKILL[@VERSION]|DIGEST")]
+        skill: String,
+    },
+    /// Let a blocked file run again
+    Unblock {
+        #[arg(value_name = "SKILL[@VERSION]|DIGEST")]
+        skill: String,
+    },
     /// Remove a skill, with its grants and stored keys
     Remove { skill: String },
     /// Let peers whose scope has it see and call a skill
@@ -78,7 +98,37 @@ pub enum Command {
 pub async fn run(command: Command, context: &Context) -> Result<()> {
     let (host, agent) = (context.open()?, context.agent());
     let changed = match command {
-        Command::Add { source, yes, expose } => add(&host, &source, Consent { yes, expose }, context).await?,
+        Command::Add { source, yes, expose } => {
+            let file = context.read_skill(&source, true).await?;
+            let consent = ask(&host, &file, Consent { yes, expose }, context).await?;
+            let _progress = Progress::compiling(&file);
+            host.add_skill(agent, &file, consent).await?
+        }
+        Command::Rollback { skill, yes } => {
+            let file = if skill.contains('@') {
+                host.installed_file(agent, &skill).await?
+            } else {
+                host.earlier_file(agent, &skill).await?
+            };
+            host.roll_back(agent, &file, ask(&host, &file, Consent { yes, expose: false }, context).await?).await?
+        }
+        Command::History { skill } => {
+            context.show(&host.versions(agent, &skill).await?, |versions| super::versions::history(versions));
+            return Ok(());
+        }
+        Command::Block { skill } => {
+            let digest = host.set_blocked(agent, &skill, true).await?;
+            context.done(
+                &json!({ "blocked": digest }),
+                &format!("Blocked {digest}. To serve an earlier version: writ skill rollback SKILL"),
+            );
+            return Ok(());
+        }
+        Command::Unblock { skill } => {
+            let digest = host.set_blocked(agent, &skill, false).await?;
+            context.done(&json!({ "unblocked": digest }), &format!("Unblocked {digest}."));
+            return Ok(());
+        }
         Command::List => {
             let hint = "No skills. To add one: writ skill add FILE, or writ skill add example:echo";
             context.show_all(&host.skills(agent).await?, hint, |skills| table(skills));
@@ -115,9 +165,9 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
     confirm(&host, &changed, context).await
 }
 
-async fn add(host: &Host, source: &Path, mut consent: Consent, context: &Context) -> Result<String> {
-    let file = read_skill(source, &host.settings.limits)?;
-    let request = host.request_of(context.agent(), &file).await?;
+/// Shows what a file asks for beyond the installed one and, on a terminal, asks for a yes.
+async fn ask(host: &Host, file: &SkillFile, mut consent: Consent, context: &Context) -> Result<Consent> {
+    let request = host.request_of(context.agent(), file).await?;
     let inspection = Inspection::of_file(file.manifest(), &host.settings.limits);
     say(&files::heading(&inspection));
     inspection.warnings.iter().for_each(|warning| warn(warning));
@@ -132,11 +182,11 @@ async fn add(host: &Host, source: &Path, mut consent: Consent, context: &Context
             }
         }
     }
-    let name = host.add_skill(context.agent(), &file, consent).await?;
+
     if !request.is_empty() && !consent.yes {
-        say("None of that was granted. To grant it all, run this again with --yes.");
+        say("None of that is granted. To grant it all, run this again with --yes.");
     }
-    Ok(name)
+    Ok(consent)
 }
 
 /// Says how the skill stands after a change.

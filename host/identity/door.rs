@@ -110,7 +110,7 @@ impl Door {
     }
 
     /// No call waits for this, and none fails with it.
-    fn note_seen(&self, peer: PeerId) {
+    pub fn note_seen(&self, peer: PeerId) {
         let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
         if seen.get(&peer).is_none_or(|noted| noted.elapsed() >= SEEN_INTERVAL) {
             seen.insert(peer, Instant::now());
@@ -159,7 +159,7 @@ impl<E: Into<Refusal>> From<E> for TurnedAway {
 }
 
 /// A header that is there but is no bearer token is a wrong credential, not a missing one.
-fn bearer(headers: &HeaderMap) -> Option<&str> {
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) =
         headers.get(AUTHORIZATION)?.to_str().ok().and_then(|text| text.split_once(' ')).unwrap_or_default();
     Some(if scheme.eq_ignore_ascii_case("bearer") { token.trim() } else { "" })

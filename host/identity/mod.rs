@@ -9,7 +9,7 @@ pub mod signed;
 mod vectors;
 
 pub use card::{Form, View, card};
-pub use door::{Door, Identified, TurnedAway};
+pub use door::{Door, Identified, TurnedAway, bearer};
 
 use crate::policy::Agent;
 use crate::store;

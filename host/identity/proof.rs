@@ -95,7 +95,7 @@ pub fn trace_headers(trace: &Trace, key: Option<&PrivateKey>) -> Vec<(&'static s
 }
 
 /// `key` is the one that must have signed it, unless the proof covers it or the caller has none.
-pub(super) fn trace(headers: &HeaderMap, key: Option<&PublicKey>) -> Result<Option<Trace>, Refusal> {
+pub fn trace(headers: &HeaderMap, key: Option<&PublicKey>) -> Result<Option<Trace>, Refusal> {
     let names = [Trace::ID_HEADER, Trace::DEPTH_HEADER, Trace::SIGNATURE_HEADER];
     if !names.iter().any(|name| headers.contains_key(*name)) {
         return Ok(None);

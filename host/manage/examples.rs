@@ -34,12 +34,7 @@ impl Host {
     /// Adds whichever examples are missing, and issues a new token. Whatever the operator changed stays.
     pub async fn install_examples(&self) -> Result<Examples> {
         let token = Token::generate();
-        let mut files: Vec<_> =
-            examples::names().filter_map(|name| Some((name, Arc::new(examples::find(name)?)))).collect();
-        // The others need a folder, a model or a peer of the operator's.
-        files.retain(|(_, file)| {
-            file.manifest().imported_tools().iter().all(|tool| matches!(tool, Tool::Kv | Tool::Progress))
-        });
+        let files: Vec<_> = examples::ready().map(|(name, file)| (name, Arc::new(file))).collect();
         let skills = self
             .change(|policy, change| {
                 let existing = policy.agent_named(AGENT);

@@ -1,17 +1,16 @@
-//! Reading a skill's file, and installing or upgrading it.
+//! Installing or upgrading a skill.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
 use std::sync::Arc;
 
 use super::change::{Change, find_agent};
 use super::{Error, Host, Result, refuse};
-use crate::artifact::{Declaration, Fault, LimitRequest, Size, SkillFile, Tool, examples};
-use crate::config;
-use crate::policy::{Agent, Exposure, Grant, Limits, Policy, Skill, SkillId, TokenBudget, asks_for, judge};
+use crate::artifact::{Declaration, LimitRequest, SkillFile, Tool};
+use crate::policy::{Agent, Exposure, Grant, Limits, Policy, Skill, SkillId, TokenBudget, diff, judge};
 use crate::store::Edit;
+
+/// How many rollbacks in a row a skill remembers the way for.
+const MAX_EARLIER: usize = 100;
 
 /// What the operator said to a skill's request.
 #[derive(Clone, Copy, Default)]
@@ -22,44 +21,13 @@ pub struct Consent {
     pub expose: bool,
 }
 
-/// Reads `example:NAME`, or a file.
-pub fn read_skill(source: &Path, limits: &Limits) -> Result<Arc<SkillFile>> {
-    let file = match source.to_str().and_then(|source| source.strip_prefix("example:")) {
-        Some(name) => examples::find(name).ok_or_else(|| {
-            Error::Refused(format!(
-                "there is no example `{name}`; they are {}",
-                examples::names().collect::<Vec<_>>().join(", ")
-            ))
-        })?,
-        None => SkillFile::read(read_file(source, limits.skill_file)?),
-    };
-    Ok(Arc::new(file))
-}
-
-/// A file's bytes, unless there are more than `limit`.
-pub fn read_file(path: &Path, limit: Size) -> Result<Vec<u8>> {
-    if path.is_dir() {
-        return refuse(format!("{} is a folder; give a file, such as one that `writ pack` wrote", path.display()));
-    }
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(limit.0 + 1).read_to_end(&mut bytes))
-        .map_err(config::Error::io("read", path))?;
-    if bytes.len() > limit.bytes() {
-        let fix = "make it smaller, or raise `skill_file` under [limits] in writ.toml";
-        return Err(Error::Inadmissible(vec![
-            Fault::TooLarge.problem(format!("{} is larger than {limit}", path.display()), fix),
-        ]));
-    }
-    Ok(bytes)
-}
-
 impl Host {
     /// What installing `file` would need a yes for, a line each.
     pub async fn request_of(&self, agent: Option<&str>, file: &SkillFile) -> Result<Vec<String>> {
         let (policy, declaration) = (self.policy().await?, declaration_of(file)?);
         let installed = policy.skill_named(find_agent(&policy, agent)?.id, &declaration.name);
-        Ok(asks_for(declaration, &previous_request(installed.map(Arc::as_ref), file), &self.settings.limits))
+        check_trust(&policy, file, declaration)?;
+        Ok(asks_for(file, declaration, installed.map(Arc::as_ref), &self.settings.limits))
     }
 
     /// Installs a skill, or replaces the file of the one with its name. Returns that name.
@@ -84,7 +52,8 @@ impl Host {
         let (declaration, digest, limits) = (declaration_of(file)?, file.manifest().digest, &self.settings.limits);
         let installed = policy.skill_named(agent.id, &declaration.name).map(Arc::as_ref);
         let previous = previous_request(installed, file);
-        let more = asks_for(declaration, &previous, limits);
+        let more = asks_for(file, declaration, installed, limits);
+        check_trust(policy, file, declaration)?;
         if !consent.yes && !more.is_empty() && installed.is_some_and(|skill| skill.digest != digest) {
             let (name, more) = (&declaration.name, more.join("; "));
             return refuse(format!(
@@ -96,6 +65,8 @@ impl Host {
             id: SkillId::generate(),
             agent: agent.id,
             digest,
+            signer: None,
+            earlier: Vec::new(),
             declaration: Declaration::default(),
             grant: Grant::default(),
             limits: LimitRequest::default(),
@@ -104,7 +75,15 @@ impl Host {
             tokens: TokenBudget::default(),
             needs: Vec::new(),
         };
-        let mut skill = Skill { digest, declaration: declaration.clone(), ..installed.cloned().unwrap_or_else(blank) };
+        let mut skill = Skill {
+            digest,
+            signer: file.manifest().signer,
+            declaration: declaration.clone(),
+            ..installed.cloned().unwrap_or_else(blank)
+        };
+        skill.earlier.extend(installed.map(|installed| installed.digest));
+        skill.earlier.retain(|earlier| *earlier != digest);
+        skill.earlier.drain(..skill.earlier.len().saturating_sub(MAX_EARLIER));
         skill.grant.keep_declared(declaration);
         if consent.yes {
             skill.grant.accept(declaration, &previous);
@@ -129,14 +108,31 @@ impl Host {
 impl Change {
     /// Returns the skill's name.
     pub(super) fn install(&mut self, agent: &Agent, file: &Arc<SkillFile>, skill: Skill) -> String {
+        self.install_as("skill.add", agent, file, skill)
+    }
+
+    pub(super) fn install_as(&mut self, event: &str, agent: &Agent, file: &Arc<SkillFile>, skill: Skill) -> String {
         self.edits.push(Edit::AddFile(file.clone()));
-        self.put_skill("skill.add", agent, &skill).detail =
+        self.put_skill(event, agent, &skill).detail =
             Some(format!("granted=[{}] exposure={}", skill.grant, skill.exposure.name()));
         self.compile.push_mut(skill).name().to_owned()
     }
 }
 
-fn declaration_of(file: &SkillFile) -> Result<&Declaration> {
+fn check_trust(policy: &Policy, file: &SkillFile, declaration: &Declaration) -> Result<()> {
+    let objection = policy.trust.objection(file.manifest().digest, file.manifest().signer);
+    objection.map_or(Ok(()), |need| Err(Error::Inadmissible(vec![need.problem(&declaration.name, "")])))
+}
+
+fn asks_for(file: &SkillFile, declaration: &Declaration, installed: Option<&Skill>, limits: &Limits) -> Vec<String> {
+    let old = installed
+        .filter(|skill| skill.digest != file.manifest().digest)
+        .map(|skill| (&skill.declaration, skill.signer));
+    let differences = diff(old, (declaration, file.manifest().signer), limits).into_iter();
+    differences.filter(|difference| difference.wider).map(|difference| difference.text).collect()
+}
+
+pub(super) fn declaration_of(file: &SkillFile) -> Result<&Declaration> {
     let problems = judge(file.manifest());
     file.manifest().declaration.as_ref().filter(|_| problems.is_empty()).ok_or(Error::Inadmissible(problems))
 }

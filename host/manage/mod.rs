@@ -1,6 +1,7 @@
 //! The operator's actions. Each one is a function here, so that every front end gives the same result.
 
 mod agents;
+mod api_keys;
 mod audit;
 mod change;
 mod desk;
@@ -13,30 +14,37 @@ mod models;
 mod outbound;
 mod peering;
 mod peers;
+mod publishers;
 mod secrets;
 mod skills;
+mod source;
 mod status;
 mod trial;
+mod versions;
 
 pub use agents::{AgentView, NewAgent, Switches};
+pub use api_keys::ApiKeyView;
 pub use audit::AuditFilter;
 pub use desk::TaskSummary;
 pub use examples::{Examples, Shown};
 pub use explain::Explanation;
 pub use grants::{GrantRequest, Terms};
 pub use host::{Host, egress};
-pub use install::{Consent, read_file, read_skill};
+pub use install::Consent;
 pub use models::NewModel;
 pub use outbound::{Audience, HistoryEntry, Outbound, Response};
 pub use peering::{CardView, Introduction, discover};
 pub use peers::{PeerChanges, PeerView};
+pub use publishers::PublisherView;
 pub use secrets::{MAX_SECRET_BYTES, SecretView};
 pub use skills::SkillView;
+pub use source::{Fetch, read_file, read_key, read_skill, write_key, write_whole};
 pub use trial::trial;
+pub use versions::{VersionView, compare};
 
 use crate::a2a::Refusal;
 use crate::artifact::Problem;
-use crate::{client, config, sandbox, store};
+use crate::{author, client, config, sandbox, store};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -47,6 +55,9 @@ pub enum Error {
     Refused(String),
     #[error("the skill is refused")]
     Inadmissible(Vec<Problem>),
+    /// With all that the program printed.
+    #[error("{0} failed")]
+    Toolchain(String, String),
     #[error(transparent)]
     Call(#[from] Refusal),
     #[error(transparent)]
@@ -55,6 +66,17 @@ pub enum Error {
     Config(#[from] config::Error),
     #[error(transparent)]
     Store(#[from] store::Error),
+}
+
+impl From<author::Error> for Error {
+    fn from(error: author::Error) -> Self {
+        match error {
+            author::Error::Refused(message) => Self::Refused(message),
+            author::Error::Inadmissible(problems) => Self::Inadmissible(problems),
+            author::Error::Toolchain(program, output) => Self::Toolchain(program, output),
+            author::Error::Io(error) => Self::Config(error),
+        }
+    }
 }
 
 impl From<sandbox::Error> for Error {

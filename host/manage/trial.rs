@@ -22,6 +22,7 @@ pub async fn trial(
     grants: &[GrantRequest],
     message: Message,
     log: LogSink,
+    on_compiled: impl FnOnce(),
 ) -> Result<Answer> {
     if grants.iter().any(|grant| grant.tool == Tool::A2aSend) {
         return super::refuse(
@@ -60,13 +61,13 @@ pub async fn trial(
         Ok(())
     })
     .await?;
+    on_compiled();
     host.desk(None, log).await?.send(message).await
 }
 
 fn unmet(need: &Need, skill: &str) -> crate::artifact::Problem {
     let Need::Grant(tool, rules) = need else {
-        return Fault::ToolNotGranted
-            .problem("the home lacks a model or a secret that it needs", need.command(skill, ""));
+        return need.problem(skill, "");
     };
     let words = if rules.is_empty() {
         vec![tool.to_string()]

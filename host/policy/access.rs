@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::network::Reach;
-use super::{Agent, AgentId, Exposure, Owner, Peer, PeerId, PeerKey, Policy, Rule, Skill, SkillId};
+use super::{Agent, AgentId, Exposure, KeyScope, Owner, Peer, PeerId, PeerKey, Policy, Rule, Skill, SkillId};
 use crate::a2a::{Reason, Refusal, Timestamp};
 use crate::artifact::Tool;
 use crate::trust::{Claims, Fingerprint, PublicKey, TokenHash};
@@ -107,6 +107,18 @@ impl Policy {
         Ok(caller)
     }
 
+    /// Who a token is on the chat routes, at each agent that it can call: a peer at its own, and the operator's key at all.
+    pub fn chat_callers(&self, token: Option<TokenHash>) -> Result<Vec<Caller>, Refusal> {
+        let token = token.ok_or_else(no_token)?;
+        if self.api_key(&token).is_some_and(|key| key.scope == KeyScope::Chat) {
+            let caller =
+                |agent: &Arc<Agent>| Caller { shown: Some(Credential::Token(token)), ..Caller::operator(agent.id) };
+            return Ok(self.agents().filter(|agent| agent.inbound).map(caller).collect());
+        }
+        let agent = self.peer_with_token(&token).and_then(|peer| self.agent(peer.agent)).ok_or_else(bad_token)?;
+        Ok(vec![self.authenticate(agent, Some(token))?])
+    }
+
     /// The allowlist, for both steps of a handshake.
     pub fn allow_handshake(&self, agent: &Agent, fingerprint: Fingerprint) -> Result<(&Arc<Peer>, PeerKey), Refusal> {
         let peer = self.peer_with_key(agent.id, fingerprint).filter(|peer| peer.enabled);
@@ -149,10 +161,12 @@ impl Policy {
     /// The caller's agent and peer, if both are still enabled and the token or key is still the peer's.
     pub fn standing(&self, caller: &Caller) -> Result<(&Arc<Agent>, Option<&Arc<Peer>>), Refusal> {
         let agent = self.agent(caller.agent).ok_or_else(Refusal::no_such_agent)?;
-        let Some(peer) = caller.peer else { return Ok((agent, None)) };
-        if !agent.inbound {
-            return Err(Refusal::no_such_agent());
-        }
+        let peer = match (caller.peer, caller.shown) {
+            (None, None) => return Ok((agent, None)),
+            _ if !agent.inbound => return Err(Refusal::no_such_agent()),
+            (None, Some(Credential::Token(token))) if self.api_key(&token).is_some() => return Ok((agent, None)),
+            (peer, _) => peer.ok_or_else(bad_token)?,
+        };
         let peer = self.peer(peer).filter(|peer| peer.agent == agent.id && peer.enabled);
         let peer = peer.filter(|peer| match caller.shown {
             Some(Credential::Token(token)) => peer.token == Some(token),
@@ -220,8 +234,9 @@ impl Policy {
 
     /// The rules under which a running call may use `tool` now, or why it may not.
     pub fn permit_tool(&self, caller: &Caller, skill: SkillId, tool: Tool) -> Result<&[Rule], Reason> {
-        // A new token does not take back the calls that the peer had already made.
-        self.reach(&Caller { shown: None, ..caller.clone() }, skill).map_err(|refusal| refusal.reason)?;
+        // A new token does not take back the calls that the peer had already made. A removed API key does.
+        self.reach(&Caller { shown: caller.shown.filter(|_| caller.peer.is_none()), ..caller.clone() }, skill)
+            .map_err(|refusal| refusal.reason)?;
         self.skill(skill).and_then(|skill| skill.grant.rules(tool)).ok_or(Reason::ToolNotGranted)
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Limits, rules};
+use super::rules;
 use crate::artifact::{Declaration, Tool};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -98,8 +98,11 @@ impl Grant {
             let asked = declaration.rules.get(&tool).into_iter().flatten().filter(is_new);
             let held = self.0.entry(tool).or_default();
             for rule in asked.filter_map(|text| rules::parse_declared(tool, text).ok().flatten()) {
-                // One that the operator has keeps its secret.
-                if held.iter().all(|other| other.slot(tool) != rule.slot(tool)) {
+                // A narrower rule would win over the operator's, and go without its secret.
+                if held
+                    .iter()
+                    .all(|other| other.slot(tool) != rule.slot(tool) && !rules::covers(tool, &other.text, &rule.text))
+                {
                     held.push(rule);
                 }
             }
@@ -137,26 +140,6 @@ impl fmt::Display for Rule {
     }
 }
 
-/// What `new` asks for beyond `old`, a line each. With a default `old`, that is all that needs a yes.
-pub fn asks_for(new: &Declaration, old: &Declaration, limits: &Limits) -> Vec<String> {
-    let mut more: Vec<String> = new.tools.difference(&old.tools).map(|tool| format!("the tool {tool}")).collect();
-    for (&tool, rules) in &new.rules {
-        let added = rules.iter().filter(|text| !asks_for_rule(old, tool, text));
-        more.extend(added.map(|text| format!("the {tool} rule `{text}`")));
-    }
-    let (wanted, had) = (limits.with(new.limits, new), limits.with(old.limits, old));
-    if wanted.memory > had.memory {
-        more.push(format!("{} of memory, up from {}", wanted.memory, had.memory));
-    }
-    if wanted.timeout > had.timeout {
-        more.push(format!("{} a call, up from {}", wanted.timeout, had.timeout));
-    }
-    if new.expose && !old.expose {
-        more.push("to be exposed to peers".to_owned());
-    }
-    more
-}
-
 fn asks_for_rule(declaration: &Declaration, tool: Tool, text: &str) -> bool {
-    declaration.rules.get(&tool).is_some_and(|rules| rules.iter().any(|rule| rule == text))
+    declaration.rules.get(&tool).is_some_and(|rules| rules.iter().any(|rule| rules::covers(tool, rule, text)))
 }

@@ -8,6 +8,7 @@
 
 mod access;
 mod admission;
+mod diff;
 mod grant;
 mod input;
 mod limits;
@@ -17,13 +18,19 @@ pub mod network;
 mod outbound;
 pub mod rules;
 mod snapshot;
+mod trust;
 
 pub use access::{Caller, OPERATOR, Permit};
 pub use admission::{Admitted, admit, judge};
-pub use grant::{Attachment, Grant, Rule, asks_for};
+pub use diff::{Difference, diff};
+pub use grant::{Attachment, Grant, Rule};
 pub use input::check_media_types;
 pub use limits::{Allowance, CallLimits, Limits, TokenBudget};
-pub use model::{Agent, AgentId, Exposure, Model, Owner, Peer, PeerId, PeerKey, Remote, Scope, Secret, Skill, SkillId};
+pub use model::{
+    Agent, AgentId, ApiKey, Exposure, KeyScope, Model, Owner, Peer, PeerId, PeerKey, Remote, Scope, Secret, Skill,
+    SkillId,
+};
 pub use needs::Need;
 pub use outbound::{Barred, Route};
 pub use snapshot::{Contents, Policy};
+pub use trust::{Publisher, Trust};

@@ -12,7 +12,7 @@ use super::{Allowance, Grant, Need, TokenBudget};
 use crate::a2a::Timestamp;
 use crate::a2a::outbound::Protocol;
 use crate::artifact::{Declaration, LimitRequest};
-use crate::trust::{Digest, MasterKey, PublicKey, Sealed, TokenHash};
+use crate::trust::{Digest, Fingerprint, MasterKey, PublicKey, Sealed, TokenHash};
 
 macro_rules! ids {
     ($($name:ident),*) => {$(
@@ -34,6 +34,11 @@ macro_rules! ids {
 }
 
 ids!(AgentId, SkillId, PeerId);
+
+impl AgentId {
+    /// For a request that was refused before it had named one.
+    pub const NONE: Self = Self(0);
+}
 
 /// Whose a task or a stored key is: a peer's, the operator's (the agent's id), or shared (the skill's id).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -60,6 +65,9 @@ pub struct Skill {
     pub id: SkillId,
     pub agent: AgentId,
     pub digest: Digest,
+    pub signer: Option<Fingerprint>,
+    /// The files that it had before, latest last, for rolling back.
+    pub earlier: Vec<Digest>,
     pub declaration: Declaration,
     pub grant: Grant,
     pub limits: LimitRequest,
@@ -126,6 +134,22 @@ pub struct Remote {
     pub protocol: Protocol,
     pub description: String,
     pub skills: Vec<String>,
+}
+
+/// A token with which the operator's own programs call the host.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ApiKey {
+    pub name: String,
+    pub scope: KeyScope,
+    pub token: TokenHash,
+    pub created: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum KeyScope {
+    /// Runs any skill of an enabled agent, hidden ones too, through the chat routes.
+    Chat,
 }
 
 /// An OpenAI-compatible chat endpoint.
@@ -204,6 +228,14 @@ impl Scope {
 impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.iter().map(String::as_str).collect::<Vec<_>>().join(","))
+    }
+}
+
+impl KeyScope {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Chat => "chat",
+        }
     }
 }
 

@@ -3,7 +3,8 @@
 use super::rules::mount::Mount;
 use super::rules::quoted;
 use super::{Policy, Rule, Skill};
-use crate::artifact::Tool;
+use crate::artifact::{Fault, Problem, Tool};
+use crate::trust::{Digest, Fingerprint};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Need {
@@ -12,9 +13,34 @@ pub enum Need {
     Secret(String),
     /// `None`: any model, to be the default.
     Model(Option<String>),
+    /// The operator has blocked the file.
+    Unblock(Digest),
+    /// A trusted signature. This is whose it has.
+    Publisher(Option<Fingerprint>),
 }
 
 impl Need {
+    pub fn problem(&self, skill: &str, agent_flag: &str) -> Problem {
+        let (fault, message) = match self {
+            Self::Grant(tool, rules) if rules.is_empty() => {
+                (Fault::ToolNotGranted, format!("it declares the tool {tool}, which is not granted"))
+            }
+            Self::Grant(tool, _) => {
+                (Fault::ToolNotGranted, format!("it declares the tool {tool}, which lacks its rules"))
+            }
+            Self::Secret(name) => (Fault::ToolNotGranted, format!("the secret {name} is missing")),
+            Self::Model(_) => (Fault::ToolNotGranted, "its model is missing".to_owned()),
+            Self::Unblock(_) => (Fault::Blocked, "the operator has blocked this file".to_owned()),
+            Self::Publisher(Some(signer)) => {
+                (Fault::PublisherNotTrusted, format!("its signer {signer} is not a trusted publisher"))
+            }
+            Self::Publisher(None) => {
+                (Fault::PublisherNotTrusted, "it is not signed, and this host requires that".to_owned())
+            }
+        };
+        fault.problem(message, self.command(skill, agent_flag))
+    }
+
     /// The command that meets it. `agent_flag` is what a command needs to reach the skill's agent.
     pub fn command(&self, skill: &str, agent_flag: &str) -> String {
         match self {
@@ -24,6 +50,11 @@ impl Need {
                     String::from_iter(rules.iter().map(|rule| format!(" {}", quoted(rule))))
                 )
             }
+            Self::Unblock(digest) => format!("writ skill unblock {digest}"),
+            Self::Publisher(Some(signer)) => format!("writ publisher add NAME {signer}"),
+            Self::Publisher(None) => {
+                format!("writ skill add FILE{agent_flag}, with a file that a trusted publisher has signed")
+            }
             Self::Secret(name) => format!("writ secret set {name}"),
             Self::Model(name) => format!("writ model add {} --url URL", name.as_deref().unwrap_or("NAME")),
         }
@@ -32,7 +63,7 @@ impl Need {
 
 impl Policy {
     pub fn needs(&self, skill: &Skill) -> Vec<Need> {
-        let mut needs = Vec::new();
+        let mut needs = Vec::from_iter(self.trust.objection(skill.digest, skill.signer));
         for &tool in &skill.declaration.tools {
             let (granted, declared) =
                 (skill.grant.rules(tool), skill.declaration.rules.get(&tool).cloned().unwrap_or_default());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Agent, AgentId, Model, Owner, Peer, PeerId, Secret, Skill, SkillId};
+use super::{Agent, AgentId, ApiKey, Model, Owner, Peer, PeerId, Secret, Skill, SkillId, Trust};
 use crate::a2a::Timestamp;
 use crate::trust::{Fingerprint, TokenHash};
 
@@ -13,6 +13,8 @@ pub struct Policy {
     pub generation: i64,
     /// When this process read it: no earlier than its last change.
     pub loaded: Timestamp,
+    pub trust: Trust,
+    api_keys: HashMap<TokenHash, ApiKey>,
     default_agent: Option<AgentId>,
     agents: HashMap<AgentId, Arc<Agent>>,
     skills: HashMap<SkillId, Arc<Skill>>,
@@ -37,18 +39,30 @@ pub struct Contents {
     pub peers: Vec<Peer>,
     pub secrets: Vec<Secret>,
     pub models: Vec<Model>,
+    pub api_keys: Vec<ApiKey>,
+    pub trust: Trust,
     /// Of every peer that the host has ever had.
     pub folders: HashSet<String>,
 }
 
 impl Policy {
     pub fn new(
-        Contents { generation, default_agent, agents, skills, peers, secrets, models, folders }: Contents,
+        Contents { generation, default_agent, agents, skills, peers, secrets, models, api_keys, trust, folders }: Contents,
     ) -> Self {
         let secrets = secrets.into_iter().map(|secret| (secret.name.clone(), secret)).collect();
         let models = models.into_iter().map(|model| (model.name.clone(), model)).collect();
-        let mut policy =
-            Self { generation, loaded: Timestamp::now(), default_agent, secrets, models, folders, ..Self::default() };
+        let api_keys = api_keys.into_iter().map(|key| (key.token, key)).collect();
+        let mut policy = Self {
+            generation,
+            loaded: Timestamp::now(),
+            default_agent,
+            secrets,
+            models,
+            api_keys,
+            trust,
+            folders,
+            ..Self::default()
+        };
         for agent in agents.into_iter().map(Arc::new) {
             policy.agent_names.insert(agent.name.clone(), agent.clone());
             policy.agents.insert(agent.id, agent);
@@ -108,6 +122,14 @@ impl Policy {
     /// It may be disabled.
     pub fn peer_with_key(&self, agent: AgentId, fingerprint: Fingerprint) -> Option<&Arc<Peer>> {
         self.keys.get(&(agent, fingerprint))
+    }
+
+    pub fn api_keys(&self) -> impl Iterator<Item = &ApiKey> {
+        self.api_keys.values()
+    }
+
+    pub(super) fn api_key(&self, token: &TokenHash) -> Option<&ApiKey> {
+        self.api_keys.get(token)
     }
 
     pub fn model(&self, name: &str) -> Option<&Model> {

@@ -1,18 +1,19 @@
 //! One skill's tools as declared, imported and granted, side by side.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::artifact::{Fault, Manifest, Problem, Tool};
-use crate::policy::{CallLimits, Limits, Need, Skill, admit, judge};
-use crate::trust::Digest;
+use crate::artifact::{Class, Manifest, Problem, Tool};
+use crate::policy::{CallLimits, Limits, Need, Skill, judge};
+use crate::trust::{Digest, Fingerprint};
 
 #[derive(Debug, Serialize)]
 pub struct Inspection {
     pub admissible: bool,
     pub digest: Digest,
+    /// The fingerprint of the key that signed it.
+    pub signer: Option<Fingerprint>,
     pub name: Option<String>,
     pub version: Option<String>,
     pub description: Option<String>,
@@ -39,6 +40,7 @@ impl Inspection {
         Self {
             admissible: problems.is_empty(),
             digest: manifest.digest,
+            signer: manifest.signer,
             name: Some(declaration.name).filter(|name| !name.is_empty()),
             version: declaration.version,
             description: Some(declaration.description).filter(|text| !text.is_empty()),
@@ -55,23 +57,15 @@ impl Inspection {
         }
     }
 
-    pub fn of_skill(manifest: &Arc<Manifest>, skill: &Skill, limits: &Limits, agent_flag: &str) -> Self {
-        let mut problems = admit(manifest, &skill.grant).err().unwrap_or_default();
-        for need in &skill.needs {
-            let command = need.command(skill.name(), agent_flag);
-            let message = match need {
-                Need::Grant(tool, _) if skill.grant.rules(*tool).is_none() => {
-                    format!("it declares the tool {tool}, which is not granted")
-                }
-                Need::Grant(tool, _) => format!("its grant of {tool} lacks a rule"),
-                Need::Secret(name) => format!("the secret {name} is missing"),
-                Need::Model(_) => "its model is missing".to_owned(),
-            };
-            match problems.iter_mut().find(|problem| problem.message == message) {
-                Some(problem) => problem.fix = command,
-                None => problems.push(Fault::ToolNotGranted.problem(message, command)),
-            }
-        }
+    pub fn of_skill(manifest: &Manifest, skill: &Skill, limits: &Limits, agent_flag: &str) -> Self {
+        let mut problems = judge(manifest);
+        problems.extend(skill.needs.iter().map(|need| {
+            let import = manifest
+                .imports
+                .iter()
+                .find(|import| matches!(need, Need::Grant(tool, _) if import.class == Class::Tool(*tool)));
+            Problem { import: import.map(|import| import.name.clone()), ..need.problem(skill.name(), agent_flag) }
+        }));
         Self {
             admissible: problems.is_empty(),
             installed: true,

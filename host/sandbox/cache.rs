@@ -38,8 +38,9 @@ impl Cache {
         Ok(cache)
     }
 
+    /// Reads only the entry's headers.
     pub fn holds(&self, digest: Digest) -> bool {
-        self.path(digest).exists()
+        Engine::detect_precompiled_file(self.path(digest)).is_ok_and(|kind| kind.is_some())
     }
 
     /// `None` if there is no entry, or wasmtime does not take it. Compiling then replaces it.

@@ -16,7 +16,7 @@ pub(super) fn routes(app: Arc<App>) -> Router {
 
 async fn ready(State(app): State<Arc<App>>) -> (StatusCode, String) {
     if !app.has_started.load(Ordering::Relaxed) {
-        return (StatusCode::SERVICE_UNAVAILABLE, "STARTING: the skills are being linked\n".to_owned());
+        return (StatusCode::SERVICE_UNAVAILABLE, "STARTING: the skills are being compiled\n".to_owned());
     }
     match app.tasks.policy().await.and_then(|_| app.tasks.check_ready()) {
         Ok(()) => (StatusCode::OK, "ok\n".to_owned()),

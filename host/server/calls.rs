@@ -66,7 +66,7 @@ async fn respond(app: &App, target: &Target, head: &Parts, body: Body) -> Respon
     }
 }
 
-async fn serve(
+pub(super) async fn serve(
     app: &App,
     caller: &Caller,
     call: Result<Call, Refusal>,

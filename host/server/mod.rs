@@ -4,6 +4,7 @@ mod admin;
 mod body;
 mod calls;
 mod cards;
+mod chat;
 mod connections;
 mod ethos;
 mod public;
@@ -76,7 +77,7 @@ impl Listeners {
 }
 
 impl Server {
-    /// Returns once every skill is linked and calls are being taken. The admin listener answers from the start.
+    /// Returns once every skill is compiled and calls are being taken. The admin listener answers from the start.
     pub async fn start(listeners: Listeners, host: &Host, log: LogSink) -> Result<Self> {
         let tasks = host.tasks(log, Some(listeners.running.admin_listen)).await?;
         let app = Arc::new(App {

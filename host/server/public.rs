@@ -10,7 +10,7 @@ use axum::response::Response;
 use axum::routing::{any, get, post};
 use serde::Deserialize;
 
-use super::{App, calls, cards, ethos, reply};
+use super::{App, calls, cards, chat, ethos, reply};
 use crate::a2a::{Refusal, Responder};
 use crate::identity::{Form, Identified, TurnedAway, proof};
 use crate::policy::{Agent, AgentId, Policy};
@@ -44,6 +44,9 @@ pub(super) fn routes(app: Arc<App>) -> Router {
         }
     }
     routes
+        .route("/v1/chat/completions", post(chat::complete))
+        .route("/v1/models", get(chat::models))
+        .route("/v1/models/{*name}", get(chat::model))
         .route("/a2a/{agent}/.well-known/jwks.json", get(cards::keys))
         .route("/a2a/{agent}/tasks/{task}/events", get(ethos::events))
         .route(

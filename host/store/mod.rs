@@ -56,6 +56,9 @@ pub trait Store: Send + Sync {
 
     async fn skill_file(&self, digest: Digest) -> Result<Option<Vec<u8>>>;
 
+    /// Every file that a skill has had, and when it first had it, oldest first.
+    async fn skill_versions(&self, skill: SkillId) -> Result<Vec<(Digest, Timestamp)>>;
+
     /// Creates a task or appends to one, and returns its new version.
     async fn write_task(&self, write: TaskWrite) -> Result<u32>;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::artifact::SkillFile;
 use crate::audit::Record;
-use crate::policy::{Agent, AgentId, Model, Peer, PeerId, Secret, Skill, SkillId};
+use crate::policy::{Agent, AgentId, ApiKey, Model, Peer, PeerId, Secret, Skill, SkillId, Trust};
 
 /// All or nothing.
 pub struct PolicyChange {
@@ -32,4 +32,7 @@ pub enum Edit {
     RemoveSecret(String),
     PutModel(Box<Model>),
     RemoveModel(String),
+    PutApiKey(ApiKey),
+    RemoveApiKey(String),
+    SetTrust(Trust),
 }

@@ -73,13 +73,18 @@ impl Tasks {
         let permit = policy.permit(&caller, skill_id)?;
         let head = paused.unwrap_or_else(|| new_head(&caller, &permit, &request));
         let skill = self.library.get(&permit.skill, head.digest).await?;
+        // A paused task resumes on its own file, which may not be the skill's current one.
+        policy.check_file(skill.admitted().manifest())?;
         let declaration = skill.admitted().declaration();
         check_media_types(declaration, &request)?;
         self.check_schema(declaration, &request.message, head.version == 0).await?;
         let webhook = request.push.take().map(|config| self.new_webhook(&policy, &head, config, request.dialect));
         let webhook = webhook.transpose()?;
 
-        let history = self.history(&context, skill_id, declaration.history, held).await?;
+        let history = match request.history.take() {
+            Some(mut given) => given.split_off(given.len().saturating_sub(declaration.history)),
+            None => self.history(&context, skill_id, declaration.history, held).await?,
+        };
         let (task, saved) = match head.version {
             0 => (Task::new(head.id, head.context.clone(), head.origin.clone()), None),
             _ => (self.load(&head, held).await?, self.store.saved_state(head.id).await?),

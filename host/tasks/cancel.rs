@@ -6,9 +6,20 @@ use super::{Attempt, Tasks};
 use crate::a2a::{Reason, Refusal, State, Task};
 use crate::policy::Caller;
 use crate::sandbox::Reservation;
-use crate::store::{self, Follows};
+use crate::store::{self, Follows, MAX_STALENESS};
+use crate::trust::Digest;
 
 impl Tasks {
+    /// Returns once the operator has blocked that file.
+    pub(super) async fn until_blocked(&self, digest: Digest) {
+        loop {
+            tokio::time::sleep(MAX_STALENESS / 2).await;
+            if self.policy.current().await.is_ok_and(|policy| policy.trust.blocked.contains(&digest)) {
+                return;
+            }
+        }
+    }
+
     pub(super) async fn cancel(
         &self,
         caller: &Caller,

@@ -39,8 +39,9 @@ impl Library {
         Ok(prepared)
     }
 
-    /// Links every file that a call may need, compiling it if it must, and lets go of the rest.
-    pub async fn refresh(&self, policy: &Policy) -> store::Result<()> {
+    /// Links every file that a call may need, compiling it if it must, and lets go of the rest. In a `hurry`, it leaves
+    /// out those that a call can load from the cache.
+    pub async fn refresh(&self, policy: &Policy, hurry: bool) -> store::Result<()> {
         let paused = self.store.paused_versions().await?;
         let paused = paused.into_iter().filter_map(|(skill, digest)| Some((policy.skill(skill)?, digest)));
         let current = policy.all_skills().filter(|skill| skill.has_its_tools()).map(|skill| (skill, skill.digest));
@@ -50,6 +51,7 @@ impl Library {
 
         for (skill, digest) in wanted {
             if self.linked(digest).is_none()
+                && !(hurry && self.sandbox.is_compiled(digest))
                 && let Err(cause) = self.prepare(skill, digest).await?
             {
                 tracing::error!("the skill {} ({}) cannot run: {}", skill.name(), digest.short(), escape_line(&cause));

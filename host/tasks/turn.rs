@@ -167,7 +167,7 @@ impl Run<'_> {
         let tasks = self.tasks;
         let (mut guest, mut moment, mut stopping) =
             (pin!(guest), pin!(tokio::time::sleep(MOMENT)), pin!(tasks.stopping.cancelled()));
-        let mut received = Vec::new();
+        let (mut blocked, mut received) = (pin!(tasks.until_blocked(self.journal.head.digest)), Vec::new());
         let ended = loop {
             tokio::select! {
                 biased;
@@ -177,6 +177,7 @@ impl Run<'_> {
                     changed?;
                     return Err(store::Error::Conflict);
                 }
+                () = &mut blocked => break Err(Fault::new(Failure::SkillBlocked, "the operator has blocked this version of the skill")),
                 () = &mut moment, if self.tell.is_some() => self.announce().await?,
                 1.. = signals.recv_many(&mut received, 4096) => {
                     let has_news = received.iter().any(|signal| matches!(signal, Signal::Status(_) | Signal::Artifact { .. }));

@@ -15,11 +15,11 @@ use crate::store::{self, Follows, TaskHead};
 const TALLY_INTERVAL: Duration = Duration::from_secs(10);
 
 impl Tasks {
-    /// Readies the home's one server: ends the tasks that the last one left running, and links every skill.
+    /// Readies the home's one server: ends the tasks that the last one left running, and compiles what the cache lacks.
     pub async fn recover(&self) -> store::Result<()> {
         self.fail_lost_tasks(Timestamp::from_millis(i64::MAX)).await?;
         self.measure_disk().await?;
-        self.library.refresh(&*self.policy.current().await?).await
+        self.library.refresh(&*self.policy.current().await?, true).await
     }
 
     /// Never returns.
@@ -29,7 +29,7 @@ impl Tasks {
             let policy = self.policy.current().await?;
             if policy.generation != linked.load(Ordering::Relaxed) {
                 self.gate.forget_removed(&policy);
-                self.library.refresh(&policy).await?;
+                self.library.refresh(&policy, false).await?;
                 linked.store(policy.generation, Ordering::Relaxed);
             }
             Ok(())

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Digest, MasterKey, Sealed};
 
 const PURPOSE: &str = "ed25519 private key";
+const FILE_PREFIX: &str = "writ-private-key-";
 
 pub type Signature = [u8; 64];
 
@@ -32,6 +33,18 @@ impl PrivateKey {
 
     pub fn from_seed(seed: [u8; 32]) -> Self {
         Self(SigningKey::from_bytes(&seed))
+    }
+
+    /// Reads what [`expose`](Self::expose) wrote.
+    pub fn parse(text: &str) -> Option<Self> {
+        hex::FromHex::from_hex(text.trim_start_matches('\u{feff}').trim().strip_prefix(FILE_PREFIX)?)
+            .ok()
+            .map(Self::from_seed)
+    }
+
+    /// For a key that a person keeps in a file.
+    pub fn expose(&self) -> String {
+        format!("{FILE_PREFIX}{}", hex::encode(self.0.as_bytes()))
     }
 
     pub fn seal(&self, master: &MasterKey) -> Sealed {

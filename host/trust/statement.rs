@@ -1,4 +1,4 @@
-//! What a caller signs. Each kind names its `context`, so that no signature can pass for another's.
+//! What a caller or a publisher signs. Each kind names its `context`, so that no signature can pass for another's.
 
 use std::collections::BTreeMap;
 
@@ -29,6 +29,9 @@ pub enum Statement<'a> {
         url: &'a str,
         headers: BTreeMap<&'a str, &'a str>,
     },
+    /// A publisher's word for all of a file that comes before the signature.
+    #[serde(rename = "writ-skill")]
+    Skill { digest: Digest },
     #[serde(rename = "a2a-delegation")]
     Delegation { depth: u32, trace_id: &'a str },
 }

@@ -1,4 +1,4 @@
-"""AgentHealth's own example files. AGENTHEALTH_PAGE is the page that holds them."""
+"""AgentHealth's own example files. `agenthealth.txt` in the folder PAGES holds them."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-pytestmark = pytest.mark.skipif("AGENTHEALTH_PAGE" not in os.environ, reason="AGENTHEALTH_PAGE is not set")
+pytestmark = pytest.mark.skipif("PAGES" not in os.environ, reason="needs PAGES")
 
 
 def test_each_example_is_healthy_with_only_its_origin_changed(writ, caller, mock, tmp_path, monkeypatch):
@@ -23,7 +23,9 @@ def test_each_example_is_healthy_with_only_its_origin_changed(writ, caller, mock
 
     url = mock(answer)
     monkeypatch.setenv("AGENT_TOKEN", "a-token")
-    examples = re.findall(r"^version: v1\n(?:.+\n?)+", Path(os.environ["AGENTHEALTH_PAGE"]).read_text(), re.MULTILINE)
+    examples = re.findall(
+        r"^version: v1\n(?:.+\n?)+", Path(os.environ["PAGES"], "agenthealth.txt").read_text(), re.MULTILINE
+    )
     assert len(examples) == 5
     for example in examples:
         (tmp_path / "check.yaml").write_text(re.sub(r"http://localhost:9000|https://agent\.example\.com", url, example))

@@ -56,6 +56,18 @@ pub fn parse_declared(tool: Tool, text: &str) -> Result<Option<Rule>, String> {
     }
 }
 
+/// Whether `outer` allows all that `inner` does, as far as that can be proved.
+pub fn covers(tool: Tool, outer: &str, inner: &str) -> bool {
+    match (tool, url::Pattern::parse(outer.trim()), url::Pattern::parse(inner.trim())) {
+        (Tool::Http, Ok(outer), Ok(inner)) => outer.covers(&inner),
+        _ => outer.trim() == inner.trim(),
+    }
+}
+
+pub fn is_same(tool: Tool, one: &str, other: &str) -> bool {
+    covers(tool, one, other) && covers(tool, other, one)
+}
+
 /// Of a mount, a model, a peer or an agent. It goes into URLs, shell lines and tables as it is.
 pub fn is_name(text: &str) -> bool {
     is_skill_name(&text.replace('_', "-"))

@@ -55,6 +55,18 @@ impl Pattern {
         Self::parse(&rule.text).is_ok_and(|pattern| !labels(&pattern.url).any(|label| label == ANY))
     }
 
+    /// A `*` of `inner`'s is read as a plain name, which only a wildcard of this pattern matches.
+    pub(super) fn covers(&self, inner: &Self) -> bool {
+        let ends_open = |pattern: &Self| segments(&pattern.url).last() == Some(REST);
+        let is_literal_star = |segment: &str| segment.contains('%') && percent_decode_str(segment).any(|c| c == b'*');
+        if self.url == inner.url {
+            return self.method == ANY || self.method == inner.method;
+        }
+        !segments(&self.url).any(is_literal_star)
+            && (!ends_open(inner) || ends_open(self) && segments(&self.url).count() <= segments(&inner.url).count())
+            && self.fit(&Target { method: inner.method.clone(), url: inner.url.clone() }).is_some()
+    }
+
     fn fit(&self, Target { method, url }: &Target) -> Option<Fit> {
         let is_name = |url: &Url| matches!(url.host(), Some(Host::Domain(_)));
         let frame =
@@ -264,28 +276,45 @@ mod tests {
             .prop_map(|(start, pieces)| start.to_owned() + &pieces.concat())
     }
 
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7420), failure_persistence: None, ..ProptestConfig::with_cases(5_000) })]
+    fn shaped(segments: &'static [&str]) -> impl Strategy<Value = String> {
+        (
+            select(&["GET https://a.test", "* https://a.test", "GET https://*.test"][..]),
+            prop::collection::vec(select(segments), 0..3),
+        )
+            .prop_map(|(start, path)| format!("{start}/{}", path.join("/")))
+    }
 
-        #[test]
-        fn what_is_allowed_stays_below_the_rule_however_often_a_server_decodes_it(url in url()) {
-            if let Some((_, sent)) = winner(&["GET https://api.test/v1/**"], &format!("GET {url}")) {
-                let mut path = sent.strip_prefix("https://api.test").unwrap().split('?').next().unwrap().to_owned();
-                for _ in 0..3 {
-                    let resolved = Url::parse(&format!("https://api.test{}", path.replace(';', "?"))).unwrap();
-                    prop_assert!(segments(&resolved).next() == Some("v1"), "{sent}");
-                    path = percent_decode_str(&path).decode_utf8_lossy().into_owned();
+    proptest! {
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7420), failure_persistence: None, ..ProptestConfig::with_cases(5_000) })]
+
+            #[test]
+            fn what_is_allowed_stays_below_the_rule_however_often_a_server_decodes_it(url in url()) {
+                if let Some((_, sent)) = winner(&["GET https://api.test/v1/**"], &format!("GET {url}")) {
+                    let mut path = sent.strip_prefix("https://api.test").unwrap().split('?').next().unwrap().to_owned();
+                    for _ in 0..3 {
+                        let resolved = Url::parse(&format!("https://api.test{}", path.replace(';', "?"))).unwrap();
+                        prop_assert!(segments(&resolved).next() == Some("v1"), "{sent}");
+                        path = percent_decode_str(&path).decode_utf8_lossy().into_owned();
+                    }
                 }
             }
-        }
 
-        #[test]
-        fn the_suggested_rule_allows_the_call_and_has_no_wildcard(url in url()) {
-            if let Ok(target) = Target::parse("GET", &url) {
-                let line = target.rule(&[]).unwrap_err().remedy.unwrap().exact;
-                let rule = line[1..line.len() - 1].replace(r"'\''", "'");
-                prop_assert!(!rule.contains('*') && winner(&[&rule], &format!("GET {url}")).is_some(), "{line}");
+            #[test]
+    fn a_rule_that_is_called_narrower_allows_nothing_more([outer, inner] in [shaped(&["a", "b", "*", "**", "%2A", "%2F", ""]), shaped(&["a", "b", "*", "**", "%2A", "%2F", ""])], requests in prop::collection::vec(shaped(&["a", "b", "c", "%2A", "%2F", ""]), 30)) {
+        if crate::policy::rules::covers(Tool::Http, &outer, &inner) && parse(Tool::Http, &inner).is_ok() {
+            for request in requests.iter().map(|request| request.replace("* ", "PUT ").replace("*.", "c.")) {
+                prop_assert!(winner(&[&inner], &request).is_none() || winner(&[&outer], &request).is_some(), "{outer} {inner} {request}");
             }
         }
     }
+
+    #[test]
+            fn the_suggested_rule_allows_the_call_and_has_no_wildcard(url in url()) {
+                if let Ok(target) = Target::parse("GET", &url) {
+                    let line = target.rule(&[]).unwrap_err().remedy.unwrap().exact;
+                    let rule = line[1..line.len() - 1].replace(r"'\''", "'");
+                    prop_assert!(!rule.contains('*') && winner(&[&rule], &format!("GET {url}")).is_some(), "{line}");
+                }
+            }
+        }
 }

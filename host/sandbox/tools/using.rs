@@ -150,6 +150,9 @@ impl Use<'_> {
     }
 
     fn rules_under(&self, policy: &Policy) -> Result<Vec<Rule>, Denied> {
+        if policy.trust.blocked.contains(&self.tools.digest) {
+            return Err(Denied::new("SKILL_BLOCKED", "the operator has blocked this version of the skill"));
+        }
         let rules = policy.permit_tool(&self.tools.caller, self.tools.permit.skill.id, self.tool);
         rules.map(<[Rule]>::to_vec).map_err(|reason| {
             let denied =

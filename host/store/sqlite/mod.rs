@@ -109,6 +109,10 @@ impl Store for Sqlite {
         self.read(move |db| policy::file(db, digest)).await
     }
 
+    async fn skill_versions(&self, skill: SkillId) -> Result<Vec<(Digest, Timestamp)>> {
+        self.read(move |db| policy::versions(db, skill)).await
+    }
+
     async fn write_task(&self, mut write: TaskWrite) -> Result<u32> {
         self.writer.run(std::mem::take(&mut write.records), move |db| tasks::write(db, &write)).await
     }

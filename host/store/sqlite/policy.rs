@@ -4,7 +4,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use serde::de::DeserializeOwned;
 
 use crate::a2a::Timestamp;
-use crate::policy::{AgentId, Contents, Policy};
+use crate::policy::{AgentId, Contents, Policy, SkillId};
 use crate::store::{Edit, Error, Result};
 use crate::trust::Digest;
 
@@ -22,6 +22,8 @@ pub(super) fn load(db: &Connection) -> Result<Policy> {
         peers: bodies(db, "peers")?,
         secrets: bodies(db, "secrets")?,
         models: bodies(db, "models")?,
+        api_keys: bodies(db, "api_keys")?,
+        trust: serde_json::from_str(&db.query_row("SELECT trust FROM host", [], |row| row.get::<_, String>(0))?)?,
         folders: db
             .prepare("SELECT name FROM peer_folders")?
             .query_map([], |row| row.get(0))?
@@ -38,6 +40,13 @@ pub(super) fn change(db: &Connection, based_on: i64, edits: &[Edit]) -> Result<(
 
 pub(super) fn file(db: &Connection, digest: Digest) -> Result<Option<Vec<u8>>> {
     Ok(db.query_row("SELECT bytes FROM files WHERE digest = ?", [digest.0], |row| row.get(0)).optional()?)
+}
+
+pub(super) fn versions(db: &Connection, skill: SkillId) -> Result<Vec<(Digest, Timestamp)>> {
+    let mut select = db.prepare("SELECT digest, added FROM skill_versions WHERE skill = ? ORDER BY added")?;
+    Ok(select
+        .query_map([skill.0], |row| Ok((Digest(row.get(0)?), Timestamp::from_millis(row.get(1)?))))?
+        .collect::<rusqlite::Result<_>>()?)
 }
 
 fn apply(db: &Connection, edit: &Edit) -> Result<()> {
@@ -78,6 +87,11 @@ fn apply(db: &Connection, edit: &Edit) -> Result<()> {
         Edit::PutModel(model) => {
             db.execute("REPLACE INTO models VALUES (?, ?)", (&model.name, serde_json::to_string(model)?))?
         }
+        Edit::PutApiKey(key) => {
+            db.execute("REPLACE INTO api_keys VALUES (?, ?)", (&key.name, serde_json::to_string(key)?))?
+        }
+        Edit::RemoveApiKey(name) => db.execute("DELETE FROM api_keys WHERE name = ?", [name])?,
+        Edit::SetTrust(trust) => db.execute("UPDATE host SET trust = ?", [serde_json::to_string(trust)?])?,
         Edit::RemoveModel(name) => db.execute("DELETE FROM models WHERE name = ?", [name])?,
         Edit::RemoveSecret(name) => db.execute("DELETE FROM secrets WHERE name = ?", [name])?,
         Edit::RemovePeer(id) => {

@@ -73,8 +73,13 @@ impl Home {
     }
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> String {
+        std::fs::create_dir_all(self.work().join(name).parent().unwrap()).unwrap();
         std::fs::write(self.work().join(name), bytes).unwrap();
         name.to_owned()
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.work().join(name)).unwrap()
     }
 
     /// Runs `writ pack`, and returns the name of the new file.
@@ -131,6 +136,11 @@ impl Home {
     /// Adds a token peer. `line` is its name and options.
     pub fn token(&self, line: &str) -> String {
         self.json(&format!("peer add {line} --token"))["token"].as_str().unwrap().to_owned()
+    }
+
+    /// Adds an API key that is named after its scope.
+    pub fn api_key(&self, scope: &str) -> String {
+        self.json(&format!("api-key create {scope} --scope {scope}"))["token"].as_str().unwrap().to_owned()
     }
 
     pub fn serve(&self) -> Server {

@@ -74,3 +74,9 @@ pub fn completion(text: &str, tokens: u64) -> Value {
 pub fn outcomes(results: &[Value]) -> Vec<&str> {
     results.iter().map(|result| result["err"].as_str().unwrap_or("ok")).collect()
 }
+
+/// A model's answer that asks for these functions.
+pub fn function_calls(calls: &[(&str, Value)]) -> Value {
+    let call = |((name, arguments), id): (&(&str, Value), u32)| json!({ "id": format!("c{id}"), "function": { "name": name, "arguments": arguments.to_string() } });
+    json!({ "choices": [{ "message": { "tool_calls": Vec::from_iter(calls.iter().zip(0..).map(call)) } }] })
+}

@@ -4,6 +4,7 @@ CREATE TABLE host (
     audit_chain TEXT NOT NULL,
     audit_key TEXT NOT NULL, -- sealed under the master key
     generation INTEGER NOT NULL DEFAULT 0,
+    trust TEXT NOT NULL DEFAULT '{}', -- the JSON of `Trust`
     default_agent INTEGER REFERENCES agents ON DELETE SET NULL
 ) STRICT;
 
@@ -23,6 +24,8 @@ CREATE TABLE peers (
 ) STRICT;
 
 CREATE TABLE secrets (name TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
+
+CREATE TABLE api_keys (name TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
 
 CREATE TABLE models (name TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
 

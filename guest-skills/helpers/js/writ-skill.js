@@ -1,0 +1,65 @@
+// Helpers for a Writ skill: a `skill.js` that exports `run(request)`, which returns text, parts or an outcome.
+// A tool is a module such as "writ:skill/kv@1.0.0". One that fails throws an error whose `payload.val` is the host's text.
+
+/** @import { Outcome, Part, Request } from "writ:skill/types@1.0.0" */
+/** @typedef {string | Part[] | Outcome} Result */
+/** @typedef {(request: Request) => Result | Promise<Result>} Run */
+
+/** Fails the task. Unlike that of any other error, its message goes to the caller. */
+export class Failure extends Error {}
+
+/**
+ * The message's text parts, a line each.
+ * @param {Request} request
+ */
+export function textOf({ message }) {
+  return message.parts.flatMap(({ content }) => (content.tag === "text" ? [content.val] : [])).join("\n");
+}
+
+/**
+ * The message's first data part, or null.
+ * @param {Request} request
+ * @returns {unknown}
+ */
+export function dataOf({ message }) {
+  return JSON.parse(message.parts.flatMap(({ content }) => (content.tag === "data" ? [content.val] : []))[0] ?? "null");
+}
+
+/**
+ * What the operator set with `writ skill set`.
+ * @type {(request: Request, key: string) => string | undefined}
+ */
+export const setting = ({ extras }, key) => JSON.parse(extras ?? "{}").settings?.[key];
+
+/** @type {(val: string) => Part} */
+export const text = (val) => ({ content: { tag: "text", val } });
+
+/** @type {(value: unknown) => Part} */
+export const data = (value) => ({ content: { tag: "data", val: JSON.stringify(value) } });
+
+/** @type {(filename: string, mediaType: string, val: Uint8Array) => Part} */
+export const file = (filename, mediaType, val) => ({ content: { tag: "raw", val }, filename, mediaType });
+
+/**
+ * Pauses the task until the caller answers. `state` comes back as the bytes of `request.state`, in a new instance.
+ * @type {(question: string, state?: string) => Outcome}
+ */
+export const ask = (question, state = "") => ({
+  tag: "input-required",
+  val: { question: [text(question)], state: new TextEncoder().encode(state) },
+});
+
+/** @type {(run: Run, request: Request) => Promise<Outcome>} */
+export async function handle(run, request) {
+  try {
+    const result = await run(request);
+    const parts = typeof result === "string" ? [text(result)] : result;
+    return Array.isArray(parts) ? { tag: "completed", val: { artifacts: [{ id: "result", parts }] } } : parts;
+  } catch (error) {
+    if (error instanceof Failure) return { tag: "failed", val: error.message };
+    const said = /** @type {{ payload?: { val: string } } | undefined} */ (error)?.payload?.val;
+    if (said !== undefined) return { tag: "failed", val: said };
+    console.error(error instanceof Error ? `${error}\n${error.stack}` : error);
+    throw error;
+  }
+}

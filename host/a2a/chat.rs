@@ -1,0 +1,164 @@
+//! The codec for OpenAI's chat completions, in which a model's name is an agent's, or `agent/skill`.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::json::{body_text, not_json};
+use super::text::excerpt;
+use super::{
+    Answer, Content, Dialect, Message, Part, Reason, Refusal, Role, SendRequest, State, Status, Timestamp, Update, Wait,
+};
+
+/// A failed task is no fault of the server's, and clients would run it again after a 5xx.
+const FAILED: u16 = 422;
+
+/// What is needed to answer one request.
+pub struct Chat {
+    model: String,
+    /// The task's.
+    id: String,
+    created: i64,
+    has_said: bool,
+}
+
+#[derive(Deserialize)]
+struct Request {
+    model: String,
+    messages: Vec<Turn>,
+    stream: Option<bool>,
+    n: Option<u32>,
+}
+
+#[derive(Deserialize)]
+struct Turn {
+    role: String,
+    #[serde(default)]
+    content: Value,
+}
+
+/// Sampling settings and tools are for a model, and an agent has its own.
+pub fn decode(body: &[u8]) -> Result<(Chat, SendRequest), Refusal> {
+    let unreadable = |error: serde_json::Error| {
+        if error.is_data() { invalid(&excerpt(&error.to_string(), 200)) } else { not_json(&error) }
+    };
+    let Request { model, messages, stream, n } = serde_json::from_str(body_text(body)?).map_err(unreadable)?;
+    if n.is_some_and(|n| n != 1) {
+        return Err(invalid("`n` must be 1"));
+    }
+    if messages.last().is_none_or(|last| last.role != "user") || messages.len() > 10_000 {
+        return Err(invalid("`messages` must end with the user's, and have 10,000 at most"));
+    }
+    let mut history = messages.into_iter().map(Turn::into_message).collect::<Result<Vec<_>, _>>()?;
+    let message = history.pop().ok_or_else(|| invalid("`messages` is empty"))?;
+    history.retain(|message| !message.parts.is_empty());
+    let request = SendRequest {
+        dialect: Dialect::Chat,
+        wait: if stream == Some(true) { Wait::Stream } else { Wait::UntilSettled },
+        skill: model.split_once('/').map(|(_, skill)| skill.to_owned()),
+        history: Some(history),
+        ..SendRequest::new(message)
+    };
+    Ok((Chat { model, id: String::new(), created: Timestamp::now().millis() / 1000, has_said: false }, request))
+}
+
+pub fn models(names: impl Iterator<Item = String>) -> Vec<Value> {
+    names.map(|name| json!({ "id": name, "object": "model", "created": 0, "owned_by": "writ" })).collect()
+}
+
+/// The HTTP status and the body.
+pub fn refusal(refusal: &Refusal) -> (u16, String) {
+    (refusal.reason.in_rest().0, error(refusal.reason.name(), &refusal.message))
+}
+
+impl Chat {
+    pub fn agent(&self) -> &str {
+        self.model.split('/').next().unwrap_or_default()
+    }
+
+    /// The HTTP status and the body. A task that has paused answers with its question.
+    pub fn reply(&mut self, answer: &Answer) -> (u16, String) {
+        if let Some(task) = answer.task() {
+            self.id = task.id.to_string();
+            if task.status.state.is_failure() {
+                return (FAILED, failure(&task.status));
+            }
+        }
+        let choice = json!({ "index": 0, "message": { "role": "assistant", "content": answer.text() }, "finish_reason": "stop" });
+        (200, self.envelope("chat.completion", choice))
+    }
+
+    /// The server-sent events that tell of `update`, if any do.
+    pub fn events(&mut self, update: &Update) -> String {
+        let data = match update {
+            Update::Task(task) => {
+                self.id = task.id.to_string();
+                vec![self.chunk(json!({ "role": "assistant", "content": "" }), None)]
+            }
+            Update::Artifact(update) => vec![self.say(&Part::join(&update.artifact.parts), update.append)],
+            Update::Status(update) if update.status.state.is_failure() => vec![failure(&update.status)],
+            Update::Status(update) if update.is_final => {
+                let is_told =
+                    update.status.state == State::Completed && self.has_said || update.status.message.is_none();
+                let last = (!is_told).then(|| self.say(&update.status.text(), false));
+                last.into_iter().chain([self.chunk(json!({}), Some("stop")), "[DONE]".to_owned()]).collect()
+            }
+            Update::Status(_) | Update::Message(_) => Vec::new(),
+        };
+        data.iter().map(|data| format!("data: {data}\n\n")).collect()
+    }
+
+    fn say(&mut self, text: &str, runs_on: bool) -> String {
+        let gap = if std::mem::replace(&mut self.has_said, true) && !runs_on { "\n" } else { "" };
+        self.chunk(json!({ "content": format!("{gap}{text}") }), None)
+    }
+
+    fn chunk(&self, delta: Value, finish_reason: Option<&str>) -> String {
+        self.envelope("chat.completion.chunk", json!({ "index": 0, "delta": delta, "finish_reason": finish_reason }))
+    }
+
+    fn envelope(&self, object: &str, choice: Value) -> String {
+        json!({ "id": format!("chatcmpl-{}", self.id), "object": object, "created": self.created, "model": self.model, "choices": [choice] }).to_string()
+    }
+}
+
+impl Turn {
+    /// A caller's system message is as untrusted as the rest of what it sends.
+    fn into_message(self) -> Result<Message, Refusal> {
+        let part = |part: &Value| match (part["text"].as_str(), part["image_url"]["url"].as_str()) {
+            (Some(text), _) => Ok(Part::text(text)),
+            (_, Some(url)) => Ok(Content::Url(url.to_owned()).into()),
+            _ => Err(invalid("a message's content must be text or an `image_url`")),
+        };
+        let parts = match self.content {
+            Value::Null => Vec::new(),
+            Value::String(text) => vec![Part::text(text)],
+            Value::Array(parts) => parts.iter().map(part).collect::<Result<_, _>>()?,
+            other => vec![part(&other)?],
+        };
+        Ok(Message::new(if self.role == "assistant" { Role::Agent } else { Role::User }, parts))
+    }
+}
+
+fn failure(status: &Status) -> String {
+    let metadata = status
+        .message
+        .as_ref()
+        .and_then(|message| message.metadata.as_ref()?.decode::<Value>().ok())
+        .unwrap_or_default();
+    let code =
+        metadata[super::EXTENSION]["reason"].as_str().map_or_else(|| status.state.name().to_uppercase(), str::to_owned);
+    error(
+        &code,
+        &Some(status.text())
+            .filter(|text| !text.is_empty())
+            .unwrap_or_else(|| format!("the task was {}", status.state.name())),
+    )
+}
+
+fn error(code: &str, message: &str) -> String {
+    json!({ "error": { "message": message, "type": "writ_error", "code": code, "param": null } }).to_string()
+}
+
+fn invalid(message: &str) -> Refusal {
+    Reason::InvalidParams.because(message)
+}

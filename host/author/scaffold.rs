@@ -1,0 +1,124 @@
+//! A new skill's folder, and the files under its `.writ/` that every build brings up to date.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::{Error, Language, Result};
+use crate::artifact::{Tool, WIT, is_skill_name};
+use crate::config;
+
+pub(super) const WORLD: &str = "writ:guest/skill";
+
+macro_rules! template {
+    ($name:literal) => {
+        include_str!(concat!("templates/", $name, ".tmpl"))
+    };
+}
+
+macro_rules! helper {
+    ($path:literal) => {
+        include_str!(concat!("../../guest-skills/helpers/", $path))
+    };
+}
+
+/// The skill is named after the folder, which must be new or empty.
+pub fn scaffold(folder: &Path, language: Language, tools: &BTreeSet<Tool>) -> Result<()> {
+    let name = folder.file_name().and_then(|name| name.to_str()).filter(|name| is_skill_name(name));
+    let name = name.ok_or_else(|| {
+        Error::Refused(
+            "a skill's name has up to 64 lower-case letters, digits and hyphens, such as repo-facts".to_owned(),
+        )
+    })?;
+    if folder.exists() && folder.read_dir().map_or(true, |mut entries| entries.next().is_some()) {
+        return Err(Error::Refused(format!("{} already exists; choose another name", folder.display())));
+    }
+    let (sources, comment, import): (&[(&str, &str)], _, fn(Tool) -> String) = match language {
+        Language::Rust => {
+            (&[("Cargo.toml", template!("Cargo.toml")), ("src/lib.rs", template!("lib.rs"))], "//", |tool| {
+                format!("use writ_skill::{};", snake(tool))
+            })
+        }
+        Language::Python => (&[("skill.py", template!("skill.py"))], "#", |tool| {
+            format!("from wit_world.imports import {}", snake(tool))
+        }),
+        Language::Js => (
+            &[
+                ("skill.js", template!("skill.js")),
+                ("package.json", template!("package.json")),
+                ("jsconfig.json", template!("jsconfig.json")),
+            ],
+            "//",
+            |tool| format!("import * as {} from \"writ:skill/{tool}@1.0.0\";", snake(tool)),
+        ),
+        Language::Prompt => (&[], "", |_| String::new()),
+    };
+    let imports = String::from_iter(tools.iter().map(|tool| format!("{comment} {}\n", import(*tool))));
+    let imports = if imports.is_empty() {
+        imports
+    } else {
+        format!("\n{comment} Your tools, whose functions are in .writ/wit/deps/writ/contract.wit:\n{imports}")
+    };
+    let body = match language {
+        Language::Prompt => {
+            "You answer briefly and plainly. Replace this with the instructions that the model should follow."
+        }
+        _ => "What the operator should know before granting this skill goes here.",
+    };
+    let fill = |text: &str| {
+        let values = [
+            ("{name}", name),
+            ("{tools}", &Tool::list(tools.iter().copied())),
+            ("{rules}", &rules(tools)),
+            ("{imports}", &imports),
+            ("{body}", body),
+        ];
+        values.iter().fold(text.to_owned(), |text, (key, value)| text.replace(key, value))
+    };
+    let common = [
+        ("SKILL.md", template!("SKILL.md")),
+        (".gitignore", "/.writ\n/.venv\n/node_modules\n/target\n__pycache__\n*.wasm\n"),
+    ];
+    common.iter().chain(sources).try_for_each(|(path, text)| write(folder, path, &fill(text)))?;
+    generate(folder, language, tools)
+}
+
+/// The contract, the world of these tools, and the language's helper.
+pub(super) fn generate(folder: &Path, language: Language, tools: &BTreeSet<Tool>) -> Result<()> {
+    let rust = helper!("rust/lib.rs").replace("\"../../../wit\"", "\"../wit/deps/writ\"");
+    let helpers: &[(&str, &str)] = match language {
+        Language::Rust => &[("rust/Cargo.toml", template!("helper.toml")), ("rust/lib.rs", &rust)],
+        Language::Python => &[
+            ("python/writ_skill.py", helper!("python/writ_skill.py")),
+            ("python/writ_entry.py", helper!("python/writ_entry.py")),
+        ],
+        Language::Js => &[("writ-skill.js", helper!("js/writ-skill.js")), ("entry.js", helper!("js/entry.js"))],
+        Language::Prompt => return Ok(()),
+    };
+    let imports = String::from_iter(tools.iter().map(|tool| format!("    import writ:skill/{tool}@1.0.0;\n")));
+    let world = format!("package writ:guest;\n\nworld skill {{\n{imports}    export writ:skill/handler@1.0.0;\n}}\n");
+    let files = [("wit/world.wit", world.as_str()), ("wit/deps/writ/contract.wit", WIT), (".gitignore", "*\n")];
+    files.iter().chain(helpers).try_for_each(|(path, text)| write(&folder.join(".writ"), path, text))
+}
+
+pub(super) fn snake(tool: Tool) -> String {
+    tool.name().replace('-', "_")
+}
+
+/// A first rule for each tool that can do nothing without one.
+fn rules(tools: &BTreeSet<Tool>) -> String {
+    let examples = [(Tool::FsRead, "docs"), (Tool::FsWrite, "out"), (Tool::Http, "\"GET https://example.com/**\"")];
+    let lines = String::from_iter(
+        examples.iter().filter(|(tool, _)| tools.contains(tool)).map(|(tool, rule)| format!("    {tool}: [{rule}]\n")),
+    );
+    if lines.is_empty() { lines } else { format!("writ:\n  rules:\n{lines}") }
+}
+
+/// A file that has not changed is left alone, so that the toolchain need not build it again.
+fn write(folder: &Path, path: &str, text: &str) -> Result<()> {
+    let path = folder.join(path);
+    if std::fs::read(&path).is_ok_and(|old| old == text.as_bytes()) {
+        return Ok(());
+    }
+    let written = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, text));
+    Ok(written.map_err(config::Error::io("write", &path))?)
+}

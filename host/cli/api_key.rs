@@ -1,0 +1,55 @@
+//! `writ api-key …`
+
+use clap::Subcommand;
+use serde_json::json;
+
+use super::Context;
+use super::output::{say, table_under};
+use crate::manage::{ApiKeyView, Result};
+use crate::policy::KeyScope;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Issue a key, which is shown once
+    Create {
+        name: String,
+        /// chat: run any skill of an enabled agent, hidden ones too, through /v1/chat/completions
+        #[arg(long, default_value = "chat", value_parser = parse_scope)]
+        scope: KeyScope,
+    },
+    /// List the keys' names
+    List,
+    /// Remove a key
+    Remove { name: String },
+}
+
+pub async fn run(command: Command, context: &Context) -> Result<()> {
+    context.reject_agent("api-key");
+    let host = context.open()?;
+    match command {
+        Command::Create { name, scope } => {
+            let (token, url) = (host.create_api_key(&name, scope).await?, format!("{}/v1", host.url()));
+            context.show(&json!({ "name": name, "scope": scope, "token": token.expose(), "base_url": url }), |_| {
+                token.expose().to_owned()
+            });
+            say(&format!("The key is shown only this once. An OpenAI client's base URL is {url}."));
+        }
+        Command::List => {
+            let row = |key: &ApiKeyView| [key.name.clone(), key.scope.name().to_owned(), key.created.to_string()];
+            context.show_all(
+                &host.api_keys().await?,
+                "No API keys. To add one: writ api-key create NAME --scope chat",
+                |keys| table_under(["KEY", "SCOPE", "CREATED"], keys.iter().map(row)),
+            );
+        }
+        Command::Remove { name } => {
+            host.remove_api_key(&name).await?;
+            context.done(&json!({ "removed": name }), &format!("Removed {name}."));
+        }
+    }
+    Ok(())
+}
+
+fn parse_scope(text: &str) -> std::result::Result<KeyScope, &'static str> {
+    serde_json::from_value(text.into()).map_err(|_| "expected chat")
+}

@@ -1,0 +1,154 @@
+//! `writ new`, `writ build`, `writ key`, `writ sign` and `writ push`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::Context;
+use super::output::{fields, list, say, warn};
+use super::progress::Progress;
+use crate::artifact::{self, SkillFile, Tool};
+use crate::author::{Language, oci, scaffold};
+use crate::manage::{Error, Result, read_key, write_key, write_whole};
+use crate::policy::judge;
+use crate::review::Inspection;
+use crate::trust::PrivateKey;
+
+pub const KEY_FILE: &str = "writ.key";
+
+#[derive(Args)]
+pub struct New {
+    /// The skill's name, and its new folder
+    name: PathBuf,
+    #[arg(long, value_name = "rust|python|js|prompt")]
+    lang: Language,
+    /// The tools that it will use, such as kv,http
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    tools: Vec<Tool>,
+}
+
+#[derive(Args)]
+pub struct Build {
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// [default: NAME.wasm in the folder]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Key {
+    /// Write a new private key to a file, and print its public half
+    New {
+        #[arg(default_value = KEY_FILE)]
+        file: PathBuf,
+    },
+}
+
+#[derive(Args)]
+pub struct Sign {
+    file: PathBuf,
+    /// The private key's file
+    #[arg(long, value_name = "FILE", default_value = KEY_FILE)]
+    key: PathBuf,
+    /// [default: in place]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(after_help = "Credentials come from WRIT_REGISTRY_USER and WRIT_REGISTRY_PASSWORD, or from `docker login`.")]
+pub struct Push {
+    file: PathBuf,
+    #[arg(value_name = "oci://REGISTRY/NAME:TAG")]
+    reference: String,
+}
+
+pub fn new(New { name, lang, tools }: New, context: &Context) -> Result<()> {
+    context.reject_agent("new");
+    scaffold(&name, lang, &tools.iter().copied().collect())?;
+    let (folder, install) = (
+        name.display(),
+        match lang {
+            Language::Python => "  python3 -m venv .venv && .venv/bin/pip install componentize-py==0.25.1\n",
+            Language::Js => "  npm install\n",
+            Language::Rust | Language::Prompt => "",
+        },
+    );
+    let granted = BTreeSet::from_iter(tools.into_iter().chain((lang == Language::Prompt).then_some(Tool::Llm)));
+    let grant = String::from_iter(granted.into_iter().map(|tool| match tool {
+        Tool::FsRead => " --grant fs-read=docs=FOLDER".to_owned(),
+        Tool::FsWrite => " --grant fs-write=out=FOLDER".to_owned(),
+        Tool::Http => " --grant 'http=GET https://example.com/**'".to_owned(),
+        tool => format!(" --grant {tool}"),
+    }));
+    let words = format!("Made {folder}. Next:\n  cd {folder}\n{install}  writ run . hello{grant}\n  writ build");
+    context.done(&json!({ "folder": name.to_string_lossy() }), &words);
+    Ok(())
+}
+
+pub async fn build(Build { dir, output }: Build, context: &Context) -> Result<()> {
+    context.reject_agent("build");
+    if !dir.is_dir() {
+        return Err(Error::Refused(format!("{} is no folder; give the one that holds SKILL.md", dir.display())));
+    }
+    let file = context.read_skill(&dir, true).await?;
+    let inspection = Inspection::of_file(file.manifest(), &context.locate()?.1.limits);
+    let output = output.unwrap_or_else(|| dir.join(format!("{}.wasm", inspection.name.as_deref().unwrap_or_default())));
+    write_whole(&output, file.bytes())?;
+    let mut value = json!(inspection);
+    value["file"] = output.to_string_lossy().into();
+    context.done(
+        &value,
+        &format!("Wrote {} ({}). Tools: {}.", output.display(), inspection.digest.short(), list(&inspection.declared)),
+    );
+    inspection.warnings.iter().for_each(|warning| warn(warning));
+    Ok(())
+}
+
+pub fn key(Key::New { file }: Key, context: &Context) -> Result<()> {
+    context.reject_agent("key");
+    let key = PrivateKey::generate();
+    write_key(&file, &key)?;
+    let (public, fingerprint) = (key.public(), key.public().fingerprint());
+    context.show(&json!({ "file": file.to_string_lossy(), "public_key": public, "fingerprint": fingerprint }), |_| {
+        fields([("public key", public.to_string()), ("fingerprint", fingerprint.to_string())])
+    });
+    say(&format!("Keep {} secret. An operator trusts it with: writ publisher add NAME {fingerprint}", file.display()));
+    Ok(())
+}
+
+pub async fn sign(Sign { file, key, output }: Sign, context: &Context) -> Result<()> {
+    context.reject_agent("sign");
+    if output.is_none() && !file.is_file() {
+        return Err(Error::Refused("only a file is signed in place; give -o FILE".to_owned()));
+    }
+    let (key, skill, output) = (read_key(&key)?, admissible(&file, context).await?, output.unwrap_or(file));
+    let signed = SkillFile::read(artifact::sign(skill.bytes(), &key));
+    write_whole(&output, signed.bytes())?;
+    let (digest, signer) = (signed.manifest().digest, key.public().fingerprint());
+    context.done(
+        &json!({ "digest": digest, "signer": signer }),
+        &format!("Signed {} ({}) as {signer}.", output.display(), digest.short()),
+    );
+    Ok(())
+}
+
+pub async fn push(Push { file, reference }: Push, context: &Context) -> Result<()> {
+    context.reject_agent("push");
+    let (skill, progress) = (admissible(&file, context).await?, Progress::default());
+    progress.step("Pushing");
+    let pinned = oci::push(&skill, &reference).await?;
+    progress.end();
+    context.show(&json!({ "reference": pinned, "digest": skill.manifest().digest }), |_| pinned.clone());
+    Ok(())
+}
+
+async fn admissible(source: &Path, context: &Context) -> Result<Arc<SkillFile>> {
+    let file = context.read_skill(source, false).await?;
+    let problems = judge(file.manifest());
+    if problems.is_empty() { Ok(file) } else { Err(Error::Inadmissible(problems)) }
+}

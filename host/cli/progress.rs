@@ -1,0 +1,51 @@
+//! Shows that a long step is under way: on a terminal with a spinner, and elsewhere with a line.
+
+use std::cell::OnceCell;
+use std::io::{IsTerminal, stderr};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::output::say;
+use crate::artifact::SkillFile;
+
+/// Smaller files compile in a moment.
+const SLOW_BYTES: usize = 1 << 20;
+
+/// It clears its line when dropped.
+#[derive(Default)]
+pub struct Progress(OnceCell<ProgressBar>);
+
+impl Progress {
+    pub fn compiling(file: &SkillFile) -> Self {
+        let progress = Self::default();
+        if file.bytes().len() > SLOW_BYTES {
+            progress.step("Compiling for this machine, unless that has been done");
+        }
+        progress
+    }
+
+    pub fn step(&self, what: &str) {
+        if !stderr().is_terminal() {
+            return say(&format!("{what}…"));
+        }
+        let spinner = || {
+            let style = ProgressStyle::with_template("{spinner} {msg} ({elapsed})")
+                .unwrap_or_else(|_| ProgressStyle::default_spinner());
+            let bar = ProgressBar::new_spinner().with_style(style);
+            bar.enable_steady_tick(Duration::from_millis(100));
+            bar
+        };
+        self.0.get_or_init(spinner).set_message(what.to_owned());
+    }
+
+    pub fn end(&self) {
+        self.0.get().into_iter().for_each(ProgressBar::finish_and_clear);
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.end();
+    }
+}

@@ -1,0 +1,86 @@
+//! `writ publisher …`
+
+use clap::{Subcommand, ValueEnum};
+use serde_json::json;
+
+use super::Context;
+use super::output::{list, table_under, warn};
+use crate::manage::{Host, PublisherView, Result};
+use crate::policy::Publisher;
+use crate::trust::{Fingerprint, PublicKey};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Trust the skills that a key signs
+    Add {
+        name: String,
+        /// As `writ key new` printed it
+        #[arg(value_name = "FINGERPRINT|PUBLIC_KEY", value_parser = parse_key)]
+        key: Fingerprint,
+    },
+    /// List the trusted keys
+    List,
+    /// Stop trusting a key
+    Remove { name: String },
+    /// Refuse, and block, every skill that lacks this
+    Require {
+        what: Requirement,
+        /// Stop requiring it
+        #[arg(long)]
+        off: bool,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Requirement {
+    /// A trusted publisher's signature
+    Signatures,
+}
+
+pub async fn run(command: Command, context: &Context) -> Result<()> {
+    context.reject_agent("publisher");
+    let host = context.open()?;
+    match command {
+        Command::Add { name, key } => {
+            host.add_publisher(&name, Publisher { fingerprint: key }).await?;
+            context.done(&json!({ "name": name, "fingerprint": key }), &format!("{name} ({key}) is now trusted."));
+        }
+        Command::List => {
+            let row = |view: &PublisherView| [view.name.clone(), view.fingerprint.to_string(), list(&view.skills)];
+            context.show_all(
+                &host.publishers().await?,
+                "No publishers. To add one: writ publisher add NAME FINGERPRINT",
+                |views| table_under(["PUBLISHER", "FINGERPRINT", "SKILLS"], views.iter().map(row)),
+            );
+        }
+        Command::Remove { name } => {
+            host.remove_publisher(&name).await?;
+            context.done(&json!({ "removed": name }), &format!("Removed {name}."));
+            warn_of_blocked(&host).await?;
+        }
+        Command::Require { what: Requirement::Signatures, off } => {
+            host.require_signatures(!off).await?;
+            context.done(
+                &json!({ "signatures": !off }),
+                if off { "Any skill may run." } else { "Only skills that a trusted publisher signed may run." },
+            );
+            warn_of_blocked(&host).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn warn_of_blocked(host: &Host) -> Result<()> {
+    host.status(None)
+        .await?
+        .warnings
+        .iter()
+        .filter(|warning| warning.starts_with("the skill"))
+        .for_each(|warning| warn(warning));
+    Ok(())
+}
+
+fn parse_key(text: &str) -> std::result::Result<Fingerprint, &'static str> {
+    let of_key = |_| PublicKey::try_from(text.trim().to_owned()).map(|key| key.fingerprint());
+    text.parse().or_else(of_key).map_err(|_| "expected a fingerprint of 32 hex digits, or a public key in base64")
+}

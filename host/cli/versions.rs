@@ -1,0 +1,72 @@
+//! `writ diff`, and how `writ skill history` is laid out.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use clap::{Args, ValueEnum};
+use serde_json::json;
+
+use super::Context;
+use super::output::{list, table, table_under};
+use crate::artifact::{SkillFile, is_skill_name};
+use crate::manage::{Result, VersionView, compare};
+
+#[derive(Args)]
+pub struct Diff {
+    /// Each is a file, a prompt skill's folder, example:NAME, oci://…, or an installed SKILL or SKILL@VERSION
+    old: String,
+    new: String,
+    /// Exit 1 if the new one asks for more, or if anything that it asks for differs
+    #[arg(long, value_name = "widen|change")]
+    fail_on: Option<FailOn>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum FailOn {
+    Widen,
+    Change,
+}
+
+pub async fn diff(Diff { old, new, fail_on }: Diff, context: &Context) -> Result<bool> {
+    let (old, new) = (read(&old, context).await?, read(&new, context).await?);
+    let differences = compare(&old, &new, &context.locate()?.1.limits)?;
+    let widens = differences.iter().any(|difference| difference.wider);
+    let value = json!({ "old": old.manifest().digest, "new": new.manifest().digest, "widens": widens, "differences": differences });
+    context.show(&value, |_| match differences.is_empty() {
+        true => "They ask for the same.".to_owned(),
+        false => table(
+            differences
+                .iter()
+                .map(|each| [if each.wider { "wider" } else { "narrower" }.to_owned(), each.text.clone()]),
+        ),
+    });
+    Ok(match fail_on {
+        Some(FailOn::Widen) => !widens,
+        Some(FailOn::Change) => differences.is_empty(),
+        None => true,
+    })
+}
+
+/// A bare name is a skill even beside a file of that name, so that no stray file can answer for it.
+async fn read(source: &str, context: &Context) -> Result<Arc<SkillFile>> {
+    match is_skill_name(source.split('@').next().unwrap_or_default()) && !source.ends_with(".wasm") {
+        true => context.open()?.installed_file(context.agent(), source).await,
+        false => context.read_skill(Path::new(source), false).await,
+    }
+}
+
+pub fn history(versions: &[VersionView]) -> String {
+    let row = |view: &VersionView| {
+        let state = [view.current.then_some("current"), view.blocked.then_some("blocked")];
+        let signer = view.signer.map_or("-".to_owned(), String::from);
+        [
+            view.digest.short(),
+            view.version.clone().unwrap_or_default(),
+            view.added.to_string(),
+            list(&view.declared),
+            signer,
+            Vec::from_iter(state.into_iter().flatten()).join(", "),
+        ]
+    };
+    table_under(["DIGEST", "VERSION", "ADDED", "TOOLS", "SIGNER", "STATE"], versions.iter().map(row))
+}

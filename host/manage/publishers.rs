@@ -1,0 +1,83 @@
+//! Whose signatures the host trusts, and whether it runs anything else.
+
+use serde::Serialize;
+
+use super::{Host, Result, check_name, refuse};
+use crate::policy::{Publisher, Trust};
+use crate::store::Edit;
+use crate::trust::Fingerprint;
+
+#[derive(Serialize)]
+pub struct PublisherView {
+    pub name: String,
+    pub fingerprint: Fingerprint,
+    /// Those that it signed, as `agent/skill`.
+    pub skills: Vec<String>,
+}
+
+impl Host {
+    pub async fn publishers(&self) -> Result<Vec<PublisherView>> {
+        let policy = self.policy().await?;
+        let view = |(name, Publisher { fingerprint }): (&String, &Publisher)| {
+            let skills = policy.agents().flat_map(|agent| policy.skills_of(agent.id).map(move |skill| (agent, skill)));
+            let skills = skills
+                .filter(|(_, skill)| skill.signer == Some(*fingerprint))
+                .map(|(agent, skill)| format!("{}/{}", agent.name, skill.name()));
+            PublisherView { name: name.clone(), fingerprint: *fingerprint, skills: skills.collect() }
+        };
+        Ok(policy.trust.publishers.iter().map(view).collect())
+    }
+
+    pub async fn add_publisher(&self, name: &str, publisher: Publisher) -> Result<()> {
+        check_name("a publisher", name)?;
+        self.change_trust("publisher.add", format!("name={name} fingerprint={}", publisher.fingerprint), |trust| {
+            match trust
+                .publishers
+                .iter()
+                .find(|(known, other)| *known == name || other.fingerprint == publisher.fingerprint)
+            {
+                Some((known, _)) => {
+                    refuse(format!("{known} has that name or key already; first run `writ publisher remove {known}`"))
+                }
+                None => {
+                    trust.publishers.insert(name.to_owned(), publisher.clone());
+                    Ok(())
+                }
+            }
+        })
+        .await
+    }
+
+    pub async fn remove_publisher(&self, name: &str) -> Result<()> {
+        self.change_trust("publisher.remove", format!("name={name}"), |trust| match trust.publishers.remove(name) {
+            Some(_) => Ok(()),
+            None => refuse(format!("there is no publisher `{name}`; see `writ publisher list`")),
+        })
+        .await
+    }
+
+    /// Installed skills that no trusted publisher signed are then blocked.
+    pub async fn require_signatures(&self, required: bool) -> Result<()> {
+        self.change_trust("publisher.require", format!("signatures={required}"), |trust| {
+            trust.requires_signature = required;
+            Ok(())
+        })
+        .await
+    }
+
+    pub(super) async fn change_trust(
+        &self,
+        event: &str,
+        detail: String,
+        edit: impl Fn(&mut Trust) -> Result<()>,
+    ) -> Result<()> {
+        self.change(|policy, change| {
+            let mut trust = policy.trust.clone();
+            edit(&mut trust)?;
+            change.edits.push(Edit::SetTrust(trust));
+            change.record_of_host(event, detail.clone());
+            Ok(())
+        })
+        .await
+    }
+}

@@ -1,0 +1,112 @@
+//! The routes for OpenAI's clients, which reach the same admission as any other caller.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::{Path, Request, State};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::Response;
+use serde_json::{Value, json};
+
+use super::stream::{COMMENT, KEEP_ALIVE};
+use super::{App, body, calls, reply};
+use crate::a2a::chat::{self, Chat};
+use crate::a2a::{Call, Reason, Refusal, Reply};
+use crate::identity::{bearer, proof};
+use crate::policy::{AgentId, Caller, Policy};
+use crate::tasks::{Attempt, Served, Watch};
+use crate::trust::TokenHash;
+
+pub(super) async fn complete(State(app): State<Arc<App>>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let answer = async {
+        let (policy, limits, mut held) = (app.tasks.policy().await?, app.tasks.limits(), app.tasks.reserve());
+        let callers = callers(&app, &policy, &head).await?;
+        body::check_is_json(&head.headers)?;
+        let (mut chat, mut request) =
+            chat::decode(&body::read(body, limits.request_body, limits.body_timeout, &mut held).await?)?;
+        let agent = policy.agent_named(chat.agent()).map(|agent| agent.id);
+        let caller = callers.iter().find(|caller| Some(caller.agent()) == agent).ok_or_else(no_such_model)?;
+        request.trace = proof::trace(&head.headers, None)?;
+        match calls::serve(&app, caller, Ok(Call::Send(Box::new(request))), &mut held).await? {
+            Served::Stream(watch) => Ok(stream(chat, watch)),
+            Served::Reply(Reply::Sent(answer)) => {
+                let (status, body) = chat.reply(&answer);
+                Ok(reply::json(StatusCode::from_u16(status).unwrap_or_default(), reply::paid_for(body.into(), held)))
+            }
+            _ => Err(Reason::Internal.because("the call had another kind of answer than it should")),
+        }
+    };
+    answer.await.unwrap_or_else(|refusal| refuse(&refusal))
+}
+
+pub(super) async fn models(State(app): State<Arc<App>>, head: Parts) -> Response {
+    respond(list(&app, &head).await.map(|models| json!({ "object": "list", "data": models })))
+}
+
+pub(super) async fn model(State(app): State<Arc<App>>, Path(name): Path<String>, head: Parts) -> Response {
+    respond(
+        list(&app, &head)
+            .await
+            .and_then(|models| models.into_iter().find(|model| model["id"] == name).ok_or_else(no_such_model)),
+    )
+}
+
+/// Each agent that can choose a skill by itself, and each of its skills.
+async fn list(app: &App, head: &Parts) -> Result<Vec<Value>, Refusal> {
+    let (policy, mut names) = (app.tasks.policy().await?, Vec::new());
+    for caller in callers(app, &policy, head).await? {
+        let (agent, peer) = policy.standing(&caller)?;
+        names.extend(policy.choose_skill(&caller, None).is_ok().then(|| agent.name.clone()));
+        names.extend(
+            policy
+                .callable_skills(agent.id, peer.map(Arc::as_ref))
+                .map(|skill| format!("{}/{}", agent.name, skill.name())),
+        );
+    }
+    Ok(chat::models(names.into_iter()))
+}
+
+/// Authenticates a request and counts it against a peer's rate. A refusal is audited.
+async fn callers(app: &App, policy: &Policy, head: &Parts) -> Result<Vec<Caller>, Refusal> {
+    let callers = policy.chat_callers(bearer(&head.headers).map(TokenHash::of));
+    let callers = app.audited(AgentId::NONE, head, callers.map_err(Into::into)).await?;
+    for (caller, peer) in callers.iter().filter_map(|caller| Some((caller, caller.peer()?))) {
+        if let Err(refusal) = app.tasks.check_rate(policy, caller) {
+            app.tasks.note_refusal(Attempt::by(caller, calls::UNREAD), &refusal).await;
+            return Err(refusal);
+        }
+        app.door.note_seen(peer);
+    }
+    Ok(callers)
+}
+
+fn stream(chat: Chat, watch: Box<Watch>) -> Response {
+    let events = futures_util::stream::unfold(Some((chat, watch)), |open| async {
+        let (mut chat, mut watch) = open?;
+        let bytes = match tokio::time::timeout(KEEP_ALIVE, watch.next()).await {
+            Ok(Ok(update)) => {
+                Some(chat.events(&update?).into_bytes()).filter(|bytes| !bytes.is_empty()).unwrap_or(COMMENT.into())
+            }
+            Ok(Err(refusal)) => return Some((Ok(format!("data: {}\n\n", chat::refusal(&refusal).1).into()), None)),
+            Err(_) => COMMENT.into(),
+        };
+        Some((Ok::<Vec<u8>, Infallible>(bytes), Some((chat, watch))))
+    });
+    reply::events(Body::from_stream(events))
+}
+
+fn respond(answer: Result<Value, Refusal>) -> Response {
+    answer.map_or_else(|refusal| refuse(&refusal), |value| reply::json(StatusCode::OK, value.to_string().into()))
+}
+
+fn refuse(refusal: &Refusal) -> Response {
+    let (status, body) = chat::refusal(refusal);
+    reply::json(StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), body.into())
+}
+
+fn no_such_model() -> Refusal {
+    Reason::NotFound.because("no such model is open to you; GET /v1/models lists those that are")
+}

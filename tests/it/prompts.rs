@@ -1,0 +1,128 @@
+//! Skills that are a `SKILL.md` and nothing else.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// It asks for the functions that the caller's message lists, and then answers with what they returned.
+fn obedient_model(home: &Home) -> Mock {
+    let mock = Mock::start(|request, _| {
+        let messages = request.body["messages"].as_array().cloned().unwrap_or_default();
+        let inside = |message: &Value| message["content"].as_str().unwrap().lines().nth(1).unwrap().to_owned();
+        let returned = Vec::from_iter(messages.iter().filter(|message| message["role"] == "tool").map(inside));
+        let asked = inside(messages.iter().rfind(|message| message["role"] == "user").unwrap());
+        match serde_json::from_str::<Vec<(&str, Value)>>(&asked) {
+            Ok(calls) if returned.is_empty() || asked.contains("for ever") => request.json(function_calls(&calls)),
+            _ => request.json(completion(&returned.join("|"), 1)),
+        }
+    });
+    home.ok(&format!("model add small --url {} --allow-private", mock.url));
+    mock
+}
+
+fn folder(home: &Home, lines: &str) -> &'static str {
+    home.write("prose/SKILL.md", skill_md("prose", lines) + "Be brief, café.\n");
+    "prose"
+}
+
+#[test]
+fn promise_3_it_builds_with_no_toolchain_and_imports_its_tools_and_llm_alone() {
+    let home = Home::unmade();
+    for tools in [&[][..], &["kv"], &["a2a-send", "fs-write"], &["fs-read", "http", "progress"]] {
+        folder(&home, &format!("required_tools: [{}]", tools.join(", ")));
+        let built = Ran::of(home.command("build prose").env("PATH", "")).expect(0);
+        assert_has(&built.stderr, "llm was added");
+
+        let (inspection, mut expected) = (home.json("inspect prose/prose.wasm"), [tools, &["llm"]].concat());
+        expected.sort();
+        assert_eq!((&inspection["declared"], &inspection["imported"]), (&json!(expected), &json!(expected)));
+    }
+}
+
+#[test]
+fn promise_1_without_its_required_tools_it_is_refused() {
+    let home = Home::new();
+    folder(&home, "ethos: {exposeToAgents: true}");
+    for command in ["build prose", "skill add prose --yes", "run prose hi --grant llm"] {
+        assert_has(&home.unchanged_by(|| home.refused(command)), "A2A_SKILL_TOOLS_UNDECLARED");
+    }
+    home.write("prose/SKILL.md", skill_md("prose", "required_tools: []"));
+    assert_has(&home.refused("build prose"), "needs instructions");
+}
+
+#[test]
+fn the_model_is_offered_the_declared_tools_and_asking_for_another_has_no_effect() {
+    let home = Home::new();
+    let (model, web) = (obedient_model(&home), Receiver::new());
+    home.ok(&format!("skill add {} --yes --expose", folder(&home, "required_tools: [kv]")));
+    let (_server, alice) = home.serve_alice();
+
+    let calls = json!([["kv_set", { "key": "a", "value": "b" }], ["http_request", { "url": web.url("/") }], ["kv_get", { "key": "a" }], ["kv_get", {}]]);
+    assert_eq!(
+        alice.send(&calls.to_string()).answer(),
+        "done|error: there is no such function; use only those that are offered|b|error: the argument key is missing"
+    );
+    let first = &model.seen()[0].body;
+    let offered = Vec::from_iter(first["tools"].as_array().unwrap().iter().map(|tool| &tool["function"]["name"]));
+    assert_eq!(offered, ["kv_get", "kv_set", "kv_delete", "kv_keys"]);
+    assert_has(&first["messages"][0].to_string(), "Be brief, café.");
+    assert!(web.has_had_no_more() && home.audit("").iter().all(|record| record["tool"] != "http"));
+}
+
+#[test]
+fn it_remembers_its_context_and_a_model_that_never_ends_is_stopped() {
+    let home = Home::new();
+    let model = obedient_model(&home);
+    home.ok(&format!("skill add {} --yes --expose", folder(&home, "required_tools: [kv]")));
+    home.ok("skill set prose max_steps=3");
+    let (_server, alice) = home.serve_alice();
+
+    for text in ["first", "second"] {
+        alice.send_with(text, json!({ "contextId": "c" })).answer();
+    }
+    assert_eq!(column(&model.seen()[1].body["messages"], "role"), ["system", "user", "assistant", "user"]);
+    assert_has(alice.send(r#"[["kv_get", {"key": "for ever"}]]"#).status_text(), "after 3 steps");
+    assert_eq!(model.seen().len(), 5);
+}
+
+#[test]
+fn run_takes_the_folder_and_however_it_was_saved_the_file_is_the_same() {
+    let home = Home::new();
+    let _model = obedient_model(&home);
+    folder(&home, "version: 1.10\nrequired_tools: [kv]");
+    assert_eq!(
+        home.run_with("run prose --grant kv --grant llm", r#"[["kv_set",{"key":"a","value":"b"}]]"#).expect(0).stdout,
+        "done\n"
+    );
+
+    let (clean, built) = (String::from_utf8(home.read("prose/SKILL.md")).unwrap(), home.json("build prose"));
+    assert_eq!(built["version"], "1.10");
+    for variant in
+        [clean.replace('\n', "\r\n"), format!("\u{feff}\n\n{clean}"), clean.replace(" [kv]", " # one\n  - 'kv'")]
+    {
+        home.write("prose/SKILL.md", &variant);
+        assert_eq!(home.json("build prose"), built, "{variant:?}");
+    }
+}
+
+#[test]
+fn code_review_reads_its_mount_and_research_only_its_site() {
+    let home = Home::new();
+    let (_model, web) = (obedient_model(&home), Receiver::new());
+    home.write("code/a.rs", "fn main() {}");
+    for command in [
+        "skill add example:code-review --yes --expose",
+        "grant code-review fs-read code=code",
+        "skill add example:research --yes --expose",
+    ] {
+        home.ok(command);
+    }
+    let (_server, alice) = home.serve_alice();
+
+    assert_eq!(alice.send_to("code-review", r#"[["fs_read", {"path": "code/a.rs"}]]"#).answer(), "fn main() {}");
+    assert_has(
+        alice.send_to("research", &json!([["http_request", { "url": web.url("/") }]]).to_string()).answer(),
+        "NO_RULE",
+    );
+    assert!(web.has_had_no_more());
+}
