@@ -4,6 +4,7 @@
 
 mod call;
 pub mod chat;
+mod demands;
 mod early;
 pub mod ethos;
 mod event;
@@ -29,6 +30,7 @@ mod v03;
 mod v1;
 
 pub use call::{Answer, Call, Dialect, Reply};
+pub use demands::Demands;
 pub use event::{ArtifactUpdate, Event, StatusUpdate, Update};
 pub use id::{MAX_ID_BYTES, TaskId, new_id};
 pub use json::{Json, Object};

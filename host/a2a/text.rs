@@ -10,6 +10,19 @@ pub fn escape_block(text: &str) -> String {
     escape(text, &['\n', '\t'])
 }
 
+/// JSON on one line. JSON itself leaves some characters that act on a terminal unescaped.
+pub fn inert_json(value: &impl serde::Serialize) -> String {
+    let mut line = String::new();
+    for c in super::Json::of(value).as_str().chars() {
+        match c {
+            '\t' => line.push(' '),
+            c if is_unsafe(c) => line.push_str(&format!("\\u{:04x}", c as u32)),
+            c => line.push(c),
+        }
+    }
+    line
+}
+
 /// The start of `text`, for quoting it back in an error.
 pub fn excerpt(text: &str, most: usize) -> String {
     match text.char_indices().nth(most) {

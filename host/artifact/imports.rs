@@ -48,6 +48,8 @@ pub struct Import {
     /// As the component spells it, with its version.
     pub name: String,
     pub class: Class,
+    /// Those of its functions that the component imports.
+    pub functions: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,7 +101,13 @@ pub(super) fn read(bytes: &[u8]) -> wasmparser::Result<(Vec<Import>, Vec<Problem
         {
             problems.extend(mismatch(name, &contract.differences(interface, &types[id], &types)).map(|p| p.at(name)));
         }
-        imports.push(Import { name: name.to_owned(), class });
+        let items = if let Some(ComponentEntityType::Instance(id)) = ty { Some(&types[id].exports) } else { None };
+        let functions = items.into_iter().flatten().filter(|(_, item)| matches!(item.ty, ComponentEntityType::Func(_)));
+        imports.push(Import {
+            name: name.to_owned(),
+            class,
+            functions: functions.map(|(name, _)| name.clone()).collect(),
+        });
     }
     problems.extend(check_handler(&exported, &contract, &types));
     Ok((imports, problems))

@@ -28,6 +28,7 @@ pub enum Fault {
     CompileFailed,
     SignatureInvalid,
     PublisherNotTrusted,
+    NotApproved,
     Blocked,
 }
 
@@ -46,6 +47,7 @@ impl Fault {
             Self::CompileFailed => "COMPILE_FAILED",
             Self::SignatureInvalid => "SIGNATURE_INVALID",
             Self::PublisherNotTrusted => "PUBLISHER_NOT_TRUSTED",
+            Self::NotApproved => "NOT_APPROVED",
             Self::Blocked => "SKILL_BLOCKED",
         }
     }

@@ -9,6 +9,9 @@ use crate::trust::Digest;
 /// The fields are in alphabetical order, so that a record's JSON is canonical (RFC 8785).
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Record {
+    /// Who made a change: `uid:N` at a command line, `console:uid:N`, or `key:NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub actor: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
     pub category: Category,

@@ -1,15 +1,34 @@
 //! Checks a chain one link at a time, in constant memory.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Head, Link, Record};
-use crate::trust::PublicKey;
+use super::{Category, Head, Link, Record};
+use crate::trust::{Digest, Fingerprint, PublicKey};
+
+const PRUNE: &str = "audit.prune";
 
 pub struct Verifier {
     head: Head,
     key: PublicKey,
     /// The last record that a signature vouched for.
     signed: i64,
+    /// The last record that is gone, and the last that a record of the chain says may be.
+    start: i64,
+    pruned: i64,
+    checkpoint: Option<Verified>,
+}
+
+/// A chain that held up to `seq`. Kept elsewhere, it is a checkpoint.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Verified {
+    pub chain: String,
+    /// Of the key that signed it.
+    pub fingerprint: Fingerprint,
+    /// How many were checked. Those before them were pruned.
+    pub records: i64,
+    pub seq: i64,
+    /// The hash of the record `seq`.
+    pub head: Digest,
 }
 
 /// The first place where a chain does not hold.
@@ -20,12 +39,24 @@ pub struct Break {
 }
 
 impl Verifier {
-    pub fn new(chain: String, key: PublicKey) -> Self {
-        Self { head: Head::start(chain), key, signed: 0 }
+    /// `start` is what comes before the first link. The chain must go through `checkpoint`.
+    pub fn new(start: Head, key: PublicKey, checkpoint: Option<Verified>) -> Result<Self, Break> {
+        let verifier = Self { key, signed: start.seq, start: start.seq, pruned: 0, head: start, checkpoint };
+        match &verifier.checkpoint {
+            Some(saved) if saved.chain != verifier.head.chain || saved.fingerprint != key.fingerprint() => Err(broken(
+                saved.seq,
+                "the checkpoint is of another chain or key, so the trail was replaced".to_owned(),
+            )),
+            Some(Verified { seq, .. }) if *seq < verifier.start => Err(broken(
+                *seq,
+                format!("the checkpoint's record {seq} is gone; if it was pruned, check an export that has it"),
+            )),
+            _ => verifier.check_checkpoint().map(|()| verifier),
+        }
     }
 
     pub fn check(&mut self, link: &Link) -> Result<(), Break> {
-        let seq = self.head.seq + 1;
+        let seq = self.head.seq.saturating_add(1);
         if link.seq > seq {
             return Err(broken(seq, format!("record {seq} is missing: the next one is {}", link.seq)));
         }
@@ -45,18 +76,44 @@ impl Verifier {
             Some(_) => return Err(self.unvouched("the signature does not hold, so the chain was rewritten there")),
             None => {}
         }
-        Ok(())
+        if self.pruned < self.start {
+            self.pruned = self.pruned.max(pruned_through(&link.body).unwrap_or_default());
+        }
+        self.check_checkpoint()
     }
 
-    /// The head of the verified chain. A tail that was cut off at a commit shows only against an earlier head.
-    pub fn finish(self) -> Result<Head, Break> {
-        if self.head.seq == 0 {
+    /// A tail that was cut off at a commit shows only against a checkpoint.
+    pub fn finish(self) -> Result<Verified, Break> {
+        let Head { chain, seq, hash } = self.head.clone();
+        if seq == 0 {
             return Err(broken(1, "record 1 is missing: the trail is empty".to_owned()));
         }
-        if self.signed < self.head.seq {
+        if self.signed < seq {
             return Err(self.unvouched("no signature follows, so records were added or the end was removed"));
         }
-        Ok(self.head)
+        if self.pruned < self.start {
+            let first = self.pruned + 1;
+            return Err(broken(
+                first,
+                format!("records {first} to {} are missing, and no record says that they were pruned", self.start),
+            ));
+        }
+        if let Some(saved) = self.checkpoint.filter(|saved| saved.seq > seq) {
+            return Err(broken(
+                seq + 1,
+                format!("the trail was cut short: it ends at record {seq}, and the checkpoint is at {}", saved.seq),
+            ));
+        }
+        Ok(Verified { chain, fingerprint: self.key.fingerprint(), records: seq - self.start, seq, head: hash })
+    }
+
+    fn check_checkpoint(&self) -> Result<(), Break> {
+        match &self.checkpoint {
+            Some(Verified { seq, head, .. }) if *seq == self.head.seq && *head != self.head.hash => {
+                Err(broken(*seq, format!("the trail was rewritten: record {seq} is not the checkpoint's")))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn unvouched(&self, cause: &str) -> Break {
@@ -64,6 +121,23 @@ impl Verifier {
         let records = if first == last { format!("record {first}") } else { format!("records {first} to {last}") };
         broken(first, format!("{records}: {cause}"))
     }
+}
+
+impl Record {
+    /// The host's word that the records up to `seq` go on purpose.
+    pub fn of_pruning(seq: i64) -> Self {
+        Self { detail: Some(format!("through={seq}")), ..Self::new(Category::Admin, PRUNE) }
+    }
+}
+
+fn pruned_through(body: &[u8]) -> Option<i64> {
+    let record: Record = serde_json::from_str(str::from_utf8(body).ok().filter(|json| json.contains(PRUNE))?).ok()?;
+    record
+        .detail
+        .filter(|_| record.category == Category::Admin && record.event == PRUNE)?
+        .strip_prefix("through=")?
+        .parse()
+        .ok()
 }
 
 fn broken(seq: i64, message: String) -> Break {

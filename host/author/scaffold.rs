@@ -32,7 +32,7 @@ pub fn scaffold(folder: &Path, language: Language, tools: &BTreeSet<Tool>) -> Re
     if folder.exists() && folder.read_dir().map_or(true, |mut entries| entries.next().is_some()) {
         return Err(Error::Refused(format!("{} already exists; choose another name", folder.display())));
     }
-    let (sources, comment, import): (&[(&str, &str)], _, fn(Tool) -> String) = match language {
+    let (sources, comment, import): (&[_], _, fn(Tool) -> String) = match language {
         Language::Rust => {
             (&[("Cargo.toml", template!("Cargo.toml")), ("src/lib.rs", template!("lib.rs"))], "//", |tool| {
                 format!("use writ_skill::{};", snake(tool))

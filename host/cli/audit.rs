@@ -1,12 +1,11 @@
-//! `writ audit` and `writ audit verify`.
+//! `writ audit`: the records.
 
 use std::time::Duration;
 
-use clap::{Args, Subcommand};
-use serde_json::json;
+use clap::Args;
 
-use super::Context;
-use super::output::{fields, print, print_json, say};
+use super::output::say;
+use super::{Context, trail};
 use crate::a2a::Timestamp;
 use crate::a2a::text::escape_line;
 use crate::artifact::Span;
@@ -16,7 +15,7 @@ use crate::manage::{AuditFilter, Host, Result};
 #[derive(Args)]
 pub struct Audit {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<trail::Command>,
     #[command(flatten)]
     filter: Option<Filter>,
 }
@@ -46,20 +45,11 @@ struct Filter {
     follow: bool,
 }
 
-#[derive(Subcommand)]
-enum Command {
-    /// Check every record's hash and every commit's signature
-    Verify,
-}
-
 pub async fn run(Audit { command, filter }: Audit, context: &Context) -> Result<bool> {
-    let host = context.open()?;
     match (command, filter) {
-        (Some(Command::Verify), Some(_)) => {
-            super::usage_error("`writ audit verify` checks the whole trail, and takes no filter")
-        }
-        (Some(Command::Verify), None) => verify(&host, context).await,
-        (None, filter) => list(&host, filter.unwrap_or_default(), context).await.map(|()| true),
+        (Some(_), Some(_)) => super::usage_error("that command is about the whole trail, and takes no filter"),
+        (Some(command), None) => trail::run(command, context).await,
+        (None, filter) => list(&context.open()?, filter.unwrap_or_default(), context).await.map(|()| true),
     }
 }
 
@@ -83,25 +73,6 @@ async fn list(
     Ok(())
 }
 
-async fn verify(host: &Host, context: &Context) -> Result<bool> {
-    context.reject_agent("audit verify");
-    let verdict = host.verify_audit().await?;
-    match (&verdict, context.json) {
-        (Ok(chain), true) => print_json(&json!({ "ok": true, "records": chain.records, "chains": [chain] })),
-        (Err(broken), true) => print_json(&json!({ "ok": false, "seq": broken.seq, "message": broken.message })),
-        (Err(broken), false) => print(&format!("The audit trail does not verify: {}.", broken.message)),
-        (Ok(chain), false) => {
-            let facts = [
-                ("chain", chain.chain.clone()),
-                ("signed by", chain.fingerprint.to_string()),
-                ("head", chain.head.to_string()),
-            ];
-            print(&format!("The audit trail verifies: {} records.\n{}", chain.records, fields(facts)));
-        }
-    }
-    Ok(verdict.is_ok())
-}
-
 fn line(record: &Record) -> String {
     let decision = if record.decision == Decision::Denied { "denied" } else { "accepted" };
     let mut line = format!(
@@ -122,6 +93,7 @@ fn line(record: &Record) -> String {
         ("task", task),
         ("remote_task", remote_task),
         ("trace", &trace),
+        ("by", &record.actor),
     ]) {
         line.extend(value.iter().map(|value| format!(" {key}={value}")));
     }
@@ -130,7 +102,7 @@ fn line(record: &Record) -> String {
     escape_line(&line)
 }
 
-fn parse_since(text: &str) -> std::result::Result<Timestamp, &'static str> {
+pub fn parse_since(text: &str) -> std::result::Result<Timestamp, &'static str> {
     let ago = text.parse::<Span>().map(|span| Timestamp::now().minus(span.duration()));
     let time = ago.or_else(|_| text.parse()).or_else(|_| format!("{text}T00:00:00Z").parse());
     time.map_err(|_| "expected a length of time such as 2h, a date, or a time such as 2026-01-31T09:00:00Z")

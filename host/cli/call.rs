@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::answers::{show_answer, show_update};
 use super::output::{block, end_line, failure, fields, list, on_off, say, table_under};
+use super::receipt::DemandArgs;
 use super::run::MessageArgs;
 use super::serve::Stop;
 use super::{Context, usage_error};
@@ -45,6 +46,8 @@ pub struct CallArgs {
     /// How long to wait in all [default: 5m]
     #[arg(long, value_name = "TIME")]
     timeout: Option<Span>,
+    #[command(flatten)]
+    demands: DemandArgs,
 }
 
 #[derive(Args)]
@@ -97,7 +100,7 @@ pub async fn discover(Discover { target, allow_private }: Discover, context: &Co
 }
 
 pub async fn call(args: CallArgs, context: &Context) -> Result<bool> {
-    let CallArgs { target, message, skill, context: context_id, stream, detach, timeout } = args;
+    let CallArgs { target, message, skill, context: context_id, stream, detach, timeout, demands } = args;
     if target.contains("://") {
         usage_error("only a peer can be called; first run `writ peer add --url URL`");
     }
@@ -113,7 +116,7 @@ pub async fn call(args: CallArgs, context: &Context) -> Result<bool> {
         Wait::UntilSettled
     };
     let outgoing = Outgoing {
-        message: Message { context_id, ..message.into() },
+        message: demands.onto(Message { context_id, ..message.into() }),
         skill: skill.or(in_target.map(str::to_owned)),
         wait,
     };
@@ -122,7 +125,8 @@ pub async fn call(args: CallArgs, context: &Context) -> Result<bool> {
             show_update(update, context)
         }
     };
-    let outbound = outbound(&context.open()?, timeout, context).await?;
+    let host = context.open()?;
+    let outbound = outbound(&host, timeout, context).await?;
     let answer = outbound.send(peer, outgoing, &mut watcher).await.map_err(|mut error| {
         if let manage::Error::Peer(error) = &mut error
             && ["SKILL_REQUIRED", "FORBIDDEN_SCOPE"].iter().any(|reason| error.message.contains(reason))
@@ -135,6 +139,10 @@ pub async fn call(args: CallArgs, context: &Context) -> Result<bool> {
         Some(task) if detach && !context.json => super::output::print(&task.id),
         _ if stream => {}
         _ => drop(show_answer(&answer, context)),
+    }
+    if answer.state().is_settled() {
+        end_line();
+        demands.keep_receipt(answer.task(), host.peer(context.agent(), peer).await?.fingerprint)?;
     }
     Ok(advise(peer, &answer, wait, context))
 }

@@ -1,15 +1,19 @@
 //! `writ pack` and `writ inspect`, which need no home to work on a file.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clap::Args;
+use serde_json::json;
 
 use super::Context;
-use super::output::{fields, list, problems, say, table_under, warn};
+use super::output::{fields, list, print, problems, say, table_under, warn};
+use super::review::Source;
+use crate::a2a::text::escape_line;
 use crate::artifact::{self, SkillFile, Tool, is_skill_name};
-use crate::manage::{Error, Result, read_file, write_whole};
-use crate::review::Inspection;
+use crate::manage::{Error, Result, find_agent, find_skill, read_file, subject_of, write_whole};
+use crate::review::{Inspection, Subject};
 
 #[derive(Args)]
 pub struct Pack {
@@ -24,9 +28,14 @@ pub struct Pack {
 
 #[derive(Args)]
 pub struct Inspect {
-    /// A .wasm file, example:NAME, or the name of an installed skill
-    #[arg(value_name = "FILE|SKILL")]
-    source: PathBuf,
+    /// Each is a .wasm file, example:NAME, oci://…, or the name of an installed skill
+    #[arg(value_name = "FILE|SKILL", required = true)]
+    sources: Vec<PathBuf>,
+    /// Print the component's world, as WIT
+    #[arg(long)]
+    wit: bool,
+    #[command(flatten)]
+    host: Source,
 }
 
 pub fn pack(Pack { component, skill_md, output }: &Pack, context: &Context) -> Result<()> {
@@ -45,17 +54,63 @@ pub fn pack(Pack { component, skill_md, output }: &Pack, context: &Context) -> R
     Ok(())
 }
 
-pub async fn inspect(Inspect { source }: Inspect, context: &Context) -> Result<bool> {
-    // A bare name is a skill even beside a file of that name, so that no stray file can answer for it.
-    let inspection = match source.to_str().filter(|name| is_skill_name(name)) {
-        Some(name) => context.open()?.inspect_skill(context.agent(), name).await?,
-        None => {
-            let limits = context.locate()?.1.limits;
-            Inspection::of_file(context.read_skill(&source, false).await?.manifest(), &limits)
+pub async fn inspect(Inspect { sources, wit, host }: Inspect, context: &Context) -> Result<bool> {
+    let (exported, mut are_admissible) = (host.policy.as_deref().map(subject_of).transpose()?, true);
+    for (source, place) in sources.iter().zip(0..) {
+        if sources.len() > 1 && !context.json {
+            print(&format!("{}== {}", if place > 0 { "\n" } else { "" }, escape_line(&source.to_string_lossy())));
         }
-    };
-    context.show(&inspection, describe);
-    Ok(inspection.admissible)
+        let shown = look_at(source, exported.as_ref(), context).await.and_then(|(inspection, file)| {
+            let world = || file.ok_or("an exported policy has no code; give the skill's file".to_owned())?.wit();
+            let world = wit
+                .then(world)
+                .transpose()
+                .map_err(|cause| Error::Refused(format!("its world cannot be shown: {cause}")))?;
+            let mut value = json!(inspection);
+            value["wit"] = world.clone().into();
+            if sources.len() > 1 {
+                value["source"] = source.to_string_lossy().into();
+            }
+            context.show(&value, |_| {
+                world.clone().map_or_else(|| describe(&inspection), |world| world.trim_end().to_owned())
+            });
+            if wit && !context.json && !inspection.admissible {
+                say(&format!("Refused:\n{}", problems(&inspection.problems)));
+            }
+            Ok(inspection.admissible)
+        });
+        are_admissible &= shown.inspect_err(|error| context.report(error)).unwrap_or(false);
+    }
+    Ok(are_admissible)
+}
+
+async fn look_at(
+    source: &Path,
+    exported: Option<&Subject>,
+    context: &Context,
+) -> Result<(Inspection, Option<Arc<SkillFile>>)> {
+    // A bare name is a skill even beside a file of that name, so that no stray file can answer for it.
+    match (source.to_str().filter(|name| is_skill_name(name)), exported) {
+        (Some(name), None) => {
+            let host = context.open()?;
+            Ok((
+                host.inspect_skill(context.agent(), name).await?,
+                Some(host.installed_file(context.agent(), name).await?),
+            ))
+        }
+        (Some(name), Some(subject)) => {
+            let agent = find_agent(&subject.policy, context.agent())?;
+            Ok((subject.inspect_skill(agent, find_skill(&subject.policy, agent, name)?, None), None))
+        }
+        (None, _) => {
+            let file = context.read_skill(source, false).await?;
+            let inspection = match exported {
+                Some(subject) => subject.inspect_file(find_agent(&subject.policy, context.agent())?, file.manifest()),
+                None => Inspection::of_file(file.manifest(), &context.locate()?.1.limits),
+            };
+            Ok((inspection, Some(file)))
+        }
+    }
 }
 
 /// What the skill says that it is.
@@ -68,6 +123,8 @@ pub fn heading(inspection: &Inspection) -> String {
             description.clone().map(|text| ("description", text)),
             Some(("digest", digest.to_string())),
             Some(("signer", inspection.signer.map_or("nobody".to_owned(), String::from))),
+            inspection.publisher.clone().map(|name| ("publisher", name)),
+            inspection.approved_by.clone().map(|name| ("approved by", name)),
         ]
         .into_iter()
         .flatten(),
@@ -89,7 +146,7 @@ fn describe(inspection: &Inspection) -> String {
         [
             tool.to_string(),
             cell(declared, &inspection.declared_rules, tool),
-            cell(imported, &BTreeMap::new(), tool),
+            cell(imported, &inspection.functions, tool),
             granted,
         ]
     };
@@ -97,8 +154,10 @@ fn describe(inspection: &Inspection) -> String {
     if rows.is_empty() {
         rows.push(["(none)", "-", "-", "-"].map(str::to_owned));
     }
-    let packages: BTreeSet<&str> = inspection.baseline.iter().filter_map(|name| name.split('/').next()).collect();
-    let baseline = format!("{} interfaces that give no access ({})", inspection.baseline.len(), list(packages));
+    let baseline = inspection.baseline.as_ref().map_or("not known without its file".to_owned(), |interfaces| {
+        let packages: BTreeSet<&str> = interfaces.iter().filter_map(|name| name.split('/').next()).collect();
+        format!("{} interfaces that give no access ({})", interfaces.len(), list(packages))
+    });
     let notes = [("baseline", baseline), ("limits", format!("{} of memory, {} a call", limits.memory, limits.timeout))];
     let notes = fields(notes.into_iter().chain(inspection.warnings.iter().map(|warning| ("warning", warning.clone()))));
     let verdict = match (inspection.admissible, inspection.installed) {

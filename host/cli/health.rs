@@ -13,7 +13,7 @@ use super::{Context, call};
 use crate::a2a::text::escape_line;
 use crate::artifact::{Size, Span};
 use crate::client::health::{self, Auth, Check, Expectations, Functional, Health, Report, Target, Thresholds};
-use crate::manage::{Error, Result, egress, read_file};
+use crate::manage::{Error, Result, egress, read_text};
 
 /// The check could not be made at all.
 pub const TOOL_ERROR: u8 = 6;
@@ -143,11 +143,8 @@ async fn check_urls(targets: Vec<Target>, context: &Context) -> Result<Vec<Repor
 }
 
 fn read(file: &Path) -> Result<Vec<Target>> {
-    let yaml = read_file(file, Size::mib(1)).map_err(|error| match error {
-        Error::Inadmissible(_) => Error::Refused(format!("{} is larger than 1MiB; split it", file.display())),
-        error => error,
-    })?;
-    health::read(&yaml).map_err(|cause| Error::Refused(format!("{} cannot be used: {cause}", file.display())))
+    health::read(&read_text(file, Size::mib(1))?)
+        .map_err(|cause| Error::Refused(format!("{} cannot be used: {cause}", file.display())))
 }
 
 fn describe(report: &Report, shows_all: bool) -> String {

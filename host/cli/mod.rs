@@ -16,13 +16,17 @@ mod home;
 mod model;
 mod output;
 mod peer;
+mod policy;
 mod progress;
 mod publisher;
+mod receipt;
+mod review;
 mod run;
 mod secret;
 mod serve;
 mod skill;
 mod task;
+mod trail;
 mod versions;
 
 use std::path::{Path, PathBuf};
@@ -128,7 +132,21 @@ enum Command {
     Pack(files::Pack),
     /// Show a skill's tools as declared, imported and granted, without running it
     Inspect(files::Inspect),
-    /// Read or verify the audit trail
+    /// Say whether a call would be allowed, and by which rule. Nothing is sent
+    Why(review::Why),
+    /// List every chain of peer, skill and tool that reaches something
+    WhoCan(review::WhoCan),
+    /// Show the host's whole exposure, and what to tighten
+    Report(review::Report),
+    /// As a reviewer, sign a skill's file together with its grant
+    Approve(policy::Approve),
+    /// Export the whole policy as one file, or apply one
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// Check an agent's signed word on a task
+    #[command(subcommand)]
+    Receipt(receipt::Command),
+    /// Read, verify, export or prune the audit trail
     Audit(audit::Audit),
     #[command(name = compiler::COMMAND, hide = true)]
     Compile { memory: Size, timeout: Span },
@@ -192,6 +210,12 @@ async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Publisher(command) => publisher::run(command, context).await?,
         Command::ApiKey(command) => api_key::run(command, context).await?,
         Command::Diff(args) => return versions::diff(args, context).await.map(verdict),
+        Command::Why(args) => return review::why(args, context).await.map(verdict),
+        Command::WhoCan(args) => review::who_can(args, context).await?,
+        Command::Report(args) => return review::report(args, context).await.map(verdict),
+        Command::Approve(args) => policy::approve(args, context).await?,
+        Command::Policy(command) => policy::run(command, context).await?,
+        Command::Receipt(command) => receipt::run(command, context)?,
         Command::Discover(args) => call::discover(args, context).await?,
         Command::History(args) => call::history(args, context).await?,
         Command::Call(args) => return call::call(args, context).await.map(verdict),

@@ -8,7 +8,7 @@ use serde_json::json;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 
 use super::Context;
-use crate::a2a::text::{escape_block, escape_line, is_unsafe};
+use crate::a2a::text::{escape_block, escape_line, inert_json};
 use crate::artifact::Problem;
 use crate::manage::Error;
 
@@ -44,27 +44,20 @@ pub fn warn(text: &str) {
     say(&format!("warning: {}", escape_line(text)));
 }
 
-/// Prints one value on one line. JSON itself leaves some characters that act on a terminal unescaped.
+/// Prints one value on one line.
 pub fn print_json(value: &impl Serialize) {
-    let mut line = String::new();
-    for c in crate::a2a::Json::of(value).as_str().chars() {
-        match c {
-            '\t' => line.push(' '),
-            c if is_unsafe(c) => line.push_str(&format!("\\u{:04x}", c as u32)),
-            c => line.push(c),
-        }
-    }
-    write_out(&(line + "\n"));
+    write_out(&(inert_json(value) + "\n"));
 }
 
-/// Rows with their columns lined up. A cell cannot add a row.
-pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<[String; N]> = rows.into_iter().map(|row| row.map(|cell| escape_line(&cell))).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let pad = |(cell, width): (&String, usize)| cell.clone() + &" ".repeat(width + 2 - cell.chars().count());
-    let line = |row: &[String; N]| row.iter().zip(widths).map(pad).collect::<String>().trim_end().to_owned();
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+/// Rows with their columns lined up. A cell cannot add a row, and a long one does not widen its column.
+pub fn table(rows: impl IntoIterator<Item = impl AsRef<[String]>>) -> String {
+    let rows =
+        Vec::from_iter(rows.into_iter().map(|row| Vec::from_iter(row.as_ref().iter().map(|cell| escape_line(cell)))));
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).filter(|width| *width <= 80).max();
+    let widths = Vec::from_iter((0..rows.first().map_or(0, Vec::len)).map(|column| width(column).unwrap_or(0)));
+    let pad = |(cell, width): (&String, &usize)| format!("{cell:width$}  ");
+    Vec::from_iter(rows.iter().map(|row| String::from_iter(row.iter().zip(&widths).map(pad)).trim_end().to_owned()))
+        .join("\n")
 }
 
 pub fn table_under<const N: usize>(titles: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {

@@ -1,7 +1,7 @@
-//! Shows that a long step is under way: on a terminal with a spinner, and elsewhere with a line.
+//! Shows that a long step is under way: on a terminal with a spinner or a bar, and elsewhere with a line.
 
-use std::cell::OnceCell;
 use std::io::{IsTerminal, stderr};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -14,7 +14,7 @@ const SLOW_BYTES: usize = 1 << 20;
 
 /// It clears its line when dropped.
 #[derive(Default)]
-pub struct Progress(OnceCell<ProgressBar>);
+pub struct Progress(OnceLock<ProgressBar>);
 
 impl Progress {
     pub fn compiling(file: &SkillFile) -> Self {
@@ -37,6 +37,15 @@ impl Progress {
             bar
         };
         self.0.get_or_init(spinner).set_message(what.to_owned());
+    }
+
+    /// Draws nothing unless stderr is a terminal.
+    pub fn count(&self, done: u64, total: u64) {
+        let style = || {
+            ProgressStyle::with_template("{wide_bar} {percent}% ({eta} left)")
+                .unwrap_or_else(|_| ProgressStyle::default_bar())
+        };
+        self.0.get_or_init(|| ProgressBar::new(total).with_style(style())).set_position(done);
     }
 
     pub fn end(&self) {

@@ -17,6 +17,9 @@ pub enum Command {
         /// As `writ key new` printed it
         #[arg(value_name = "FINGERPRINT|PUBLIC_KEY", value_parser = parse_key)]
         key: Fingerprint,
+        /// Take its approvals, in place of its skills
+        #[arg(long)]
+        reviewer: bool,
     },
     /// List the trusted keys
     List,
@@ -35,27 +38,47 @@ pub enum Command {
 pub enum Requirement {
     /// A trusted publisher's signature
     Signatures,
+    /// A trusted reviewer's approval of the file with its grant
+    Approvals,
 }
 
 pub async fn run(command: Command, context: &Context) -> Result<()> {
     context.reject_agent("publisher");
     let host = context.open()?;
     match command {
-        Command::Add { name, key } => {
-            host.add_publisher(&name, Publisher { fingerprint: key }).await?;
-            context.done(&json!({ "name": name, "fingerprint": key }), &format!("{name} ({key}) is now trusted."));
+        Command::Add { name, key, reviewer } => {
+            host.add_publisher(&name, Publisher { fingerprint: key, reviewer }).await?;
+            context.done(
+                &json!({ "name": name, "fingerprint": key, "reviewer": reviewer }),
+                &format!("{name} ({key}) is now trusted."),
+            );
         }
         Command::List => {
-            let row = |view: &PublisherView| [view.name.clone(), view.fingerprint.to_string(), list(&view.skills)];
+            let row = |view: &PublisherView| {
+                [
+                    view.name.clone(),
+                    if view.reviewer { "reviewer" } else { "publisher" }.to_owned(),
+                    view.fingerprint.to_string(),
+                    list(&view.skills),
+                ]
+            };
             context.show_all(
                 &host.publishers().await?,
                 "No publishers. To add one: writ publisher add NAME FINGERPRINT",
-                |views| table_under(["PUBLISHER", "FINGERPRINT", "SKILLS"], views.iter().map(row)),
+                |views| table_under(["NAME", "ROLE", "FINGERPRINT", "SKILLS"], views.iter().map(row)),
             );
         }
         Command::Remove { name } => {
             host.remove_publisher(&name).await?;
             context.done(&json!({ "removed": name }), &format!("Removed {name}."));
+            warn_of_blocked(&host).await?;
+        }
+        Command::Require { what: Requirement::Approvals, off } => {
+            host.require_approvals(!off).await?;
+            context.done(
+                &json!({ "approvals": !off }),
+                if off { "No skill waits for approval." } else { "Only what a trusted reviewer approved may run." },
+            );
             warn_of_blocked(&host).await?;
         }
         Command::Require { what: Requirement::Signatures, off } => {

@@ -10,8 +10,8 @@ use super::output::{fields, list, say, table_under, warn};
 use super::progress::Progress;
 use super::{Context, files};
 use crate::artifact::{LimitRequest, Size, SkillFile, Span, Tool};
-use crate::manage::{Consent, Error, Host, Result, SkillView};
-use crate::policy::{Exposure, TokenBudget};
+use crate::manage::{Consent, Error, Host, Result, SkillView, read_text};
+use crate::policy::{Approval, Exposure, TokenBudget};
 use crate::review::Inspection;
 
 #[derive(Subcommand)]
@@ -27,6 +27,11 @@ pub enum Command {
         /// Expose it to peers
         #[arg(long)]
         expose: bool,
+    },
+    /// Take a reviewer's approval. What was waiting for it takes over
+    Approve {
+        /// As `writ approve` wrote it
+        file: PathBuf,
     },
     /// List an agent's skills
     List,
@@ -112,6 +117,22 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             };
             host.roll_back(agent, &file, ask(&host, &file, Consent { yes, expose: false }, context).await?).await?
         }
+        Command::Approve { file } => {
+            let refused = |cause| {
+                Error::Refused(format!("{} is refused: {cause}; get it again from the reviewer", file.display()))
+            };
+            let approval = Approval::try_from(read_text(&file, Size::mib(1))?).map_err(refused)?;
+            let (agent, name) = (&approval.terms.agent, &approval.terms.skill);
+            if context.agent().is_some_and(|named| named != agent) {
+                return Err(Error::Refused(format!("this approval is for the agent {agent}; leave out --agent")));
+            }
+            host.add_approval(&approval).await?;
+            match host.skill(Some(agent), name).await {
+                Ok(skill) => show_standing(&skill, context),
+                Err(_) => context.done(&approval.terms, &format!("Kept it for when {name} is installed on {agent}.")),
+            }
+            return Ok(());
+        }
         Command::History { skill } => {
             context.show(&host.versions(agent, &skill).await?, |versions| super::versions::history(versions));
             return Ok(());
@@ -191,20 +212,39 @@ async fn ask(host: &Host, file: &SkillFile, mut consent: Consent, context: &Cont
 
 /// Says how the skill stands after a change.
 pub async fn confirm(host: &Host, name: &str, context: &Context) -> Result<()> {
-    let skill = host.skill(context.agent(), name).await?;
-    let role = if skill.default { ", and the default skill" } else { "" };
+    show_standing(&host.skill(context.agent(), name).await?, context);
+    Ok(())
+}
+
+fn show_standing(skill: &SkillView, context: &Context) {
+    let (name, role) = (&skill.name, if skill.default { ", and the default skill" } else { "" });
     let (exposure, limits) = (skill.exposure.name(), skill.limits);
     let words = format!(
         "{name} is {exposure}{role}. Tools: {}. Limits: {}, {}.",
-        granted(&skill),
+        granted(skill),
         limits.memory,
         limits.timeout
     );
-    context.done(&skill, &words);
+    context.done(skill, &words);
     if skill.blocked {
         say(&format!("{name} is blocked (TOOL_NOT_GRANTED) until you run:\n  {}", skill.needs.join("\n  ")));
     }
-    Ok(())
+    if let Some(pending) = &skill.pending {
+        say(&format!(
+            "That keeps serving. {} waits for a reviewer's approval; give them its file and `writ policy export`.",
+            waiting(pending)
+        ));
+    }
+}
+
+fn waiting(pending: &SkillView) -> String {
+    format!(
+        "{} with the tools {}, {} and {}",
+        pending.digest.short(),
+        granted(pending),
+        pending.limits.memory,
+        pending.limits.timeout
+    )
 }
 
 fn table(skills: &[SkillView]) -> String {
@@ -236,7 +276,12 @@ fn details(skill: &SkillView) -> String {
     ];
     let tokens =
         skill.call_tokens.zip(skill.day_tokens).map(|(call, day)| ("tokens", format!("{call} a call, {day} a day")));
-    let needs = skill.needs.iter().map(|line| ("needs", line.clone()));
+    let review = [("approved by", skill.approved_by.clone()), ("pending", skill.pending.as_deref().map(waiting))];
+    let needs = skill
+        .needs
+        .iter()
+        .map(|line| ("needs", line.clone()))
+        .chain(review.into_iter().filter_map(|(label, text)| Some((label, text?))));
     fields(
         fixed
             .into_iter()
@@ -251,7 +296,11 @@ fn granted(skill: &SkillView) -> String {
 }
 
 fn state(skill: &SkillView) -> String {
-    if skill.blocked { "blocked" } else { "ready" }.to_owned()
+    format!(
+        "{}{}",
+        if skill.blocked { "blocked" } else { "ready" },
+        if skill.pending.is_some() { ", change pending" } else { "" }
+    )
 }
 
 fn parse_setting(text: &str) -> std::result::Result<(String, String), &'static str> {

@@ -1,15 +1,17 @@
 //! `writ diff`, and how `writ skill history` is laid out.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 use serde_json::json;
 
 use super::Context;
 use super::output::{list, table, table_under};
-use crate::artifact::{SkillFile, is_skill_name};
-use crate::manage::{Result, VersionView, compare};
+use super::review::Source;
+use crate::artifact::is_skill_name;
+use crate::manage::{Result, VersionView, find_agent, find_skill, release_of, subject_of};
+use crate::policy::{self, Release};
+use crate::review::Subject;
 
 #[derive(Args)]
 pub struct Diff {
@@ -19,6 +21,8 @@ pub struct Diff {
     /// Exit 1 if the new one asks for more, or if anything that it asks for differs
     #[arg(long, value_name = "widen|change")]
     fail_on: Option<FailOn>,
+    #[command(flatten)]
+    host: Source,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -27,11 +31,13 @@ enum FailOn {
     Change,
 }
 
-pub async fn diff(Diff { old, new, fail_on }: Diff, context: &Context) -> Result<bool> {
-    let (old, new) = (read(&old, context).await?, read(&new, context).await?);
-    let differences = compare(&old, &new, &context.locate()?.1.limits)?;
+pub async fn diff(Diff { old, new, fail_on, host }: Diff, context: &Context) -> Result<bool> {
+    let exported = host.policy.as_deref().map(subject_of).transpose()?;
+    let (old, new) = (read(&old, exported.as_ref(), context).await?, read(&new, exported.as_ref(), context).await?);
+    let limits = exported.map_or_else(|| context.locate().map(|place| place.1.limits), |subject| Ok(subject.limits))?;
+    let differences = policy::diff(Some((&old.declaration, old.signer)), (&new.declaration, new.signer), &limits);
     let widens = differences.iter().any(|difference| difference.wider);
-    let value = json!({ "old": old.manifest().digest, "new": new.manifest().digest, "widens": widens, "differences": differences });
+    let value = json!({ "old": old.digest, "new": new.digest, "widens": widens, "differences": differences });
     context.show(&value, |_| match differences.is_empty() {
         true => "They ask for the same.".to_owned(),
         false => table(
@@ -48,10 +54,13 @@ pub async fn diff(Diff { old, new, fail_on }: Diff, context: &Context) -> Result
 }
 
 /// A bare name is a skill even beside a file of that name, so that no stray file can answer for it.
-async fn read(source: &str, context: &Context) -> Result<Arc<SkillFile>> {
-    match is_skill_name(source.split('@').next().unwrap_or_default()) && !source.ends_with(".wasm") {
-        true => context.open()?.installed_file(context.agent(), source).await,
-        false => context.read_skill(Path::new(source), false).await,
+async fn read(source: &str, exported: Option<&Subject>, context: &Context) -> Result<Release> {
+    match (is_skill_name(source.split('@').next().unwrap_or_default()) && !source.ends_with(".wasm"), exported) {
+        (true, Some(Subject { policy, .. })) => {
+            Ok(find_skill(policy, find_agent(policy, context.agent())?, source)?.release())
+        }
+        (true, None) => release_of(&*context.open()?.installed_file(context.agent(), source).await?),
+        (false, _) => release_of(&*context.read_skill(Path::new(source), false).await?),
     }
 }
 

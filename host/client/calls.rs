@@ -6,7 +6,7 @@ use super::link::Link;
 use super::{Card, Cause, Client, Errand, Error, Result, Watcher};
 use crate::a2a::outbound::{self, Ask, Outgoing, Protocol};
 use crate::a2a::text::excerpt;
-use crate::a2a::{Answer, ListQuery, Part, SendRequest, Task, Timestamp, new_id};
+use crate::a2a::{Answer, EXTENSION, ListQuery, Part, SendRequest, Task, Timestamp, new_id};
 use crate::store::{Exchange, ExchangeQuery};
 
 /// Of each text that the history keeps.
@@ -40,6 +40,12 @@ impl Client {
             (self.begin(errand, SendRequest::EVENT, Some(&exchange)).await?, Progress::new(watcher));
         let work = async {
             let link = self.link(&underway.policy, &underway.route).await?;
+            let has_demands = outgoing.message.extensions.iter().any(|uri| uri == EXTENSION);
+            if has_demands && !(link.card.is_writ() && link.interface.protocol.is_public()) {
+                let message =
+                    "its card lacks Writ's extension, so it would ignore a pin, a cap or a receipt; nothing was sent";
+                return Err(Cause::Unsupported.because(message));
+            }
             if link.interface.protocol == Protocol::Ethos {
                 // Without one, Ethos would put every call of this agent's into one conversation.
                 outgoing.message.context_id.get_or_insert_with(new_id);

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::change::{Change, find_agent};
 use super::{Host, Result, check_name, refuse};
 use crate::artifact::Tool;
-use crate::policy::{Agent, AgentId, Exposure, Policy, Skill, SkillId};
+use crate::policy::{Agent, Exposure, Policy, Skill, SkillId};
 use crate::store::Edit;
 use crate::trust::{Fingerprint, PrivateKey};
 
@@ -135,18 +135,8 @@ impl Host {
         if policy.agent_named(new.name).is_some() {
             return refuse(format!("there is already an agent `{}`; choose another name", new.name));
         }
-        let key = PrivateKey::generate();
-        Ok(Agent {
-            id: AgentId::generate(),
-            name: new.name.to_owned(),
-            description: new.description.map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned),
-            inbound: false,
-            outbound: false,
-            public_key: key.public(),
-            private_key: key.seal(&self.master),
-            default_skill: None,
-            holds_examples: false,
-        })
+        let description = new.description.map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned);
+        Ok(Agent { description, ..Agent::new(new.name, &PrivateKey::generate(), &self.master) })
     }
 }
 
@@ -167,8 +157,14 @@ impl AgentView {
 
 fn copy_skills(policy: &Policy, source: &Agent, agent: &Agent, change: &mut Change) {
     for skill in policy.skills_of(source.id) {
-        let mut copy =
-            Skill { id: SkillId::generate(), agent: agent.id, exposure: Exposure::Hidden, ..Skill::clone(skill) };
+        let mut copy = Skill {
+            id: SkillId::generate(),
+            agent: agent.id,
+            exposure: Exposure::Hidden,
+            earlier: Vec::new(),
+            pending: None,
+            ..Skill::clone(skill)
+        };
         // Peers are not copied.
         copy.grant.retain_rules(Tool::A2aSend, |_| false);
         change.put_skill("skill.add", agent, &copy).detail = Some(format!("from={}", source.name));

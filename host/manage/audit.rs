@@ -1,11 +1,8 @@
-//! Reading and verifying the audit trail.
-
-use serde::Serialize;
+//! Reading the audit trail.
 
 use super::{Error, Host, Result};
 use crate::a2a::Timestamp;
-use crate::audit::{Break, Category, Decision, Record, Verifier};
-use crate::trust::{Digest, Fingerprint};
+use crate::audit::{Category, Decision, Record};
 
 /// Which records to show. Names are matched as they were recorded, so removed ones can be looked up too.
 #[derive(Default)]
@@ -19,16 +16,6 @@ pub struct AuditFilter {
     pub since: Option<Timestamp>,
 }
 
-#[derive(Serialize)]
-pub struct Verified {
-    pub chain: String,
-    /// Of the key that signed it.
-    pub fingerprint: Fingerprint,
-    pub records: i64,
-    /// The last record's hash. Kept elsewhere, it shows later whether the end was cut off.
-    pub head: Digest,
-}
-
 impl Host {
     /// The matching records of the page behind `cursor`, which moves on. `None` at the end of the trail.
     pub async fn audit_page(&self, filter: &AuditFilter, cursor: &mut i64) -> Result<Option<Vec<Record>>> {
@@ -37,34 +24,12 @@ impl Host {
         *cursor = last.seq;
         let mut records = Vec::new();
         for link in links {
-            let unreadable =
-                |_| Error::Refused(format!("audit record {} cannot be read; run `writ audit verify`", link.seq));
             records.extend(
-                Some(serde_json::from_slice(&link.body).map_err(unreadable)?).filter(|record| filter.matches(record)),
+                Some(serde_json::from_slice(&link.body).map_err(|_| unreadable(link.seq))?)
+                    .filter(|record| filter.matches(record)),
             );
         }
         Ok(Some(records))
-    }
-
-    /// The key comes from under the master key, so whoever can only write to the store cannot swap it.
-    pub async fn verify_audit(&self) -> Result<std::result::Result<Verified, Break>> {
-        let (chain, key) = self.store.audit_chain();
-        let (mut verifier, mut cursor) = (Verifier::new(chain, key), i64::MIN);
-        loop {
-            let links = self.store.audit_links(cursor).await?;
-            if let Err(broken) = links.iter().try_for_each(|link| verifier.check(link)) {
-                return Ok(Err(broken));
-            }
-            let Some(last) = links.last() else { break };
-            cursor = last.seq;
-        }
-        let fingerprint = key.fingerprint();
-        Ok(verifier.finish().map(|head| Verified {
-            chain: head.chain,
-            fingerprint,
-            records: head.seq,
-            head: head.hash,
-        }))
     }
 }
 
@@ -81,4 +46,8 @@ impl AuditFilter {
             && (!self.denied || record.decision == Decision::Denied)
             && self.since.is_none_or(|since| record.time >= since)
     }
+}
+
+pub(super) fn unreadable(seq: i64) -> Error {
+    Error::Refused(format!("audit record {seq} cannot be read; run `writ audit verify`"))
 }

@@ -27,7 +27,9 @@ impl Host {
         for _ in 0..ATTEMPTS {
             let (policy, mut change) = (self.policy().await?, Change::default());
             let result = plan(&policy, &mut change)?;
-            let Change { edits, records, compile } = change;
+            change.await_approvals(&policy);
+            let Change { edits, mut records, compile } = change;
+            records.iter_mut().for_each(|record| record.actor = Some(self.actor.clone()));
             for skill in compile.iter().filter(|skill| skill.has_its_tools()) {
                 self.compile(skill, &edits).await?;
             }
@@ -106,7 +108,7 @@ impl Change {
 }
 
 /// The agent of that name, or the default one.
-pub(super) fn find_agent<'a>(policy: &'a Policy, name: Option<&str>) -> Result<&'a Agent> {
+pub fn find_agent<'a>(policy: &'a Policy, name: Option<&str>) -> Result<&'a Agent> {
     match (name.map_or_else(|| policy.default_agent(), |name| policy.agent_named(name)), name) {
         (Some(agent), _) => Ok(agent),
         (None, Some(name)) => refuse(format!("there is no agent `{name}`; see `writ agent list`")),
@@ -114,7 +116,7 @@ pub(super) fn find_agent<'a>(policy: &'a Policy, name: Option<&str>) -> Result<&
     }
 }
 
-pub(super) fn find_skill<'a>(policy: &'a Policy, agent: &Agent, name: &str) -> Result<&'a Skill> {
+pub fn find_skill<'a>(policy: &'a Policy, agent: &Agent, name: &str) -> Result<&'a Skill> {
     let missing = || {
         Error::Refused(format!("the agent {0} has no skill `{name}`; see `writ skill list --agent {0}`", agent.name))
     };

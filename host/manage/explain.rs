@@ -32,8 +32,7 @@ impl Host {
         let head = self.store.task_head(TaskId::parse(id).ok_or_else(missing)?).await?;
         let head = head.filter(|head| head.agent == agent.id).ok_or_else(missing)?;
         let lines = self.store.timeline(head.id).await?;
-        let turns =
-            serde_json::Deserializer::from_slice(&lines).into_iter().collect::<serde_json::Result<Vec<TurnLog>>>();
+        let turns = TurnLog::read_all(&lines);
         let turns = turns.map_err(|error| Error::Refused(format!("the task's timeline cannot be read: {error}")))?;
         Ok(Explanation {
             task: head.id,

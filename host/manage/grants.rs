@@ -1,5 +1,6 @@
 //! Granting and revoking a skill's tools and rules.
 
+use super::approvals::amend;
 use super::change::{Change, find_agent, find_peer, find_skill};
 use super::secrets::check_secret_name;
 use super::{Error, Host, Result, refuse};
@@ -25,10 +26,10 @@ impl Host {
     pub async fn grant(&self, agent: Option<&str>, name: &str, request: &GrantRequest) -> Result<()> {
         self.change(|policy, change| {
             let agent = find_agent(policy, agent)?;
-            let mut skill = find_skill(policy, agent, name)?.clone();
-            let granted = self.add_grant(policy, agent, &mut skill, request)?;
+            let add = |skill: &mut Skill| self.add_grant(policy, agent, skill, request);
+            let (skill, granted) = amend(policy, agent, find_skill(policy, agent, name)?, add)?;
             change.put_grant("grant", agent, &skill, request.tool, &granted);
-            change.compile.push(skill);
+            change.compile.extend([skill.proposed(), skill]);
             Ok(())
         })
         .await
@@ -36,7 +37,7 @@ impl Host {
 
     /// With rules, takes away those rules; a mount may go by its name. Without, takes away the tool.
     pub async fn revoke(&self, agent: Option<&str>, name: &str, tool: Tool, texts: &[String]) -> Result<()> {
-        self.change_skill(agent, name, |agent, mut skill, change| {
+        let take = |skill: &mut Skill| {
             if texts.is_empty() && !skill.grant.remove_tool(tool) {
                 return refuse(format!("{name} has no grant of {tool}; see `writ inspect {name}`"));
             }
@@ -51,7 +52,17 @@ impl Host {
                     return refuse(format!("{name} has no {tool} rule `{text}`; see `writ inspect {name}`"));
                 }
             }
-            change.put_grant("revoke", agent, &skill, tool, texts);
+            Ok(())
+        };
+        self.change(|policy, change| {
+            let agent = find_agent(policy, agent)?;
+            change.put_grant(
+                "revoke",
+                agent,
+                &amend(policy, agent, find_skill(policy, agent, name)?, take)?.0,
+                tool,
+                texts,
+            );
             Ok(())
         })
         .await

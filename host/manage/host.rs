@@ -20,6 +20,7 @@ use crate::trust::MasterKey;
 
 const FIRST_AGENT: &str = "main";
 
+#[derive(Clone)]
 pub struct Host {
     pub home: Home,
     pub settings: Settings,
@@ -28,7 +29,9 @@ pub struct Host {
     /// Whether a server may be deciding from this store, and must be given time to see a change.
     pub(super) is_shared: bool,
     compiler: PathBuf,
-    sandbox: OnceCell<Arc<Sandbox>>,
+    sandbox: Arc<OnceCell<Arc<Sandbox>>>,
+    /// Whom the audit trail names for a change.
+    pub(super) actor: String,
 }
 
 impl Host {
@@ -127,7 +130,8 @@ impl Host {
     }
 
     fn on(store: Arc<dyn Store>, master: MasterKey, home: Home, settings: Settings, compiler: PathBuf) -> Self {
-        Self { home, settings, store, master, is_shared: true, compiler, sandbox: OnceCell::new() }
+        let actor = format!("uid:{}", rustix::process::getuid().as_raw());
+        Self { home, settings, store, master, is_shared: true, compiler, sandbox: Arc::default(), actor }
     }
 }
 

@@ -1,16 +1,12 @@
 //! Installing or upgrading a skill.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::change::{Change, find_agent};
 use super::{Error, Host, Result, refuse};
-use crate::artifact::{Declaration, LimitRequest, SkillFile, Tool};
-use crate::policy::{Agent, Exposure, Grant, Limits, Policy, Skill, SkillId, TokenBudget, diff, judge};
+use crate::artifact::{Declaration, SkillFile};
+use crate::policy::{Agent, Exposure, Limits, Policy, Skill, diff, judge};
 use crate::store::Edit;
-
-/// How many rollbacks in a row a skill remembers the way for.
-const MAX_EARLIER: usize = 100;
 
 /// What the operator said to a skill's request.
 #[derive(Clone, Copy, Default)]
@@ -49,59 +45,21 @@ impl Host {
         file: &SkillFile,
         consent: Consent,
     ) -> Result<Skill> {
-        let (declaration, digest, limits) = (declaration_of(file)?, file.manifest().digest, &self.settings.limits);
+        let (declaration, manifest, limits) = (declaration_of(file)?, file.manifest(), &self.settings.limits);
         let installed = policy.skill_named(agent.id, &declaration.name).map(Arc::as_ref);
-        let previous = previous_request(installed, file);
         let more = asks_for(file, declaration, installed, limits);
         check_trust(policy, file, declaration)?;
-        if !consent.yes && !more.is_empty() && installed.is_some_and(|skill| skill.digest != digest) {
+        if !consent.yes && !more.is_empty() && installed.is_some_and(|skill| skill.digest != manifest.digest) {
             let (name, more) = (&declaration.name, more.join("; "));
             return refuse(format!(
                 "this version of {name} asks for more than the installed one ({more}); add --yes to grant that"
             ));
         }
-
-        let blank = || Skill {
-            id: SkillId::generate(),
-            agent: agent.id,
-            digest,
-            signer: None,
-            earlier: Vec::new(),
-            declaration: Declaration::default(),
-            grant: Grant::default(),
-            limits: LimitRequest::default(),
-            exposure: Exposure::Hidden,
-            settings: BTreeMap::new(),
-            tokens: TokenBudget::default(),
-            needs: Vec::new(),
-        };
-        let mut skill = Skill {
-            digest,
-            signer: file.manifest().signer,
-            declaration: declaration.clone(),
-            ..installed.cloned().unwrap_or_else(blank)
-        };
-        skill.earlier.extend(installed.map(|installed| installed.digest));
-        skill.earlier.retain(|earlier| *earlier != digest);
-        skill.earlier.drain(..skill.earlier.len().saturating_sub(MAX_EARLIER));
-        skill.grant.keep_declared(declaration);
-        if consent.yes {
-            skill.grant.accept(declaration, &previous);
-            // A yes is to the peers that there are, not to whoever gets such a name later.
-            skill.grant.retain_rules(Tool::A2aSend, |rule| policy.peer_named(agent.id, rule.text()).is_some());
-        }
-        let (asked, before, now) = (declaration.limits, previous.limits, limits.for_skill(&skill));
-        // A limit that it asks for as before stays as the operator has it, and a lower one needs no yes.
-        if asked.memory != before.memory && (consent.yes || limits.with(asked, declaration).memory < now.memory) {
-            skill.limits.memory = asked.memory;
-        }
-        if asked.timeout != before.timeout && (consent.yes || limits.with(asked, declaration).timeout < now.timeout) {
-            skill.limits.timeout = asked.timeout;
-        }
-        if consent.expose || (consent.yes && declaration.expose && !previous.expose) {
-            skill.exposure = skill.exposure.max(Exposure::Exposed);
-        }
-        Ok(skill)
+        let skill = policy.upgraded(agent.id, manifest, consent.yes, limits);
+        Ok(Skill {
+            exposure: skill.exposure.max(if consent.expose { Exposure::Exposed } else { Exposure::Hidden }),
+            ..skill
+        })
     }
 }
 
@@ -135,12 +93,4 @@ fn asks_for(file: &SkillFile, declaration: &Declaration, installed: Option<&Skil
 pub(super) fn declaration_of(file: &SkillFile) -> Result<&Declaration> {
     let problems = judge(file.manifest());
     file.manifest().declaration.as_ref().filter(|_| problems.is_empty()).ok_or(Error::Inadmissible(problems))
-}
-
-/// The request that the operator has already answered. Adding the same file again asks afresh.
-fn previous_request(installed: Option<&Skill>, file: &SkillFile) -> Declaration {
-    installed
-        .filter(|skill| skill.digest != file.manifest().digest)
-        .map(|skill| skill.declaration.clone())
-        .unwrap_or_default()
 }

@@ -2,6 +2,8 @@
 
 mod agents;
 mod api_keys;
+mod apply;
+mod approvals;
 mod audit;
 mod change;
 mod desk;
@@ -15,16 +17,20 @@ mod outbound;
 mod peering;
 mod peers;
 mod publishers;
+mod reviewing;
 mod secrets;
 mod skills;
 mod source;
 mod status;
+mod trail;
 mod trial;
 mod versions;
 
 pub use agents::{AgentView, NewAgent, Switches};
 pub use api_keys::ApiKeyView;
+pub use apply::{Applying, Plan};
 pub use audit::AuditFilter;
+pub use change::{find_agent, find_skill};
 pub use desk::TaskSummary;
 pub use examples::{Examples, Shown};
 pub use explain::Explanation;
@@ -36,11 +42,13 @@ pub use outbound::{Audience, HistoryEntry, Outbound, Response};
 pub use peering::{CardView, Introduction, discover};
 pub use peers::{PeerChanges, PeerView};
 pub use publishers::PublisherView;
+pub use reviewing::{read_policy, subject_of};
 pub use secrets::{MAX_SECRET_BYTES, SecretView};
 pub use skills::SkillView;
-pub use source::{Fetch, read_file, read_key, read_skill, write_key, write_whole};
+pub use source::{Fetch, read_file, read_key, read_skill, read_text, write_key, write_whole};
+pub use trail::{Checkpoint, Format, verify_export};
 pub use trial::trial;
-pub use versions::{VersionView, compare};
+pub use versions::{VersionView, release_of};
 
 use crate::a2a::Refusal;
 use crate::artifact::Problem;

@@ -2,6 +2,7 @@
 
 use url::Url;
 
+use super::change::Change;
 use super::secrets::check_secret_name;
 use super::{Error, Host, Result, check_name, egress, refuse};
 use crate::policy::network::Reach;
@@ -36,13 +37,7 @@ impl Host {
                 default: policy.default_model().is_none_or(|default| default.name == model.name),
                 ..model.clone()
             };
-            change.edits.push(Edit::PutModel(Box::new(model.clone())));
-            let (origin, secret) =
-                (model.url.origin().ascii_serialization(), model.secret.as_deref().unwrap_or_default());
-            change.record_of_host(
-                "model.add",
-                format!("name={} origin={origin} secret={secret} allow_private={allow_private}", model.name),
-            );
+            change.put_model(&model);
             Ok(model)
         })
         .await
@@ -74,6 +69,18 @@ impl Host {
             Ok(chosen)
         })
         .await
+    }
+}
+
+impl Change {
+    pub(super) fn put_model(&mut self, model: &Model) {
+        let Model { name, url, secret, allow_private, .. } = model;
+        let (origin, secret) = (url.origin().ascii_serialization(), secret.as_deref().unwrap_or_default());
+        self.edits.push(Edit::PutModel(Box::new(model.clone())));
+        self.record_of_host(
+            "model.add",
+            format!("name={name} origin={origin} secret={secret} allow_private={allow_private}"),
+        );
     }
 }
 

@@ -174,7 +174,12 @@ impl Host {
         })) = &met
         {
             let agent = Some(find_agent(&self.policy().await?, agent)?.name.clone());
-            let record = Record { agent, peer: peer.map(str::to_owned), ..Record::new(Category::Admin, event) };
+            let record = Record {
+                actor: Some(self.actor.clone()),
+                agent,
+                peer: peer.map(str::to_owned),
+                ..Record::new(Category::Admin, event)
+            };
             self.store.record(vec![record.denied(cause.name())]).await?;
         }
         met
@@ -227,7 +232,12 @@ fn skill_ids(skills: &[SkillEntry]) -> Vec<String> {
     skills.iter().take(MAX_SKILLS).map(|skill| excerpt(&skill.id, 128)).collect()
 }
 
-fn check_key_is_free(policy: &Policy, agent: &Agent, key: Option<PeerKey>, holder: Option<&Peer>) -> Result<()> {
+pub(super) fn check_key_is_free(
+    policy: &Policy,
+    agent: &Agent,
+    key: Option<PeerKey>,
+    holder: Option<&Peer>,
+) -> Result<()> {
     let Some(PeerKey { public, .. }) = key else { return Ok(()) };
     if public == agent.public_key {
         return refuse(format!("that is the key of {} itself; give the other agent's", agent.name));

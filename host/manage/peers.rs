@@ -8,7 +8,7 @@ use super::{Host, Result, check_name, refuse};
 use crate::a2a::Timestamp;
 use crate::a2a::outbound::Protocol;
 use crate::artifact::{Tool, is_skill_name};
-use crate::policy::{Agent, Allowance, OPERATOR, Peer, PeerId, Policy, Scope, Skill};
+use crate::policy::{Agent, Allowance, Grant, OPERATOR, Peer, PeerId, Policy, Scope, Skill};
 use crate::store::{Contact, Edit};
 use crate::trust::{Fingerprint, Token};
 
@@ -132,7 +132,8 @@ impl Host {
         self.change_peer(agent, name, |policy, agent, peer, change| {
             // A later peer of that name inherits no grant.
             for mut skill in policy.skills_of(agent.id).map(|skill| Skill::clone(skill)) {
-                if skill.grant.retain_rules(Tool::A2aSend, |rule| rule.text() != peer.name) {
+                let take = |grant: &mut Grant| grant.retain_rules(Tool::A2aSend, |rule| rule.text() != peer.name);
+                if take(&mut skill.grant) | skill.pending.as_mut().is_some_and(|pending| take(&mut pending.grant)) {
                     change.put_grant("revoke", agent, &skill, Tool::A2aSend, std::slice::from_ref(&peer.name));
                 }
             }
@@ -194,10 +195,10 @@ impl Host {
         }
 
         let view = self.view_peer(policy, agent, &peer, Contact::default());
-        let PeerView { kind, scope, rate, concurrency, deduplicate, allow_private, .. } = &view;
+        let PeerView { kind, enabled, scope, rate, concurrency, deduplicate, allow_private, .. } = &view;
         let record = change.put_peer(event, agent, &peer);
         record.detail = Some(format!(
-            "kind={kind} scope={scope} rate={rate} concurrency={concurrency} deduplicate={deduplicate} allow_private={allow_private}{}",
+            "kind={kind} enabled={enabled} scope={scope} rate={rate} concurrency={concurrency} deduplicate={deduplicate} allow_private={allow_private}{}",
             describe_reach(&peer)
         ));
         record.skill = view.default_skill;
@@ -209,12 +210,7 @@ impl Host {
         PeerView {
             name: peer.name.clone(),
             agent: agent.name.clone(),
-            kind: match peer {
-                Peer { key: Some(_), .. } => "key",
-                Peer { token: Some(_), .. } => "token",
-                Peer { anonymous: true, .. } => "anonymous",
-                _ => "outbound",
-            },
+            kind: peer.kind(),
             fingerprint: peer.key.map(|key| key.public.fingerprint()),
             bound: peer.key.is_some_and(|key| key.bound),
             url: remote.map(|remote| remote.card_url.clone()),

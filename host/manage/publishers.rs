@@ -11,27 +11,37 @@ use crate::trust::Fingerprint;
 pub struct PublisherView {
     pub name: String,
     pub fingerprint: Fingerprint,
-    /// Those that it signed, as `agent/skill`.
+    pub reviewer: bool,
+    /// Those that it signed or approved, as `agent/skill`.
     pub skills: Vec<String>,
 }
 
 impl Host {
     pub async fn publishers(&self) -> Result<Vec<PublisherView>> {
         let policy = self.policy().await?;
-        let view = |(name, Publisher { fingerprint }): (&String, &Publisher)| {
+        let view = |(name, Publisher { fingerprint, reviewer }): (&String, &Publisher)| {
             let skills = policy.agents().flat_map(|agent| policy.skills_of(agent.id).map(move |skill| (agent, skill)));
             let skills = skills
-                .filter(|(_, skill)| skill.signer == Some(*fingerprint))
+                .filter(|(agent, skill)| {
+                    skill.signer == Some(*fingerprint) || policy.trust.approver(&agent.name, skill) == Some(name)
+                })
                 .map(|(agent, skill)| format!("{}/{}", agent.name, skill.name()));
-            PublisherView { name: name.clone(), fingerprint: *fingerprint, skills: skills.collect() }
+            PublisherView {
+                name: name.clone(),
+                fingerprint: *fingerprint,
+                reviewer: *reviewer,
+                skills: skills.collect(),
+            }
         };
         Ok(policy.trust.publishers.iter().map(view).collect())
     }
 
     pub async fn add_publisher(&self, name: &str, publisher: Publisher) -> Result<()> {
         check_name("a publisher", name)?;
-        self.change_trust("publisher.add", format!("name={name} fingerprint={}", publisher.fingerprint), |trust| {
-            match trust
+        self.change_trust(
+            "publisher.add",
+            format!("name={name} fingerprint={} reviewer={}", publisher.fingerprint, publisher.reviewer),
+            |trust| match trust
                 .publishers
                 .iter()
                 .find(|(known, other)| *known == name || other.fingerprint == publisher.fingerprint)
@@ -43,8 +53,8 @@ impl Host {
                     trust.publishers.insert(name.to_owned(), publisher.clone());
                     Ok(())
                 }
-            }
-        })
+            },
+        )
         .await
     }
 
@@ -60,6 +70,15 @@ impl Host {
     pub async fn require_signatures(&self, required: bool) -> Result<()> {
         self.change_trust("publisher.require", format!("signatures={required}"), |trust| {
             trust.requires_signature = required;
+            Ok(())
+        })
+        .await
+    }
+
+    /// Installed skills that no trusted reviewer approved are then blocked.
+    pub async fn require_approvals(&self, required: bool) -> Result<()> {
+        self.change_trust("publisher.require", format!("approvals={required}"), |trust| {
+            trust.requires_approval = required;
             Ok(())
         })
         .await

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::approvals::amend;
 use super::change::{Change, find_agent, find_skill};
 use super::{Error, Host, Result, refuse};
 use crate::artifact::{LimitRequest, Tool};
 use crate::policy::{Agent, CallLimits, Exposure, Limits, Peer, Policy, Skill, TokenBudget};
-use crate::review::Inspection;
+
 use crate::store::Edit;
 use crate::trust::Digest;
 
@@ -35,6 +36,10 @@ pub struct SkillView {
     pub call_tokens: Option<u64>,
     pub day_tokens: Option<u64>,
     pub settings: BTreeMap<String, String>,
+    /// The reviewer who approved this file with this grant.
+    pub approved_by: Option<String>,
+    /// The skill as it will be once a reviewer has approved that.
+    pub pending: Option<Box<SkillView>>,
 }
 
 impl Host {
@@ -48,14 +53,6 @@ impl Host {
         let policy = self.policy().await?;
         let agent = find_agent(&policy, agent)?;
         Ok(self.view_skill(&policy, agent, find_skill(&policy, agent, name)?))
-    }
-
-    pub async fn inspect_skill(&self, agent: Option<&str>, name: &str) -> Result<Inspection> {
-        let policy = self.policy().await?;
-        let agent = find_agent(&policy, agent)?;
-        let skill = find_skill(&policy, agent, name)?;
-        let file = self.stored_file(skill.digest).await?;
-        Ok(Inspection::of_skill(file.manifest(), skill, &self.settings.limits, &policy.agent_flag(agent)))
     }
 
     /// Also takes its name out of every scope and default, so that a later skill of that name inherits nothing.
@@ -110,7 +107,7 @@ impl Host {
         tokens: TokenBudget,
     ) -> Result<()> {
         limits.memory.map(Limits::check_memory).transpose().map_err(Error::Refused)?;
-        self.change_skill(agent, name, |agent, mut skill, change| {
+        let limit = |skill: &mut Skill| {
             skill.limits = LimitRequest {
                 memory: limits.memory.or(skill.limits.memory),
                 timeout: limits.timeout.or(skill.limits.timeout),
@@ -120,8 +117,12 @@ impl Host {
             }
             skill.tokens =
                 TokenBudget { call: tokens.call.or(skill.tokens.call), day: tokens.day.or(skill.tokens.day) };
-            let (call_tokens, day_tokens) = self.settings.limits.tokens_of(&skill);
-            let CallLimits { memory, timeout } = self.settings.limits.for_skill(&skill);
+            Ok((self.settings.limits.for_skill(skill), self.settings.limits.tokens_of(skill)))
+        };
+        self.change(|policy, change| {
+            let agent = find_agent(policy, agent)?;
+            let (skill, (CallLimits { memory, timeout }, (call_tokens, day_tokens))) =
+                amend(policy, agent, find_skill(policy, agent, name)?, limit)?;
             change.put_skill("skill.limit", agent, &skill).detail =
                 Some(format!("memory={memory} timeout={timeout} call_tokens={call_tokens} day_tokens={day_tokens}"));
             Ok(())
@@ -134,11 +135,7 @@ impl Host {
         self.change_skill(agent, name, |agent, mut skill, change| {
             skill.settings.extend(settings.iter().cloned());
             skill.settings.retain(|_, value| !value.is_empty());
-            if skill.settings.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MAX_SETTINGS_BYTES {
-                return refuse(format!(
-                    "a skill's settings may have {MAX_SETTINGS_BYTES} bytes in all; remove one with KEY="
-                ));
-            }
+            check_settings(&skill)?;
             let keys: Vec<&str> = settings.iter().map(|(key, _)| key.as_str()).collect();
             change.put_skill("skill.set", agent, &skill).detail = Some(format!("keys={}", keys.join(",")));
             Ok(())
@@ -179,6 +176,18 @@ impl Host {
             day_tokens,
             limits: self.settings.limits.for_skill(skill),
             settings: skill.settings.clone(),
+            approved_by: policy.trust.approver(&agent.name, skill).map(str::to_owned),
+            pending: skill.pending.is_some().then(|| {
+                let proposed = skill.proposed();
+                Box::new(self.view_skill(policy, agent, &Skill { needs: policy.needs(&proposed), ..proposed }))
+            }),
         }
     }
+}
+
+pub(super) fn check_settings(skill: &Skill) -> Result<()> {
+    if skill.settings.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MAX_SETTINGS_BYTES {
+        return refuse(format!("a skill's settings may have {MAX_SETTINGS_BYTES} bytes in all; remove one with KEY="));
+    }
+    Ok(())
 }

@@ -90,6 +90,19 @@ pub fn read_file(path: &Path, limit: Size) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// A file's text, without a byte-order mark.
+pub fn read_text(path: &Path, limit: Size) -> Result<String> {
+    let bytes = read_file(path, limit).map_err(|error| match error {
+        Error::Inadmissible(_) => {
+            Error::Refused(format!("{} is larger than {limit}; check that it is the right file", path.display()))
+        }
+        error => error,
+    })?;
+    let text = str::from_utf8(&bytes)
+        .map_err(|_| Error::Refused(format!("{} is not UTF-8 text; save it as UTF-8", path.display())))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
 /// The output may be the input, so it is replaced whole or not at all.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || {

@@ -9,7 +9,7 @@ use super::install::declaration_of;
 use super::{Consent, Error, Host, Result, refuse};
 use crate::a2a::Timestamp;
 use crate::artifact::{SkillFile, Tool};
-use crate::policy::{Difference, Limits, diff};
+use crate::policy::Release;
 use crate::store::Edit;
 use crate::trust::{Digest, Fingerprint};
 
@@ -111,7 +111,7 @@ impl Host {
     }
 }
 
-/// Of two files that could both be installed.
-pub fn compare(old: &SkillFile, new: &SkillFile, limits: &Limits) -> Result<Vec<Difference>> {
-    Ok(diff(Some((declaration_of(old)?, old.manifest().signer)), (declaration_of(new)?, new.manifest().signer), limits))
+/// Of a file that could be installed, with no grant.
+pub fn release_of(file: &SkillFile) -> Result<Release> {
+    declaration_of(file).map(|_| Release::default().on_file(file.manifest()))
 }

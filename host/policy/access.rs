@@ -240,6 +240,30 @@ impl Policy {
         self.skill(skill).and_then(|skill| skill.grant.rules(tool)).ok_or(Reason::ToolNotGranted)
     }
 
+    /// What [`permit`](Self::permit) and then [`permit_tool`](Self::permit_tool) would say to a peer that showed its
+    /// credential, or to the operator. It proves nothing, so it gives out no [`Caller`].
+    pub fn would_permit(
+        &self,
+        agent: &Agent,
+        peer: Option<&Peer>,
+        skill: &str,
+        tool: Option<Tool>,
+    ) -> Result<&[Rule], Reason> {
+        let reason = |refusal: Refusal| refusal.reason;
+        let mut caller = Caller::operator(agent.id);
+        if let Some(peer) = peer {
+            self.reachable_agent(Some(&agent.name)).map_err(reason)?;
+            caller.peer = Some(peer.id);
+            caller.shown = peer.key.map(|key| Credential::Key(key.public)).or(peer.token.map(Credential::Token));
+            if caller.shown.is_none() && !peer.anonymous {
+                return Err(Reason::Unauthenticated);
+            }
+        }
+        let skill = self.choose_skill(&caller, Some(skill)).map_err(reason)?;
+        self.permit(&caller, skill).map_err(reason)?;
+        tool.map_or(Ok(&[]), |tool| self.permit_tool(&caller, skill, tool))
+    }
+
     fn reach(&self, caller: &Caller, skill: SkillId) -> Result<Permit, Refusal> {
         let (agent, peer) = self.standing(caller)?;
         let skill = self.skill(skill).filter(|skill| skill.agent == agent.id && in_scope(peer.map(Arc::as_ref), skill));

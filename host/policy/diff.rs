@@ -57,3 +57,73 @@ pub fn diff(old: Option<Request>, (new, signer): Request, limits: &Limits) -> Ve
     }
     found
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::prelude::*;
+
+    use super::*;
+    use crate::artifact::{Size, Tool};
+    use crate::policy::Grant;
+    use crate::policy::rules::url::Target;
+
+    fn request(random: &mut StdRng, wild: bool) -> (&'static str, String) {
+        let mut pick = |plain: &[&'static str], wildcards: &[&'static str]| {
+            *[plain, if wild { wildcards } else { &[] }].concat().choose(random).unwrap()
+        };
+        let path = [
+            pick(&["/a", "/b", "/%2A"], &["/*"]),
+            pick(&["", "/", "/a"], &["/*"]),
+            pick(&["", "", "/a"], &["/**", "/**"]),
+        ]
+        .concat();
+        (pick(&["GET", "POST"], &["*"]), format!("https://{}.test{path}", pick(&["a", "b"], &["*"])))
+    }
+
+    fn declaration(random: &mut StdRng) -> Declaration {
+        let rules = (0..random.random_range(1..4))
+            .map(|_| request(random, true))
+            .map(|(method, url)| format!("{method} {url}"));
+        let mut declaration = Declaration {
+            tools: [Tool::Http].into(),
+            rules: [(Tool::Http, rules.collect())].into(),
+            ..Declaration::default()
+        };
+        declaration.tools.extend(random.random_bool(0.1).then_some(Tool::Kv));
+        declaration.limits.memory = random.random_bool(0.1).then_some(Size::mib(256));
+        declaration.expose = random.random_bool(0.1);
+        declaration
+    }
+
+    #[test]
+    fn what_is_not_called_wider_allows_nothing_new() {
+        let (mut random, limits, mut proved) = (StdRng::seed_from_u64(7), Limits::defaults(Size::mib(1024)), 0);
+        let requests = Vec::from_iter(
+            (0..200).map(|_| request(&mut random, false)).map(|(method, url)| Target::parse(method, &url).unwrap()),
+        );
+        for _ in 0..10_000 {
+            let (old, new) = (declaration(&mut random), declaration(&mut random));
+            let [had, has] = [&old, &new].map(|declaration| {
+                let mut grant = Grant::default();
+                grant.accept(declaration, &Declaration::default());
+                grant
+            });
+            let is_safe = diff(Some((&old, None)), (&new, None), &limits).iter().all(|difference| !difference.wider);
+            assert!(
+                !is_safe
+                    || new.tools.is_subset(&old.tools)
+                        && new.limits.memory <= old.limits.memory
+                        && new.expose <= old.expose
+            );
+            if is_safe || had.covers(&has) {
+                proved += 1;
+                let allows = |grant: &Grant, request: &Target| request.rule(grant.rules(Tool::Http).unwrap()).is_ok();
+                assert!(
+                    requests.iter().all(|request| allows(&had, request) || !allows(&has, request)),
+                    "{had} against {has}"
+                );
+            }
+        }
+        assert!(proved > 50, "only {proved} pairs were called safe");
+    }
+}

@@ -50,6 +50,28 @@ impl Rule {
         secret.flatten().chain(self.allow_private.then(|| " --allow-private".to_owned())).collect()
     }
 
+    /// Reads what `Display` writes.
+    pub fn parse_with_flags(tool: Tool, line: &str) -> Result<Self, String> {
+        let mut pieces = if tool == Tool::Http { line.split(" --").collect() } else { vec![line] }.into_iter();
+        let mut rule = rules::parse(tool, pieces.next().unwrap_or_default())?;
+        for flag in pieces {
+            match (&flag.split_whitespace().collect::<Vec<_>>()[..], &mut rule.secret) {
+                (["allow-private"], _) => rule.allow_private = true,
+                (["secret", name], secret @ None) => {
+                    *secret = Some(Attachment { name: (*name).to_owned(), header: None })
+                }
+                (["header", name], Some(secret)) => secret.header = Some((*name).to_owned()),
+                _ => {
+                    return Err(format!(
+                        "`{}` may go on with --secret NAME, then --header NAME, and --allow-private",
+                        rule.text
+                    ));
+                }
+            }
+        }
+        Ok(rule)
+    }
+
     /// What two rules of one tool cannot share: a mount has one folder, and a skill one model.
     fn slot(&self, tool: Tool) -> &str {
         match tool {
@@ -79,6 +101,28 @@ impl Grant {
     /// The tools of `declaration` that this does not cover.
     pub fn lacks(&self, declaration: &Declaration) -> impl Iterator<Item = Tool> {
         declaration.tools.iter().copied().filter(|tool| !self.0.contains_key(tool))
+    }
+
+    /// Whether this allows all that `inner` does, as far as that can be proved.
+    pub fn covers(&self, inner: &Self) -> bool {
+        inner.0.iter().all(|(&tool, wanted)| {
+            let Some(held) = self.rules(tool) else { return false };
+            let is_held = |rule: &Rule| {
+                held.iter().any(|outer| {
+                    rules::covers(tool, &outer.text, &rule.text)
+                        && (rule.secret.is_none() || rule.secret == outer.secret)
+                        && (outer.allow_private || !rule.allow_private)
+                })
+            };
+            // With no rule, `llm` gives the default model, which is not the named one.
+            wanted.iter().all(is_held) && (tool != Tool::Llm || wanted.len() == held.len())
+        })
+    }
+
+    pub(super) fn sorted(&self) -> Self {
+        let mut sorted = self.clone();
+        sorted.0.values_mut().for_each(|rules| rules.sort_by(|one, other| one.text.cmp(&other.text)));
+        sorted
     }
 
     pub fn add(&mut self, tool: Tool, rules: impl IntoIterator<Item = Rule>) {

@@ -1,8 +1,9 @@
-//! Whether a skill takes the media types that it is sent, and gives any that its caller accepts.
+//! Whether a skill suits its caller: in the media types that it takes and gives, and in what the caller demands.
 
 use crate::a2a::text::excerpt;
-use crate::a2a::{Reason, Refusal, SendRequest};
-use crate::artifact::Declaration;
+use crate::a2a::{Demands, Reason, Refusal, SendRequest};
+use crate::artifact::{Declaration, Tool};
+use crate::trust::Digest;
 
 /// A part's media type is checked only where the part states one.
 pub fn check_media_types(declaration: &Declaration, request: &SendRequest) -> Result<(), Refusal> {
@@ -20,6 +21,34 @@ pub fn check_media_types(declaration: &Declaration, request: &SendRequest) -> Re
         return Ok(());
     };
     Err(Reason::ContentTypeNotSupported.because(fault))
+}
+
+/// `digest` and `declaration` are of the file that would run.
+pub fn check_demands(
+    Demands { expect_digest, max_tools, .. }: &Demands,
+    digest: Digest,
+    declaration: &Declaration,
+) -> Result<(), Refusal> {
+    let (name, invalid) =
+        (&declaration.name, |cause| Reason::InvalidParams.because(format!("`expectDigest`: {cause}")));
+    if expect_digest
+        .as_deref()
+        .map(str::parse::<Digest>)
+        .transpose()
+        .map_err(invalid)?
+        .is_some_and(|pinned| pinned != digest)
+    {
+        return Err(
+            Reason::DigestMismatch.because(format!("{name} would run as {digest}; review that file, and pin it"))
+        );
+    }
+    let is_allowed =
+        |tool: &Tool| max_tools.as_ref().is_none_or(|names| names.iter().any(|name| name.parse() == Ok(*tool)));
+    match Tool::list(declaration.tools.iter().copied().filter(|tool| !is_allowed(tool))) {
+        beyond if beyond.is_empty() => Ok(()),
+        beyond => Err(Reason::TooManyTools
+            .because(format!("{name} also has {beyond}; allow that in `maxTools`, or call another skill"))),
+    }
 }
 
 /// Either may be `*/*` or `image/*`. Case and parameters such as `charset` do not count.

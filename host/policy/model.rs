@@ -8,11 +8,11 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Allowance, Grant, Need, TokenBudget};
+use super::{Allowance, Grant, Need, Release, TokenBudget};
 use crate::a2a::Timestamp;
 use crate::a2a::outbound::Protocol;
-use crate::artifact::{Declaration, LimitRequest};
-use crate::trust::{Digest, Fingerprint, MasterKey, PublicKey, Sealed, TokenHash};
+use crate::artifact::{Declaration, LimitRequest, Tool};
+use crate::trust::{Digest, Fingerprint, MasterKey, PrivateKey, PublicKey, Sealed, TokenHash};
 
 macro_rules! ids {
     ($($name:ident),*) => {$(
@@ -69,12 +69,16 @@ pub struct Skill {
     /// The files that it had before, latest last, for rolling back.
     pub earlier: Vec<Digest>,
     pub declaration: Declaration,
+    /// The tools that its file imports. No other is linked.
+    pub imported: BTreeSet<Tool>,
     pub grant: Grant,
     pub limits: LimitRequest,
     pub exposure: Exposure,
     /// The operator's settings, passed to every call.
     pub settings: BTreeMap<String, String>,
     pub tokens: TokenBudget,
+    /// What takes over once a reviewer has approved it.
+    pub pending: Option<Box<Release>>,
     /// As the snapshot that holds it worked them out.
     #[serde(skip)]
     pub needs: Vec<Need>,
@@ -189,6 +193,23 @@ impl Secret {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Scope(pub BTreeSet<String>);
 
+impl Agent {
+    /// Disabled.
+    pub fn new(name: &str, key: &PrivateKey, master: &MasterKey) -> Self {
+        Self {
+            id: AgentId::generate(),
+            name: name.to_owned(),
+            description: None,
+            inbound: false,
+            outbound: false,
+            public_key: key.public(),
+            private_key: key.seal(master),
+            default_skill: None,
+            holds_examples: false,
+        }
+    }
+}
+
 impl Skill {
     pub fn name(&self) -> &str {
         &self.declaration.name
@@ -201,6 +222,18 @@ impl Skill {
 
     pub fn is_blocked(&self) -> bool {
         !self.needs.is_empty() || !self.has_its_tools()
+    }
+}
+
+impl Peer {
+    /// How it authenticates, or `outbound` if it is only called.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self { key: Some(_), .. } => "key",
+            Self { token: Some(_), .. } => "token",
+            Self { anonymous: true, .. } => "anonymous",
+            _ => "outbound",
+        }
     }
 }
 
@@ -246,5 +279,12 @@ impl Exposure {
             Self::Exposed => "exposed",
             Self::Public => "public",
         }
+    }
+}
+
+impl PeerId {
+    /// The folder of a peer whose name another has had. No name holds a dot.
+    pub(super) fn folder(self, name: &str) -> String {
+        format!("{name}.{:x}", self.0)
     }
 }

@@ -17,6 +17,7 @@ pub enum Need {
     Unblock(Digest),
     /// A trusted signature. This is whose it has.
     Publisher(Option<Fingerprint>),
+    Approval,
 }
 
 impl Need {
@@ -30,6 +31,9 @@ impl Need {
             }
             Self::Secret(name) => (Fault::ToolNotGranted, format!("the secret {name} is missing")),
             Self::Model(_) => (Fault::ToolNotGranted, "its model is missing".to_owned()),
+            Self::Approval => {
+                (Fault::NotApproved, "no trusted reviewer has approved this file with this grant".to_owned())
+            }
             Self::Unblock(_) => (Fault::Blocked, "the operator has blocked this file".to_owned()),
             Self::Publisher(Some(signer)) => {
                 (Fault::PublisherNotTrusted, format!("its signer {signer} is not a trusted publisher"))
@@ -50,6 +54,9 @@ impl Need {
                     String::from_iter(rules.iter().map(|rule| format!(" {}", quoted(rule))))
                 )
             }
+            Self::Approval => {
+                format!("writ skill approve {skill}.approval, with the file that a reviewer makes with `writ approve`")
+            }
             Self::Unblock(digest) => format!("writ skill unblock {digest}"),
             Self::Publisher(Some(signer)) => format!("writ publisher add NAME {signer}"),
             Self::Publisher(None) => {
@@ -64,6 +71,8 @@ impl Need {
 impl Policy {
     pub fn needs(&self, skill: &Skill) -> Vec<Need> {
         let mut needs = Vec::from_iter(self.trust.objection(skill.digest, skill.signer));
+        let is_approved = self.agent(skill.agent).is_some_and(|agent| self.trust.approves(&agent.name, skill));
+        needs.extend((!is_approved).then_some(Need::Approval));
         for &tool in &skill.declaration.tools {
             let (granted, declared) =
                 (skill.grant.rules(tool), skill.declaration.rules.get(&tool).cloned().unwrap_or_default());

@@ -31,6 +31,7 @@ pub struct Policy {
 }
 
 /// What the store holds of the policy.
+#[derive(Clone, Default)]
 pub struct Contents {
     pub generation: i64,
     pub default_agent: Option<AgentId>,
@@ -144,9 +145,9 @@ impl Policy {
         self.models().find(|model| model.default)
     }
 
-    /// A folder for a new peer, which no other has had. No name holds a dot.
+    /// A folder for a new peer, which no other has had.
     pub fn folder_for(&self, name: &str, id: PeerId) -> String {
-        if self.folders.contains(name) { format!("{name}.{:x}", id.0) } else { name.to_owned() }
+        if self.folders.contains(name) { id.folder(name) } else { name.to_owned() }
     }
 
     pub fn secret(&self, name: &str) -> Option<&Secret> {

@@ -1,34 +1,46 @@
-//! Whose files a host runs, and which it has blocked.
+//! Whose files a host runs, whose approvals it takes, and which files it has blocked.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Need, Policy};
+use super::{Approval, Need, Permit, Policy};
 use crate::a2a::Refusal;
 use crate::artifact::Manifest;
 use crate::trust::{Digest, Fingerprint};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Trust {
     pub publishers: BTreeMap<String, Publisher>,
     /// A file runs only if one of the publishers signed it.
     pub requires_signature: bool,
+    /// A file runs only with a grant that one of the reviewers approved.
+    pub requires_approval: bool,
     pub blocked: BTreeSet<Digest>,
+    pub approvals: Vec<Approval>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Publisher {
     pub fingerprint: Fingerprint,
+    /// It approves skills, and does not publish them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reviewer: bool,
 }
 
 impl Trust {
     pub fn publisher_of(&self, signer: Option<Fingerprint>) -> Option<&str> {
-        self.publishers
-            .iter()
-            .find(|(_, publisher)| Some(publisher.fingerprint) == signer)
-            .map(|(name, _)| name.as_str())
+        self.name_of(&Publisher { fingerprint: signer?, reviewer: false })
+    }
+
+    pub fn reviewer_of(&self, fingerprint: Fingerprint) -> Option<&str> {
+        self.name_of(&Publisher { fingerprint, reviewer: true })
+    }
+
+    fn name_of(&self, key: &Publisher) -> Option<&str> {
+        self.publishers.iter().find(|(_, known)| *known == key).map(|(name, _)| name.as_str())
     }
 
     /// What keeps this file from running, whatever its grant.
@@ -41,8 +53,16 @@ impl Trust {
 }
 
 impl Policy {
-    pub fn check_file(&self, Manifest { digest, signer, declaration, .. }: &Manifest) -> Result<(), Refusal> {
-        let name = declaration.as_ref().map_or("", |declaration| &declaration.name);
-        self.trust.objection(*digest, *signer).map_or(Ok(()), |_| Err(Refusal::tool_not_granted(name)))
+    /// For the file that a call would run on, which for a paused task may be an earlier one of its skill's.
+    pub fn check_file(&self, Permit { agent, skill, .. }: &Permit, manifest: &Manifest) -> Result<(), Refusal> {
+        let is_approved = || {
+            let mut earlier = skill.with(skill.release().on_file(manifest));
+            earlier.grant.keep_declared(&earlier.declaration);
+            self.trust.approves(&agent.name, &earlier)
+        };
+        match self.trust.objection(manifest.digest, manifest.signer) {
+            None if manifest.digest == skill.digest || is_approved() => Ok(()),
+            _ => Err(Refusal::tool_not_granted(skill.name())),
+        }
     }
 }

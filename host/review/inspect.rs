@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::Subject;
 use crate::artifact::{Class, Manifest, Problem, Tool};
-use crate::policy::{CallLimits, Limits, Need, Skill, judge};
+use crate::policy::{Agent, CallLimits, Limits, Need, Release, Skill, judge};
 use crate::trust::{Digest, Fingerprint};
 
 #[derive(Debug, Serialize)]
@@ -14,6 +15,9 @@ pub struct Inspection {
     pub digest: Digest,
     /// The fingerprint of the key that signed it.
     pub signer: Option<Fingerprint>,
+    /// The names by which the host trusts that key, and the reviewer who approved it.
+    pub publisher: Option<String>,
+    pub approved_by: Option<String>,
     pub name: Option<String>,
     pub version: Option<String>,
     pub description: Option<String>,
@@ -22,9 +26,11 @@ pub struct Inspection {
     pub declared: BTreeSet<Tool>,
     pub imported: BTreeSet<Tool>,
     pub granted: BTreeSet<Tool>,
+    pub functions: BTreeMap<Tool, Vec<String>>,
     pub declared_rules: BTreeMap<Tool, Vec<String>>,
     pub granted_rules: BTreeMap<Tool, Vec<String>>,
-    pub baseline: BTreeSet<&'static str>,
+    /// `None` where there was only an exported policy, and no file.
+    pub baseline: Option<BTreeSet<&'static str>>,
     /// Those in force for an installed skill; for a file, those that a yes would give it.
     pub limits: CallLimits,
     pub problems: Vec<Problem>,
@@ -33,14 +39,30 @@ pub struct Inspection {
 
 impl Inspection {
     pub fn of_file(manifest: &Manifest, limits: &Limits) -> Self {
-        let declaration = manifest.declaration.clone().unwrap_or_default();
-        let (problems, imported) = (judge(manifest), manifest.imported_tools());
-        let asked = limits.with(declaration.limits, &declaration);
-        let unused = declaration.tools.difference(&imported);
+        let (problems, mut functions) = (judge(manifest), BTreeMap::<_, Vec<_>>::new());
+        for import in &manifest.imports {
+            if let Class::Tool(tool) = import.class {
+                functions.entry(tool).or_default().extend(import.functions.iter().cloned());
+            }
+        }
         Self {
             admissible: problems.is_empty(),
-            digest: manifest.digest,
-            signer: manifest.signer,
+            functions,
+            baseline: Some(manifest.baseline()),
+            problems,
+            ..Self::of_release(Release::default().on_file(manifest), limits)
+        }
+    }
+
+    fn of_release(Release { digest, signer, declaration, imported, .. }: Release, limits: &Limits) -> Self {
+        let unused = declaration.tools.difference(&imported);
+        Self {
+            admissible: true,
+            digest,
+            signer,
+            publisher: None,
+            approved_by: None,
+            limits: limits.with(declaration.limits, &declaration),
             name: Some(declaration.name).filter(|name| !name.is_empty()),
             version: declaration.version,
             description: Some(declaration.description).filter(|text| !text.is_empty()),
@@ -49,31 +71,71 @@ impl Inspection {
             declared: declaration.tools,
             imported,
             granted: BTreeSet::new(),
+            functions: BTreeMap::new(),
             declared_rules: declaration.rules,
             granted_rules: BTreeMap::new(),
-            baseline: manifest.baseline(),
-            limits: asked,
-            problems,
+            baseline: None,
+            problems: Vec::new(),
         }
     }
+}
 
-    pub fn of_skill(manifest: &Manifest, skill: &Skill, limits: &Limits, agent_flag: &str) -> Self {
-        let mut problems = judge(manifest);
-        problems.extend(skill.needs.iter().map(|need| {
-            let import = manifest
-                .imports
-                .iter()
-                .find(|import| matches!(need, Need::Grant(tool, _) if import.class == Class::Tool(*tool)));
-            Problem { import: import.map(|import| import.name.clone()), ..need.problem(skill.name(), agent_flag) }
+impl Subject {
+    pub fn inspect_skill(&self, agent: &Agent, skill: &Skill, manifest: Option<&Manifest>) -> Inspection {
+        let Self { policy, limits, .. } = self;
+        let mut found = manifest
+            .map_or_else(|| Inspection::of_release(skill.release(), limits), |file| Inspection::of_file(file, limits));
+        found.problems.extend(policy.needs(skill).iter().map(|need| {
+            let mut imports = manifest.iter().flat_map(|manifest| &manifest.imports);
+            let import =
+                imports.find(|import| matches!(need, Need::Grant(tool, _) if import.class == Class::Tool(*tool)));
+            Problem {
+                import: import.map(|import| import.name.clone()),
+                ..need.problem(skill.name(), &policy.agent_flag(agent))
+            }
         }));
-        Self {
-            admissible: problems.is_empty(),
+        let waiting =
+            |pending: &Release| format!("{} with [{}] waits for approval", pending.digest.short(), pending.grant);
+        found.warnings.extend(skill.pending.as_deref().map(waiting));
+        Inspection {
+            admissible: found.problems.is_empty(),
+            publisher: policy.trust.publisher_of(skill.signer).map(str::to_owned),
+            approved_by: policy.trust.approver(&agent.name, skill).map(str::to_owned),
             installed: true,
             granted: skill.grant.tools().collect(),
             granted_rules: skill.grant.rule_texts(),
             limits: limits.for_skill(skill),
-            problems,
-            ..Self::of_file(manifest, limits)
+            ..found
         }
+    }
+
+    /// With the grant that the agent has for that file, or else by whether the host would take it.
+    pub fn inspect_file(&self, agent: &Agent, manifest: &Manifest) -> Inspection {
+        if let Some(skill) = self.with_file(agent, manifest) {
+            return self.inspect_skill(agent, &skill, Some(manifest));
+        }
+        let (mut found, trust) = (Inspection::of_file(manifest, &self.limits), &self.policy.trust);
+        let objection = trust.objection(manifest.digest, manifest.signer);
+        found.problems.extend(objection.map(|need| need.problem(found.name.as_deref().unwrap_or_default(), "")));
+        Inspection {
+            admissible: found.problems.is_empty(),
+            publisher: trust.publisher_of(manifest.signer).map(str::to_owned),
+            ..found
+        }
+    }
+
+    /// What a reviewer who has this file is asked to approve: the grant that waits or serves for it, or else the one
+    /// that a yes would give it.
+    pub fn to_approve(&self, agent: &Agent, manifest: &Manifest) -> Skill {
+        self.with_file(agent, manifest).unwrap_or_else(|| self.policy.upgraded(agent.id, manifest, true, &self.limits))
+    }
+
+    /// What the file says of itself is taken from the file, since an export may lie.
+    fn with_file(&self, agent: &Agent, manifest: &Manifest) -> Option<Skill> {
+        let installed = self.policy.skill_named(agent.id, &manifest.declaration.as_ref()?.name)?;
+        let skill = [installed.proposed(), Skill::clone(installed)]
+            .into_iter()
+            .find(|skill| skill.digest == manifest.digest)?;
+        Some(skill.with(skill.release().on_file(manifest)))
     }
 }

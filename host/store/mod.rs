@@ -22,7 +22,7 @@ pub use task::{EventBatch, Follows, KeyUse, SendKey, TaskHead, TaskQuery, TaskWr
 pub use webhook::{Delivery, NewWebhook, Place, Webhook, WebhookWrite};
 
 use crate::a2a::{Event, Reason, Refusal, TaskId, Timestamp};
-use crate::audit::{Link, Record};
+use crate::audit::{Head, Link, Record};
 use crate::policy::rules::KvSpace;
 use crate::policy::{Owner, PeerId, Policy, SkillId};
 use crate::trust::{Digest, PublicKey};
@@ -147,8 +147,12 @@ pub trait Store: Send + Sync {
     /// Adds records that go with no other write.
     async fn record(&self, records: Vec<Record>) -> Result<()>;
 
-    /// The id of the audit chain, and the key that signs it.
-    fn audit_chain(&self) -> (String, PublicKey);
+    /// The key that signs the audit chain.
+    fn audit_key(&self) -> PublicKey;
+    /// What comes before the chain's first record, and the number of its last.
+    async fn audit_span(&self) -> Result<(Head, i64)>;
+    /// Deletes the records up to that one.
+    async fn prune_audit(&self, through: i64) -> Result<()>;
 
     /// A page of the chain behind `after`, in order. Empty at the end.
     async fn audit_links(&self, after: i64) -> Result<Vec<Link>>;

@@ -8,8 +8,9 @@ use super::timeline::Clock;
 use super::{Attempt, Tasks};
 use crate::a2a::{Dialect, Message, Origin, Reason, Refusal, SendRequest, State, Task, TaskId, Timestamp, new_id};
 use crate::artifact::Declaration;
+use crate::audit::receipt;
 use crate::policy::rules::KvSpace;
-use crate::policy::{Caller, Permit, Policy, check_media_types};
+use crate::policy::{Caller, Permit, Policy, check_demands, check_media_types};
 use crate::sandbox::{Mismatch, Prepared, Reservation, out_of_memory};
 use crate::store::{NewWebhook, TaskHead};
 
@@ -29,6 +30,7 @@ pub(super) struct Turn {
     pub slot: Slot,
     pub share: Option<Share>,
     pub clock: Clock,
+    pub wants_receipt: bool,
 }
 
 /// Where a message belongs.
@@ -74,9 +76,11 @@ impl Tasks {
         let head = paused.unwrap_or_else(|| new_head(&caller, &permit, &request));
         let skill = self.library.get(&permit.skill, head.digest).await?;
         // A paused task resumes on its own file, which may not be the skill's current one.
-        policy.check_file(skill.admitted().manifest())?;
+        policy.check_file(&permit, skill.admitted().manifest())?;
         let declaration = skill.admitted().declaration();
         check_media_types(declaration, &request)?;
+        let demands = request.demands()?;
+        demands.iter().try_for_each(|demands| check_demands(demands, head.digest, declaration))?;
         self.check_schema(declaration, &request.message, head.version == 0).await?;
         let webhook = request.push.take().map(|config| self.new_webhook(&policy, &head, config, request.dialect));
         let webhook = webhook.transpose()?;
@@ -91,6 +95,8 @@ impl Tasks {
         };
         let private_keys = KvSpace::of_task(&policy, skill_id, head.owner, &head.context);
         Ok(Box::new(Turn {
+            // One that was given with the question is given with every answer.
+            wants_receipt: demands.iter().any(|demands| demands.receipt) || receipt::attached(&task).is_some(),
             caller,
             permit,
             skill,

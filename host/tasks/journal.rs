@@ -45,6 +45,11 @@ impl Journal {
         self.push(Event::Status(Status::now(state, message)));
     }
 
+    /// The events that the next commit will hold.
+    pub fn pending(&self) -> &[Event] {
+        &self.events
+    }
+
     /// Gives a message the ids of this task, or of its context alone if the caller knows of no task.
     pub fn address(&self, message: Message) -> Message {
         Message {

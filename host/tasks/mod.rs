@@ -9,6 +9,7 @@ mod history;
 mod journal;
 mod library;
 mod read;
+mod receipt;
 mod repeat;
 mod send;
 mod tally;

@@ -1,10 +1,12 @@
 //! What one turn did and where its time went: as audit records, and as the line that `writ task explain` reads.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
 use crate::a2a::Timestamp;
+use crate::artifact::Tool;
 use crate::audit::Record;
 use crate::sandbox::Entry;
 
@@ -30,6 +32,9 @@ pub struct TurnLog {
     pub tools_us: u64,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
+    /// Those with a call that was not denied.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tools: BTreeSet<Tool>,
     /// Calls beyond the last step.
     #[serde(skip_serializing_if = "is_default")]
     pub more_calls: usize,
@@ -81,6 +86,7 @@ impl TurnLog {
             admission_us: micros(started - received),
             queue_us: micros(queued),
             run_us: micros(now - started),
+            tools: entries.iter().filter(|entry| !entry.is_denied).map(|entry| entry.tool).collect(),
             ..Self::default()
         };
         // Calls side by side overlap, and that time counts once.
@@ -107,6 +113,11 @@ impl TurnLog {
             }
         }
         log
+    }
+
+    /// Of a task's stored timeline.
+    pub fn read_all(lines: &[u8]) -> serde_json::Result<Vec<Self>> {
+        serde_json::Deserializer::from_slice(lines).into_iter().collect()
     }
 
     pub(super) fn line(&self) -> Vec<u8> {

@@ -17,7 +17,7 @@ use super::read::answer_with;
 use super::send::Opening;
 use super::timeline::{self, Clock, TurnLog};
 use crate::a2a::{
-    Answer, Event, Failure, Message, Part, Refusal, Role, SendRequest, State, Task, Timestamp, Trace, Wait,
+    Answer, Event, Failure, Message, Part, Refusal, Role, SendRequest, State, Status, Task, Timestamp, Trace, Wait,
 };
 use crate::audit::{Category, Record};
 use crate::policy::Permit;
@@ -45,6 +45,7 @@ struct Run<'a> {
     clock: Clock,
     opening: Opening,
     is_streamed: bool,
+    wants_receipt: bool,
     /// Until it is used: how to tell the caller that the turn has begun.
     tell: Option<oneshot::Sender<Opening>>,
 }
@@ -71,6 +72,7 @@ impl Tasks {
             slot,
             share: _share,
             clock,
+            wants_receipt,
         } = *turn;
         let limits = self.limits.for_skill(&permit.skill);
         let (signals, signalled) = mpsc::unbounded_channel();
@@ -108,7 +110,11 @@ impl Tasks {
         let (opening, is_new) = (Opening { task: head.id, after: head.version }, head.version == 0);
         // Of two sends that answer one question, or share a key or an alias, only the first to commit runs.
         let may_have_rival = !is_new || key.is_some() || head.origin.alias.is_some();
-        let may_be_bare = is_new && request.dialect.has_bare_replies() && request.wait != Wait::No && webhook.is_none();
+        let may_be_bare = is_new
+            && request.dialect.has_bare_replies()
+            && request.wait != Wait::No
+            && webhook.is_none()
+            && !wants_receipt;
         head.turns += 1;
         head.deadline = Timestamp::now().plus(limits.timeout.duration() + GRACE);
         let mut journal = Journal::new(head);
@@ -126,6 +132,7 @@ impl Tasks {
             opening,
             is_streamed: request.wait == Wait::Stream,
             tell: Some(tell),
+            wants_receipt,
         };
         run.open(request.message);
         if request.wait == Wait::No || run.is_streamed && !may_be_bare {
@@ -219,7 +226,7 @@ impl Run<'_> {
         // A skill's own words are in the task.
         let detail =
             ended.as_ref().err().filter(|fault| fault.reason != Failure::SkillFailed).map(|fault| fault.detail.clone());
-        let (state, message) = match ended {
+        let (state, mut message) = match ended {
             Ok(finished) => {
                 self.journal.head.output_bytes = finished.output_bytes;
                 held.absorb(finished.held);
@@ -227,6 +234,14 @@ impl Run<'_> {
             }
             Err(fault) => (State::Failed, Some(fault.reason.message(&fault.detail))),
         };
+        if self.wants_receipt {
+            let mut task = self.task.clone();
+            task.apply(self.journal.pending().iter().cloned());
+            task.status = Status::now(state, message);
+            message = Some(
+                Box::pin(self.tasks.with_receipt(task, &self.journal.head, &self.permit, self.log().tools)).await?,
+            );
+        }
         self.journal.push_status(state, message);
         self.journal.timeline =
             Some(TurnLog { reason: failure.map(|failure| failure.name().to_owned()), detail, ..self.log() }.line());

@@ -44,3 +44,12 @@ impl TryFrom<String> for Digest {
         hex::FromHex::from_hex(text).map(Self)
     }
 }
+
+impl std::str::FromStr for Digest {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let hex = text.trim().trim_start_matches("sha256:").to_owned();
+        hex.try_into().map_err(|_| "expected a digest of 64 hex digits")
+    }
+}

@@ -1,11 +1,12 @@
-//! JSON Web Signatures (RFC 7515) with Ed25519 (RFC 8037). A header never chooses the key or the algorithm.
+//! JSON Web Signatures (RFC 7515) with Ed25519 (RFC 8037). A header never chooses the algorithm.
 
 use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{PrivateKey, PublicKey};
+use super::{Fingerprint, PrivateKey, PublicKey};
 
 /// A signature whose payload travels apart from it.
 #[derive(Serialize, Deserialize)]
@@ -46,4 +47,20 @@ pub fn key_set(key: &PublicKey) -> Value {
 
 fn input(protected: &str, payload: &[u8]) -> String {
     format!("{protected}.{}", URL_SAFE_NO_PAD.encode(payload))
+}
+
+/// A JWS that carries its own key, so that a fingerprint is enough to check it.
+pub fn sign_with_key(key: &PrivateKey, kind: &str, payload: &impl Serialize) -> String {
+    let (public, payload) = (key.public(), super::canonical::standard(payload));
+    let header =
+        json!({ "alg": "EdDSA", "typ": kind, "kid": public.fingerprint(), "jwk": key_set(&public)["keys"][0] });
+    sign_compact(key, &header, payload.as_bytes())
+}
+
+/// Who signed it, and what. Anyone can make one, so it means nothing until that fingerprint has been compared.
+pub fn open_with_key<T: DeserializeOwned>(kind: &str, compact: &str) -> Option<(Fingerprint, T)> {
+    let header: Value = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(compact.split('.').next()?).ok()?).ok()?;
+    let bytes = URL_SAFE_NO_PAD.decode(header["jwk"]["x"].as_str().filter(|_| header["typ"] == kind)?).ok()?;
+    let key = PublicKey::try_from(STANDARD.encode(bytes)).ok()?;
+    Some((key.fingerprint(), serde_json::from_slice(&open_compact(&key, compact)?).ok()?))
 }

@@ -38,8 +38,7 @@ fn a_call_outside_the_rules_is_denied_audited_and_not_sent_and_its_line_allows_i
         let reply = alice.send_to("reach", &json!([post]).to_string());
         let step = reach.home.json(&format!("task explain {}", reply.id()))["turns"][0]["steps"][0].take();
         assert_eq!(step["reason"], expected);
-        Ran::of(reach.home.command_of("bash", "-c").arg(step["fix"].as_str().unwrap().replacen("writ", WRIT, 1)))
-            .expect(0);
+        reach.home.shell(step["fix"].as_str().unwrap());
     }
     assert_eq!(alice.step(post)["ok"]["body"], "from the web");
     let [sent] = &reach.requests()[..] else { panic!() };

@@ -184,8 +184,9 @@ fn task_path(id: &str, verb: &str) -> Vec<String> {
 
 /// A2A has no field for the skill. `skillId` is the most common convention.
 fn with_hint(Outgoing { message, skill, .. }: &Outgoing) -> Message {
-    let hint = skill.as_ref().map(|skill| Object::of(&json!({ "skillId": skill })));
-    Message { metadata: hint.or_else(|| message.metadata.clone()), ..message.clone() }
+    let mut metadata = message.metadata.as_ref().and_then(|metadata| metadata.decode().ok()).unwrap_or(json!({}));
+    skill.iter().for_each(|skill| metadata["skillId"] = json!(skill));
+    Message { metadata: (metadata != json!({})).then(|| Object::of(&metadata)), ..message.clone() }
 }
 
 fn text_of(message: &Message) -> Result<String, &'static str> {

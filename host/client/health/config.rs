@@ -67,8 +67,7 @@ pub struct Thresholds {
 }
 
 /// `Err` gives the cause and the fix.
-pub fn read(yaml: &[u8]) -> Result<Vec<Target>, String> {
-    let text = str::from_utf8(yaml).map_err(|error| format!("it is not UTF-8 text ({error}); save it as UTF-8"))?;
+pub fn read(text: &str) -> Result<Vec<Target>, String> {
     let file: File = serde_saphyr::from_str_with_options(text, serde_saphyr::options! { with_snippet: false })
         .map_err(|error| excerpt(&error.render_with_formatter(&serde_saphyr::UserMessageFormatter), 400))?;
     if file.version != "v1" || file.targets.is_empty() {

@@ -60,6 +60,11 @@ pub fn parse_declared(tool: Tool, text: &str) -> Result<Option<Rule>, String> {
 pub fn covers(tool: Tool, outer: &str, inner: &str) -> bool {
     match (tool, url::Pattern::parse(outer.trim()), url::Pattern::parse(inner.trim())) {
         (Tool::Http, Ok(outer), Ok(inner)) => outer.covers(&inner),
+        (Tool::FsRead | Tool::FsWrite, ..)
+            if let (Ok(outer), Ok(inner)) = (mount::Mount::parse(outer), mount::Mount::parse(inner)) =>
+        {
+            outer.covers(&inner)
+        }
         _ => outer.trim() == inner.trim(),
     }
 }

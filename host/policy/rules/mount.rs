@@ -1,6 +1,6 @@
 //! The rules of `fs-read` and `fs-write`: `NAME=/folder`, where one part of the folder may be `{caller}`.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use super::{Denied, KvSpace, is_name};
 use crate::policy::{OPERATOR, Policy, Rule};
@@ -48,6 +48,21 @@ impl<'a> Mount<'a> {
             return Err("the folder may have `{caller}` once, as a whole part of its path, with no `..` behind it");
         }
         Ok(Self { name, base: Path::new(base), below_caller: below })
+    }
+
+    /// A folder that all callers share covers those inside it. One for each caller covers only itself.
+    pub(super) fn covers(&self, inner: &Self) -> bool {
+        let is_plain = inner.base.components().all(|part| part != Component::ParentDir);
+        self.name == inner.name
+            && match self.below_caller {
+                None => is_plain && inner.base.starts_with(self.base),
+                Some(_) => (self.base, self.below_caller) == (inner.base, inner.below_caller),
+            }
+    }
+
+    /// The folder that the caller with this `{caller}` sees.
+    pub fn folder(&self, caller: &str) -> PathBuf {
+        self.below_caller.map_or(self.base.to_owned(), |below| self.base.join(format!("{caller}{below}")))
     }
 
     pub fn of(rule: &'a Rule) -> Option<Self> {

@@ -28,7 +28,7 @@ pub struct Target {
 type Fit = (Vec<u8>, Vec<u8>, bool);
 
 impl Pattern {
-    pub(super) fn parse(text: &str) -> Result<Self, &'static str> {
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
         let (method, url) = text
             .split_once(char::is_whitespace)
             .ok_or("expected a method and a URL, such as 'GET https://api.example.com/v1/*'")?;
@@ -65,6 +65,24 @@ impl Pattern {
         !segments(&self.url).any(is_literal_star)
             && (!ends_open(inner) || ends_open(self) && segments(&self.url).count() <= segments(&inner.url).count())
             && self.fit(&Target { method: inner.method.clone(), url: inner.url.clone() }).is_some()
+    }
+
+    pub fn origin(&self) -> &str {
+        &self.url[..Position::BeforePath]
+    }
+
+    pub fn only_reads(&self) -> bool {
+        matches!(self.method.as_str(), "GET" | "HEAD" | "OPTIONS")
+    }
+
+    /// Whether it allows a request to `url`, or to something below it, with that method or with any.
+    pub fn reaches(&self, method: Option<&str>, url: &Url) -> bool {
+        let given: Vec<&str> = segments(url).filter(|segment| !segment.is_empty()).collect();
+        let own: Vec<&str> = segments(&self.url).collect();
+        let mut below = url.clone();
+        below.set_path(&[&given[..], own.get(given.len()..).unwrap_or_default()].concat().join("/"));
+        let method = method.unwrap_or(&self.method);
+        [url.clone(), below].into_iter().any(|url| self.fit(&Target { method: method.to_owned(), url }).is_some())
     }
 
     fn fit(&self, Target { method, url }: &Target) -> Option<Fit> {

@@ -35,3 +35,16 @@ pub(super) fn links(db: &Connection, after: i64) -> Result<Vec<Link>> {
     })?;
     Ok(links.collect::<rusqlite::Result<_>>()?)
 }
+
+pub(super) fn span(db: &Connection) -> Result<(Head, i64)> {
+    let sql = "SELECT audit_chain, audit_pruned, audit_pruned_hash, (SELECT ifnull(max(seq), 0) FROM audit) FROM host";
+    Ok(db.query_row(sql, [], |row| {
+        Ok((Head { chain: row.get(0)?, seq: row.get(1)?, hash: Digest(row.get(2)?) }, row.get(3)?))
+    })?)
+}
+
+pub(super) fn prune(db: &Connection, through: i64) -> Result<()> {
+    db.execute("UPDATE host SET audit_pruned = seq, audit_pruned_hash = hash FROM audit WHERE seq = ?", [through])?;
+    db.execute("DELETE FROM audit WHERE seq <= ?", [through])?;
+    Ok(())
+}

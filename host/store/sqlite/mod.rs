@@ -24,7 +24,7 @@ use super::{
     Result, Store, TaskHead, TaskQuery, TaskWrite, Webhook, WebhookWrite,
 };
 use crate::a2a::{Event, TaskId, Timestamp};
-use crate::audit::{Link, Record};
+use crate::audit::{Head, Link, Record};
 use crate::policy::rules::KvSpace;
 use crate::policy::{Owner, PeerId, Policy, SkillId};
 use crate::trust::{Digest, MasterKey, PublicKey};
@@ -35,7 +35,7 @@ pub struct Sqlite {
     /// Declared before the writer, so that the writer's connection is the last to close.
     disk: Option<Disk>,
     writer: Writer,
-    chain: (String, PublicKey),
+    audit_key: PublicKey,
 }
 
 struct Disk {
@@ -70,8 +70,8 @@ impl Sqlite {
     fn start(disk: Option<Disk>, master: &MasterKey) -> Result<Self> {
         let mut connection = schema::connect(disk.as_ref().map(|disk| disk.path.as_path()))?;
         let (id, key) = schema::prepare(&mut connection, master)?;
-        let chain = (id.clone(), key.public());
-        Ok(Self { disk, writer: Writer::start(connection, audit::Chain { id, key })?, chain })
+
+        Ok(Self { disk, audit_key: key.public(), writer: Writer::start(connection, audit::Chain { id, key })? })
     }
 
     async fn read<T: Send + 'static>(&self, query: impl Fn(&Connection) -> Result<T> + Send + 'static) -> Result<T> {
@@ -257,8 +257,16 @@ impl Store for Sqlite {
         self.writer.run(records, |_| Ok(())).await
     }
 
-    fn audit_chain(&self) -> (String, PublicKey) {
-        self.chain.clone()
+    fn audit_key(&self) -> PublicKey {
+        self.audit_key
+    }
+
+    async fn audit_span(&self) -> Result<(Head, i64)> {
+        self.read(audit::span).await
+    }
+
+    async fn prune_audit(&self, through: i64) -> Result<()> {
+        self.writer.run(Vec::new(), move |db| audit::prune(db, through)).await
     }
 
     async fn audit_links(&self, after: i64) -> Result<Vec<Link>> {

@@ -69,8 +69,11 @@ fn apply(db: &Connection, edit: &Edit) -> Result<()> {
         Edit::PutSkill(skill) => {
             let row = (skill.id.0, skill.agent.0, serde_json::to_string(skill)?);
             db.execute(&format!("INSERT INTO skills VALUES (?, ?, ?) {UPSERT}"), row)?;
-            let version = params![skill.id.0, skill.digest.0, Timestamp::now().millis()];
-            db.execute("INSERT OR IGNORE INTO skill_versions VALUES (?, ?, ?)", version)?
+            let mut insert = db.prepare_cached("INSERT OR IGNORE INTO skill_versions VALUES (?, ?, ?)")?;
+            let digests = std::iter::once(skill.digest).chain(skill.pending.as_ref().map(|pending| pending.digest));
+            digests
+                .map(|digest| insert.execute(params![skill.id.0, digest.0, Timestamp::now().millis()]))
+                .sum::<rusqlite::Result<_>>()?
         }
         Edit::RemoveSkill(id) => {
             db.execute("DELETE FROM skills WHERE id = ?", [id.0])?;

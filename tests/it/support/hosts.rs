@@ -81,6 +81,16 @@ impl Home {
         Ran::of(self.command(line).arg(text))
     }
 
+    /// Runs a line that a command suggested, as if it were pasted.
+    #[track_caller]
+    pub fn shell(&self, line: &str) -> Ran {
+        Ran::of(self.command_of("bash", "-c").arg(format!("writ() {{ {} \"$@\"; }}; {line}", super::WRIT))).expect(0)
+    }
+
+    pub fn text(&self, file: &str) -> String {
+        String::from_utf8(self.read(file)).unwrap()
+    }
+
     pub fn spawn_with(&self, line: &str, text: &str) -> Child {
         self.command(line).arg(text).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }

@@ -58,3 +58,11 @@ pub fn column(items: &serde_json::Value, key: &str) -> Vec<String> {
     let items = items.as_array().unwrap_or_else(|| panic!("not a list: {items}"));
     items.iter().map(|item| item[key].as_str().unwrap_or_default().to_owned()).collect()
 }
+
+/// Markup, a link, a table's bar, terminal escapes and a change of direction, behind a formula's first character.
+pub const HOSTILE: &str = "=1+1 <script>alert(1)</script> [x](https://evil.test) | `a` \u{1b}[2J\u{202e}\n# b";
+
+#[track_caller]
+pub fn assert_inert(text: &str) {
+    ["\u{1b}", "\u{202e}", "\n# b"].iter().for_each(|active| assert_lacks(text, active));
+}

@@ -3,6 +3,8 @@ CREATE TABLE host (
     id INTEGER PRIMARY KEY CHECK (id = 1),
     audit_chain TEXT NOT NULL,
     audit_key TEXT NOT NULL, -- sealed under the master key
+    audit_pruned INTEGER NOT NULL DEFAULT 0, -- the last record that was pruned
+    audit_pruned_hash BLOB NOT NULL DEFAULT (zeroblob(32)),
     generation INTEGER NOT NULL DEFAULT 0,
     trust TEXT NOT NULL DEFAULT '{}', -- the JSON of `Trust`
     default_agent INTEGER REFERENCES agents ON DELETE SET NULL

@@ -1,0 +1,41 @@
+//! What a caller may demand of the skill that answers it, in Writ's extension.
+
+use serde::{Deserialize, Serialize};
+
+use super::text::excerpt;
+use super::{Reason, Refusal, SendRequest};
+
+/// A key that is not known is refused, since the caller relies on it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Demands {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expect_digest: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_tools: Option<Vec<String>>,
+    pub receipt: bool,
+}
+
+impl SendRequest {
+    /// Those in the message's metadata and in the request's. All must be met.
+    pub fn demands(&self) -> Result<Vec<Demands>, Refusal> {
+        #[derive(Deserialize)]
+        struct Metadata {
+            #[serde(rename = "urn:writ:a2a:v1")]
+            demands: Option<Demands>,
+        }
+        let read = [&self.message.metadata, &self.metadata]
+            .into_iter()
+            .flatten()
+            .map(|metadata| metadata.decode::<Metadata>());
+        let demands =
+            read.filter_map(|metadata| metadata.map(|metadata| metadata.demands).transpose()).collect::<Result<_, _>>();
+        demands.map_err(|error| {
+            Reason::InvalidParams.because(format!(
+                "in metadata, `{}`: {}",
+                super::EXTENSION,
+                excerpt(&error.to_string(), 200)
+            ))
+        })
+    }
+}

@@ -1,0 +1,131 @@
+//! `writ policy …` and `writ approve`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::Context;
+use super::author::KEY_FILE;
+use super::output::{fields, print, say, table};
+use crate::a2a::text::escape_block;
+use crate::manage::{
+    Applying, Error, Plan, Result, find_agent, read_key, read_policy, release_of, subject_of, write_whole,
+};
+use crate::policy::Approval;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print agents, skills, grants and peers as one TOML file with no secrets
+    Export {
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Make the host's policy that of a file, all of it or nothing
+    Apply {
+        file: PathBuf,
+        /// The skills that it names by digest, and that this host does not have yet
+        #[arg(value_name = "SKILL_FILE")]
+        skills: Vec<PathBuf>,
+        /// Only show what would change
+        #[arg(long)]
+        dry_run: bool,
+        /// Also remove the agents, skills and peers that it lacks, with their keys and stored data
+        #[arg(long, short)]
+        yes: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct Approve {
+    /// The skill's .wasm file
+    file: PathBuf,
+    /// The host's policy, from `writ policy export`
+    #[arg(long, value_name = "FILE")]
+    policy: PathBuf,
+    /// The reviewer's private key
+    #[arg(long, value_name = "FILE", default_value = KEY_FILE)]
+    key: PathBuf,
+    /// [default: NAME.approval]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+pub async fn run(command: Command, context: &Context) -> Result<()> {
+    context.reject_agent("policy");
+    let host = context.open()?;
+    match command {
+        Command::Export { output } => {
+            let document = host.export_policy().await?;
+            let text = document.to_toml().map_err(Error::Refused)?;
+            match output {
+                Some(file) => write_whole(&file, text.as_bytes())
+                    .map(|()| context.done(&document, &format!("Wrote {}.", file.display())))?,
+                None if escape_block(&text) != text && !context.json => {
+                    return Err(Error::Refused(
+                        "a setting or description holds control characters, which are not printed; add -o FILE"
+                            .to_owned(),
+                    ));
+                }
+                None => context.show(&document, |_| text.trim_end().to_owned()),
+            }
+        }
+        Command::Apply { file, skills, dry_run, yes } => {
+            let (document, mut files) = (read_policy(&file)?, Vec::new());
+            for source in &skills {
+                files.push(context.read_skill(source, false).await?);
+            }
+            let how = if dry_run {
+                Applying::DryRun
+            } else if yes {
+                Applying::Removing
+            } else {
+                Applying::Keeping
+            };
+            show_plan(&host.apply(&document, files, how).await?, context);
+        }
+    }
+    Ok(())
+}
+
+fn show_plan(plan: &Plan, context: &Context) {
+    let tokens = plan.tokens.iter().map(|(peer, token)| format!("token for {peer}: {token}"));
+    if context.json || !plan.changes.is_empty() {
+        context.show(plan, |plan| table(plan.changes.iter().cloned().chain(tokens).map(|line| [line])));
+    }
+    say(&match plan {
+        Plan { changes, .. } if changes.is_empty() => "The host already has this policy.".to_owned(),
+        Plan { applied: true, tokens, .. } => {
+            format!("Applied.{}", if tokens.is_empty() { "" } else { " Tokens are shown only this once." })
+        }
+        Plan { removes, .. } if removes.is_empty() => "Nothing was changed.".to_owned(),
+        Plan { removes, .. } => {
+            format!("Nothing was changed. It would remove {}, which takes --yes.", removes.join(", "))
+        }
+    });
+}
+
+pub async fn approve(Approve { file, policy, key, output }: Approve, context: &Context) -> Result<()> {
+    let (key, subject, file) = (read_key(&key)?, subject_of(&policy)?, context.read_skill(&file, false).await?);
+    let (agent, name) = (find_agent(&subject.policy, context.agent())?, release_of(&file)?.declaration.name);
+    let skill = subject.to_approve(agent, file.manifest());
+    let (approval, limits) =
+        (Approval::sign(&key, &agent.name, &skill, &subject.limits), subject.limits.for_skill(&skill));
+    let output = output.unwrap_or_else(|| format!("{name}.approval").into());
+    write_whole(&output, format!("{}\n", String::from(approval.clone())).as_bytes())?;
+    if !context.json {
+        let grants = skill
+            .grant
+            .tools()
+            .map(|tool| ("grant", super::files::with_rules(tool.name(), skill.grant.rule_texts().get(&tool))));
+        let facts = [("skill", format!("{}/{name}", agent.name)), ("digest", skill.digest.to_string())]
+            .into_iter()
+            .chain(grants);
+        print(&fields(facts.chain([("limits", format!("{} of memory, {} a call", limits.memory, limits.timeout))])));
+    }
+    context.done(
+        &json!({ "file": output.to_string_lossy(), "reviewer": approval.reviewer, "approved": approval.terms }),
+        &format!("Approved that as {}. The operator runs: writ skill approve {}", approval.reviewer, output.display()),
+    );
+    Ok(())
+}

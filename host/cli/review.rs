@@ -1,0 +1,192 @@
+//! `writ why`, `writ who-can` and `writ report`.
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args, ValueEnum};
+use url::Url;
+
+use super::output::{print, say, table, table_under};
+use super::{Context, usage_error};
+use crate::a2a::text::{escape_line, inert_json};
+use crate::artifact::Tool;
+use crate::manage::{Result, find_agent, subject_of, write_whole};
+use crate::policy::Agent;
+use crate::review::{self, Chain, Question, Severity, Sought, Subject, html, layout, markdown};
+
+#[derive(Args)]
+pub struct Source {
+    /// Read this file from `writ policy export` in place of the home
+    #[arg(long, value_name = "FILE")]
+    pub policy: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Why {
+    /// A peer, or `operator`
+    peer: String,
+    skill: String,
+    tool: Option<Tool>,
+    /// http: METHOD URL. fs-read, fs-write: a path, the skill's or the host's. a2a-send: a peer
+    action: Vec<String>,
+    #[command(flatten)]
+    source: Source,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("sought").required(true).multiple(true))]
+pub struct WhoCan {
+    /// This URL, or anything below it. A method may come before it
+    #[arg(long, value_name = "'[METHOD] URL'", group = "sought", value_parser = parse_request)]
+    url: Option<(Option<String>, Url)>,
+    /// This file or folder of the host's, or anything in it
+    #[arg(long, group = "sought")]
+    path: Option<PathBuf>,
+    /// A request that carries this secret
+    #[arg(long, value_name = "NAME", group = "sought")]
+    secret: Option<String>,
+    #[arg(long, group = "sought")]
+    tool: Option<Tool>,
+    /// This peer, as the caller or as the destination
+    #[arg(long, value_name = "NAME", group = "sought")]
+    peer: Option<String>,
+    #[command(flatten)]
+    source: Source,
+}
+
+#[derive(Args)]
+pub struct Report {
+    /// [default: by the output's ending, or text]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Report grants that have not been used for this long. 0 means never
+    #[arg(long, value_name = "N", default_value_t = 30, conflicts_with = "policy")]
+    unused_days: u32,
+    /// Exit 1 if there is a finding this grave, or graver
+    #[arg(long, value_name = "high|medium|low", value_parser = parse_severity)]
+    fail_on: Option<Severity>,
+    #[command(flatten)]
+    source: Source,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    #[value(alias = "md")]
+    Markdown,
+    Html,
+    Json,
+}
+
+impl Source {
+    pub async fn subject(&self, context: &Context) -> Result<Subject> {
+        match &self.policy {
+            Some(file) => subject_of(file),
+            None => context.open()?.subject().await,
+        }
+    }
+}
+
+pub async fn why(Why { peer, skill, tool, action, source }: Why, context: &Context) -> Result<bool> {
+    let (subject, action) = (source.subject(context).await?, action.join(" "));
+    let verdict = subject.why(
+        find_agent(&subject.policy, context.agent())?,
+        &Question { peer: &peer, skill: &skill, tool, action: &action },
+    );
+    context.show(&verdict, |verdict| {
+        let head = match (verdict.reason, &verdict.rule) {
+            (Some(reason), _) => format!("denied: {reason}"),
+            (None, Some(rule)) => format!("allowed, by `{rule}`"),
+            (None, None) => "allowed".to_owned(),
+        };
+        let lines = [head].into_iter().chain(verdict.steps.iter().map(|step| format!("  {step}")));
+        Vec::from_iter(
+            lines.chain(verdict.fix.iter().map(|fix| format!("To allow it: {fix}"))).map(|line| escape_line(&line)),
+        )
+        .join("\n")
+    });
+    Ok(verdict.allowed)
+}
+
+pub async fn who_can(WhoCan { url, path, secret, tool, peer, source }: WhoCan, context: &Context) -> Result<()> {
+    let subject = source.subject(context).await?;
+    // Mounts are kept by their real paths. This machine's links say nothing of an exported host's.
+    let real = |path: PathBuf| {
+        let path = std::path::absolute(&path).unwrap_or(path);
+        let through_links =
+            |known: &std::path::Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
+        path.ancestors().filter(|_| source.policy.is_none()).find_map(through_links).unwrap_or_else(|| path.clone())
+    };
+    let chains = subject.who_can(only(&subject, context)?, &Sought { url, path: path.map(real), secret, tool, peer });
+    let row = |Chain { agent, peer, skill, to }: &Chain| {
+        let [tool, name, terms] =
+            to.as_ref().map(|to| [to.tool.to_string(), to.name.clone(), to.terms()]).unwrap_or_default();
+        [peer.clone(), format!("{agent}/{skill}"), tool, name, terms]
+    };
+    context.show_all(&chains, "Nobody can.", |chains| {
+        table_under(["PEER", "SKILL", "TOOL", "DESTINATION", "TERMS"], chains.iter().map(row))
+    });
+    Ok(())
+}
+
+pub async fn report(
+    Report { format, output, unused_days, fail_on, source }: Report,
+    context: &Context,
+) -> Result<bool> {
+    if context.json && format.is_some_and(|format| !matches!(format, Format::Json)) {
+        usage_error("give --json or --format, not both");
+    }
+    let subject = source.subject(context).await?;
+    let usage = if source.policy.is_none() { Some(context.open()?.usage(unused_days).await?) } else { None };
+    let report = subject.report(only(&subject, context)?, usage.as_ref());
+    let by_ending = || Format::from_str(output.as_ref()?.extension()?.to_str()?, true).ok();
+    let page = match context.json.then_some(Format::Json).or(format).or_else(by_ending).unwrap_or(Format::Text) {
+        Format::Text => text(&report),
+        Format::Markdown => markdown::page(&report),
+        Format::Html => html::page(&report),
+        Format::Json => inert_json(&report),
+    };
+    match &output {
+        Some(file) => {
+            write_whole(file, (page + "\n").as_bytes()).map(|()| say(&format!("Wrote {}.", file.display())))?
+        }
+        None => print(&page),
+    }
+    Ok(fail_on.is_none_or(|least| report.findings.iter().all(|finding| finding.severity < least)))
+}
+
+/// Without `--agent`, these commands are about the whole host.
+fn only<'a>(subject: &'a Subject, context: &Context) -> Result<Option<&'a Agent>> {
+    context.agent().map(|name| find_agent(&subject.policy, Some(name))).transpose()
+}
+
+fn text(report: &review::Report) -> String {
+    let mut blocks = vec![table(layout::summary(report).into_iter().map(|line| [line]))];
+    for agent in &report.agents {
+        blocks.push(escape_line(&layout::heading(agent)));
+        for each in layout::tables(agent) {
+            blocks.push(table(
+                [Vec::from_iter(each.titles.iter().map(|title| title.to_uppercase()))].into_iter().chain(each.rows),
+            ));
+        }
+    }
+    for finding in &report.findings {
+        let [title, message, fix] = [&finding.title(), &finding.message, &finding.fix].map(|text| escape_line(text));
+        blocks.push(format!("[{}] {title}\n  {message}\n  fix: {fix}", finding.severity.name()));
+    }
+    blocks.join("\n\n")
+}
+
+fn parse_request(text: &str) -> std::result::Result<(Option<String>, Url), &'static str> {
+    let (method, url) =
+        text.trim().split_once(' ').map_or((None, text), |(method, url)| (Some(method.to_ascii_uppercase()), url));
+    Ok((method, super::parse_url(url.trim())?))
+}
+
+fn parse_severity(text: &str) -> std::result::Result<Severity, &'static str> {
+    [Severity::High, Severity::Medium, Severity::Low]
+        .into_iter()
+        .find(|each| each.name() == text)
+        .ok_or("expected high, medium or low")
+}

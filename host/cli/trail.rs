@@ -1,0 +1,163 @@
+//! `writ audit verify`, `checkpoint`, `export` and `prune`.
+
+use std::io::stdout;
+use std::path::{Path, PathBuf};
+
+use clap::{Subcommand, ValueEnum};
+use serde_json::json;
+
+use super::Context;
+use super::audit::parse_since;
+use super::output::{fields, print, print_json, say};
+use super::progress::Progress;
+use crate::a2a::Timestamp;
+use crate::a2a::text::{escape_line, inert_json};
+use crate::artifact::Size;
+use crate::audit::Break;
+use crate::config;
+use crate::manage::{Checkpoint, Error, Format, Result, read_text, verify_export, write_whole};
+use crate::trust::Fingerprint;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Check every record's hash and every commit's signature, here or in an export
+    Verify {
+        /// From `writ audit export`. It needs no home
+        #[arg(requires = "fingerprint")]
+        file: Option<PathBuf>,
+        /// Of the host's audit key, as `writ audit verify` shows it there
+        #[arg(long, value_name = "HEX", value_delimiter = ',')]
+        fingerprint: Vec<Fingerprint>,
+        /// Also check that the trail still has all that it had at this checkpoint
+        #[arg(long, value_name = "FILE")]
+        checkpoint: Option<PathBuf>,
+    },
+    /// Verify the trail, and print where it ends, to be kept elsewhere
+    Checkpoint {
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Write the whole trail, with all that it takes to verify it
+    Export {
+        /// [default: by the output's ending, or jsonl]
+        #[arg(long, value_enum)]
+        format: Option<FormatArg>,
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Delete the oldest records. The rest still verifies
+    Prune {
+        /// A length of time such as 90d, a date, or a time
+        #[arg(long, visible_alias = "older-than", value_name = "TIME", value_parser = parse_since)]
+        before: Timestamp,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum FormatArg {
+    #[value(alias = "json")]
+    Jsonl,
+    Csv,
+}
+
+pub async fn run(command: Command, context: &Context) -> Result<bool> {
+    context.reject_agent("audit verify|checkpoint|export|prune");
+    let bar = Progress::default();
+    let progress = &|done, total| bar.count(done, total);
+    match command {
+        Command::Verify { file, fingerprint: trusted, checkpoint } => {
+            let since = checkpoint.as_deref().map(read_checkpoint).transpose()?;
+            let verdict = match file {
+                Some(file) => verify_export(&file, &trusted, since, progress)?,
+                None => context.open()?.verify_audit(since, progress).await?,
+            };
+            bar.end();
+            let by_trusted = |found: Checkpoint| match found
+                .chains
+                .iter()
+                .find(|chain| !trusted.is_empty() && !trusted.contains(&chain.fingerprint))
+            {
+                Some(chain) => Err(Break {
+                    seq: 0,
+                    message: format!("it is signed by {}, which is not the fingerprint given", chain.fingerprint),
+                }),
+                None => Ok(found),
+            };
+            return Ok(show_verdict(&verdict.and_then(by_trusted), context));
+        }
+        Command::Checkpoint { output } => {
+            let verdict = context.open()?.verify_audit(None, progress).await?;
+            bar.end();
+            match (&verdict, output) {
+                (Ok(found), Some(file)) => {
+                    write_whole(&file, (inert_json(found) + "\n").as_bytes())?;
+                    context.done(found, &format!("Wrote {}. Keep it where this host cannot write.", file.display()));
+                }
+                (Ok(found), None) => print_json(found),
+                (Err(broken), _) => {
+                    return Err(Error::Refused(format!("the audit trail does not verify: {}", broken.message)));
+                }
+            }
+        }
+        Command::Export { format, output } => {
+            let (host, is_csv) =
+                (context.open()?, output.as_ref().is_some_and(|file| file.extension() == Some("csv".as_ref())));
+            let format =
+                if format.map_or(is_csv, |format| format == FormatArg::Csv) { Format::Csv } else { Format::JsonLines };
+            let records = match &output {
+                Some(file) => {
+                    let folder = file.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
+                    let mut partial =
+                        tempfile::NamedTempFile::new_in(folder).map_err(config::Error::io("write", file))?;
+                    let records = host.export_audit(format, &mut partial, progress).await?;
+                    partial.persist(file).map_err(|error| config::Error::io("write", file)(error.error))?;
+                    records
+                }
+                None => host.export_audit(format, stdout(), &|_, _| {}).await?,
+            };
+            bar.end();
+            let fingerprint = host.store.audit_key().fingerprint();
+            let words = format!(
+                "Exported {records} records. To check them anywhere: writ audit verify FILE --fingerprint {fingerprint}"
+            );
+            if output.is_some() {
+                context.done(&json!({ "records": records, "fingerprint": fingerprint }), &words)
+            } else {
+                say(&words)
+            }
+        }
+        Command::Prune { before } => {
+            let pruned = context.open()?.prune_audit(before, progress).await?;
+            bar.end();
+            context.done(&json!({ "pruned": pruned }), &format!("Pruned {pruned} records from before {before}."));
+        }
+    }
+    Ok(true)
+}
+
+fn show_verdict(verdict: &std::result::Result<Checkpoint, Break>, context: &Context) -> bool {
+    match (verdict, context.json) {
+        (Ok(found), true) => print_json(&json!({ "ok": true, "records": found.records, "chains": found.chains })),
+        (Err(broken), true) => print_json(&json!({ "ok": false, "seq": broken.seq, "message": broken.message })),
+        (Err(broken), false) => print(&format!("The audit trail does not verify: {}.", escape_line(&broken.message))),
+        (Ok(found), false) => {
+            let facts = found.chains.iter().flat_map(|chain| {
+                let records = format!("{} to {}", chain.seq - chain.records + 1, chain.seq);
+                [
+                    ("chain", chain.chain.clone()),
+                    ("signed by", chain.fingerprint.to_string()),
+                    ("records", records),
+                    ("head", chain.head.to_string()),
+                ]
+            });
+            print(&format!("The audit trail verifies: {} records.\n{}", found.records, fields(facts)));
+        }
+    }
+    verdict.is_ok()
+}
+
+fn read_checkpoint(file: &Path) -> Result<Checkpoint> {
+    serde_json::from_str(&read_text(file, Size::mib(1))?).map_err(|_| {
+        Error::Refused(format!("{} is no checkpoint; give what `writ audit checkpoint` printed", file.display()))
+    })
+}

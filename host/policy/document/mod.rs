@@ -1,0 +1,131 @@
+//! A host's policy as one TOML file with no secrets. Everything in it is sorted, and nothing in it is a time or an id.
+
+mod read;
+mod write;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+pub use read::Resolved;
+
+use super::{Allowance, Exposure, KeyScope, Scope, Trust};
+use crate::a2a::outbound::Protocol;
+use crate::artifact::Tool;
+use crate::trust::{Digest, Fingerprint, PublicKey};
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Document {
+    format: u32,
+    default_agent: Option<String>,
+    agents: BTreeMap<String, AgentEntry>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    models: BTreeMap<String, ModelEntry>,
+    #[serde(default)]
+    trust: Trust,
+    #[serde(default)]
+    host: HostFacts,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct AgentEntry {
+    description: Option<String>,
+    inbound: bool,
+    outbound: bool,
+    default_skill: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    skills: BTreeMap<String, SkillEntry>,
+    #[serde(skip_serializing_if = "is_default")]
+    peers: BTreeMap<String, PeerEntry>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SkillEntry {
+    digest: Digest,
+    exposure: Option<Exposure>,
+    memory: Option<String>,
+    timeout: Option<String>,
+    call_tokens: Option<u64>,
+    day_tokens: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    grants: BTreeMap<Tool, BTreeSet<String>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    settings: BTreeMap<String, String>,
+    file: Option<FileFacts>,
+    /// What waits for approval. It has no exposure or settings of its own.
+    pending: Option<Box<SkillEntry>>,
+}
+
+/// What the digest's file says of itself, for a reviewer who does not have it. Its author's text is escaped.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct FileFacts {
+    version: Option<String>,
+    description: String,
+    signer: Option<Fingerprint>,
+    declared: BTreeSet<Tool>,
+    imported: BTreeSet<Tool>,
+    #[serde(skip_serializing_if = "is_default")]
+    expose: bool,
+    memory: Option<String>,
+    timeout: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    rules: BTreeMap<Tool, Vec<String>>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PeerEntry {
+    kind: String,
+    #[serde(default)]
+    enabled: bool,
+    scope: Scope,
+    default_skill: Option<String>,
+    public_key: Option<PublicKey>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    bound: bool,
+    url: Option<Url>,
+    protocol: Option<Protocol>,
+    secret: Option<String>,
+    rate: Option<Allowance>,
+    concurrency: Option<Allowance>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    deduplicate: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    allow_private: bool,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ModelEntry {
+    url: Url,
+    id: String,
+    secret: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    allow_private: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    default: bool,
+}
+
+/// What a review needs to know of the host, and no file can set.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct HostFacts {
+    secrets: BTreeSet<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    api_keys: BTreeMap<String, KeyScope>,
+    /// By `agent/peer`, where it is not the peer's name.
+    #[serde(skip_serializing_if = "is_default")]
+    folders: BTreeMap<String, String>,
+    limits: BTreeMap<String, String>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

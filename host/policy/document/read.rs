@@ -1,0 +1,290 @@
+//! From a document to the policy that it describes. Every fault is named with its place in the file.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use super::{AgentEntry, Document, FORMAT, FileFacts, PeerEntry, SkillEntry};
+use crate::a2a::Timestamp;
+use crate::a2a::outbound::Protocol;
+use crate::a2a::text::excerpt;
+use crate::artifact::{Declaration, LimitRequest, is_skill_name};
+use crate::policy::rules::is_name;
+use crate::policy::{
+    Agent, AgentId, ApiKey, Contents, Exposure, Grant, Limits, Model, OPERATOR, Peer, PeerId, PeerKey, Policy, Release,
+    Remote, Rule, Secret, Skill, SkillId, TokenBudget,
+};
+use crate::trust::{Digest, Fingerprint, MasterKey, PrivateKey, Token};
+
+type Result<T> = std::result::Result<T, String>;
+
+/// Gives the release of a digest's real file, with no grant.
+pub type Files<'a> = &'a dyn Fn(Digest) -> Result<Release>;
+
+#[derive(Default)]
+pub struct Resolved {
+    /// With no secrets or API keys.
+    pub contents: Contents,
+    /// Of the token peers that are new, by `agent/peer`.
+    pub tokens: BTreeMap<String, Token>,
+}
+
+impl Document {
+    pub fn parse(text: &str) -> Result<Self> {
+        let document: Self = toml::from_str(text).map_err(|error: toml::de::Error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            format!("line {}: {}", before.matches('\n').count() + 1, excerpt(error.message(), 300))
+        })?;
+        if document.format != FORMAT {
+            return Err(format!("its `format` is {}, and this release reads {FORMAT}; upgrade writ", document.format));
+        }
+        Ok(document)
+    }
+
+    pub fn digests(&self) -> impl Iterator<Item = Digest> {
+        let skills = self.agents.values().flat_map(|agent| agent.skills.values());
+        skills.flat_map(|skill| [Some(skill), skill.pending.as_deref()]).flatten().map(|skill| skill.digest)
+    }
+
+    /// The host that it was exported from, on the file's word, with stand-ins for its keys and secrets.
+    pub fn for_review(&self, mut limits: Limits) -> Result<(Policy, Limits)> {
+        for (name, value) in &self.host.limits {
+            limits.set(name, value).map_err(at(&format!("host.limits.{name}")))?;
+        }
+        let master = MasterKey::generate();
+        let mut contents = self.resolve(&Policy::default(), &master, None)?.contents;
+        contents.secrets = self.host.secrets.iter().map(|name| Secret::seal(name, "", &master)).collect();
+        let key = |(name, scope): (&String, &_)| ApiKey {
+            name: name.clone(),
+            scope: *scope,
+            token: Token::generate().hash(),
+            created: Timestamp::default(),
+        };
+        contents.api_keys = self.host.api_keys.iter().map(key).collect();
+        for peer in &mut contents.peers {
+            let agent = contents.agents.iter().find(|agent| agent.id == peer.agent);
+            let folder = agent.and_then(|agent| self.host.folders.get(&format!("{}/{}", agent.name, peer.name)));
+            peer.folder = folder.unwrap_or(&peer.name).clone();
+        }
+        Ok((Policy::new(contents), limits))
+    }
+
+    /// What has the same name in `base` keeps its id, and with that its keys and data.
+    pub fn resolve(&self, base: &Policy, master: &MasterKey, files: Option<Files>) -> Result<Resolved> {
+        let mut resolved = Resolved::default();
+        for (name, entry) in &self.agents {
+            entry
+                .resolve(name, (base, master, files), &mut resolved)
+                .map_err(|fault| format!("agents.{name}{fault}"))?;
+        }
+        let contents = &mut resolved.contents;
+        let named = |name: &String| contents.agents.iter().find(|agent| agent.name == *name).map(|agent| agent.id);
+        contents.default_agent = self.default_agent.as_ref().and_then(named);
+        ensure(
+            contents.default_agent.is_some() || self.agents.is_empty(),
+            "`default_agent` must name one of the agents",
+        )?;
+
+        for (name, entry) in &self.models {
+            let (url, id, secret) = (entry.url.clone(), entry.id.clone(), entry.secret.clone());
+            contents.models.push(Model {
+                name: name.clone(),
+                url,
+                id,
+                secret,
+                allow_private: entry.allow_private,
+                default: entry.default,
+            });
+        }
+        let defaults = self.models.values().filter(|model| model.default).count();
+        ensure(defaults == self.models.len().min(1), "exactly one of the models must have `default = true`")?;
+        let mut names = self.models.keys().chain(self.trust.publishers.keys());
+        ensure(names.all(|name| is_name(name)), "the name of a model or a publisher is not valid")?;
+        contents.trust = self.trust.clone();
+        Ok(resolved)
+    }
+}
+
+impl AgentEntry {
+    /// A fault starts with the rest of its path.
+    fn resolve(
+        &self,
+        name: &str,
+        (base, master, files): (&Policy, &MasterKey, Option<Files>),
+        into: &mut Resolved,
+    ) -> Result<()> {
+        ensure(is_name(name), ": this is no name for an agent")?;
+        let known = base.agent_named(name).map(|agent| Agent::clone(agent));
+        let agent = known.unwrap_or_else(|| Agent::new(name, &PrivateKey::generate(), master));
+
+        let mut ids = BTreeMap::new();
+        for (name, entry) in &self.skills {
+            let skill = entry.resolve(name, agent.id, base, files).map_err(at(&format!(".skills.{name}")))?;
+            ids.insert(name, skill.id);
+            into.contents.skills.push(skill);
+        }
+        let id_of = |name: &Option<String>| -> Result<Option<SkillId>> {
+            let found =
+                |name| ids.get(name).copied().ok_or("`default_skill` must name one of the agent's skills".to_owned());
+            name.as_ref().map(found).transpose()
+        };
+
+        ensure(
+            self.peers.values().filter(|peer| peer.kind == "anonymous").count() < 2,
+            ": it may have one anonymous peer",
+        )?;
+        for (peer_name, entry) in &self.peers {
+            let place = format!(".peers.{peer_name}");
+            let mut peer = entry.resolve(peer_name, agent.id, base).map_err(at(&place))?;
+            peer.default_skill = id_of(&entry.default_skill).map_err(at(&place))?;
+            if !into.contents.folders.insert(peer.folder.clone()) && base.peer(peer.id).is_none() {
+                peer.folder = peer.id.folder(peer_name);
+            }
+            if entry.kind == "token" && peer.token.is_none() {
+                peer.token =
+                    Some(into.tokens.entry(format!("{name}/{peer_name}")).or_insert_with(Token::generate).hash());
+            }
+            into.contents.peers.push(peer);
+        }
+
+        let Self { description, inbound, outbound, default_skill, .. } = self;
+        let (description, default_skill) = (description.clone(), id_of(default_skill).map_err(at(""))?);
+        into.contents.agents.push(Agent {
+            description,
+            inbound: *inbound,
+            outbound: *outbound,
+            default_skill,
+            ..agent
+        });
+        Ok(())
+    }
+}
+
+impl SkillEntry {
+    fn resolve(&self, name: &str, agent: AgentId, base: &Policy, files: Option<Files>) -> Result<Skill> {
+        ensure(is_skill_name(name), "this is no name for a skill")?;
+        let (release, installed) = (self.release(name, files)?, base.skill_named(agent, name));
+        let pending = self.pending.as_deref().map(|pending| {
+            let is_plain = pending.exposure.is_none() && pending.settings.is_empty() && pending.pending.is_none();
+            ensure(is_plain, "`pending` takes no `exposure`, `settings` or `pending`")?;
+            pending.release(name, files).map(Box::new).map_err(at("pending"))
+        });
+        Ok(Skill {
+            exposure: self.exposure.unwrap_or(Exposure::Hidden),
+            settings: self.settings.clone(),
+            pending: pending.transpose()?,
+            ..match installed {
+                Some(installed) => installed.with(release),
+                None => Skill::new(agent, release),
+            }
+        })
+    }
+
+    fn release(&self, name: &str, files: Option<Files>) -> Result<Release> {
+        let missing = "it has no `file` table; apply the policy, and export it again";
+        let file = match files {
+            Some(files) => files(self.digest)?,
+            None => self.file.as_ref().ok_or(missing)?.release(name, self.digest)?,
+        };
+        ensure(file.declaration.name == name, &format!("its digest is that of the skill {}", file.declaration.name))?;
+        let is_true = self.file.as_ref().is_none_or(|facts| *facts == FileFacts::of(&file));
+        ensure(
+            is_true,
+            "its `file` table is not what the file of its digest says; if you changed the digest, delete that table",
+        )?;
+
+        let mut grant = Grant::default();
+        for (&tool, lines) in &self.grants {
+            ensure(
+                file.declaration.tools.contains(&tool),
+                &format!("it does not declare {tool}; take that out of `grants`"),
+            )?;
+            grant.add(tool, lines.iter().map(|line| Rule::parse_with_flags(tool, line)).collect::<Result<Vec<_>>>()?);
+            let has_all = grant.rules(tool).is_some_and(|rules| rules.len() == lines.len());
+            ensure(has_all, &format!("two of its rules for {tool} would replace each other; keep one"))?;
+        }
+        let (limits, tokens) =
+            (limits(&self.memory, &self.timeout)?, TokenBudget { call: self.call_tokens, day: self.day_tokens });
+        Ok(Release { grant, limits, tokens, ..file })
+    }
+}
+
+impl FileFacts {
+    fn release(&self, name: &str, digest: Digest) -> Result<Release> {
+        let declaration = Declaration {
+            name: name.to_owned(),
+            description: self.description.clone(),
+            version: self.version.clone(),
+            tools: self.declared.clone(),
+            expose: self.expose,
+            rules: self.rules.clone(),
+            limits: limits(&self.memory, &self.timeout)?,
+            ..Declaration::default()
+        };
+        Ok(Release { digest, signer: self.signer, declaration, imported: self.imported.clone(), ..Release::default() })
+    }
+}
+
+impl PeerEntry {
+    /// A peer of another kind is another peer, and inherits nothing.
+    fn resolve(&self, name: &str, agent: AgentId, base: &Policy) -> Result<Peer> {
+        ensure(
+            is_name(name) && name != OPERATOR && name.parse::<Fingerprint>().is_err(),
+            "this is no name for a peer",
+        )?;
+        let fits = match (self.kind.as_str(), self.public_key.is_some(), self.url.is_some()) {
+            ("key", true, _) => self.secret.is_none(),
+            ("outbound", false, true) => !self.bound,
+            ("token" | "anonymous", false, false) => !self.bound && self.secret.is_none(),
+            _ => false,
+        };
+        let kinds = "`kind` is token, anonymous, key (with `public_key`, and perhaps `url`) or outbound (with `url`, and perhaps `secret`)";
+        ensure(fits && (self.url.is_some() || self.protocol.is_none()), kinds)?;
+
+        let known = base.peer_named(agent, name).filter(|known| known.kind() == self.kind);
+        let id = known.map_or_else(PeerId::generate, |known| known.id);
+        let remote = self.url.clone().map(|card_url| {
+            let seen = known.and_then(|known| known.remote.clone()).filter(|seen| seen.card_url == card_url);
+            let (description, skills) = seen.map(|seen| (seen.description, seen.skills)).unwrap_or_default();
+            Remote {
+                card_url,
+                secret: self.secret.clone(),
+                protocol: self.protocol.unwrap_or(Protocol::V1),
+                description,
+                skills,
+            }
+        });
+        Ok(Peer {
+            id,
+            agent,
+            name: name.to_owned(),
+            folder: known.map_or_else(|| base.folder_for(name, id), |known| known.folder.clone()),
+            enabled: self.enabled,
+            token: known.and_then(|known| known.token),
+            anonymous: self.kind == "anonymous",
+            key: self.public_key.map(|public| PeerKey { public, bound: self.bound }),
+            remote,
+            scope: self.scope.clone(),
+            default_skill: None,
+            rate: self.rate,
+            concurrency: self.concurrency,
+            deduplicate: self.deduplicate,
+            allow_private: self.allow_private,
+        })
+    }
+}
+
+fn limits(memory: &Option<String>, timeout: &Option<String>) -> Result<LimitRequest> {
+    fn parsed<T: FromStr<Err = &'static str>>(key: &str, text: &Option<String>) -> Result<Option<T>> {
+        text.as_deref().map(str::parse).transpose().map_err(|cause| format!("`{key}`: {cause}"))
+    }
+    let limits = LimitRequest { memory: parsed("memory", memory)?, timeout: parsed("timeout", timeout)? };
+    limits.memory.map(Limits::check_memory).transpose().map(|_| limits)
+}
+
+fn ensure(holds: bool, fault: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(fault.to_owned()) }
+}
+
+fn at(place: &str) -> impl FnOnce(String) -> String {
+    move |fault| format!("{place}: {fault}")
+}

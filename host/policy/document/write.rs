@@ -1,0 +1,160 @@
+//! From a policy to its document, and how two documents differ.
+
+use serde_json::{Value, json};
+
+use super::{AgentEntry, Document, FORMAT, FileFacts, HostFacts, ModelEntry, PeerEntry, SkillEntry};
+use crate::a2a::text::{escape_line, excerpt};
+use crate::policy::{Agent, Limits, Model, Peer, Policy, Release, Rule, Skill, SkillId};
+
+const HEADER: &str = "# A Writ host's policy. It names secrets, and holds none.
+# Each skill's `file` table, and the `host` table, are facts for reviewers: `writ policy apply` sets neither.
+
+";
+
+impl Document {
+    pub fn of(policy: &Policy, limits: &Limits) -> Self {
+        let model = |model: &Model| {
+            let Model { name, url, id, secret, allow_private, default } = model.clone();
+            (name, ModelEntry { url, id, secret, allow_private, default })
+        };
+        let peers = policy.agents().flat_map(|agent| policy.peers_of(agent.id).map(move |peer| (agent, peer)));
+        let folders = peers.filter(|(_, peer)| peer.folder != peer.name);
+        let limits = [
+            ("call_memory", limits.call_memory.to_string()),
+            ("call_timeout", limits.call_timeout.to_string()),
+            ("slow_call_timeout", limits.slow_call_timeout.to_string()),
+            ("call_tokens", limits.call_tokens.to_string()),
+            ("day_tokens", limits.day_tokens.to_string()),
+        ];
+        Self {
+            format: FORMAT,
+            default_agent: policy.default_agent().map(|agent| agent.name.clone()),
+            agents: policy.agents().map(|agent| (agent.name.clone(), AgentEntry::of(policy, agent))).collect(),
+            models: policy.models().map(model).collect(),
+            trust: policy.trust.clone(),
+            host: HostFacts {
+                secrets: policy.secrets().map(|secret| secret.name.clone()).collect(),
+                api_keys: policy.api_keys().map(|key| (key.name.clone(), key.scope)).collect(),
+                folders: folders
+                    .map(|(agent, peer)| (format!("{}/{}", agent.name, peer.name), peer.folder.clone()))
+                    .collect(),
+                limits: limits.map(|(name, value)| (name.to_owned(), value)).into(),
+            },
+        }
+    }
+
+    pub fn to_toml(&self) -> Result<String, String> {
+        toml::to_string_pretty(self).map(|text| HEADER.to_owned() + &text).map_err(|error| error.to_string())
+    }
+
+    /// What changes on the way to `new`, a line each, starting with `+`, `-` or `~`.
+    pub fn changes_to(&self, new: &Self) -> Vec<String> {
+        let mut lines = Vec::new();
+        compare("", &json!(self), &json!(new), &mut lines);
+        lines
+    }
+}
+
+impl AgentEntry {
+    fn of(policy: &Policy, agent: &Agent) -> Self {
+        let name_of = |skill: Option<SkillId>| Some(policy.skill(skill?)?.name().to_owned());
+        let skill = |skill: &Skill| SkillEntry {
+            exposure: Some(skill.exposure),
+            settings: skill.settings.clone(),
+            pending: skill.pending.as_deref().map(|pending| Box::new(SkillEntry::of(pending))),
+            ..SkillEntry::of(&skill.release())
+        };
+        let peer = |peer: &Peer| PeerEntry {
+            kind: peer.kind().to_owned(),
+            enabled: peer.enabled,
+            scope: peer.scope.clone(),
+            default_skill: name_of(peer.default_skill),
+            public_key: peer.key.map(|key| key.public),
+            bound: peer.key.is_some_and(|key| key.bound),
+            url: peer.remote.as_ref().map(|remote| remote.card_url.clone()),
+            protocol: peer.remote.as_ref().map(|remote| remote.protocol),
+            secret: peer.remote.as_ref().and_then(|remote| remote.secret.clone()),
+            rate: peer.rate,
+            concurrency: peer.concurrency,
+            deduplicate: peer.deduplicate,
+            allow_private: peer.allow_private,
+        };
+        Self {
+            description: agent.description.clone(),
+            inbound: agent.inbound,
+            outbound: agent.outbound,
+            default_skill: name_of(agent.default_skill),
+            skills: policy.skills_of(agent.id).map(|each| (each.name().to_owned(), skill(each))).collect(),
+            peers: policy.peers_of(agent.id).map(|each| (each.name.clone(), peer(each))).collect(),
+        }
+    }
+}
+
+impl SkillEntry {
+    fn of(release: &Release) -> Self {
+        let Release { grant, limits, tokens, .. } = release;
+        let rules = |tool| (tool, grant.rules(tool).unwrap_or_default().iter().map(Rule::to_string).collect());
+        Self {
+            digest: release.digest,
+            exposure: None,
+            memory: limits.memory.map(|size| size.to_string()),
+            timeout: limits.timeout.map(|span| span.to_string()),
+            call_tokens: tokens.call,
+            day_tokens: tokens.day,
+            grants: grant.tools().map(rules).collect(),
+            settings: Default::default(),
+            file: Some(FileFacts::of(release)),
+            pending: None,
+        }
+    }
+}
+
+impl FileFacts {
+    pub(super) fn of(Release { signer, declaration, imported, .. }: &Release) -> Self {
+        let escaped = |rules: &Vec<String>| rules.iter().map(|rule| escape_line(rule)).collect();
+        Self {
+            version: declaration.version.as_deref().map(escape_line),
+            description: escape_line(&declaration.description),
+            signer: *signer,
+            declared: declaration.tools.clone(),
+            imported: imported.clone(),
+            expose: declaration.expose,
+            memory: declaration.limits.memory.map(|size| size.to_string()),
+            timeout: declaration.limits.timeout.map(|span| span.to_string()),
+            rules: declaration.rules.iter().map(|(tool, rules)| (*tool, escaped(rules))).collect(),
+        }
+    }
+}
+
+/// What is removed is named once. What is added is shown in full, since it is what the operator says yes to.
+fn compare(path: &str, old: &Value, new: &Value, lines: &mut Vec<String>) {
+    let is_fact = |key: &str| key == "host" && path.is_empty() || key == "file" && new.get("digest").is_some();
+    let shown =
+        |item: &Value| if path == "trust.approvals" { excerpt(&item.to_string(), 24) } else { item.to_string() };
+    match (old, new) {
+        _ if old == new => {}
+        (Value::Object(old), Value::Null) if is_collection(path) => {
+            lines.extend(old.keys().map(|key| format!("- {path}.{key}")));
+        }
+        (_, Value::Null) => lines.push(format!("- {path}")),
+        (_, Value::Object(entries)) => {
+            let keys = old.as_object().into_iter().flatten().chain(entries).map(|(key, _)| key.as_str());
+            for key in keys.filter(|key| !is_fact(key)).collect::<std::collections::BTreeSet<_>>() {
+                compare(format!("{path}.{key}").trim_start_matches('.'), &old[key], &new[key], lines);
+            }
+        }
+        (Value::Array(old), Value::Array(new)) => {
+            lines
+                .extend(old.iter().filter(|item| !new.contains(item)).map(|item| format!("- {path}: {}", shown(item))));
+            lines
+                .extend(new.iter().filter(|item| !old.contains(item)).map(|item| format!("+ {path}: {}", shown(item))));
+        }
+        (Value::Null, _) => lines.push(format!("+ {path} = {new}")),
+        _ => lines.push(format!("~ {path}: {old} → {new}")),
+    }
+}
+
+/// A table that is left out when it is empty.
+fn is_collection(path: &str) -> bool {
+    matches!(path.split('.').collect::<Vec<_>>()[..], ["models"] | ["agents", _, "skills" | "peers"])
+}

@@ -1,0 +1,99 @@
+//! A host's whole exposure: who can call what, where that leads, and what deserves a second look.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::destination::destinations;
+use super::{Destination, Finding, Subject, Usage, findings};
+use crate::a2a::Timestamp;
+use crate::policy::{Agent, Exposure, KeyScope, Skill};
+use crate::trust::{Digest, Fingerprint};
+
+#[derive(Serialize)]
+pub struct Report {
+    pub time: Timestamp,
+    /// The gravest first.
+    pub findings: Vec<Finding>,
+    /// `None` if there was no audit trail to tell which grants are unused.
+    pub unused_days: Option<u32>,
+    pub agents: Vec<AgentExposure>,
+    /// They act as the operator.
+    pub api_keys: BTreeMap<String, KeyScope>,
+}
+
+#[derive(Serialize)]
+pub struct AgentExposure {
+    pub name: String,
+    pub inbound: bool,
+    pub outbound: bool,
+    pub audiences: Vec<Audience>,
+    pub skills: Vec<SkillExposure>,
+}
+
+/// Peers that can call the same skills now.
+#[derive(Serialize)]
+pub struct Audience {
+    pub peers: Vec<String>,
+    pub skills: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct SkillExposure {
+    pub name: String,
+    pub version: Option<String>,
+    pub description: String,
+    pub digest: Digest,
+    pub signer: Option<Fingerprint>,
+    pub publisher: Option<String>,
+    pub approved_by: Option<String>,
+    pub exposure: Exposure,
+    pub blocked: bool,
+    pub destinations: Vec<Destination>,
+}
+
+impl Subject {
+    pub fn report(&self, only: Option<&Agent>, usage: Option<&Usage>) -> Report {
+        Report {
+            time: Timestamp::now(),
+            findings: findings::find(self, only, usage),
+            unused_days: usage.map(|usage| usage.days),
+            agents: self.agents(only).map(|agent| self.exposure(agent)).collect(),
+            api_keys: self.policy.api_keys().map(|key| (key.name.clone(), key.scope)).collect(),
+        }
+    }
+
+    pub fn exposure(&self, agent: &Agent) -> AgentExposure {
+        let policy = &self.policy;
+        let skills: Vec<&Skill> = policy.skills_of(agent.id).map(|skill| &**skill).collect();
+        let mut audiences = BTreeMap::<Vec<&str>, Vec<String>>::new();
+        for peer in policy.peers_of(agent.id) {
+            let names = skills.iter().map(|skill| skill.name());
+            let callable = names.filter(|name| policy.would_permit(agent, Some(peer), name, None).is_ok());
+            audiences.entry(callable.collect()).or_default().push(peer.name.clone());
+        }
+        let audience = |(skills, peers): (Vec<&str>, _)| Audience {
+            peers,
+            skills: skills.into_iter().map(str::to_owned).collect(),
+        };
+        let skill = |skill: &&Skill| SkillExposure {
+            name: skill.name().to_owned(),
+            version: skill.declaration.version.clone(),
+            description: skill.declaration.description.clone(),
+            digest: skill.digest,
+            signer: skill.signer,
+            publisher: policy.trust.publisher_of(skill.signer).map(str::to_owned),
+            approved_by: policy.trust.approver(&agent.name, skill).map(str::to_owned),
+            exposure: skill.exposure,
+            blocked: skill.is_blocked(),
+            destinations: destinations(policy, skill),
+        };
+        AgentExposure {
+            name: agent.name.clone(),
+            inbound: agent.inbound,
+            outbound: agent.outbound,
+            skills: skills.iter().map(skill).collect(),
+            audiences: audiences.into_iter().map(audience).collect(),
+        }
+    }
+}

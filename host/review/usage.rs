@@ -1,0 +1,63 @@
+//! When each grant was made and last used, as the audit trail tells it.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use crate::a2a::Timestamp;
+use crate::artifact::Tool;
+use crate::audit::{Category, Decision, Record};
+
+/// An agent and a skill.
+type Named = (String, String);
+
+pub struct Usage {
+    /// With 0, a grant is unused only if the trail shows no use at all.
+    pub(super) days: u32,
+    /// Of the trail. Nothing is known of the time before.
+    start: Option<Timestamp>,
+    skills: HashMap<Named, SkillUsage>,
+}
+
+#[derive(Default)]
+struct SkillUsage {
+    added: Option<Timestamp>,
+    granted: HashMap<String, Timestamp>,
+    /// By tool, and by rule or over all rules.
+    used: HashMap<(String, Option<String>), Timestamp>,
+}
+
+impl Usage {
+    pub fn new(days: u32) -> Self {
+        Self { days, start: None, skills: HashMap::new() }
+    }
+
+    /// Takes the trail's records in order.
+    pub fn note(&mut self, Record { category, decision, event, agent, skill, tool, rule, time, .. }: Record) {
+        self.start.get_or_insert(time);
+        let Some(named) = agent.zip(skill).filter(|_| decision == Decision::Accepted) else { return };
+        match (category, event.as_str(), tool) {
+            (Category::Admin, "skill.remove", _) => drop(self.skills.remove(&named)),
+            (Category::Admin, "skill.add", _) => _ = self.skills.entry(named).or_default().added.get_or_insert(time),
+            (Category::Admin, "grant", Some(tool)) => {
+                _ = self.skills.entry(named).or_default().granted.insert(tool, time)
+            }
+            (Category::Tool, _, Some(tool)) => {
+                self.skills.entry(named).or_default().used.extend([((tool.clone(), None), time), ((tool, rule), time)]);
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn is_unused(&self, agent: &str, skill: &str, tool: Tool, rule: Option<&str>) -> bool {
+        let (unknown, tool) = (SkillUsage::default(), tool.to_string());
+        let known = self.skills.get(&(agent.to_owned(), skill.to_owned())).unwrap_or(&unknown);
+        let used = known.used.get(&(tool.clone(), rule.map(str::to_owned))).copied();
+        let latest = [self.start, known.added, known.granted.get(&tool).copied(), used].into_iter().max().flatten();
+        match self.days {
+            0 => used.is_none(),
+            days => {
+                latest.is_some_and(|time| time.plus(Duration::from_secs(u64::from(days) * 86_400)) < Timestamp::now())
+            }
+        }
+    }
+}
