@@ -38,7 +38,7 @@ impl SandboxedSkill {
         let admitted = admit(file.manifest(), &permit.skill.grant).map_err(|_| "not admitted")?;
         let skill = Arc::new(sandbox.prepare(&admitted, &file).await?);
 
-        Ok(Self { sandbox, client: host.client(None).await?, skill, permit, task: TaskId::generate() })
+        Ok(Self { sandbox, client: host.client().await?, skill, permit, task: TaskId::generate() })
     }
 
     /// Makes an instance, calls it with `text`, checks its output and drops it. Returns the first part that it made.
@@ -64,7 +64,7 @@ impl SandboxedSkill {
             permit: self.permit.clone(),
             digest: self.permit.skill.digest,
             task: self.task,
-            trace: crate::a2a::Trace { id: self.task.to_string(), depth: 0 },
+            trace: crate::a2a::Trace::named(self.task.to_string()),
             own: KvSpace { skill: self.permit.skill.id, owner: self.permit.agent.id.into(), context: String::new() },
             signals: tokio::sync::mpsc::unbounded_channel().0,
             ledger: Default::default(),

@@ -15,6 +15,7 @@ pub enum Dialect {
     Ethos,
     /// OpenAI's chat completions.
     Chat,
+    Mcp,
 }
 
 #[derive(Debug)]
@@ -68,7 +69,7 @@ pub enum Answer<Id = TaskId> {
 }
 
 impl Dialect {
-    const ALL: [Self; 6] = [Self::V1, Self::V03, Self::Early, Self::Eyas, Self::Ethos, Self::Chat];
+    const ALL: [Self; 7] = [Self::V1, Self::V03, Self::Early, Self::Eyas, Self::Ethos, Self::Chat, Self::Mcp];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -78,6 +79,7 @@ impl Dialect {
             Self::Eyas => "eyas",
             Self::Ethos => "ethos",
             Self::Chat => "chat",
+            Self::Mcp => "mcp",
         }
     }
 

@@ -55,6 +55,15 @@ pub enum Content {
 }
 
 impl Message {
+    /// A caller's. With neither text nor data, it has an empty text.
+    pub fn asking(text: Option<String>, data: Option<Json>) -> Self {
+        let text = text.or_else(|| data.is_none().then(String::new));
+        Self::new(
+            Role::User,
+            text.map(Part::text).into_iter().chain(data.map(|json| Content::Data(json).into())).collect(),
+        )
+    }
+
     pub fn new(role: Role, parts: Vec<Part>) -> Self {
         Self {
             message_id: new_id(),

@@ -12,6 +12,7 @@ mod eyas;
 mod id;
 mod json;
 mod list;
+pub mod mcp;
 mod message;
 pub mod outbound;
 #[cfg(test)]
@@ -42,7 +43,7 @@ pub use responder::Responder;
 pub use send::{SendRequest, Wait};
 pub use task::{Artifact, Origin, State, Status, Task};
 pub use time::Timestamp;
-pub use trace::Trace;
+pub use trace::{Trace, TraceParent};
 
 /// The extension in which Writ's own additions to A2A travel.
 pub const EXTENSION: &str = "urn:writ:a2a:v1";

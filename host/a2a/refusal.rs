@@ -83,6 +83,11 @@ reasons! {
 }
 
 impl Reason {
+    /// Outside JSON-RPC.
+    pub fn http_status(self) -> u16 {
+        self.in_rest().0
+    }
+
     pub fn because(self, message: impl Into<String>) -> Refusal {
         Refusal { reason: self, message: message.into() }
     }

@@ -36,7 +36,7 @@ impl Responder {
         }
         let mut body = Vec::with_capacity(1024);
         match self.dialect {
-            Dialect::V1 | Dialect::Chat => self.write_result(&mut body, reply),
+            Dialect::V1 | Dialect::Chat | Dialect::Mcp => self.write_result(&mut body, reply),
             Dialect::V03 => self.write_result(&mut body, v03::Encoded(reply)),
             Dialect::Early => self.write_result(&mut body, early::Encoded(reply)),
             Dialect::Eyas => self.write_result(&mut body, eyas::Encoded(reply)),
@@ -52,7 +52,7 @@ impl Responder {
         }
         let mut body = Vec::with_capacity(512);
         match self.dialect {
-            Dialect::V1 | Dialect::Chat => self.write_event(&mut body, update),
+            Dialect::V1 | Dialect::Chat | Dialect::Mcp => self.write_event(&mut body, update),
             Dialect::V03 => self.write_event(&mut body, v03::Encoded(update)),
             Dialect::Early | Dialect::Eyas | Dialect::Ethos => {
                 self.early_stream.events(update).into_iter().for_each(|event| self.write_event(&mut body, event))

@@ -19,7 +19,7 @@ pub fn decode(mut responder: Responder, body: &[u8], version: Option<&str>) -> (
         responder.asked_for_stream = matches!(method, "message/stream" | "tasks/resubscribe" | "tasks/sendSubscribe");
         check_version(version, &["1.0", "0.3", "0.2", "0.1"])?;
         match responder.dialect {
-            Dialect::V1 | Dialect::Chat => v1::decode(method, params),
+            Dialect::V1 | Dialect::Chat | Dialect::Mcp => v1::decode(method, params),
             Dialect::V03 => v03::decode(method, params),
             Dialect::Early => early::decode(method, params),
             Dialect::Eyas => eyas::decode(method, params),

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Dialect, MAX_ID_BYTES, Message, Object, PushConfig, Reason, Refusal, Role, Trace};
+use super::{Dialect, MAX_ID_BYTES, Message, Object, PushConfig, Reason, Refusal, Role, Trace, TraceParent};
 
 const MAX_PARTS: usize = 1_000;
 
@@ -25,6 +25,7 @@ pub struct SendRequest {
     pub idempotency_key: Option<String>,
     /// With none, the send starts a trace that has its task's id.
     pub trace: Option<Trace>,
+    pub trace_parent: Option<TraceParent>,
     /// From a caller that keeps the conversation itself, in place of what the context has.
     pub history: Option<Vec<Message>>,
 }
@@ -59,6 +60,7 @@ impl SendRequest {
             suggested_skill: None,
             idempotency_key: None,
             trace: None,
+            trace_parent: None,
             history: None,
         }
     }

@@ -9,6 +9,15 @@ pub struct Trace {
     pub id: String,
     /// How many agents have passed the request on.
     pub depth: u32,
+    pub parent: Option<TraceParent>,
+}
+
+/// W3C Trace Context, with a span of this host's own. It is only passed on: nothing is counted by it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TraceParent {
+    trace: u128,
+    span: u64,
+    is_sampled: bool,
 }
 
 impl Trace {
@@ -17,7 +26,16 @@ impl Trace {
     pub const SIGNATURE_HEADER: &str = "x-a2a-delegation-sig";
 
     pub fn start() -> Self {
-        Self { id: new_id(), depth: 0 }
+        Self::named(new_id())
+    }
+
+    pub fn named(id: String) -> Self {
+        Self { id, depth: 0, parent: None }
+    }
+
+    /// The header that passes `parent` on, if there is one.
+    pub fn parent_header(&self) -> Option<(&'static str, String)> {
+        self.parent.map(|parent| (TraceParent::HEADER, parent.to_string()))
     }
 
     /// The id goes into audit records and onward headers, so it must be a plain word.
@@ -30,6 +48,29 @@ impl Trace {
                  `X-A2A-Delegation-Depth` a whole number"
             ))
         })?;
-        Ok(Self { id: id.to_owned(), depth })
+        Ok(Self { depth, ..Self::named(id.to_owned()) })
+    }
+}
+
+impl TraceParent {
+    pub const HEADER: &str = "traceparent";
+
+    /// A header that is not valid is ignored, as section 3.2 asks. A later version may have more fields.
+    pub fn child_of(header: &str) -> Option<Self> {
+        let mut fields = header.split('-');
+        let mut hex = |digits: usize| {
+            let is_hex =
+                |field: &&str| field.len() == digits && field.bytes().all(|c| matches!(c, b'0'..=b'9' | b'a'..=b'f'));
+            u128::from_str_radix(fields.next().filter(is_hex)?, 16).ok()
+        };
+        let (version, trace, parent, flags) = (hex(2)?, hex(32)?, hex(16)?, hex(2)?);
+        let is_valid = version != 0xff && trace != 0 && parent != 0 && (version > 0 || fields.next().is_none());
+        is_valid.then(|| Self { trace, span: rand::random_range(1..=u64::MAX), is_sampled: flags & 1 == 1 })
+    }
+}
+
+impl std::fmt::Display for TraceParent {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "00-{:032x}-{:016x}-{:02x}", self.trace, self.span, u8::from(self.is_sampled))
     }
 }

@@ -13,7 +13,7 @@ pub enum Command {
     /// Issue a key, which is shown once
     Create {
         name: String,
-        /// chat: run any skill of an enabled agent, hidden ones too, through /v1/chat/completions
+        /// chat: run any skill of an enabled agent, hidden ones too, through /v1 and /mcp. read, admin: the admin API
         #[arg(long, default_value = "chat", value_parser = parse_scope)]
         scope: KeyScope,
     },
@@ -28,11 +28,16 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
     let host = context.open()?;
     match command {
         Command::Create { name, scope } => {
-            let (token, url) = (host.create_api_key(&name, scope).await?, format!("{}/v1", host.url()));
+            let url = if scope == KeyScope::Chat {
+                format!("{}/v1", host.url())
+            } else {
+                format!("{}/api/v1", host.admin_url()?)
+            };
+            let token = host.create_api_key(&name, scope).await?;
             context.show(&json!({ "name": name, "scope": scope, "token": token.expose(), "base_url": url }), |_| {
                 token.expose().to_owned()
             });
-            say(&format!("The key is shown only this once. An OpenAI client's base URL is {url}."));
+            say(&format!("The key is shown only this once. Its base URL is {url}."));
         }
         Command::List => {
             let row = |key: &ApiKeyView| [key.name.clone(), key.scope.name().to_owned(), key.created.to_string()];
@@ -51,5 +56,5 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
 }
 
 fn parse_scope(text: &str) -> std::result::Result<KeyScope, &'static str> {
-    serde_json::from_value(text.into()).map_err(|_| "expected chat")
+    serde_json::from_value(text.into()).map_err(|_| "expected chat, read or admin")
 }

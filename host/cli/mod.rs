@@ -27,6 +27,7 @@ mod serve;
 mod skill;
 mod task;
 mod trail;
+mod upkeep;
 mod versions;
 
 use std::path::{Path, PathBuf};
@@ -148,6 +149,16 @@ enum Command {
     Receipt(receipt::Command),
     /// Read, verify, export or prune the audit trail
     Audit(audit::Audit),
+    /// Print a one-time link that signs in to the web console
+    Console,
+    /// Give a local assistant this agent's peers, as an MCP server on stdio
+    Mcp(upkeep::Mcp),
+    /// Write the whole host to one file, also while it serves
+    Backup(upkeep::Backup),
+    /// Make a new home from a backup
+    Restore { file: PathBuf },
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
     #[command(name = compiler::COMMAND, hide = true)]
     Compile { memory: Size, timeout: Span },
 }
@@ -169,7 +180,7 @@ pub fn main() -> ExitCode {
         return compiler::child(memory, timeout);
     }
     let is_server = matches!(command, Command::Serve(_));
-    let _log = output::start_log(is_server);
+    let _log = output::start_log(is_server, matches!(&command, Command::Serve(args) if args.logs_json(&context)));
     let mut runtime = if is_server {
         tokio::runtime::Builder::new_multi_thread()
     } else {
@@ -216,6 +227,11 @@ async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Approve(args) => policy::approve(args, context).await?,
         Command::Policy(command) => policy::run(command, context).await?,
         Command::Receipt(command) => receipt::run(command, context)?,
+        Command::Console => upkeep::console(context)?,
+        Command::Mcp(args) => upkeep::mcp(args, context).await?,
+        Command::Backup(args) => upkeep::backup(args, context).await?,
+        Command::Restore { file } => upkeep::restore(file, context).await?,
+        Command::Completions { shell } => upkeep::completions(shell, context),
         Command::Discover(args) => call::discover(args, context).await?,
         Command::History(args) => call::history(args, context).await?,
         Command::Call(args) => return call::call(args, context).await.map(verdict),

@@ -6,11 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde::Serialize;
 use serde_json::json;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 use super::Context;
 use crate::a2a::text::{escape_block, escape_line, inert_json};
 use crate::artifact::Problem;
 use crate::manage::Error;
+use crate::tasks::CALL_LOG;
 
 static LINE_IS_OPEN: AtomicBool = AtomicBool::new(false);
 
@@ -130,11 +133,20 @@ impl Context {
 }
 
 /// Sends the log to stderr from a thread of its own. If that falls behind, lines are dropped rather than calls held up.
-pub fn start_log(is_server: bool) -> WorkerGuard {
+pub fn start_log(is_server: bool, as_json: bool) -> WorkerGuard {
     let (writer, guard) =
-        NonBlockingBuilder::default().buffered_lines_limit(1024).thread_name("writ-log").finish(std::io::stderr());
-    let level = if is_server { tracing::Level::INFO } else { tracing::Level::WARN };
-    tracing_subscriber::fmt().with_writer(writer).with_max_level(level).with_target(false).init();
+        NonBlockingBuilder::default().buffered_lines_limit(4096).thread_name("writ-log").finish(std::io::stderr());
+    let level = if is_server { LevelFilter::INFO } else { LevelFilter::WARN };
+    let calls = if as_json { level } else { LevelFilter::OFF };
+    // Libraries log what peers sent them, unescaped.
+    let log =
+        tracing_subscriber::registry().with(Targets::new().with_target("writ", level).with_target(CALL_LOG, calls));
+    let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false);
+    if as_json {
+        log.with(lines.json().flatten_event(true).with_span_list(false)).init()
+    } else {
+        log.with(lines).init()
+    }
     guard
 }
 

@@ -8,7 +8,7 @@ use super::Context;
 use super::answers::{show_answer, show_log};
 use super::grant::TermsArgs;
 use super::progress::Progress;
-use crate::a2a::{Content, Json, Message, Part, Role};
+use crate::a2a::{Json, Message};
 use crate::artifact::Tool;
 use crate::manage::{GrantRequest, Result, Terms, trial};
 
@@ -56,11 +56,7 @@ pub async fn run(Run { source, message, grants, terms }: Run, context: &Context)
 
 impl From<MessageArgs> for Message {
     fn from(MessageArgs { text, data }: MessageArgs) -> Self {
-        let text = text.or_else(|| data.is_none().then(String::new));
-        Self::new(
-            Role::User,
-            text.map(Part::text).into_iter().chain(data.map(|json| Content::Data(json).into())).collect(),
-        )
+        Self::asking(text, data)
     }
 }
 

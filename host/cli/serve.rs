@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::Context;
-use super::output::{fields, list, problems, table_under, warn};
+use super::output::{fields, list, problems, table_under};
 use super::peer::curl_line;
 use crate::a2a::TaskId;
 use crate::a2a::text::escape_line;
@@ -21,12 +21,24 @@ pub struct Serve {
     /// The address for peers [default: 127.0.0.1:7420]
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
-    /// The address for /healthz and /readyz [default: loopback, 1000 ports higher]
+    /// The address for the console, the admin API, /metrics, /healthz and /readyz [default: loopback, 1000 ports higher]
     #[arg(long, value_name = "ADDR")]
     admin_listen: Option<SocketAddr>,
     /// Make the home if need be, install the example skills on the agent `examples`, and print a token for them
     #[arg(long)]
     examples: bool,
+    /// json also logs each call [default: text]
+    #[arg(long, value_parser = ["text", "json"])]
+    log_format: Option<String>,
+}
+
+impl Serve {
+    /// Settings that cannot be read are reported once the server starts.
+    pub fn logs_json(&self, context: &Context) -> bool {
+        self.log_format
+            .as_ref()
+            .map_or_else(|| context.locate().is_ok_and(|place| place.1.logs_json), |format| format == "json")
+    }
 }
 
 pub async fn run(args: Serve, context: &Context) -> Result<()> {
@@ -60,11 +72,12 @@ pub async fn run(args: Serve, context: &Context) -> Result<()> {
 
 async fn greet(host: &Host, running: &Running, examples: Option<&Examples>, context: &Context) -> Result<()> {
     let status = host.status(None).await?;
+    let warn = |text: &str| tracing::warn!("{}", escape_line(text));
     status.warnings.iter().for_each(|warning| warn(warning));
     let mut value = json!(running);
     let mut lines = vec![
         ("serving", running.url.to_string()),
-        ("admin", format!("http://{}", running.admin_listen)),
+        ("admin", format!("http://{} (to sign in: writ console)", running.admin_listen)),
         ("home", status.home),
     ];
     let cards = status.agents.iter().filter(|agent| agent.inbound).map(|agent| ("card", running.url.card(&agent.name)));

@@ -143,6 +143,7 @@ impl Link {
             add_headers(&mut request, proof::trace_headers(&terms.trace, keyed.map(|keyed| &keyed.key)))?;
             add_headers(&mut request, self.card.is_writ().then(|| ("idempotency-key", message.message_id.clone())))?;
         }
+        add_headers(&mut request, terms.trace.parent_header())?;
         let is_v1 = matches!(protocol, Protocol::V1 | Protocol::V1Rest);
         add_headers(&mut request, is_v1.then(|| ("a2a-version", "1.0".to_owned())))?;
         let token = if let Credential::Bearer(token) = &self.credential {

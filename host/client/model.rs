@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::http::add_headers;
 use super::{Cause, Client, Result};
-use crate::a2a::Json;
+use crate::a2a::{Json, Trace};
 use crate::policy::network::Reach;
 use crate::policy::{Model, Policy};
 
@@ -27,6 +27,7 @@ impl Client {
         model: &Model,
         mut request: Value,
         most_tokens: u64,
+        trace: &Trace,
     ) -> Result<Completion> {
         let http = self.http(policy, Reach::of(model.allow_private));
         let key = model.secret.as_ref().map(|name| self.secret(policy, name)).transpose()?;
@@ -35,6 +36,7 @@ impl Client {
         let text = loop {
             let mut sent = http.step(model.url.clone(), Some(&Json::of(&request)));
             *sent.timeout_mut() = None;
+            add_headers(&mut sent, trace.parent_header())?;
             add_headers(&mut sent, key.as_ref().map(|key| ("authorization", format!("Bearer {key}"))))?;
             let error = match async { http.send(sent, self.limits.tool_reply).await?.only().await }.await {
                 Ok(text) => break text,

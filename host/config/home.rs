@@ -45,7 +45,7 @@ impl Home {
 
     /// Makes the folder, its settings file and its master key. Overwrites nothing.
     pub fn create(&self, public_url: Option<&PublicUrl>) -> Result<(), Error> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.0).map_err(Error::io("make", &self.0))?;
+        self.make_folder()?;
         let url = public_url.map_or("# public_url = \"https://agents.example.com\"".to_owned(), |url| {
             format!("public_url = \"{url}\"")
         });
@@ -79,8 +79,18 @@ impl Home {
         }
     }
 
-    fn key_file(&self) -> PathBuf {
+    pub fn key_file(&self) -> PathBuf {
         self.0.join("master.key")
+    }
+
+    /// A folder inside the home, which goes when it is dropped.
+    pub fn scratch(&self) -> Result<tempfile::TempDir, Error> {
+        self.make_folder()?;
+        tempfile::tempdir_in(&self.0).map_err(Error::io("write to", &self.0))
+    }
+
+    fn make_folder(&self) -> Result<(), Error> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.0).map_err(Error::io("make", &self.0))
     }
 
     /// Writes a private file whole or not at all, unless it is already there.

@@ -10,9 +10,11 @@ use super::{Error, Home, PublicUrl};
 use crate::artifact::Size;
 use crate::policy::Limits;
 
-const KEYS: [&str; 10] = [
+const KEYS: [&str; 12] = [
     "listen",
     "admin_listen",
+    "admin_url",
+    "log_format",
     "public_url",
     "tls_cert",
     "tls_key",
@@ -27,6 +29,9 @@ const KEYS: [&str; 10] = [
 pub struct Settings {
     pub listen: SocketAddr,
     pub admin_listen: Option<SocketAddr>,
+    /// Where a proxy offers the admin listener.
+    pub admin_url: Option<PublicUrl>,
+    pub logs_json: bool,
     pub public_url: Option<PublicUrl>,
     /// PEM files. With these two, the public listener speaks TLS.
     pub tls_cert: Option<PathBuf>,
@@ -65,14 +70,7 @@ impl Settings {
 
     /// The public address and the admin one, if it is safe to listen on them.
     pub fn listeners(&self) -> Result<(SocketAddr, SocketAddr), Error> {
-        let admin_port = if self.listen.port() == 0 { Some(0) } else { self.listen.port().checked_add(1000) };
-        let admin =
-            self.admin_listen.or(admin_port.map(|port| (Ipv4Addr::LOCALHOST, port).into())).ok_or_else(|| {
-                Error::Invalid(format!(
-                    "there is no port 1000 above {} for the admin listener; pass --admin-listen",
-                    self.listen.port()
-                ))
-            })?;
+        let admin = self.admin_address()?;
         let plain = [self.tls_cert.is_none().then_some(self.listen), Some(admin)];
         match plain.into_iter().flatten().find(|address| !address.ip().to_canonical().is_loopback()) {
             Some(address) if !self.behind_tls_proxy => Err(Error::Invalid(format!(
@@ -82,6 +80,16 @@ impl Settings {
             ))),
             _ => Ok((self.listen, admin)),
         }
+    }
+
+    pub fn admin_address(&self) -> Result<SocketAddr, Error> {
+        let port = if self.listen.port() == 0 { Some(0) } else { self.listen.port().checked_add(1000) };
+        self.admin_listen.or(port.map(|port| (Ipv4Addr::LOCALHOST, port).into())).ok_or_else(|| {
+            Error::Invalid(format!(
+                "there is no port 1000 above {} for the admin listener; pass --admin-listen",
+                self.listen.port()
+            ))
+        })
     }
 
     /// The configured URL, or else that of a server listening on `listen`.
@@ -125,6 +133,9 @@ impl Settings {
         match key {
             "listen" => self.listen = address()?,
             "admin_listen" => self.admin_listen = Some(address()?),
+            "admin_url" => self.admin_url = Some(value.parse()?),
+            "log_format" if matches!(value, "text" | "json") => self.logs_json = value == "json",
+            "log_format" => return Err("expected text or json".to_owned()),
             "public_url" => self.public_url = Some(value.parse()?),
             "tls_cert" => self.tls_cert = Some(value.into()),
             "tls_key" => self.tls_key = Some(value.into()),
@@ -160,6 +171,8 @@ impl Default for Settings {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 7420).into(),
             admin_listen: None,
+            admin_url: None,
+            logs_json: false,
             public_url: None,
             tls_cert: None,
             tls_key: None,

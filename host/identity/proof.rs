@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::HeaderMap;
 
-use crate::a2a::{Reason, Refusal, Timestamp, Trace};
+use crate::a2a::{Reason, Refusal, Timestamp, Trace, TraceParent};
 use crate::trust::{Claims, Digest, PrivateKey, PublicKey, Statement};
 
 /// How far a proof's or a handshake's date may be from this host's clock, either way.
@@ -106,6 +106,10 @@ pub fn trace(headers: &HeaderMap, key: Option<&PublicKey>) -> Result<Option<Trac
         return Err(Reason::DelegationInvalid.because("`X-A2A-Delegation-Sig` is missing, or is not your key's"));
     }
     Ok(Some(trace))
+}
+
+pub fn trace_parent(headers: &HeaderMap) -> Option<TraceParent> {
+    TraceParent::child_of(text(headers, TraceParent::HEADER)?)
 }
 
 fn delegation(trace: &Trace) -> Statement<'_> {

@@ -10,7 +10,7 @@ use super::change::Change;
 use super::peering::check_key_is_free;
 use super::secrets::check_secret_name;
 use super::skills::check_settings;
-use super::{Error, GrantRequest, Host, PeerChanges, Result, Terms, egress, refuse};
+use super::{Error, GrantRequest, Host, PeerChanges, Result, Terms, refuse};
 use crate::artifact::{SkillFile, examples};
 use crate::policy::document::{Document, Resolved};
 use crate::policy::network::Reach;
@@ -96,8 +96,7 @@ impl Host {
         for model in new.models().filter(|model| old.model(&model.name) != Some(model)) {
             let place = format!("models.{}", model.name);
             model.secret.iter().try_for_each(|name| check_secret_name(name)).map_err(at(&place))?;
-            let checked =
-                egress(&self.home, &self.settings, None)?.check(model.url.as_str(), Reach::of(model.allow_private));
+            let checked = self.egress()?.check(model.url.as_str(), Reach::of(model.allow_private));
             checked.map_err(|denial| Error::Refused(format!("{place}: its URL is not allowed: {denial}")))?;
             change.put_model(model);
         }

@@ -3,6 +3,10 @@
 use super::{Error, Host, Result};
 use crate::a2a::Timestamp;
 use crate::audit::{Category, Decision, Record};
+use crate::store::AUDIT_PAGE;
+
+/// Bounds the work of one search from the end.
+const MAX_PAGES: usize = 100;
 
 /// Which records to show. Names are matched as they were recorded, so removed ones can be looked up too.
 #[derive(Default)]
@@ -17,6 +21,30 @@ pub struct AuditFilter {
 }
 
 impl Host {
+    /// The latest that match, newest first, and the `before` to go on with if the search stopped before the trail's start.
+    pub async fn latest_records(
+        &self,
+        filter: &AuditFilter,
+        before: Option<i64>,
+        most: usize,
+    ) -> Result<(Vec<Record>, Option<i64>)> {
+        let (start, last) = self.store.audit_span().await?;
+        let (mut end, mut found) = (before.map_or(last, |before| last.min(before.saturating_sub(1))), Vec::new());
+        for _ in 0..MAX_PAGES {
+            let mut cursor = end.saturating_sub(AUDIT_PAGE).max(start.seq);
+            let from = cursor;
+            let page = self.audit_page(filter, &mut cursor).await?.unwrap_or_default();
+            found.extend(page.into_iter().rev().filter(|record| record.seq <= end));
+            end = from;
+            if found.len() > most || end == start.seq {
+                break;
+            }
+        }
+        let next = found.get(most).map(|record| record.seq + 1).or((end > start.seq).then_some(end + 1));
+        found.truncate(most);
+        Ok((found, next))
+    }
+
     /// The matching records of the page behind `cursor`, which moves on. `None` at the end of the trail.
     pub async fn audit_page(&self, filter: &AuditFilter, cursor: &mut i64) -> Result<Option<Vec<Record>>> {
         let links = self.store.audit_links(*cursor).await?;

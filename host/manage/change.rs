@@ -49,6 +49,14 @@ impl Host {
         Err(store::Error::Conflict.into())
     }
 
+    /// For what the operator does without changing the policy.
+    pub(super) async fn record(&self, event: &str, detail: Option<String>) -> Result<()> {
+        Ok(self
+            .store
+            .record(vec![Record { actor: Some(self.actor.clone()), detail, ..Record::new(Category::Admin, event) }])
+            .await?)
+    }
+
     pub(super) async fn stored_file(&self, digest: Digest) -> Result<SkillFile> {
         match self.store.skill_file(digest).await?.map(SkillFile::read) {
             Some(file) if file.manifest().digest == digest => Ok(file),
@@ -111,14 +119,14 @@ impl Change {
 pub fn find_agent<'a>(policy: &'a Policy, name: Option<&str>) -> Result<&'a Agent> {
     match (name.map_or_else(|| policy.default_agent(), |name| policy.agent_named(name)), name) {
         (Some(agent), _) => Ok(agent),
-        (None, Some(name)) => refuse(format!("there is no agent `{name}`; see `writ agent list`")),
+        (None, Some(name)) => Err(Error::Missing(format!("there is no agent `{name}`; see `writ agent list`"))),
         (None, None) => refuse("there is no default agent; pass --agent NAME, or run `writ agent default NAME`"),
     }
 }
 
 pub fn find_skill<'a>(policy: &'a Policy, agent: &Agent, name: &str) -> Result<&'a Skill> {
     let missing = || {
-        Error::Refused(format!("the agent {0} has no skill `{name}`; see `writ skill list --agent {0}`", agent.name))
+        Error::Missing(format!("the agent {0} has no skill `{name}`; see `writ skill list --agent {0}`", agent.name))
     };
     policy.skill_named(agent.id, name).map(Arc::as_ref).ok_or_else(missing)
 }
@@ -126,7 +134,7 @@ pub fn find_skill<'a>(policy: &'a Policy, agent: &Agent, name: &str) -> Result<&
 /// By name, or by fingerprint.
 pub(super) fn find_peer<'a>(policy: &'a Policy, agent: &Agent, name: &str) -> Result<&'a Peer> {
     let missing =
-        || Error::Refused(format!("the agent {0} has no peer `{name}`; see `writ peer list --agent {0}`", agent.name));
+        || Error::Missing(format!("the agent {0} has no peer `{name}`; see `writ peer list --agent {0}`", agent.name));
     let by_key = || policy.peer_with_key(agent.id, name.parse().ok()?);
     policy.peer_named(agent.id, name).or_else(by_key).map(Arc::as_ref).ok_or_else(missing)
 }

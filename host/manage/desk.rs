@@ -33,8 +33,7 @@ pub struct TaskSummary {
 impl Host {
     pub async fn desk(&self, agent: Option<&str>, log: LogSink) -> Result<Desk> {
         let operator = Caller::operator(find_agent(&self.policy().await?, agent)?.id);
-
-        Ok(Desk { tasks: self.tasks(log, None).await?, operator })
+        Ok(Desk { tasks: self.tasks(log).await?, operator })
     }
 
     /// The latest tasks, of one caller or of all, and how many match.
@@ -82,7 +81,7 @@ impl Desk {
         self.send(Message { task_id: Some(id), ..message }).await
     }
 
-    pub(super) async fn send(&self, message: Message) -> Result<Answer> {
+    pub async fn send(&self, message: Message) -> Result<Answer> {
         match self.reply_to(Call::Send(Box::new(SendRequest::new(message)))).await? {
             Reply::Sent(answer) => Ok(answer),
             _ => Err(unexpected()),
@@ -139,5 +138,5 @@ fn unexpected() -> Error {
 }
 
 pub(super) fn no_such_task() -> Error {
-    Error::Refused("this agent has no such task; see `writ task list`, or pass --agent NAME or --peer PEER".to_owned())
+    Error::Missing("this agent has no such task; see `writ task list`, or pass --agent NAME or --peer PEER".to_owned())
 }

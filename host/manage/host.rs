@@ -32,6 +32,9 @@ pub struct Host {
     sandbox: Arc<OnceCell<Arc<Sandbox>>>,
     /// Whom the audit trail names for a change.
     pub(super) actor: String,
+    tasks: Arc<OnceCell<Arc<Tasks>>>,
+    /// This process, if it is a server.
+    server: Option<Running>,
 }
 
 impl Host {
@@ -89,22 +92,41 @@ impl Host {
         Ok(self.store.policy().await?)
     }
 
-    /// The address that cards carry: the running server's, or the one that a server would have.
-    pub fn url(&self) -> PublicUrl {
-        Running::find(&self.home).map_or_else(|| self.settings.url(self.settings.listen), |running| running.url)
+    /// For a server, once it is about to take calls.
+    pub fn serving(self, server: Running) -> Self {
+        Self { server: Some(server), is_shared: true, ..self }
     }
 
-    /// `admin` is the admin listener of this process, if it is the server.
-    pub async fn tasks(&self, log: LogSink, admin: Option<SocketAddr>) -> Result<Arc<Tasks>> {
-        Ok(Tasks::new(self.client(admin).await?, self.sandbox().await?.clone(), log))
+    /// The same host, for changes that the audit trail puts down to someone else.
+    pub fn acting(&self, actor: String) -> Self {
+        Self { actor, ..self.clone() }
+    }
+
+    pub fn running(&self) -> Option<Running> {
+        self.server.clone().or_else(|| Running::find(&self.home))
+    }
+
+    /// The address that cards carry: the running server's, or the one that a server would have.
+    pub fn url(&self) -> PublicUrl {
+        self.running().map_or_else(|| self.settings.url(self.settings.listen), |running| running.url)
+    }
+
+    /// A process has one, whose log is the first one given.
+    pub async fn tasks(&self, log: LogSink) -> Result<Arc<Tasks>> {
+        let start = async || Ok(Tasks::new(self.client().await?, self.sandbox().await?.clone(), log));
+        self.tasks.get_or_try_init(start).await.cloned()
+    }
+
+    pub(super) fn egress(&self) -> Result<Egress> {
+        egress(&self.home, &self.settings, self.server.as_ref().map(|server| server.admin_listen))
     }
 
     pub fn door(&self) -> Door {
         Door::new(self.store.clone(), self.master.clone())
     }
 
-    pub async fn client(&self, admin: Option<SocketAddr>) -> Result<Arc<Client>> {
-        let (egress, limits) = (egress(&self.home, &self.settings, admin)?, Arc::new(self.settings.limits.clone()));
+    pub async fn client(&self) -> Result<Arc<Client>> {
+        let (egress, limits) = (self.egress()?, Arc::new(self.settings.limits.clone()));
         Ok(Arc::new(Client::new(self.store.clone(), self.master.clone(), egress, limits, self.url()).await?))
     }
 
@@ -131,7 +153,18 @@ impl Host {
 
     fn on(store: Arc<dyn Store>, master: MasterKey, home: Home, settings: Settings, compiler: PathBuf) -> Self {
         let actor = format!("uid:{}", rustix::process::getuid().as_raw());
-        Self { home, settings, store, master, is_shared: true, compiler, sandbox: Arc::default(), actor }
+        Self {
+            home,
+            settings,
+            store,
+            master,
+            is_shared: true,
+            compiler,
+            sandbox: Arc::default(),
+            actor,
+            tasks: Arc::default(),
+            server: None,
+        }
     }
 }
 

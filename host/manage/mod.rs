@@ -5,7 +5,9 @@ mod api_keys;
 mod apply;
 mod approvals;
 mod audit;
+mod backup;
 mod change;
+mod console;
 mod desk;
 mod examples;
 mod explain;
@@ -30,6 +32,7 @@ pub use agents::{AgentView, NewAgent, Switches};
 pub use api_keys::ApiKeyView;
 pub use apply::{Applying, Plan};
 pub use audit::AuditFilter;
+pub use backup::restore;
 pub use change::{find_agent, find_skill};
 pub use desk::TaskSummary;
 pub use examples::{Examples, Shown};
@@ -61,6 +64,9 @@ pub enum Error {
     /// The cause, and the command that mends it.
     #[error("{0}")]
     Refused(String),
+    /// The same, for a name that nothing has.
+    #[error("{0}")]
+    Missing(String),
     #[error("the skill is refused")]
     Inadmissible(Vec<Problem>),
     /// With all that the program printed.

@@ -4,7 +4,7 @@ use url::Url;
 
 use super::change::Change;
 use super::secrets::check_secret_name;
-use super::{Error, Host, Result, check_name, egress, refuse};
+use super::{Error, Host, Result, check_name, refuse};
 use crate::policy::network::Reach;
 use crate::policy::{Model, Policy};
 use crate::store::Edit;
@@ -27,7 +27,7 @@ impl Host {
     pub async fn add_model(&self, NewModel { name, mut url, id, secret, allow_private }: NewModel) -> Result<Model> {
         check_name("a model", &name)?;
         secret.iter().try_for_each(|name| check_secret_name(name))?;
-        let checked = egress(&self.home, &self.settings, None)?.check(url.as_str(), Reach::of(allow_private));
+        let checked = self.egress()?.check(url.as_str(), Reach::of(allow_private));
         checked.map_err(|denial| Error::Refused(format!("the model's URL is not allowed: {denial}")))?;
         let base = url.path().trim_end_matches('/').trim_end_matches("/chat/completions").to_owned();
         url.set_path(&format!("{}/chat/completions", if url.path() == "/" { "/v1" } else { &base }));

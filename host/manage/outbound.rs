@@ -63,7 +63,7 @@ pub struct HistoryEntry {
 
 impl Host {
     pub async fn outbound(&self, agent: Option<&str>, timeout: Option<Span>) -> Result<Outbound> {
-        let client = self.client(None).await?;
+        let client = self.client().await?;
         let policy = client.policy.current().await?;
         let (agent, timeout) = (find_agent(&policy, agent)?.clone(), timeout.unwrap_or(client.limits.outbound_timeout));
         Ok(Outbound {

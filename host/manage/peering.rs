@@ -156,7 +156,7 @@ impl Host {
     }
 
     async fn fetch_card(&self, url: &Url, secret: Option<&str>, allow_private: bool) -> Result<Card> {
-        let (client, policy) = (self.client(None).await?, self.policy().await?);
+        let (client, policy) = (self.client().await?, self.policy().await?);
         let bearer = secret.map(|name| client.secret(&policy, name)).transpose()?;
         Ok(client.http(&policy, Reach::of(allow_private)).discover(url, bearer.as_deref()).await?)
     }

@@ -71,6 +71,13 @@ impl Host {
         Ok(self.view_peer(&policy, agent, peer, self.store.contact(peer.id).await?))
     }
 
+    /// How many messages were sent to it, and how many tasks it started here, as far as they are still kept.
+    pub async fn call_counts(&self, agent: Option<&str>, name: &str) -> Result<(u64, u64)> {
+        let policy = self.policy().await?;
+        let sent = self.store.count_exchanges(find_peer(&policy, find_agent(&policy, agent)?, name)?.id).await?;
+        Ok((sent, self.list_tasks(agent, Some(name), Default::default()).await?.1))
+    }
+
     /// The peer starts enabled: handing over the token is the operator's yes.
     pub async fn add_token_peer(&self, agent: Option<&str>, name: &str, changes: &PeerChanges) -> Result<Token> {
         let token = Token::generate();

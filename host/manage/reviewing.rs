@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{AuditFilter, Error, Host, Result, read_text};
 use crate::artifact::Size;
-use crate::config::{Running, Settings};
+use crate::config::Settings;
 use crate::policy::document::Document;
 use crate::review::{Inspection, Subject, Usage};
 
@@ -22,7 +22,7 @@ pub fn subject_of(path: &Path) -> Result<Subject> {
 
 impl Host {
     pub async fn subject(&self) -> Result<Subject> {
-        let admin = Running::find(&self.home).map(|running| running.admin_listen);
+        let admin = self.running().map(|running| running.admin_listen);
         Ok(Subject { policy: self.policy().await?, limits: self.settings.limits.clone(), admin })
     }
 

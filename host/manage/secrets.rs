@@ -26,6 +26,12 @@ impl Host {
         Ok(policy.secrets().map(|secret| SecretView::of(&policy, secret)).collect())
     }
 
+    /// `text` without any secret or token of the host's.
+    pub async fn scrub(&self, text: &str) -> Result<String> {
+        let client = self.client().await?;
+        Ok(client.scrubber(&*client.policy.current().await?).text(text).into_owned())
+    }
+
     pub async fn set_secret(&self, name: &str, value: &str) -> Result<SecretView> {
         check_secret_name(name)?;
         if !(1..=MAX_SECRET_BYTES).contains(&value.len()) || !value.bytes().all(|c| (b' '..=b'~').contains(&c)) {

@@ -2,9 +2,10 @@
 
 use serde::Serialize;
 
-use super::change::find_agent;
+use super::change::{find_agent, find_peer};
 use super::{AgentView, Host, Result};
 use crate::config::{PublicUrl, Running};
+use crate::identity::{self, Form, View};
 use crate::policy::{Agent, Exposure, Policy};
 use crate::trust::{Fingerprint, PublicKey};
 
@@ -44,7 +45,7 @@ impl Host {
             let name = only.map(|name| format!(" {name}")).unwrap_or_default();
             warnings.push(format!("no peer can reach a disabled agent; run `writ agent enable{name}`"));
         }
-        let server = Running::find(&self.home);
+        let server = self.running();
         // A running server may have had other settings than this command has.
         warnings.extend(
             server
@@ -72,6 +73,15 @@ impl Host {
             rpc_url: url.rpc(&agent.name),
             skills: policy.exposed_skills(agent.id).map(|skill| skill.name().to_owned()).collect(),
         })
+    }
+
+    /// As a stranger gets it, or that peer, once the agent is enabled.
+    pub async fn card(&self, agent: Option<&str>, peer: Option<&str>) -> Result<serde_json::Value> {
+        let policy = self.policy().await?;
+        let agent = find_agent(&policy, agent)?;
+        let peer = peer.map(|name| find_peer(&policy, agent, name)).transpose()?;
+        let view = View { agent, skill: None, peer, form: Form::Combined };
+        Ok(identity::card(&policy, &view, &self.url(), &identity::key_of(agent, &self.master)?)?)
     }
 
     fn warnings_of(&self, policy: &Policy, agent: &Agent) -> Vec<String> {

@@ -13,6 +13,7 @@ use crate::a2a::Timestamp;
 use crate::a2a::text::{excerpt, inert_json};
 use crate::audit::{Break, Link, Record, Row, Verified, Verifier};
 use crate::config;
+use crate::store::Store;
 use crate::trust::Fingerprint;
 
 /// Far above any record, so that a file which is no export is not read into memory.
@@ -38,17 +39,8 @@ pub enum Format {
 }
 
 impl Host {
-    /// The key comes from under the master key, so whoever can only write to the store cannot swap it.
     pub async fn verify_audit(&self, since: Option<Checkpoint>, progress: Progress<'_>) -> Result<Verdict> {
-        let (start, key) = (self.store.audit_span().await?.0, self.store.audit_key());
-        let mut verifier = match Verifier::new(start, key, since.map(Checkpoint::into_chain)) {
-            Ok(verifier) => verifier,
-            Err(broken) => return Ok(Err(broken)),
-        };
-        let broken = self
-            .each_link(progress, |link| Ok(verifier.check(link).map_or_else(ControlFlow::Break, ControlFlow::Continue)))
-            .await?;
-        Ok(broken.map_or_else(|| verifier.finish().map(Checkpoint::of), Err))
+        verify_store(&*self.store, since, progress).await
     }
 
     /// Returns how many records it wrote.
@@ -60,7 +52,7 @@ impl Host {
         if format == Format::Csv {
             lines.write_record(Row::COLUMNS).map_err(|error| failed(&error))?;
         }
-        self.each_link::<()>(progress, |link| {
+        each_link::<()>(&*self.store, progress, |link| {
             let row = Row::of(link, start.take()).map_err(|_| unreadable(link.seq))?;
             count += 1;
             let cells = if format == Format::Csv { row.cells() } else { vec![inert_json(&row)] };
@@ -81,7 +73,7 @@ impl Host {
         }
         let start = self.store.audit_span().await?.0.seq;
         let mut through = start;
-        self.each_link(progress, |link| {
+        each_link(&*self.store, progress, |link| {
             if serde_json::from_slice::<Record>(&link.body).map_err(|_| unreadable(link.seq))?.time >= before {
                 return Ok(ControlFlow::Break(()));
             }
@@ -97,26 +89,44 @@ impl Host {
         }
         Ok(through - start)
     }
+}
 
-    /// Goes as far as the trail went when it began, so that it ends on a busy host too.
-    async fn each_link<T>(
-        &self,
-        progress: Progress<'_>,
-        mut take: impl FnMut(&Link) -> Result<ControlFlow<T>>,
-    ) -> Result<Option<T>> {
-        let ((start, last), mut cursor) = (self.store.audit_span().await?, i64::MIN);
-        while cursor < last {
-            let links = self.store.audit_links(cursor).await?;
-            cursor = links.last().map_or(last, |link| link.seq);
-            for link in links.iter().take_while(|link| link.seq <= last) {
-                if let ControlFlow::Break(found) = take(link)? {
-                    return Ok(Some(found));
-                }
+/// The key comes from under the master key, so whoever can only write to the store cannot swap it.
+pub(super) async fn verify_store(
+    store: &dyn Store,
+    since: Option<Checkpoint>,
+    progress: Progress<'_>,
+) -> Result<Verdict> {
+    let (start, key) = (store.audit_span().await?.0, store.audit_key());
+    let mut verifier = match Verifier::new(start, key, since.map(Checkpoint::into_chain)) {
+        Ok(verifier) => verifier,
+        Err(broken) => return Ok(Err(broken)),
+    };
+    let broken = each_link(store, progress, |link| {
+        Ok(verifier.check(link).map_or_else(ControlFlow::Break, ControlFlow::Continue))
+    })
+    .await?;
+    Ok(broken.map_or_else(|| verifier.finish().map(Checkpoint::of), Err))
+}
+
+/// Goes as far as the trail went when it began, so that it ends on a busy host too.
+async fn each_link<T>(
+    store: &dyn Store,
+    progress: Progress<'_>,
+    mut take: impl FnMut(&Link) -> Result<ControlFlow<T>>,
+) -> Result<Option<T>> {
+    let ((start, last), mut cursor) = (store.audit_span().await?, i64::MIN);
+    while cursor < last {
+        let links = store.audit_links(cursor).await?;
+        cursor = links.last().map_or(last, |link| link.seq);
+        for link in links.iter().take_while(|link| link.seq <= last) {
+            if let ControlFlow::Break(found) = take(link)? {
+                return Ok(Some(found));
             }
-            progress(cursor.abs_diff(start.seq), last.abs_diff(start.seq));
         }
-        Ok(None)
+        progress(cursor.abs_diff(start.seq), last.abs_diff(start.seq));
     }
+    Ok(None)
 }
 
 /// Needs no home. The file carries its key, which must have one of these fingerprints.

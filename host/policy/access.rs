@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::network::Reach;
-use super::{Agent, AgentId, Exposure, KeyScope, Owner, Peer, PeerId, PeerKey, Policy, Rule, Skill, SkillId};
+use super::{Agent, AgentId, ApiKey, Exposure, KeyScope, Owner, Peer, PeerId, PeerKey, Policy, Rule, Skill, SkillId};
 use crate::a2a::{Reason, Refusal, Timestamp};
 use crate::artifact::Tool;
 use crate::trust::{Claims, Fingerprint, PublicKey, TokenHash};
@@ -107,16 +107,34 @@ impl Policy {
         Ok(caller)
     }
 
-    /// Who a token is on the chat routes, at each agent that it can call: a peer at its own, and the operator's key at all.
-    pub fn chat_callers(&self, token: Option<TokenHash>) -> Result<Vec<Caller>, Refusal> {
+    /// Who a token is on the chat and MCP routes, at each agent that it can call: a peer at its own, and the operator's key at all.
+    pub fn token_callers(&self, token: Option<TokenHash>, only: Option<AgentId>) -> Result<Vec<Caller>, Refusal> {
+        let is_meant = |agent: &&Arc<Agent>| only.is_none_or(|only| only == agent.id);
         let token = token.ok_or_else(no_token)?;
         if self.api_key(&token).is_some_and(|key| key.scope == KeyScope::Chat) {
             let caller =
                 |agent: &Arc<Agent>| Caller { shown: Some(Credential::Token(token)), ..Caller::operator(agent.id) };
-            return Ok(self.agents().filter(|agent| agent.inbound).map(caller).collect());
+            return Ok(self.agents().filter(is_meant).filter(|agent| agent.inbound).map(caller).collect());
         }
-        let agent = self.peer_with_token(&token).and_then(|peer| self.agent(peer.agent)).ok_or_else(bad_token)?;
+        let agent = self
+            .peer_with_token(&token)
+            .and_then(|peer| self.agent(peer.agent))
+            .filter(is_meant)
+            .ok_or_else(bad_token)?;
         Ok(vec![self.authenticate(agent, Some(token))?])
+    }
+
+    /// The key behind a request to the admin API. Neither a peer's token nor a chat key is one.
+    pub fn admin_key(&self, token: Option<TokenHash>, changes: bool) -> Result<&ApiKey, Refusal> {
+        match token.and_then(|token| self.api_key(&token)) {
+            Some(key) if key.scope == KeyScope::Admin || key.scope == KeyScope::Read && !changes => Ok(key),
+            Some(ApiKey { scope: KeyScope::Read, .. }) => {
+                Err(Reason::ForbiddenScope.because("this key only reads; use one with the scope admin"))
+            }
+            _ => Err(Reason::Unauthenticated.because(
+                "give a key from `writ api-key create NAME --scope read|admin`, or sign in with `writ console`",
+            )),
+        }
     }
 
     /// The allowlist, for both steps of a handshake.

@@ -84,7 +84,7 @@ pub struct Skill {
     pub needs: Vec<Need>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Exposure {
     /// Only the operator can run it.
@@ -152,8 +152,12 @@ pub struct ApiKey {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum KeyScope {
-    /// Runs any skill of an enabled agent, hidden ones too, through the chat routes.
+    /// Runs any skill of an enabled agent, hidden ones too, through the chat and MCP routes.
     Chat,
+    /// Reads through the admin API.
+    Read,
+    /// Also changes.
+    Admin,
 }
 
 /// An OpenAI-compatible chat endpoint.
@@ -268,6 +272,8 @@ impl KeyScope {
     pub fn name(self) -> &'static str {
         match self {
             Self::Chat => "chat",
+            Self::Read => "read",
+            Self::Admin => "admin",
         }
     }
 }

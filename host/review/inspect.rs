@@ -111,9 +111,14 @@ impl Subject {
 
     /// With the grant that the agent has for that file, or else by whether the host would take it.
     pub fn inspect_file(&self, agent: &Agent, manifest: &Manifest) -> Inspection {
-        if let Some(skill) = self.with_file(agent, manifest) {
-            return self.inspect_skill(agent, &skill, Some(manifest));
+        match self.with_file(agent, manifest) {
+            Some(skill) => self.inspect_skill(agent, &skill, Some(manifest)),
+            None => self.judge_file(manifest),
         }
+    }
+
+    /// Whether the host would install it.
+    pub fn judge_file(&self, manifest: &Manifest) -> Inspection {
         let (mut found, trust) = (Inspection::of_file(manifest, &self.limits), &self.policy.trust);
         let objection = trust.objection(manifest.digest, manifest.signer);
         found.problems.extend(objection.map(|need| need.problem(found.name.as_deref().unwrap_or_default(), "")));

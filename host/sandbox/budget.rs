@@ -22,6 +22,10 @@ impl Budget {
         Self { free: Arc::new(AtomicUsize::new(size.bytes())) }
     }
 
+    pub fn free(&self) -> usize {
+        self.free.load(Ordering::Relaxed)
+    }
+
     /// An empty reservation, to be grown.
     pub fn reserve(&self) -> Reservation {
         Reservation { budget: self.clone(), bytes: 0 }

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use tokio::runtime::{Handle, Runtime};
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 use wasmtime::{Engine, UpdateDeadline};
 
 use super::Error;
@@ -73,7 +74,7 @@ impl Scheduler {
         });
         match ended_here.await {
             Some(output) => Some(output),
-            None => AbortOnDropHandle::new(self.compute.spawn(guest)).await.ok(),
+            None => AbortOnDropHandle::new(self.compute.spawn(guest.in_current_span())).await.ok(),
         }
     }
 

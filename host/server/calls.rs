@@ -32,9 +32,11 @@ pub(super) async fn handle(State(app): State<Arc<App>>, target: Target, request:
 async fn respond(app: &App, target: &Target, head: &Parts, body: Body) -> Response {
     let mut held = app.tasks.reserve();
     let caller = async {
-        let policy = app.tasks.policy().await?;
+        let count = |refusal: &Refusal| app.tasks.count_refusal(refusal);
+        let policy = app.tasks.policy().await.inspect_err(count)?;
         let ethos_method = target.operation.is_none().then_some(ethos::SEND);
-        app.caller(&policy, policy.reachable_agent(target.agent.as_deref())?, head, ethos_method).await
+        app.caller(&policy, policy.reachable_agent(target.agent.as_deref()).inspect_err(count)?, head, ethos_method)
+            .await
     };
     let identified = match caller.await {
         Ok(identified) => identified,
@@ -119,6 +121,7 @@ fn complete(mut call: Call, target: &Target, head: &Parts, identified: &Identifi
         // The header's draft standard puts the key in quotes, and most clients do not.
         request.idempotency_key = key.map(|key| key.trim_matches('"').to_owned()).or(request.idempotency_key.take());
         request.trace = identified.trace(&head.headers)?;
+        request.trace_parent = proof::trace_parent(&head.headers);
     }
     Ok(call)
 }

@@ -57,7 +57,7 @@ async fn for_anyone(
     head: &Parts,
     document: impl FnOnce(&Policy, &Agent) -> Result<Value, Refusal>,
 ) -> Result<Response, Refusal> {
-    app.strangers.check_rate(head)?;
+    app.strangers.check_rate(head).inspect_err(|refusal| app.tasks.count_refusal(refusal))?;
     let policy = app.tasks.policy().await?;
     Ok(cacheable(&document(&policy, policy.reachable_agent(agent)?)?, &policy, head, "public"))
 }

@@ -14,22 +14,21 @@ use super::stream::{COMMENT, KEEP_ALIVE};
 use super::{App, body, calls, reply};
 use crate::a2a::chat::{self, Chat};
 use crate::a2a::{Call, Reason, Refusal, Reply};
-use crate::identity::{bearer, proof};
-use crate::policy::{AgentId, Caller, Policy};
-use crate::tasks::{Attempt, Served, Watch};
-use crate::trust::TokenHash;
+use crate::identity::proof;
+use crate::tasks::{Served, Watch};
 
 pub(super) async fn complete(State(app): State<Arc<App>>, request: Request) -> Response {
     let (head, body) = request.into_parts();
     let answer = async {
         let (policy, limits, mut held) = (app.tasks.policy().await?, app.tasks.limits(), app.tasks.reserve());
-        let callers = callers(&app, &policy, &head).await?;
+        let callers = app.token_callers(&policy, &head, None).await?;
         body::check_is_json(&head.headers)?;
         let (mut chat, mut request) =
             chat::decode(&body::read(body, limits.request_body, limits.body_timeout, &mut held).await?)?;
         let agent = policy.agent_named(chat.agent()).map(|agent| agent.id);
         let caller = callers.iter().find(|caller| Some(caller.agent()) == agent).ok_or_else(no_such_model)?;
         request.trace = proof::trace(&head.headers, None)?;
+        request.trace_parent = proof::trace_parent(&head.headers);
         match calls::serve(&app, caller, Ok(Call::Send(Box::new(request))), &mut held).await? {
             Served::Stream(watch) => Ok(stream(chat, watch)),
             Served::Reply(Reply::Sent(answer)) => {
@@ -57,7 +56,7 @@ pub(super) async fn model(State(app): State<Arc<App>>, Path(name): Path<String>,
 /// Each agent that can choose a skill by itself, and each of its skills.
 async fn list(app: &App, head: &Parts) -> Result<Vec<Value>, Refusal> {
     let (policy, mut names) = (app.tasks.policy().await?, Vec::new());
-    for caller in callers(app, &policy, head).await? {
+    for caller in app.token_callers(&policy, head, None).await? {
         let (agent, peer) = policy.standing(&caller)?;
         names.extend(policy.choose_skill(&caller, None).is_ok().then(|| agent.name.clone()));
         names.extend(
@@ -67,20 +66,6 @@ async fn list(app: &App, head: &Parts) -> Result<Vec<Value>, Refusal> {
         );
     }
     Ok(chat::models(names.into_iter()))
-}
-
-/// Authenticates a request and counts it against a peer's rate. A refusal is audited.
-async fn callers(app: &App, policy: &Policy, head: &Parts) -> Result<Vec<Caller>, Refusal> {
-    let callers = policy.chat_callers(bearer(&head.headers).map(TokenHash::of));
-    let callers = app.audited(AgentId::NONE, head, callers.map_err(Into::into)).await?;
-    for (caller, peer) in callers.iter().filter_map(|caller| Some((caller, caller.peer()?))) {
-        if let Err(refusal) = app.tasks.check_rate(policy, caller) {
-            app.tasks.note_refusal(Attempt::by(caller, calls::UNREAD), &refusal).await;
-            return Err(refusal);
-        }
-        app.door.note_seen(peer);
-    }
-    Ok(callers)
 }
 
 fn stream(chat: Chat, watch: Box<Watch>) -> Response {

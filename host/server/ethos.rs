@@ -28,7 +28,7 @@ pub(super) enum Step {
 pub(super) async fn handshake(State(app): State<Arc<App>>, target: Target, request: Request, step: Step) -> Response {
     let (head, body) = request.into_parts();
     let answer = async {
-        app.strangers.check_rate(&head)?;
+        app.strangers.check_rate(&head).inspect_err(|refusal| app.tasks.count_refusal(refusal))?;
         let (limits, mut held) = (app.tasks.limits(), app.tasks.reserve());
         let body = body::read(body, limits.handshake_body, limits.header_timeout, &mut held).await?;
         let policy = app.tasks.policy().await?;

@@ -7,6 +7,8 @@ mod cards;
 mod chat;
 mod connections;
 mod ethos;
+mod mcp;
+mod operations;
 mod public;
 mod reply;
 mod strangers;
@@ -18,6 +20,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+pub use mcp::serve_stdio;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -48,6 +51,8 @@ pub struct Server {
 
 /// What every route shares.
 struct App {
+    host: Host,
+    sessions: admin::Sessions,
     tasks: Arc<Tasks>,
     door: Door,
     strangers: strangers::Strangers,
@@ -79,13 +84,16 @@ impl Listeners {
 impl Server {
     /// Returns once every skill is compiled and calls are being taken. The admin listener answers from the start.
     pub async fn start(listeners: Listeners, host: &Host, log: LogSink) -> Result<Self> {
-        let tasks = host.tasks(log, Some(listeners.running.admin_listen)).await?;
+        let host = host.clone().serving(listeners.running.clone());
+        let tasks = host.tasks(log).await?;
         let app = Arc::new(App {
             tasks: tasks.clone(),
             door: host.door(),
             strangers: strangers::Strangers::new(&host.settings),
             url: listeners.running.url,
             has_started: AtomicBool::new(false),
+            sessions: admin::Sessions::default(),
+            host,
         });
         let serve = |listener, routes, tls, closing| {
             let service = connections::Service::new(routes, tls, tasks.limits());

@@ -10,11 +10,12 @@ use axum::response::Response;
 use axum::routing::{any, get, post};
 use serde::Deserialize;
 
-use super::{App, calls, cards, chat, ethos, reply};
+use super::{App, calls, cards, chat, ethos, mcp, reply};
 use crate::a2a::{Refusal, Responder};
-use crate::identity::{Form, Identified, TurnedAway, proof};
-use crate::policy::{Agent, AgentId, Policy};
+use crate::identity::{Form, Identified, TurnedAway, bearer, proof};
+use crate::policy::{Agent, AgentId, Caller, Policy};
 use crate::tasks::Attempt;
+use crate::trust::TokenHash;
 
 /// What a URL names. With no agent, it means the default one.
 #[derive(Deserialize)]
@@ -46,6 +47,7 @@ pub(super) fn routes(app: Arc<App>) -> Router {
     routes
         .route("/v1/chat/completions", post(chat::complete))
         .route("/v1/models", get(chat::models))
+        .route("/mcp/{agent}", any(mcp::handle))
         .route("/v1/models/{*name}", get(chat::model))
         .route("/a2a/{agent}/.well-known/jwks.json", get(cards::keys))
         .route("/a2a/{agent}/tasks/{task}/events", get(ethos::events))
@@ -86,12 +88,33 @@ impl App {
         let proven = proof::Head { method: head.method.as_str(), url: &url, headers: &head.headers, ethos_method };
         let identified = self.door.identify(policy, agent, &proven, || self.strangers.check_rate(head));
         let mut identified = self.audited(agent.id, head, identified).await?;
-        if let Err(refusal) = self.tasks.check_rate(policy, &identified.caller) {
-            self.tasks.note_refusal(Attempt::by(&identified.caller, calls::UNREAD), &refusal).await;
-            return Err(refusal);
-        }
+        self.check_rate(policy, &identified.caller).await?;
         self.audited(agent.id, head, self.door.let_in(&mut identified).await).await?;
         Ok(identified)
+    }
+
+    /// The same on the routes for OpenAI's and MCP's clients, for each agent that the token can call, or for `only` one.
+    pub(super) async fn token_callers(
+        &self,
+        policy: &Policy,
+        head: &Parts,
+        only: Option<AgentId>,
+    ) -> Result<Vec<Caller>, Refusal> {
+        let callers = policy.token_callers(bearer(&head.headers).map(TokenHash::of), only);
+        let callers = self.audited(only.unwrap_or(AgentId::NONE), head, callers.map_err(Into::into)).await?;
+        for (caller, peer) in callers.iter().filter_map(|caller| Some((caller, caller.peer()?))) {
+            self.check_rate(policy, caller).await?;
+            self.door.note_seen(peer);
+        }
+        Ok(callers)
+    }
+
+    async fn check_rate(&self, policy: &Policy, caller: &Caller) -> Result<(), Refusal> {
+        let checked = self.tasks.check_rate(policy, caller);
+        if let Err(refusal) = &checked {
+            self.tasks.note_refusal(Attempt::by(caller, calls::UNREAD), refusal).await;
+        }
+        checked
     }
 
     /// Records that someone was turned away, if they were.

@@ -11,6 +11,8 @@ pub mod sqlite;
 mod task;
 mod webhook;
 
+use std::path::PathBuf;
+
 use async_trait::async_trait;
 
 pub use effect::{Draw, Effect, Meter};
@@ -26,6 +28,9 @@ use crate::audit::{Head, Link, Record};
 use crate::policy::rules::KvSpace;
 use crate::policy::{Owner, PeerId, Policy, SkillId};
 use crate::trust::{Digest, PublicKey};
+
+/// How many links are read at a time.
+pub const AUDIT_PAGE: i64 = 2_048;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -141,6 +146,8 @@ pub trait Store: Send + Sync {
         exchange: Option<Exchange>,
         records: Vec<Record>,
     ) -> Result<()>;
+    async fn count_exchanges(&self, peer: PeerId) -> Result<u64>;
+
     /// Newest first.
     async fn exchanges(&self, query: ExchangeQuery) -> Result<Vec<Exchange>>;
 
@@ -156,6 +163,9 @@ pub trait Store: Send + Sync {
 
     /// A page of the chain behind `after`, in order. Empty at the end.
     async fn audit_links(&self, after: i64) -> Result<Vec<Link>>;
+
+    /// Writes all that the store holds at one moment to a new SQLite file.
+    async fn snapshot(&self, file: PathBuf) -> Result<()>;
 
     /// Free space where the store lives, if it is on a disk that this process can see.
     async fn free_bytes(&self) -> Result<Option<u64>>;

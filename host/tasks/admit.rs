@@ -42,6 +42,22 @@ struct Place {
     context: Vec<TaskHead>,
 }
 
+impl Turn {
+    pub fn span(&self) -> tracing::Span {
+        let Self { permit, head, request, .. } = self;
+        tracing::info_span!(
+            target: super::CALL_LOG,
+            "call",
+            agent = permit.agent.name,
+            peer = permit.caller_name(),
+            skill = permit.skill.name(),
+            task = %head.id,
+            trace = request.trace.as_ref().map_or_else(|| head.id.to_string(), |trace| trace.id.clone()),
+            traceparent = request.trace_parent.map(tracing::field::display),
+        )
+    }
+}
+
 impl Tasks {
     pub(super) async fn admit(
         &self,

@@ -93,6 +93,14 @@ impl Gate {
         tokio::time::timeout(self.limits.queue_timeout.duration(), wait).await.ok().flatten().ok_or_else(busy)
     }
 
+    /// How many calls are queued, and how many instances are running.
+    pub fn load(&self) -> (usize, usize) {
+        (
+            self.limits.queue_length as usize - self.queue.available_permits(),
+            self.limits.instances as usize - self.instances.available_permits(),
+        )
+    }
+
     pub fn forget_removed(&self, policy: &Policy) {
         lock(&self.peers).retain(|id, _| policy.peer(*id).is_some());
         lock(&self.skills).retain(|id, _| policy.skill(*id).is_some());

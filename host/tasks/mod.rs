@@ -8,6 +8,7 @@ mod gate;
 mod history;
 mod journal;
 mod library;
+mod metrics;
 mod read;
 mod receipt;
 mod repeat;
@@ -35,6 +36,9 @@ use crate::policy::{Caller, Limits, Permit, Policy};
 use crate::sandbox::{Reservation, Sandbox};
 use crate::store::{LivePolicy, Store};
 
+/// The target of the span and the log line of each call.
+pub const CALL_LOG: &str = "writ::call";
+
 /// Takes what a guest wrote to stdout and stderr, not yet escaped.
 pub type LogSink = fn(&Permit, TaskId, &str);
 
@@ -56,6 +60,7 @@ pub struct Tasks {
     gate: gate::Gate,
     library: library::Library,
     tally: tally::Tally,
+    metrics: Arc<metrics::Metrics>,
     bells: bell::Bells,
     log: LogSink,
     /// Each send runs here, apart from its connection, so that hanging up stops nothing.
@@ -69,12 +74,14 @@ pub struct Tasks {
 
 impl Tasks {
     pub fn new(client: Arc<Client>, sandbox: Arc<Sandbox>, log: LogSink) -> Arc<Self> {
-        let (store, limits) = (client.store.clone(), sandbox.limits().clone());
+        let (store, limits, metrics) =
+            (client.store.clone(), sandbox.limits().clone(), Arc::new(metrics::Metrics::new()));
         Arc::new(Self {
             policy: client.policy.clone(),
             gate: gate::Gate::new(limits.clone()),
             library: library::Library::new(store.clone(), sandbox.clone()),
-            tally: tally::Tally::new(store.clone()),
+            tally: tally::Tally::new(store.clone(), metrics.clone()),
+            metrics,
             store,
             client,
             sandbox,
@@ -108,9 +115,15 @@ impl Tasks {
 
     /// Records a refusal that happened before the call got here.
     pub async fn note_refusal(&self, attempt: Attempt, refusal: &Refusal) {
-        if let Ok(policy) = self.policy.current().await {
-            self.tally.note(&policy, attempt, Some(refusal.reason)).await;
+        match self.policy.current().await {
+            Ok(policy) => self.tally.note(&policy, attempt, Some(refusal.reason)).await,
+            Err(_) => self.count_refusal(refusal),
         }
+    }
+
+    /// For one that is not recorded, since it names no agent or costs a stranger nothing.
+    pub fn count_refusal(&self, refusal: &Refusal) {
+        self.metrics.refused(refusal.reason);
     }
 
     /// Carries out one call. `held` pays for the request, and grows to pay for the reply.

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
+use tracing::Instrument;
 
 use super::repeat::key_of;
 use super::{Attempt, Served, Tasks};
@@ -123,7 +124,10 @@ impl Tasks {
             return Ok(Progress::Repeated(opening));
         }
         let ran = match self.admit(&policy, caller, request, attempt, held).await {
-            Ok(turn) => self.run(turn, key.clone(), tell, held).await,
+            Ok(turn) => {
+                let span = turn.span();
+                self.run(turn, key.clone(), tell, held).instrument(span).await
+            }
             Err(refusal) => Err(refusal),
         };
         match ran {

@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
 use super::lock;
+use super::metrics::Metrics;
 use crate::a2a::Reason;
 use crate::audit::{Category, Record};
 use crate::policy::{AgentId, Caller, OPERATOR, PeerId, Policy, SkillId};
@@ -31,6 +32,7 @@ type Kind = (Attempt, Option<Reason>);
 
 pub(super) struct Tally {
     store: Arc<dyn Store>,
+    metrics: Arc<Metrics>,
     repeats: Mutex<HashMap<Kind, HashMap<Option<SkillId>, Record>>>,
 }
 
@@ -74,11 +76,12 @@ impl Attempt {
 }
 
 impl Tally {
-    pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, repeats: Mutex::default() }
+    pub fn new(store: Arc<dyn Store>, metrics: Arc<Metrics>) -> Self {
+        Self { store, metrics, repeats: Mutex::default() }
     }
 
     pub async fn note(&self, policy: &Policy, attempt: Attempt, refused: Option<Reason>) {
+        refused.into_iter().for_each(|reason| self.metrics.refused(reason));
         let record = || Attempt { source: None, ..attempt }.record(policy, refused);
         {
             let mut repeats = lock(&self.repeats);

@@ -77,7 +77,8 @@ impl Tasks {
         let limits = self.limits.for_skill(&permit.skill);
         let (signals, signalled) = mpsc::unbounded_channel();
         let (log, ledger) = (Log::new(self.limits.call_log), Ledger::default());
-        let trace = request.trace.clone().unwrap_or_else(|| Trace { id: head.id.to_string(), depth: 0 });
+        let trace = request.trace.clone().unwrap_or_else(|| Trace::named(head.id.to_string()));
+        let trace = Trace { parent: request.trace_parent, ..trace };
         let input = Input {
             task: head.id,
             context: &head.context,
@@ -153,6 +154,9 @@ impl Tasks {
             committed => committed?,
         }
 
+        let (state, took) = (run.journal.head.state, clock.received.elapsed());
+        self.metrics.turn_ended(&run.permit, state, took, &run.ledger.entries());
+        tracing::info!(target: super::CALL_LOG, state = state.name(), duration_ms = took.as_secs_f64() * 1000.0, "call ended");
         Ok((opening, answer_with(run.task, &run.journal.head)))
     }
 }

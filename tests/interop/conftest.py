@@ -26,7 +26,14 @@ def writ(tmp_path_factory):
             run("agent default examples")
             run("peer set demo --allow-private")
             examples = started["examples"]
-            yield SimpleNamespace(root=started["url"], url=examples["rpc_url"], token=examples["token"], run=run)
+            yield SimpleNamespace(
+                root=started["url"],
+                admin=f"http://{started['admin_listen']}",
+                url=examples["rpc_url"],
+                token=examples["token"],
+                run=run,
+                env=env,
+            )
         finally:
             server.terminate()
 

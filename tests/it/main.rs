@@ -2,12 +2,14 @@
 //! A test whose name starts with `promise_N` holds that promise of `docs/security.md`.
 
 mod a2a_send;
+mod admin;
 mod admission;
 mod anonymous;
 mod approvals;
 mod audit;
 mod audit_export;
 mod authoring;
+mod backup;
 mod calling_out;
 mod cards;
 mod chat;
@@ -28,6 +30,8 @@ mod kv;
 mod listing;
 mod llm;
 mod load_limits;
+mod mcp;
+mod observing;
 mod peering;
 mod peers;
 mod policy_file;

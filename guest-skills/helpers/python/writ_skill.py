@@ -6,7 +6,7 @@ Tools come from `wit_world.imports`. One that fails raises `Err`, whose `value.v
 import json
 import sys
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from componentize_py_types import Err
 from wit_world.imports import types
@@ -89,4 +89,4 @@ def handle(run: Callable[[Request], Result], request: Request) -> Outcome:
         )
     if not isinstance(result, get_args(Outcome)):
         raise TypeError(f"run must return text, a list of parts or an outcome, not {type(result).__name__}")
-    return result
+    return cast(Outcome, result)

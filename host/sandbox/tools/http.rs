@@ -98,6 +98,9 @@ fn headers(used: &Use, given: wit::Headers, rule: &Rule) -> Result<HeaderMap, St
             headers.append(name, value);
         }
     }
+    if let Some((name, value)) = used.tools.trace.parent_header() {
+        headers.insert(name, value.try_into().map_err(|_| invalid())?);
+    }
     if let Some(attached) = &rule.secret {
         let missing = || Denied::new("SECRET_MISSING", "the secret of the rule is missing, until the operator sets it");
         let secret = used.tools.client.secret(&used.policy, &attached.name).map_err(|_| missing())?;

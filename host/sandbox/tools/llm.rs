@@ -60,9 +60,10 @@ async fn chat(tools: &Toolbox, request: Result<(Value, u64), Stop>) -> Result<wi
 
         let (client, policy, name, timeout) =
             (tools.client.clone(), used.policy.clone(), model.name.clone(), used.timeout(None));
+        let trace = tools.trace.clone();
         let asked = used.while_granted(used.rules.first(), async move {
             let late = |_| Err(Cause::TimedOut.because("no answer came in time"));
-            tokio::time::timeout(timeout, client.chat(&policy, &model, request, drawn - input))
+            tokio::time::timeout(timeout, client.chat(&policy, &model, request, drawn - input, &trace))
                 .await
                 .unwrap_or_else(late)
         });

@@ -18,7 +18,7 @@ mod using;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub(super) use fence::Fence;
+pub use fence::Fence;
 pub(super) use folder::Folders;
 pub use ledger::{Entry, Ledger};
 use tokio::sync::{mpsc, oneshot};

@@ -28,9 +28,9 @@ impl Chain {
 }
 
 pub(super) fn links(db: &Connection, after: i64) -> Result<Vec<Link>> {
-    let sql = "SELECT seq, CAST(body AS BLOB), hash, signature FROM audit WHERE seq > ? ORDER BY seq LIMIT 2048";
+    let sql = "SELECT seq, CAST(body AS BLOB), hash, signature FROM audit WHERE seq > ? ORDER BY seq LIMIT ?";
     let mut select = db.prepare_cached(sql)?;
-    let links = select.query_map([after], |row| {
+    let links = select.query_map([after, crate::store::AUDIT_PAGE], |row| {
         Ok(Link { seq: row.get(0)?, body: row.get(1)?, hash: row.get(2)?, signature: row.get(3)? })
     })?;
     Ok(links.collect::<rusqlite::Result<_>>()?)

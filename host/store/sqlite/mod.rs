@@ -273,6 +273,23 @@ impl Store for Sqlite {
         self.read(move |db| audit::links(db, after)).await
     }
 
+    async fn snapshot(&self, file: PathBuf) -> Result<()> {
+        let source = self.disk.as_ref().map(|disk| disk.path.clone());
+        let copy = move || {
+            Ok(schema::connect(source.as_deref())?.execute("VACUUM INTO ?", [file.to_string_lossy()]).map(drop)?)
+        };
+        tokio::task::spawn_blocking(copy).await.map_err(|error| Error::Unavailable(error.to_string()))?
+    }
+
+    async fn count_exchanges(&self, peer: PeerId) -> Result<u64> {
+        self.read(move |db| {
+            Ok(db
+                .query_row("SELECT count(*) FROM exchanges WHERE peer = ?", [peer.0], |row| row.get::<_, i64>(0))?
+                .unsigned_abs())
+        })
+        .await
+    }
+
     async fn free_bytes(&self) -> Result<Option<u64>> {
         let Some(disk) = &self.disk else { return Ok(None) };
         let volume = rustix::fs::statvfs(&disk.path).map_err(std::io::Error::from)?;

@@ -58,6 +58,12 @@ impl Client {
         if self.token.is_empty() { request } else { request.bearer_auth(&self.token) }
     }
 
+    /// With `Null`, it has no body.
+    pub fn api(&self, method: &str, path: &str, body: Value) -> Response {
+        let request = self.request(method, path);
+        Response::of(if body.is_null() { request } else { request.json(&body) })
+    }
+
     pub fn post(&self, body: impl Into<reqwest::blocking::Body>) -> Response {
         Response::of(self.request("POST", "").header("content-type", "application/json").body(body))
     }

@@ -60,6 +60,11 @@ impl Server {
         Client::new(self.url(&format!("/a2a/{agent}")), token)
     }
 
+    /// A client of the admin API.
+    pub fn admin(&self, key: &str) -> Client {
+        Client::new(self.admin_url("/api/v1"), key)
+    }
+
     pub fn connect(&self) -> TcpStream {
         let stream = TcpStream::connect(self.address()).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();

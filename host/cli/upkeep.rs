@@ -1,0 +1,76 @@
+//! `writ console`, `writ mcp`, `writ backup`, `writ restore` and `writ completions`.
+
+use std::path::PathBuf;
+
+use clap::{Args, CommandFactory};
+use clap_complete::Shell;
+use serde_json::json;
+
+use super::output::{print, say};
+use super::progress::Progress;
+use super::{Cli, Context, usage_error};
+use crate::manage::{self, Result};
+use crate::server::serve_stdio;
+
+#[derive(Args)]
+pub struct Mcp {
+    /// With an admin key, it can also change exposure and peers. Prefer the variable, which other users cannot see
+    #[arg(long, env = "WRIT_API_KEY", hide_env_values = true, value_name = "KEY")]
+    api_key: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Backup {
+    file: PathBuf,
+    /// Leave out the master key, without which the backup cannot be restored
+    #[arg(long)]
+    without_key: bool,
+}
+
+pub fn console(context: &Context) -> Result<()> {
+    context.reject_agent("console");
+    let (url, until) = context.open()?.sign_in_link()?;
+    context.show(&json!({ "url": url, "expires": until }), |_| url.clone());
+    say("It works once, within ten minutes, and signs in with every right.");
+    Ok(())
+}
+
+pub async fn mcp(Mcp { api_key }: Mcp, context: &Context) -> Result<()> {
+    serve_stdio(context.open()?, context.agent(), api_key.as_deref().filter(|key| !key.is_empty())).await
+}
+
+pub async fn backup(Backup { file, without_key }: Backup, context: &Context) -> Result<()> {
+    context.reject_agent("backup");
+    let has_key = context.open()?.back_up(&file, !without_key).await?;
+    let note = if has_key {
+        "It holds the master key, so keep it secret."
+    } else {
+        "To restore it, you also need the master key."
+    };
+    context.done(
+        &json!({ "file": file.to_string_lossy(), "master_key": has_key }),
+        &format!("Wrote {}. {note}", file.display()),
+    );
+    Ok(())
+}
+
+pub async fn restore(file: PathBuf, context: &Context) -> Result<()> {
+    context.reject_agent("restore");
+    let (home, bar) = (context.locate()?.0, Progress::default());
+    let verified = manage::restore(&home, &file, &|done, total| bar.count(done, total)).await?;
+    bar.end();
+    context.done(
+        &verified,
+        &format!("Restored {}. Its audit trail verifies: {} records.", home.path().display(), verified.records),
+    );
+    Ok(())
+}
+
+pub fn completions(shell: Shell, context: &Context) {
+    if context.json || context.agent.is_some() {
+        usage_error("`writ completions` takes neither --json nor --agent");
+    }
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "writ", &mut script);
+    print(&String::from_utf8_lossy(&script));
+}

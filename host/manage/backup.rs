@@ -1,0 +1,91 @@
+//! A whole host as one tar file: its store, its settings and its master key.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use super::trail::verify_store;
+use super::{Checkpoint, Error, Host, Result, refuse};
+use crate::config::{self, Home};
+use crate::store::sqlite::Sqlite;
+
+const STORE: &str = "writ.db";
+const KEY: &str = "master.key";
+const SETTINGS: &str = "writ.toml";
+
+impl Host {
+    /// Says whether the file holds the master key. One that is given in a variable is never written.
+    pub async fn back_up(&self, file: &Path, with_key: bool) -> Result<bool> {
+        let folder = file.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
+        let scratch = tempfile::tempdir_in(folder).map_err(config::Error::io("write", file))?;
+        let with_key = with_key && self.home.key_file().exists();
+        self.record("backup", Some(format!("master_key={with_key}"))).await?;
+        self.store.snapshot(scratch.path().join(STORE)).await?;
+        let members =
+            [(STORE, scratch.path().join(STORE)), (SETTINGS, self.home.settings_file()), (KEY, self.home.key_file())];
+        let write = || -> io::Result<()> {
+            let mut archive = tar::Builder::new(tempfile::NamedTempFile::new_in(folder)?);
+            for (name, path) in members.iter().filter(|(name, path)| path.exists() && (with_key || *name != KEY)) {
+                archive.append_path_with_name(path, name)?;
+            }
+            let written = archive.into_inner()?;
+            written.as_file().sync_all()?;
+            Ok(written.persist(file).map(drop)?)
+        };
+        write().map_err(config::Error::io("write", file))?;
+        Ok(with_key)
+    }
+}
+
+/// Into a home that has no store yet. Settings and a key that it already has stay. Nothing is put in place unless the
+/// backup opens and its audit trail verifies.
+pub async fn restore(home: &Home, file: &Path, progress: &(dyn Fn(u64, u64) + Sync)) -> Result<Checkpoint> {
+    if home.exists() {
+        return refuse(format!(
+            "{} already has a store; restore into a new home, with --home DIR",
+            home.path().display()
+        ));
+    }
+    let archive = File::open(file).map_err(config::Error::io("read", file))?;
+    let scratch = home.scratch()?;
+    let unusable = |cause: &dyn std::fmt::Display| {
+        Error::Refused(format!("{} is no whole backup: {cause}; copy it again", file.display()))
+    };
+    unpack(archive, scratch.path()).map_err(|error| unusable(&error))?;
+    let staged = Home::locate(Some(scratch.path().to_owned()))?;
+    if !staged.exists() {
+        return Err(unusable(&"it holds no store"));
+    }
+    let master = if home.key_file().exists() || !staged.key_file().exists() {
+        home.master_key()?
+    } else {
+        staged.master_key()?
+    };
+    let store = Sqlite::open(&staged.database(), &master)?;
+    let verified = verify_store(&store, None, progress).await?.map_err(|broken| unusable(&broken.message))?;
+    drop(store);
+    for name in [KEY, SETTINGS, STORE]
+        .into_iter()
+        .filter(|name| scratch.path().join(name).exists() && !home.path().join(name).exists())
+    {
+        std::fs::rename(scratch.path().join(name), home.path().join(name))
+            .map_err(config::Error::io("write to", home.path()))?;
+    }
+    Ok(verified)
+}
+
+/// Only the three known names are taken, and only as plain files.
+fn unpack(archive: File, folder: &Path) -> io::Result<()> {
+    for entry in tar::Archive::new(archive).entries()? {
+        let mut entry = entry?;
+        let name = [STORE, KEY, SETTINGS].into_iter().find(|name| *entry.path_bytes() == *name.as_bytes());
+        let name = name.ok_or_else(|| io::Error::other("it holds a file that no backup has"))?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        if io::copy(&mut entry, &mut file)? < entry.size() {
+            return Err(io::Error::other("it is cut short"));
+        }
+        file.as_file().sync_all()?;
+        file.persist(folder.join(name))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,120 @@
+//! `/mcp/{agent}`: a caller's skills as tools. It keeps no session, so every request is authenticated, and any server
+//! can answer it.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::request::Parts;
+use axum::response::Response;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult, PaginatedRequestParams,
+    ServerConfig, Tool,
+};
+use rmcp::service::RequestContext;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::{Value, json};
+
+use crate::a2a::{Answer, Call, Reason, Refusal, Reply, Responder, Trace, TraceParent, mcp};
+use crate::identity::proof;
+use crate::policy::{Caller, Skill};
+use crate::server::public::Target;
+use crate::server::{App, body, calls, reply};
+use crate::tasks::Served;
+
+#[derive(Clone)]
+struct Skills {
+    app: Arc<App>,
+    caller: Caller,
+    trace: (Option<Trace>, Option<TraceParent>),
+}
+
+pub(in crate::server) async fn handle(State(app): State<Arc<App>>, target: Target, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    respond(app, &target, head, body).await.unwrap_or_else(|refusal| reply::refusal(&Responder::default(), &refusal))
+}
+
+async fn respond(app: Arc<App>, target: &Target, head: Parts, body: Body) -> Result<Response, Refusal> {
+    let (policy, limits, mut held) = (app.tasks.policy().await?, app.tasks.limits(), app.tasks.reserve());
+    let agent = policy.reachable_agent(target.agent.as_deref())?.id;
+    let caller = app.token_callers(&policy, &head, Some(agent)).await?.pop().ok_or_else(Refusal::no_such_agent)?;
+    let body = body::read(body, limits.request_body, limits.body_timeout, &mut held).await?;
+    // The library parses it into values, which take many times their length.
+    held.take(body.len() * 32)?;
+    // Any name may lead here, since a token is needed. No web page is a client.
+    let config = StreamableHttpServerConfig::default().with_legacy_session_mode(false).with_json_response(true);
+    let config = config.disable_allowed_hosts().enforce_origin_validation().with_max_request_body_bytes(body.len());
+    let skills = Skills {
+        app: app.clone(),
+        caller,
+        trace: (proof::trace(&head.headers, None)?, proof::trace_parent(&head.headers)),
+    };
+    let service =
+        StreamableHttpService::new(move || Ok(skills.clone()), Arc::new(NeverSessionManager::default()), config);
+    Ok(service.handle(Request::from_parts(head, Body::from(body))).await.map(Body::new))
+}
+
+impl ServerHandler for Skills {
+    fn get_info(&self) -> ServerConfig {
+        super::server_config("Each tool is a skill of one agent, and runs in a sandbox of its own.")
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let skills = self.callable().await.map_err(|refusal| ErrorData::internal_error(refusal.to_string(), None))?;
+        let tool = |skill: &Arc<Skill>| {
+            Tool::new(skill.name().to_owned(), skill.declaration.description.clone(), mcp::input_schema(&schema(skill)))
+        };
+        Ok(ListToolsResult::with_all_items(skills.iter().map(tool).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let result = match self.send(request).await {
+            Ok(answer) => {
+                let mut result = CallToolResult::success(vec![ContentBlock::text(answer.text())]);
+                (result.is_error, result.structured_content) =
+                    (Some(answer.state().is_failure()), Some(mcp::summary(&answer)));
+                result
+            }
+            Err(refusal) => CallToolResult::error(vec![ContentBlock::text(refusal.to_string())]),
+        };
+        Ok(result.into())
+    }
+}
+
+impl Skills {
+    async fn callable(&self) -> Result<Vec<Arc<Skill>>, Refusal> {
+        let policy = self.app.tasks.policy().await?;
+        let (agent, peer) = policy.standing(&self.caller)?;
+        Ok(policy.callable_skills(agent.id, peer.map(Arc::as_ref)).cloned().collect())
+    }
+
+    async fn send(
+        &self,
+        CallToolRequestParams { name, arguments, .. }: CallToolRequestParams,
+    ) -> Result<Answer, Refusal> {
+        let own_schema = self.callable().await?.iter().find(|skill| skill.name() == name).map(|skill| schema(skill));
+        let call =
+            mcp::decode(&name, &own_schema.unwrap_or_default(), arguments.unwrap_or_default()).map(|mut request| {
+                (request.trace, request.trace_parent) = self.trace.clone();
+                Call::Send(Box::new(request))
+            });
+        match calls::serve(&self.app, &self.caller, call, &mut self.app.tasks.reserve()).await? {
+            Served::Reply(Reply::Sent(answer)) => Ok(answer),
+            _ => Err(Reason::Internal.because("the call had another kind of answer than it should")),
+        }
+    }
+}
+
+fn schema(skill: &Skill) -> Value {
+    json!(skill.declaration.input_schema)
+}

@@ -1,0 +1,83 @@
+//! Operations on tasks, the audit trail and reviews.
+
+use serde_json::json;
+
+use super::{no_log, operations, optional};
+use crate::a2a::{ListQuery, State};
+use crate::artifact::Tool;
+use crate::manage::{AuditFilter, Error, find_agent};
+use crate::review::{Question, graph};
+
+const MAX_LISTED: usize = 1_000;
+
+operations! { host, _file;
+    /// An agent's latest tasks.
+    GET "/agents/{agent}/tasks" list_tasks(agent: String, caller: Option<String>, state: Option<String>, limit: Option<usize>) {
+        let unknown = || Error::Refused(format!("`state`: expected one of {}", State::ALL.map(State::name).join(", ")));
+        let state = state.map(|name| State::from_name(&name).ok_or_else(unknown)).transpose()?;
+        let filter = ListQuery { state, page_size: limit.unwrap_or(50).min(MAX_LISTED), ..ListQuery::default() };
+        let (tasks, total) = host.list_tasks(Some(&agent), caller.as_deref(), filter).await?;
+        json!({ "tasks": tasks, "total": total })
+    }
+
+    /// A task, with its messages and artifacts.
+    GET "/agents/{agent}/tasks/{task}" get_task(agent: String, task: String) {
+        host.desk(Some(&agent), no_log).await?.get(task).await?
+    }
+
+    /// A task's admission, tool calls and denials, and where its time went.
+    GET "/agents/{agent}/tasks/{task}/timeline" explain_task(agent: String, task: String) {
+        host.explain(Some(&agent), &task).await?
+    }
+
+    /// Stops a task.
+    POST "/agents/{agent}/tasks/{task}/cancel" cancel_task(agent: String, task: String) {
+        host.desk(Some(&agent), no_log).await?.cancel(task).await?
+    }
+
+    /// This server's calls, refusals and latency in each of the last sixty minutes.
+    GET "/activity" get_activity() { host.tasks(no_log).await?.activity() }
+
+    /// The latest audit records that match, newest first.
+    GET "/audit" list_records(
+        agent: Option<String>, category: Option<String>, peer: Option<String>, skill: Option<String>, task: Option<String>,
+        #[serde(default)] denied: bool, since: Option<String>, limit: Option<usize>,
+        /// The `next` of an earlier answer.
+        before: Option<String>,
+    ) {
+        let (category, since) = (optional("category", category)?, optional("since", since)?);
+        let filter = AuditFilter { agent, category, peer, skill, task, denied, since };
+        let (records, next) = host.latest_records(&filter, optional("before", before)?, limit.unwrap_or(100).clamp(1, MAX_LISTED)).await?;
+        json!({ "records": records, "next": next.map(|next| next.to_string()) })
+    }
+
+    /// Verifies the whole audit trail.
+    GET "/audit/verification" verify_audit() {
+        match host.verify_audit(None, &|_, _| {}).await? {
+            Ok(found) => json!({ "ok": true, "records": found.records, "chains": found.chains }),
+            Err(broken) => json!({ "ok": false, "seq": broken.seq, "message": broken.message }),
+        }
+    }
+
+    /// Who can call what, where that leads, and the findings.
+    GET "/agents/{agent}/report" get_report(agent: String, unused_days: Option<u32>) {
+        let (subject, usage) = (host.subject().await?, host.usage(unused_days.unwrap_or(30)).await?);
+        subject.report(Some(find_agent(&subject.policy, Some(&agent))?), Some(&usage))
+    }
+
+    /// The same as a picture, in SVG.
+    GET "/agents/{agent}/graph" get_graph(agent: String) {
+        let subject = host.subject().await?;
+        json!({ "svg": graph::svg(&subject.exposure(find_agent(&subject.policy, Some(&agent))?)).into_string() })
+    }
+
+    /// Whether a call would be allowed, and by which rule. Nothing is sent.
+    GET "/agents/{agent}/why" why(
+        agent: String, peer: String, skill: String, tool: Option<Tool>,
+        /// Such as `GET https://example.com/a`, a path or a peer.
+        #[serde(default)] action: String,
+    ) {
+        let subject = host.subject().await?;
+        subject.why(find_agent(&subject.policy, Some(&agent))?, &Question { peer: &peer, skill: &skill, tool, action: &action })
+    }
+}

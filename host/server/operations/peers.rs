@@ -1,0 +1,105 @@
+//! Operations on peers.
+
+use serde_json::{Value, json};
+
+use super::{operations, optional, parsed};
+use crate::manage::{Error, Host, Introduction, PeerChanges, Result, discover};
+use crate::policy::Allowance;
+use crate::trust::{PublicKey, Token};
+
+operations! { host, _file;
+    /// An agent's peers, each with when it was last seen and its last error.
+    GET "/agents/{agent}/peers" list_peers(agent: String) { host.peers(Some(&agent)).await? }
+
+    /// One peer.
+    GET "/agents/{agent}/peers/{peer}" get_peer(agent: String, peer: String) { host.peer(Some(&agent), &peer).await? }
+
+    /// The card and the fingerprint at a URL. It stores nothing.
+    POST "/peer-previews" preview_peer(url: String, #[serde(default)] allow_private: bool) {
+        discover(&host.home, &host.settings, &parsed("url", &url)?, allow_private).await?
+    }
+
+    /// Adds a peer. Only a token or anonymous one starts enabled. A token is shown only in this answer.
+    POST "/agents/{agent}/peers" add_peer(
+        agent: String, name: String,
+        /// token, anonymous, key (with `public_key`) or outbound (with `url`, and perhaps `secret`).
+        kind: String,
+        url: Option<String>, public_key: Option<String>, secret: Option<String>,
+        scope: Option<Vec<String>>, allow_private: Option<bool>,
+    ) {
+        let (agent, changes) = (Some(agent.as_str()), PeerChanges { scope, allow_private, ..PeerChanges::default() });
+        let mut token = None;
+        match (kind.as_str(), optional("url", url)?, public_key, secret) {
+            ("token", None, None, None) => token = Some(host.add_token_peer(agent, &name, &changes).await?),
+            ("anonymous", None, None, None) => host.add_anonymous_peer(agent, &name, &changes).await?,
+            ("key", None, Some(key), None) => {
+                let key = PublicKey::try_from(key).map_err(|cause| Error::Refused(format!("`public_key`: {cause}")))?;
+                host.add_key_peer(agent, &name, key, &changes).await?;
+            }
+            ("outbound", Some(url), None, secret) => {
+                let introduction = secret.map_or(Introduction::Open, Introduction::Secret);
+                host.add_url_peer(agent, Some(&name), (&url, &introduction), &changes).await?;
+            }
+            _ => return Err(Error::Refused(KINDS.to_owned())),
+        }
+        with_token(&host, agent, &name, token).await?
+    }
+
+    /// Pins the key of the agent at a URL, whose fingerprint a person has compared. The peer starts disabled.
+    POST "/agents/{agent}/key-peers" add_key_peer(
+        agent: String, name: String, url: String, fingerprint: String, scope: Option<Vec<String>>, allow_private: Option<bool>,
+    ) {
+        let (url, introduction) = (parsed("url", &url)?, Introduction::Key(parsed("fingerprint", &fingerprint)?));
+        let changes = PeerChanges { scope, allow_private, ..PeerChanges::default() };
+        host.add_url_peer(Some(&agent), Some(&name), (&url, &introduction), &changes).await?;
+        host.peer(Some(&agent), &name).await?
+    }
+
+    /// Changes a peer's scope, default skill or limits.
+    PATCH "/agents/{agent}/peers/{peer}" set_peer(
+        agent: String, peer: String,
+        /// Skills' names, or `*` for every exposed one.
+        scope: Option<Vec<String>>,
+        default_skill: Option<String>,
+        /// A number, or `unlimited`, like `concurrency`.
+        #[schemars(with = "Option<Value>")] rate: Option<Allowance>,
+        #[schemars(with = "Option<Value>")] concurrency: Option<Allowance>,
+        deduplicate: Option<bool>, allow_private: Option<bool>,
+    ) {
+        host.set_peer(Some(&agent), &peer, &PeerChanges { scope, default_skill, rate, concurrency, deduplicate, allow_private }).await?;
+        host.peer(Some(&agent), &peer).await?
+    }
+
+    /// Lets a peer call and be called, or shuts it out.
+    PUT "/agents/{agent}/peers/{peer}/enabled" switch_peer(agent: String, peer: String, enabled: bool) {
+        host.switch_peer(Some(&agent), &peer, enabled).await?;
+        host.peer(Some(&agent), &peer).await?
+    }
+
+    /// Issues a new token, which is shown only in this answer. The old one stops working.
+    POST "/agents/{agent}/peers/{peer}/token" rotate_token(agent: String, peer: String) {
+        let token = host.rotate_token(Some(&agent), &peer).await?;
+        with_token(&host, Some(&agent), &peer, Some(token)).await?
+    }
+
+    /// Reads a peer's card again. A new key is taken only with its fingerprint.
+    POST "/agents/{agent}/peers/{peer}/refresh" refresh_peer(agent: String, peer: String, fingerprint: Option<String>) {
+        let name = host.refresh_peer(Some(&agent), &peer, None, optional("fingerprint", fingerprint)?, false).await?;
+        host.peer(Some(&agent), &name).await?
+    }
+
+    /// Removes a peer, with its stored keys.
+    DELETE "/agents/{agent}/peers/{peer}" remove_peer(agent: String, peer: String) {
+        host.remove_peer(Some(&agent), &peer).await?;
+        json!({ "removed": peer })
+    }
+}
+
+const KINDS: &str =
+    "`kind` is token, anonymous, key (with `public_key`) or outbound (with `url`, and perhaps `secret`)";
+
+async fn with_token(host: &Host, agent: Option<&str>, name: &str, token: Option<Token>) -> Result<Value> {
+    let mut peer = json!(host.peer(agent, name).await?);
+    token.into_iter().for_each(|token| peer["token"] = token.expose().into());
+    Ok(peer)
+}
