@@ -24,6 +24,11 @@ pub struct Link {
     pub signature: Option<Vec<u8>>,
 }
 
+/// A host's first chain has the name `root`, and the others their number behind that.
+pub fn chain_name(root: &str, number: usize) -> String {
+    if number == 0 { root.to_owned() } else { format!("{root}.{number}") }
+}
+
 impl Head {
     pub fn start(chain: String) -> Self {
         Self { chain, seq: 0, hash: Digest::default() }

@@ -1,12 +1,14 @@
-//! Audit records, their hash chain, its export and verification, and receipts. No I/O.
+//! Audit records, their hash chains, their export and verification, and receipts. No I/O.
 
 mod chain;
 mod export;
 pub mod receipt;
 mod record;
+mod trail;
 mod verify;
 
-pub use chain::{Head, Link};
+pub use chain::{Head, Link, chain_name};
 pub use export::Row;
 pub use record::{Category, Decision, Record};
-pub use verify::{Break, Verified, Verifier};
+pub use trail::Verifier;
+pub use verify::{Break, Verified};

@@ -2,19 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Category, Head, Link, Record};
+use super::{Head, Link, Record};
 use crate::trust::{Digest, Fingerprint, PublicKey};
 
-const PRUNE: &str = "audit.prune";
-
-pub struct Verifier {
+pub(super) struct ChainVerifier {
     head: Head,
     key: PublicKey,
     /// The last record that a signature vouched for.
     signed: i64,
-    /// The last record that is gone, and the last that a record of the chain says may be.
+    /// The last record that is gone.
     start: i64,
-    pruned: i64,
     checkpoint: Option<Verified>,
 }
 
@@ -38,10 +35,10 @@ pub struct Break {
     pub message: String,
 }
 
-impl Verifier {
+impl ChainVerifier {
     /// `start` is what comes before the first link. The chain must go through `checkpoint`.
     pub fn new(start: Head, key: PublicKey, checkpoint: Option<Verified>) -> Result<Self, Break> {
-        let verifier = Self { key, signed: start.seq, start: start.seq, pruned: 0, head: start, checkpoint };
+        let verifier = Self { key, signed: start.seq, start: start.seq, head: start, checkpoint };
         match &verifier.checkpoint {
             Some(saved) if saved.chain != verifier.head.chain || saved.fingerprint != key.fingerprint() => Err(broken(
                 saved.seq,
@@ -76,27 +73,17 @@ impl Verifier {
             Some(_) => return Err(self.unvouched("the signature does not hold, so the chain was rewritten there")),
             None => {}
         }
-        if self.pruned < self.start {
-            self.pruned = self.pruned.max(pruned_through(&link.body).unwrap_or_default());
-        }
         self.check_checkpoint()
     }
 
     /// A tail that was cut off at a commit shows only against a checkpoint.
     pub fn finish(self) -> Result<Verified, Break> {
         let Head { chain, seq, hash } = self.head.clone();
-        if seq == 0 {
-            return Err(broken(1, "record 1 is missing: the trail is empty".to_owned()));
+        if seq == self.start {
+            return Err(broken(seq + 1, format!("record {} is missing: the whole chain is gone", seq + 1)));
         }
         if self.signed < seq {
             return Err(self.unvouched("no signature follows, so records were added or the end was removed"));
-        }
-        if self.pruned < self.start {
-            let first = self.pruned + 1;
-            return Err(broken(
-                first,
-                format!("records {first} to {} are missing, and no record says that they were pruned", self.start),
-            ));
         }
         if let Some(saved) = self.checkpoint.filter(|saved| saved.seq > seq) {
             return Err(broken(
@@ -123,23 +110,6 @@ impl Verifier {
     }
 }
 
-impl Record {
-    /// The host's word that the records up to `seq` go on purpose.
-    pub fn of_pruning(seq: i64) -> Self {
-        Self { detail: Some(format!("through={seq}")), ..Self::new(Category::Admin, PRUNE) }
-    }
-}
-
-fn pruned_through(body: &[u8]) -> Option<i64> {
-    let record: Record = serde_json::from_str(str::from_utf8(body).ok().filter(|json| json.contains(PRUNE))?).ok()?;
-    record
-        .detail
-        .filter(|_| record.category == Category::Admin && record.event == PRUNE)?
-        .strip_prefix("through=")?
-        .parse()
-        .ok()
-}
-
-fn broken(seq: i64, message: String) -> Break {
+pub(super) fn broken(seq: i64, message: String) -> Break {
     Break { seq, message }
 }

@@ -59,11 +59,18 @@ async fn list(
     context: &Context,
 ) -> Result<()> {
     let filter = AuditFilter { agent: context.agent.clone(), category, peer, skill, task, denied, since };
-    let (mut cursor, mut shown) = (0, 0);
+    let (mut records, mut shown) = (host.records().await?, 0);
     loop {
-        match host.audit_page(&filter, &mut cursor).await? {
-            Some(records) => shown += records.iter().inspect(|record| context.show(*record, line)).count(),
-            None if follow => tokio::time::sleep(Duration::from_millis(200)).await,
+        match records.next().await? {
+            Some(record) if filter.matches(&record) => {
+                context.show(&record, line);
+                shown += 1;
+            }
+            Some(_) => {}
+            None if follow => {
+                tokio::time::sleep(Duration::from_millis(200)).await;
+                records.catch_up().await?;
+            }
             None => break,
         }
     }

@@ -155,7 +155,7 @@ enum Command {
     Mcp(upkeep::Mcp),
     /// Write the whole host to one file, also while it serves
     Backup(upkeep::Backup),
-    /// Make a new home from a backup
+    /// Fill a new home, or an empty PostgreSQL database, from a backup
     Restore { file: PathBuf },
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },

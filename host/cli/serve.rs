@@ -11,7 +11,7 @@ use super::output::{fields, list, problems, table_under};
 use super::peer::curl_line;
 use crate::a2a::TaskId;
 use crate::a2a::text::escape_line;
-use crate::config::{Running, ServeLock};
+use crate::config::{Home, Running, ServeLock};
 use crate::manage::{Error, Examples, Host, Result, Shown};
 use crate::policy::Permit;
 use crate::server::{Listeners, Server};
@@ -48,17 +48,21 @@ pub async fn run(args: Serve, context: &Context) -> Result<()> {
     settings.admin_listen = args.admin_listen.or(settings.admin_listen);
 
     // The lock and the ports come first, so that a server which cannot start has changed nothing.
-    let lock = home.exists().then(|| ServeLock::take(&home)).transpose()?;
+    // On PostgreSQL a home may have several servers, of which other commands then find the first.
+    let is_alone = settings.store.is_none();
+    let take_lock =
+        |home: &Home| ServeLock::take(home).map(Some).or_else(|error| if is_alone { Err(error) } else { Ok(None) });
+    let lock = home.exists().then(|| take_lock(&home)).transpose()?;
     let listeners = Listeners::bind(&settings)?;
-    let host = if args.examples {
+    // Whoever hands a server a database and a master key has made the home already.
+    let host = if args.examples || !is_alone && home.master_key().is_ok() {
         Host::init(home, settings, compiler, None).await?.0
     } else {
         Host::open(home, settings, compiler)?
     };
-    let mut lock = lock.map_or_else(|| ServeLock::take(&host.home), Ok)?;
-    let (host, running) = (host.unshared(), listeners.running.clone());
-    lock.announce(&running)?;
-
+    let mut lock = lock.map_or_else(|| take_lock(&host.home), Ok)?;
+    let (host, running) = (if is_alone { host.unshared() } else { host }, listeners.running.clone());
+    lock.iter_mut().try_for_each(|lock| lock.announce(&running))?;
     let examples = if args.examples { Some(host.install_examples().await?) } else { None };
     let server = Server::start(listeners, &host, log_of_skill).await?;
     let mut stop = Stop::listen()?;

@@ -56,8 +56,8 @@ pub async fn backup(Backup { file, without_key }: Backup, context: &Context) -> 
 
 pub async fn restore(file: PathBuf, context: &Context) -> Result<()> {
     context.reject_agent("restore");
-    let (home, bar) = (context.locate()?.0, Progress::default());
-    let verified = manage::restore(&home, &file, &|done, total| bar.count(done, total)).await?;
+    let ((home, settings, _), bar) = (context.locate()?, Progress::default());
+    let verified = manage::restore(&home, &settings, &file, &|done, total| bar.count(done, total)).await?;
     bar.end();
     context.done(
         &verified,

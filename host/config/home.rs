@@ -43,7 +43,7 @@ impl Home {
         self.database().exists()
     }
 
-    /// Makes the folder, its settings file and its master key. Overwrites nothing.
+    /// For a new store: makes the folder, its settings file and its master key. Overwrites nothing.
     pub fn create(&self, public_url: Option<&PublicUrl>) -> Result<(), Error> {
         self.make_folder()?;
         let url = public_url.map_or("# public_url = \"https://agents.example.com\"".to_owned(), |url| {
@@ -89,7 +89,7 @@ impl Home {
         tempfile::tempdir_in(&self.0).map_err(Error::io("write to", &self.0))
     }
 
-    fn make_folder(&self) -> Result<(), Error> {
+    pub fn make_folder(&self) -> Result<(), Error> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.0).map_err(Error::io("make", &self.0))
     }
 

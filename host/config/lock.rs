@@ -1,4 +1,4 @@
-//! Keeps a home to one server, and tells other commands where that server listens.
+//! Keeps an SQLite home to one server, and tells other commands where that server listens.
 
 use std::fs::{File, TryLockError};
 use std::io::Write;
@@ -30,6 +30,7 @@ pub struct Running {
 
 impl ServeLock {
     pub fn take(home: &Home) -> Result<Self, Error> {
+        home.make_folder()?;
         let path = path_in(home);
         let file = File::options().create(true).append(true).open(&path).map_err(Error::io("open", &path))?;
         // `Running::find` holds the lock for an instant, so one refusal does not yet mean a server.

@@ -1,5 +1,6 @@
 //! The home folder and `writ.toml`.
 
+mod database;
 mod home;
 mod lock;
 mod public_url;
@@ -7,6 +8,7 @@ mod settings;
 
 use std::path::{Path, PathBuf};
 
+pub use database::Database;
 pub use home::Home;
 pub use lock::{Running, ServeLock};
 pub use public_url::PublicUrl;

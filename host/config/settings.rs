@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use ipnet::IpNet;
 
-use super::{Error, Home, PublicUrl};
+use super::{Database, Error, Home, PublicUrl};
 use crate::artifact::Size;
 use crate::policy::Limits;
 
@@ -42,6 +42,8 @@ pub struct Settings {
     pub behind_tls_proxy: bool,
     /// Only these are believed when they say whom they forward for.
     pub trusted_proxies: Vec<IpNet>,
+    /// `None` is SQLite, in the home.
+    pub store: Option<Database>,
     /// Off, every instance gets newly mapped memory instead of a reused slot.
     pub pooling: bool,
     pub limits: Limits,
@@ -59,7 +61,12 @@ impl Settings {
             let result = settings.set(&key, &value.to_string_lossy());
             result.map_err(|cause| Error::Invalid(format!("the variable {}: {cause}", name.display())))?;
         }
-        for path in [&mut settings.tls_cert, &mut settings.tls_key, &mut settings.tls_ca].into_iter().flatten() {
+        let authorities = settings.store.as_mut().map(|database| &mut database.authorities);
+        for path in [&mut settings.tls_cert, &mut settings.tls_key, &mut settings.tls_ca]
+            .into_iter()
+            .chain(authorities)
+            .flatten()
+        {
             *path = home.path().join(&path);
         }
         if settings.tls_cert.is_some() != settings.tls_key.is_some() {
@@ -110,6 +117,8 @@ impl Settings {
             "which is no address to connect to"
         } else if is_local && (!listen.ip().is_loopback() || self.behind_tls_proxy && self.public_url.is_none()) {
             "which only this machine can reach"
+        } else if self.store.is_some() && self.public_url.is_none() {
+            "but the servers of one store must share one"
         } else if url.scheme() == "http" && (self.behind_tls_proxy || has_tls && !is_proxied) {
             "but peers must use https"
         } else if is_proxied {
@@ -149,9 +158,7 @@ impl Settings {
                     .map_err(|_| "expected addresses or networks, such as [\"127.0.0.1\", \"10.0.0.0/8\"]")?;
             }
             "pooling" => self.pooling = switch()?,
-            "store" if value == "sqlite" => {}
-            // The value may be a URL with a password in it, so it is not repeated.
-            "store" => return Err("the only store of this release is \"sqlite\"".to_owned()),
+            "store" => self.store = (value != "sqlite").then(|| value.parse()).transpose()?,
             _ => match key.strip_prefix("limits.") {
                 Some(name) => self.limits.set(name, value)?,
                 None => {
@@ -179,6 +186,7 @@ impl Default for Settings {
             tls_ca: None,
             behind_tls_proxy: false,
             trusted_proxies: Vec::new(),
+            store: None,
             pooling: true,
             limits: Limits::defaults(Size(memory)),
         }

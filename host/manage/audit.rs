@@ -1,12 +1,28 @@
 //! Reading the audit trail.
 
+use std::collections::VecDeque;
+
 use super::{Error, Host, Result};
 use crate::a2a::Timestamp;
 use crate::audit::{Category, Decision, Record};
-use crate::store::AUDIT_PAGE;
+use crate::store::{AUDIT_PAGE, Store};
 
 /// Bounds the work of one search from the end.
-const MAX_PAGES: usize = 100;
+const MAX_SEARCHED: usize = 200_000;
+
+/// The records of all chains, merged by time.
+pub struct Records<'a> {
+    store: &'a dyn Store,
+    chains: Vec<Unread>,
+    is_backward: bool,
+}
+
+/// What is left of a chain: `page`, and the records behind `after` up to `through`.
+struct Unread {
+    page: VecDeque<Record>,
+    after: i64,
+    through: i64,
+}
 
 /// Which records to show. Names are matched as they were recorded, so removed ones can be looked up too.
 #[derive(Default)]
@@ -21,48 +37,84 @@ pub struct AuditFilter {
 }
 
 impl Host {
+    /// Oldest first.
+    pub async fn records(&self) -> Result<Records<'_>> {
+        let mut records = Records { store: &*self.store, chains: Vec::new(), is_backward: false };
+        records.catch_up().await.map(|()| records)
+    }
+
     /// The latest that match, newest first, and the `before` to go on with if the search stopped before the trail's start.
     pub async fn latest_records(
         &self,
         filter: &AuditFilter,
-        before: Option<i64>,
+        before: Option<&str>,
         most: usize,
-    ) -> Result<(Vec<Record>, Option<i64>)> {
-        let (start, last) = self.store.audit_span().await?;
-        let (mut end, mut found) = (before.map_or(last, |before| last.min(before.saturating_sub(1))), Vec::new());
-        for _ in 0..MAX_PAGES {
-            let mut cursor = end.saturating_sub(AUDIT_PAGE).max(start.seq);
-            let from = cursor;
-            let page = self.audit_page(filter, &mut cursor).await?.unwrap_or_default();
-            found.extend(page.into_iter().rev().filter(|record| record.seq <= end));
-            end = from;
-            if found.len() > most || end == start.seq {
-                break;
+    ) -> Result<(Vec<Record>, Option<String>)> {
+        let (mut records, mut found) = (Records { is_backward: true, ..self.records().await? }, Vec::new());
+        if let Some(before) = before {
+            let invalid = |_| Error::Refused("`before`: expected the `next` of an earlier answer".to_owned());
+            let ends = before.split('.').map(str::parse::<i64>).chain(std::iter::repeat(Ok(0)));
+            for (chain, end) in records.chains.iter_mut().zip(ends) {
+                chain.through = chain.through.min(end.map_err(invalid)?);
             }
         }
-        let next = found.get(most).map(|record| record.seq + 1).or((end > start.seq).then_some(end + 1));
-        found.truncate(most);
-        Ok((found, next))
+        for searched in 0.. {
+            let Some(chain) = records.next_chain().await? else { break };
+            let page = &mut records.chains[chain].page;
+            let matches = filter.matches(&page[0]);
+            if searched == MAX_SEARCHED || matches && found.len() == most {
+                let end = |chain: &Unread| chain.page.front().map_or(0, |record| record.seq).to_string();
+                return Ok((found, Some(Vec::from_iter(records.chains.iter().map(end)).join("."))));
+            }
+            found.extend(page.pop_front().filter(|_| matches));
+        }
+        Ok((found, None))
+    }
+}
+
+impl Records<'_> {
+    /// `None` at the end, until [`catch_up`](Self::catch_up) finds more.
+    pub async fn next(&mut self) -> Result<Option<Record>> {
+        Ok(self.next_chain().await?.and_then(|chain| self.chains[chain].page.pop_front()))
     }
 
-    /// The matching records of the page behind `cursor`, which moves on. `None` at the end of the trail.
-    pub async fn audit_page(&self, filter: &AuditFilter, cursor: &mut i64) -> Result<Option<Vec<Record>>> {
-        let links = self.store.audit_links(*cursor).await?;
-        let Some(last) = links.last() else { return Ok(None) };
-        *cursor = last.seq;
-        let mut records = Vec::new();
-        for link in links {
-            records.extend(
-                Some(serde_json::from_slice(&link.body).map_err(|_| unreadable(link.seq))?)
-                    .filter(|record| filter.matches(record)),
-            );
+    pub async fn catch_up(&mut self) -> Result<()> {
+        for (number, span) in self.store.audit_chains().await?.into_iter().enumerate() {
+            match self.chains.get_mut(number) {
+                Some(chain) => chain.through = span.last,
+                None => self.chains.push(Unread { page: VecDeque::new(), after: span.start.seq, through: span.last }),
+            }
         }
-        Ok(Some(records))
+        Ok(())
+    }
+
+    /// The one whose page starts with the next record.
+    async fn next_chain(&mut self) -> Result<Option<usize>> {
+        for (number, chain) in self.chains.iter_mut().enumerate() {
+            while chain.page.is_empty() && chain.after < chain.through {
+                let after = if self.is_backward { chain.after.max(chain.through - AUDIT_PAGE) } else { chain.after };
+                for link in self.store.audit_links(number, after).await?.iter().filter(|link| link.seq <= chain.through)
+                {
+                    let record = Record {
+                        seq: link.seq,
+                        ..serde_json::from_slice(&link.body).map_err(|_| unreadable(link.seq))?
+                    };
+                    if self.is_backward { chain.page.push_front(record) } else { chain.page.push_back(record) }
+                }
+                match self.is_backward {
+                    true => chain.through = after,
+                    false => chain.after = chain.page.back().map_or(chain.through, |record| record.seq),
+                }
+            }
+        }
+        let times =
+            self.chains.iter().enumerate().filter_map(|(number, chain)| Some((chain.page.front()?.time, number)));
+        Ok(if self.is_backward { times.max() } else { times.min() }.map(|(_, number)| number))
     }
 }
 
 impl AuditFilter {
-    fn matches(&self, record: &Record) -> bool {
+    pub fn matches(&self, record: &Record) -> bool {
         let names = [
             (&self.agent, &record.agent),
             (&self.peer, &record.peer),

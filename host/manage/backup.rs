@@ -6,8 +6,9 @@ use std::path::Path;
 
 use super::trail::verify_store;
 use super::{Checkpoint, Error, Host, Result, refuse};
-use crate::config::{self, Home};
-use crate::store::sqlite::Sqlite;
+use crate::config::{self, Home, Settings};
+use crate::store::postgres::Postgres;
+use crate::store::sqlite;
 
 const STORE: &str = "writ.db";
 const KEY: &str = "master.key";
@@ -21,9 +22,18 @@ impl Host {
         let with_key = with_key && self.home.key_file().exists();
         self.record("backup", Some(format!("master_key={with_key}"))).await?;
         self.store.snapshot(scratch.path().join(STORE)).await?;
-        let members =
-            [(STORE, scratch.path().join(STORE)), (SETTINGS, self.home.settings_file()), (KEY, self.home.key_file())];
+        let members = [
+            (STORE, scratch.path().join(STORE)),
+            (SETTINGS, scratch.path().join(SETTINGS)),
+            (KEY, self.home.key_file()),
+        ];
         let write = || -> io::Result<()> {
+            if self.home.settings_file().exists() {
+                std::fs::write(
+                    scratch.path().join(SETTINGS),
+                    without_store(std::fs::read_to_string(self.home.settings_file())?),
+                )?;
+            }
             let mut archive = tar::Builder::new(tempfile::NamedTempFile::new_in(folder)?);
             for (name, path) in members.iter().filter(|(name, path)| path.exists() && (with_key || *name != KEY)) {
                 archive.append_path_with_name(path, name)?;
@@ -37,10 +47,19 @@ impl Host {
     }
 }
 
-/// Into a home that has no store yet. Settings and a key that it already has stay. Nothing is put in place unless the
-/// backup opens and its audit trail verifies.
-pub async fn restore(home: &Home, file: &Path, progress: &(dyn Fn(u64, u64) + Sync)) -> Result<Checkpoint> {
-    if home.exists() {
+/// Into a home that has no store yet, or an empty PostgreSQL database. Settings and a key that the home already has
+/// stay. Nothing is put in place unless the backup opens and its audit trail verifies.
+pub async fn restore(
+    home: &Home,
+    settings: &Settings,
+    file: &Path,
+    progress: &(dyn Fn(u64, u64) + Sync),
+) -> Result<Checkpoint> {
+    let postgres = settings.store.as_ref().map(Postgres::find).transpose()?;
+    if postgres.as_ref().is_some_and(|postgres| !postgres.is_empty()) {
+        return refuse("the PostgreSQL database already has a store; restore into a new database");
+    }
+    if postgres.is_none() && home.exists() {
         return refuse(format!(
             "{} already has a store; restore into a new home, with --home DIR",
             home.path().display()
@@ -61,17 +80,22 @@ pub async fn restore(home: &Home, file: &Path, progress: &(dyn Fn(u64, u64) + Sy
     } else {
         staged.master_key()?
     };
-    let store = Sqlite::open(&staged.database(), &master)?;
+    let store = sqlite::open(&staged.database(), &master)?;
     let verified = verify_store(&store, None, progress).await?.map_err(|broken| unusable(&broken.message))?;
     drop(store);
-    for name in [KEY, SETTINGS, STORE]
-        .into_iter()
-        .filter(|name| scratch.path().join(name).exists() && !home.path().join(name).exists())
-    {
+    let names: &[&str] = if postgres.is_some() { &[KEY, SETTINGS] } else { &[KEY, SETTINGS, STORE] };
+    for name in names.iter().filter(|name| scratch.path().join(name).exists() && !home.path().join(name).exists()) {
         std::fs::rename(scratch.path().join(name), home.path().join(name))
             .map_err(config::Error::io("write to", home.path()))?;
     }
+    postgres.iter().try_for_each(|postgres| postgres.fill(&staged.database()))?;
     Ok(verified)
+}
+
+/// A restored host must not be pointed at the database that its backup came from.
+fn without_store(settings: String) -> String {
+    let mut table: toml::Table = settings.parse().unwrap_or_default();
+    if table.remove("store").is_some() { table.to_string() } else { settings }
 }
 
 /// Only the three known names are taken, and only as plain files.

@@ -13,12 +13,14 @@ use crate::egress::Egress;
 use crate::identity::Door;
 use crate::policy::Policy;
 use crate::sandbox::{Options, Sandbox};
-use crate::store::Store;
-use crate::store::sqlite::Sqlite;
+use crate::store::postgres::Postgres;
+use crate::store::{Store, sqlite};
 use crate::tasks::{LogSink, Tasks};
 use crate::trust::MasterKey;
 
 const FIRST_AGENT: &str = "main";
+const EMPTY_DATABASE: &str = "the PostgreSQL database holds no host; in a new home, make one with `writ init`, or move one \
+    in with `WRIT_STORE=sqlite writ backup FILE` and `writ restore FILE`";
 
 #[derive(Clone)]
 pub struct Host {
@@ -40,14 +42,15 @@ pub struct Host {
 impl Host {
     /// `compiler` is the path of the `writ` program.
     pub fn open(home: Home, settings: Settings, compiler: PathBuf) -> Result<Self> {
-        if !home.exists() {
-            return refuse(format!(
+        let postgres = settings.store.as_ref().map(Postgres::find).transpose()?;
+        match &postgres {
+            Some(postgres) if postgres.is_empty() => refuse(EMPTY_DATABASE),
+            None if !home.exists() => refuse(format!(
                 "there is no Writ home at {}; run `writ init`, or pass --home DIR",
                 home.path().display()
-            ));
+            )),
+            _ => Self::on_store(postgres, home, settings, compiler),
         }
-        let master = home.master_key()?;
-        Ok(Self::on(Arc::new(Sqlite::open(&home.database(), &master)?), master, home, settings, compiler))
     }
 
     /// Opens the home, first making whatever of it is missing. Also says whether it was new.
@@ -57,18 +60,29 @@ impl Host {
         compiler: PathBuf,
         public_url: Option<&PublicUrl>,
     ) -> Result<(Self, bool)> {
-        if !home.exists() {
-            home.create(public_url)?;
+        let postgres = settings.store.as_ref().map(Postgres::find).transpose()?;
+        match postgres.as_ref().map_or(!home.exists(), Postgres::is_empty) {
+            // An empty host in its place would hide the old one, and keep it from being moved.
+            true if home.exists() => return refuse(EMPTY_DATABASE),
+            true => home.create(public_url)?,
+            false => {}
         }
+        let host = Self::on_store(postgres, home, settings, compiler)?;
+        if host.store.generation().await? > 0 {
+            return Ok((host, false));
+        }
+        match host.clone().unshared().add_agent(NewAgent::named(FIRST_AGENT)).await {
+            // Several servers may start at once on an empty database.
+            Err(_) if host.store.generation().await? > 0 => Ok((host, false)),
+            added => added.map(|_| (host, true)),
+        }
+    }
+
+    fn on_store(postgres: Option<Postgres>, home: Home, settings: Settings, compiler: PathBuf) -> Result<Self> {
         let master = home.master_key()?;
-        let mut host = Self::on(Arc::new(Sqlite::open(&home.database(), &master)?), master, home, settings, compiler);
-        let is_new = host.store.generation().await? == 0;
-        if is_new {
-            host.is_shared = false;
-            host.add_agent(NewAgent::named(FIRST_AGENT)).await?;
-            host.is_shared = true;
-        }
-        Ok((host, is_new))
+        let store =
+            postgres.map_or_else(|| sqlite::open(&home.database(), &master), |postgres| postgres.open(&master))?;
+        Ok(Self::on(Arc::new(store), master, home, settings, compiler))
     }
 
     /// A host that forgets everything when it is dropped. Of `home` it uses only the compile cache.
@@ -78,12 +92,12 @@ impl Host {
         compiler: PathBuf,
         master: MasterKey,
     ) -> Result<Self> {
-        let host = Self::on(Arc::new(Sqlite::in_memory(&master)?), master, home, settings, compiler).unshared();
+        let host = Self::on(Arc::new(sqlite::in_memory(&master)?), master, home, settings, compiler).unshared();
         host.add_agent(NewAgent::named(FIRST_AGENT)).await?;
         Ok(host)
     }
 
-    /// For the holder of the serve lock, before it serves: no server can be looking yet.
+    /// For when no server can be looking yet.
     pub fn unshared(self) -> Self {
         Self { is_shared: false, ..self }
     }

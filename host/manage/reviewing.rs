@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{AuditFilter, Error, Host, Result, read_text};
+use super::{Error, Host, Result, read_text};
 use crate::artifact::Size;
 use crate::config::Settings;
 use crate::policy::document::Document;
@@ -39,9 +39,9 @@ impl Host {
 
     /// Reads the whole audit trail.
     pub async fn usage(&self, days: u32) -> Result<Usage> {
-        let (mut usage, mut cursor) = (Usage::new(days), 0);
-        while let Some(records) = self.audit_page(&AuditFilter::default(), &mut cursor).await? {
-            records.into_iter().for_each(|record| usage.note(record));
+        let (mut usage, mut records) = (Usage::new(days), self.records().await?);
+        while let Some(record) = records.next().await? {
+            usage.note(record);
         }
         Ok(usage)
     }

@@ -13,8 +13,8 @@ use crate::a2a::Timestamp;
 use crate::a2a::text::{excerpt, inert_json};
 use crate::audit::{Break, Link, Record, Row, Verified, Verifier};
 use crate::config;
-use crate::store::Store;
-use crate::trust::Fingerprint;
+use crate::store::{ChainSpan, Store};
+use crate::trust::{Fingerprint, PublicKey};
 
 /// Far above any record, so that a file which is no export is not read into memory.
 const MAX_LINE_BYTES: u64 = 16 << 20;
@@ -29,7 +29,7 @@ type Verdict = std::result::Result<Checkpoint, Break>;
 #[derive(Serialize, Deserialize)]
 pub struct Checkpoint {
     pub records: i64,
-    pub chains: [Verified; 1],
+    pub chains: Vec<Verified>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,24 +46,27 @@ impl Host {
     /// Returns how many records it wrote.
     pub async fn export_audit(&self, format: Format, output: impl Write + Send, progress: Progress<'_>) -> Result<u64> {
         let failed = |error: &dyn std::fmt::Display| Error::Refused(format!("cannot write the export: {error}"));
-        let (mut start, mut count) = (Some((self.store.audit_span().await?.0.hash, self.store.audit_key())), 0);
+        let (spans, mut count) = (self.store.audit_chains().await?, 0);
         let quoting = if format == Format::Csv { csv::QuoteStyle::Necessary } else { csv::QuoteStyle::Never };
         let mut lines = csv::WriterBuilder::new().quote_style(quoting).from_writer(output);
         if format == Format::Csv {
             lines.write_record(Row::COLUMNS).map_err(|error| failed(&error))?;
         }
-        each_link::<()>(&*self.store, progress, |link| {
-            let row = Row::of(link, start.take()).map_err(|_| unreadable(link.seq))?;
-            count += 1;
-            let cells = if format == Format::Csv { row.cells() } else { vec![inert_json(&row)] };
-            lines.write_record(cells).map(ControlFlow::Continue).map_err(|error| failed(&error))
-        })
-        .await?;
+        for (chain, span) in spans.iter().enumerate() {
+            let mut start = Some((span.start.hash, self.store.audit_key()));
+            each_link::<()>(&*self.store, &spans, chain, progress, |link| {
+                let row = Row::of(link, start.take()).map_err(|_| unreadable(link.seq))?;
+                count += 1;
+                let cells = if format == Format::Csv { row.cells() } else { vec![inert_json(&row)] };
+                lines.write_record(cells).map(ControlFlow::Continue).map_err(|error| failed(&error))
+            })
+            .await?;
+        }
         lines.flush().map_err(|error| failed(&error))?;
         Ok(count)
     }
 
-    /// Deletes the records that come before the first one of that time or later. Returns how many.
+    /// Deletes the records of each chain that come before its first one of that time or later. Returns how many.
     pub async fn prune_audit(&self, before: Timestamp, progress: Progress<'_>) -> Result<i64> {
         if let Err(broken) = self.verify_audit(None, progress).await? {
             return refuse(format!(
@@ -71,23 +74,32 @@ impl Host {
                 broken.message
             ));
         }
-        let start = self.store.audit_span().await?.0.seq;
-        let mut through = start;
-        each_link(&*self.store, progress, |link| {
-            if serde_json::from_slice::<Record>(&link.body).map_err(|_| unreadable(link.seq))?.time >= before {
-                return Ok(ControlFlow::Break(()));
+        let spans = self.store.audit_chains().await?;
+        let mut through: Vec<i64> = spans.iter().map(|span| span.start.seq).collect();
+        for (chain, span) in spans.iter().enumerate() {
+            each_link(&*self.store, &spans, chain, progress, |link| {
+                // A chain goes on from its last record. Only a lone one is sure to get the record of this pruning.
+                let must_stay = link.seq == span.last && spans.len() > 1;
+                if must_stay
+                    || serde_json::from_slice::<Record>(&link.body).map_err(|_| unreadable(link.seq))?.time >= before
+                {
+                    return Ok(ControlFlow::Break(()));
+                }
+                through[chain] = link.seq;
+                Ok(ControlFlow::Continue(()))
+            })
+            .await?;
+        }
+        let count = spans.iter().zip(&through).map(|(span, through)| through - span.start.seq).sum();
+        if count > 0 {
+            self.store.record(vec![Record { actor: Some(self.actor.clone()), ..Record::of_pruning(&through) }]).await?;
+        }
+        for (chain, (span, through)) in spans.iter().zip(through).enumerate() {
+            for from in (span.start.seq..through).step_by(PRUNE_BATCH as usize) {
+                self.store.prune_audit(chain, through.min(from + PRUNE_BATCH)).await?;
             }
-            through = link.seq;
-            Ok(ControlFlow::Continue(()))
-        })
-        .await?;
-        if through > start {
-            self.store.record(vec![Record { actor: Some(self.actor.clone()), ..Record::of_pruning(through) }]).await?;
         }
-        for from in (start..through).step_by(PRUNE_BATCH as usize) {
-            self.store.prune_audit(through.min(from + PRUNE_BATCH)).await?;
-        }
-        Ok(through - start)
+        Ok(count)
     }
 }
 
@@ -97,34 +109,38 @@ pub(super) async fn verify_store(
     since: Option<Checkpoint>,
     progress: Progress<'_>,
 ) -> Result<Verdict> {
-    let (start, key) = (store.audit_span().await?.0, store.audit_key());
-    let mut verifier = match Verifier::new(start, key, since.map(Checkpoint::into_chain)) {
-        Ok(verifier) => verifier,
-        Err(broken) => return Ok(Err(broken)),
-    };
-    let broken = each_link(store, progress, |link| {
-        Ok(verifier.check(link).map_or_else(ControlFlow::Break, ControlFlow::Continue))
-    })
-    .await?;
-    Ok(broken.map_or_else(|| verifier.finish().map(Checkpoint::of), Err))
+    let (spans, mut verifier) = (store.audit_chains().await?, Checkpoint::verifier(since, store.audit_key()));
+    for (chain, span) in spans.iter().enumerate() {
+        if let Err(broken) = verifier.begin(span.start.clone()) {
+            return Ok(Err(broken));
+        }
+        let check = |link: &Link| Ok(verifier.check(link).map_or_else(ControlFlow::Break, ControlFlow::Continue));
+        if let Some(broken) = each_link(store, &spans, chain, progress, check).await? {
+            return Ok(Err(broken));
+        }
+    }
+    Ok(verifier.finish().map(Checkpoint::of))
 }
 
-/// Goes as far as the trail went when it began, so that it ends on a busy host too.
+/// Goes as far as the chain went when `spans` were read, so that it ends on a busy host too.
 async fn each_link<T>(
     store: &dyn Store,
+    spans: &[ChainSpan],
+    chain: usize,
     progress: Progress<'_>,
     mut take: impl FnMut(&Link) -> Result<ControlFlow<T>>,
 ) -> Result<Option<T>> {
-    let ((start, last), mut cursor) = (store.audit_span().await?, i64::MIN);
-    while cursor < last {
-        let links = store.audit_links(cursor).await?;
-        cursor = links.last().map_or(last, |link| link.seq);
-        for link in links.iter().take_while(|link| link.seq <= last) {
+    let records = |spans: &[ChainSpan]| spans.iter().map(|span| span.last.abs_diff(span.start.seq)).sum::<u64>();
+    let (ChainSpan { start, last }, mut cursor) = (&spans[chain], 0);
+    while cursor < *last {
+        let links = store.audit_links(chain, cursor).await?;
+        cursor = links.last().map_or(*last, |link| link.seq);
+        for link in links.iter().take_while(|link| link.seq <= *last) {
             if let ControlFlow::Break(found) = take(link)? {
                 return Ok(Some(found));
             }
         }
-        progress(cursor.abs_diff(start.seq), last.abs_diff(start.seq));
+        progress(records(&spans[..chain]) + cursor.abs_diff(start.seq), records(spans));
     }
     Ok(None)
 }
@@ -139,7 +155,7 @@ pub fn verify_export(
     let file = File::open(path).map_err(config::Error::io("read", path))?;
     let size = file.metadata().map_or(0, |metadata| metadata.len());
     let (mut reader, mut line, mut read) = (BufReader::new(file), String::new(), 0);
-    let (mut columns, mut verifier, mut since) = (None, None, since.map(Checkpoint::into_chain));
+    let (mut columns, mut verifier, mut since) = (None, None, since);
     for number in 1.. {
         line.clear();
         match reader.by_ref().take(MAX_LINE_BYTES).read_line(&mut line).map_err(config::Error::io("read", path))? {
@@ -152,20 +168,17 @@ pub fn verify_export(
             let Some(row) = parse(line.trim_start_matches('\u{feff}').trim(), &mut columns).map_err(at_line)? else {
                 return Ok(());
             };
-            let verifier = match &mut verifier {
-                Some(verifier) => verifier,
-                None => {
-                    let (start, key) =
-                        row.start().ok_or_else(|| at_line("it is not the first line of an export".to_owned()))?;
-                    if !trusted.contains(&key.fingerprint()) {
-                        return Err(at_line(format!(
-                            "the trail is signed by {}, which is not the fingerprint given",
-                            key.fingerprint()
-                        )));
-                    }
-                    verifier.insert(Verifier::new(start, key, since.take())?)
+            if let Some((start, key)) = row.start() {
+                if !trusted.contains(&key.fingerprint()) {
+                    return Err(at_line(format!(
+                        "the trail is signed by {}, which is not the fingerprint given",
+                        key.fingerprint()
+                    )));
                 }
-            };
+                verifier.get_or_insert_with(|| Checkpoint::verifier(since.take(), key)).begin(start)?;
+            }
+            let verifier =
+                verifier.as_mut().ok_or_else(|| at_line("it is not the first line of an export".to_owned()))?;
             verifier.check(&row.link().map_err(at_line)?)
         };
         if let Err(broken) = check() {
@@ -194,12 +207,11 @@ fn parse(line: &str, columns: &mut Option<csv::StringRecord>) -> std::result::Re
 }
 
 impl Checkpoint {
-    fn of(chain: Verified) -> Self {
-        Self { records: chain.records, chains: [chain] }
+    fn of(chains: Vec<Verified>) -> Self {
+        Self { records: chains.iter().map(|chain| chain.records).sum(), chains }
     }
 
-    fn into_chain(self) -> Verified {
-        let [chain] = self.chains;
-        chain
+    fn verifier(since: Option<Self>, key: PublicKey) -> Verifier {
+        Verifier::new(key, since.map(|since| since.chains).unwrap_or_default())
     }
 }

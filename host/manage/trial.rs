@@ -29,9 +29,10 @@ pub async fn trial(
             "`writ run` has no peers; to try a skill that calls them, install it with `writ skill add`",
         );
     }
-    let borrows = home.exists() && grants.iter().any(|grant| matches!(grant.tool, Tool::Llm | Tool::Http));
+    let has_home = home.exists() || settings.store.is_some();
+    let borrows = has_home && grants.iter().any(|grant| matches!(grant.tool, Tool::Llm | Tool::Http));
     let lender = borrows.then(|| Host::open(home.clone(), settings.clone(), compiler.clone())).transpose()?;
-    let scratch = (!home.exists())
+    let scratch = (!has_home)
         .then(tempfile::tempdir)
         .transpose()
         .map_err(config::Error::io("write to", &std::env::temp_dir()))?;

@@ -109,6 +109,8 @@ limits! {
     task_retention: Span = Span::seconds(7 * 24 * 3600),
     /// How long running calls get to finish after SIGTERM.
     drain_timeout: Span = Span::seconds(30),
+    /// How long one of several servers may be silent before its running tasks count as lost.
+    lease: Span = Span::seconds(10),
 }
 
 /// The limits that the operator may set for one skill.
@@ -181,6 +183,9 @@ impl Limits {
         }
         if ![self.push_attempts, self.outbound_attempts].iter().all(|attempts| (1..=20).contains(attempts)) {
             return Err("expected a number from 1 to 20".to_owned());
+        }
+        if self.lease < Span::seconds(1) {
+            return Err("expected 1s or more".to_owned());
         }
         Self::check_memory(self.call_memory)
     }

@@ -7,11 +7,16 @@ mod kv;
 mod live;
 mod peering;
 mod policy;
+pub mod postgres;
+mod sql;
 pub mod sqlite;
+mod stall;
 mod task;
 mod webhook;
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
 
 use async_trait::async_trait;
 
@@ -20,6 +25,7 @@ pub use kv::{KvCondition, KvWrite};
 pub use live::{LivePolicy, MAX_STALENESS};
 pub use peering::{Challenge, Contact, Exchange, ExchangeQuery, Sender};
 pub use policy::{Edit, PolicyChange};
+pub use stall::Stall;
 pub use task::{EventBatch, Follows, KeyUse, SendKey, TaskHead, TaskQuery, TaskWrite};
 pub use webhook::{Delivery, NewWebhook, Place, Webhook, WebhookWrite};
 
@@ -47,6 +53,16 @@ pub enum Error {
     Unusable(String),
     #[error("the store cannot be used: {0}; check the home's disk space and permissions")]
     Unavailable(String),
+    #[error("the store cannot be used: {0}; check that PostgreSQL is running, and the URL in the setting `store`")]
+    Away(String),
+}
+
+/// How far an audit chain goes.
+pub struct ChainSpan {
+    /// What comes before its first record.
+    pub start: Head,
+    /// The number of its last record, or 0.
+    pub last: i64,
 }
 
 #[async_trait]
@@ -88,8 +104,17 @@ pub trait Store: Send + Sync {
     /// The tasks of one owner's context, oldest first.
     async fn context_tasks(&self, owner: Owner, context: String) -> Result<Vec<TaskHead>>;
 
-    /// Tasks that are marked as running, and should have ended before `time`.
-    async fn overdue_tasks(&self, time: Timestamp) -> Result<Vec<TaskHead>>;
+    /// The versions of those of these tasks that still exist.
+    async fn task_versions(&self, ids: Vec<TaskId>) -> Result<Vec<(TaskId, u32)>>;
+
+    /// Whether other servers may be using the store too.
+    fn is_networked(&self) -> bool;
+
+    /// Says that this process is a server, and alive for that much longer by the store's clock.
+    async fn renew_lease(&self, length: Duration) -> Result<()>;
+
+    /// Tasks that are marked as running, though they should have ended before `time` or their server's lease has lapsed.
+    async fn lost_tasks(&self, time: Timestamp) -> Result<Vec<TaskHead>>;
 
     /// The files that paused tasks will resume on.
     async fn paused_versions(&self) -> Result<Vec<(SkillId, Digest)>>;
@@ -154,15 +179,16 @@ pub trait Store: Send + Sync {
     /// Adds records that go with no other write.
     async fn record(&self, records: Vec<Record>) -> Result<()>;
 
-    /// The key that signs the audit chain.
+    /// The key that signs the audit chains.
     fn audit_key(&self) -> PublicKey;
-    /// What comes before the chain's first record, and the number of its last.
-    async fn audit_span(&self) -> Result<(Head, i64)>;
-    /// Deletes the records up to that one.
-    async fn prune_audit(&self, through: i64) -> Result<()>;
+    /// Every chain, by its number, at one moment.
+    async fn audit_chains(&self) -> Result<Vec<ChainSpan>>;
 
-    /// A page of the chain behind `after`, in order. Empty at the end.
-    async fn audit_links(&self, after: i64) -> Result<Vec<Link>>;
+    /// Deletes a chain's records up to that one.
+    async fn prune_audit(&self, chain: usize, through: i64) -> Result<()>;
+
+    /// A page of a chain behind `after`, in order. Empty at the end.
+    async fn audit_links(&self, chain: usize, after: i64) -> Result<Vec<Link>>;
 
     /// Writes all that the store holds at one moment to a new SQLite file.
     async fn snapshot(&self, file: PathBuf) -> Result<()>;
@@ -182,10 +208,21 @@ impl From<Error> for Refusal {
             Error::Conflict => {
                 Reason::UnsupportedOperation.because("another call changed the task first; get it again")
             }
-            Error::Unusable(_) | Error::Unavailable(_) => {
-                tracing::error!("{error}");
+            Error::Unusable(_) | Error::Unavailable(_) | Error::Away(_) => {
+                error.log();
                 Reason::StoreUnavailable.because("the host cannot use its store; try again later")
             }
+        }
+    }
+}
+
+impl Error {
+    /// At most once a second, since every call meets a store that has failed.
+    pub fn log(&self) {
+        static LOGGED: AtomicI64 = AtomicI64::new(0);
+        let second = Timestamp::now().millis() / 1000;
+        if LOGGED.swap(second, Ordering::Relaxed) != second {
+            tracing::error!("{self}");
         }
     }
 }

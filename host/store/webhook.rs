@@ -41,6 +41,7 @@ pub struct Delivery {
 /// How far a webhook has got.
 #[derive(Clone, Copy)]
 pub struct Place {
+    pub task: TaskId,
     /// A replaced webhook has another.
     pub row: i64,
     /// The task's version up to which it is owed nothing.

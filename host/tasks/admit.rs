@@ -82,14 +82,21 @@ impl Tasks {
             None => policy.choose_skill(&caller, named.as_deref())?,
         };
         attempt.skill = Some(skill_id);
-        policy.permit(&caller, skill_id)?;
-
+        let permit = policy.permit(&caller, skill_id)?;
         let waiting = Instant::now();
+        let chosen = match paused {
+            Some(_) => None,
+            None => Some((permit.skill.digest, self.library.choose(policy, &permit).await)),
+        };
         let (slot, queued) = (self.gate.slot(skill_id).await?, waiting.elapsed());
         // The call may have queued for seconds, and a change binds queued calls too.
         let policy = self.policy().await?;
         let permit = policy.permit(&caller, skill_id)?;
-        let head = paused.unwrap_or_else(|| new_head(&caller, &permit, &request));
+        let digest = match chosen {
+            Some((current, chosen)) if current == permit.skill.digest => chosen,
+            _ => permit.skill.digest,
+        };
+        let head = paused.unwrap_or_else(|| TaskHead { digest, ..new_head(&caller, &permit, &request) });
         let skill = self.library.get(&permit.skill, head.digest).await?;
         // A paused task resumes on its own file, which may not be the skill's current one.
         policy.check_file(&permit, skill.admitted().manifest())?;

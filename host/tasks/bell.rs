@@ -4,6 +4,7 @@
 //! process made, and rang no bell for, is still noticed.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -14,8 +15,14 @@ use super::lock;
 use crate::a2a::TaskId;
 use crate::store::{self, Store};
 
+/// How often a listener still looks for itself, once one poll looks for all.
+const RARELY: Duration = Duration::from_secs(2);
+
 #[derive(Clone, Default)]
-pub(super) struct Bells(Arc<Mutex<HashMap<TaskId, watch::Sender<u32>>>>);
+pub(super) struct Bells {
+    tasks: Arc<Mutex<HashMap<TaskId, watch::Sender<u32>>>>,
+    is_polled: Arc<AtomicBool>,
+}
 
 pub(super) struct Listener {
     bells: Bells,
@@ -29,16 +36,27 @@ pub(super) struct Listener {
 impl Bells {
     /// The listener looks at the store first, since it may have missed a ring.
     pub fn listen(&self, task: TaskId, look_every: Duration) -> Listener {
-        let rung = lock(&self.0).entry(task).or_default().subscribe();
+        let rung = lock(&self.tasks).entry(task).or_default().subscribe();
+        let look_every = if self.is_polled.load(Ordering::Relaxed) { RARELY } else { look_every };
         let mut looks = tokio::time::interval_at(Instant::now() + look_every, look_every);
         looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Listener { bells: self.clone(), task, rung, looks, must_look: true }
     }
 
+    /// Rings for what other processes have written, with one query for all listeners.
+    pub async fn poll(&self, store: &dyn Store) -> store::Result<()> {
+        self.is_polled.store(true, Ordering::Relaxed);
+        let tasks: Vec<TaskId> = lock(&self.tasks).keys().copied().collect();
+        if !tasks.is_empty() {
+            store.task_versions(tasks).await?.into_iter().for_each(|(task, version)| self.ring(task, version));
+        }
+        Ok(())
+    }
+
     /// Call it once `version` is durable.
     pub fn ring(&self, task: TaskId, version: u32) {
-        if let Some(bell) = lock(&self.0).get(&task) {
-            bell.send_modify(|latest| *latest = version.max(*latest));
+        if let Some(bell) = lock(&self.tasks).get(&task) {
+            bell.send_if_modified(|latest| std::mem::replace(latest, version.max(*latest)) < version);
         }
     }
 }
@@ -65,7 +83,7 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        let mut bells = lock(&self.bells.0);
+        let mut bells = lock(&self.bells.tasks);
         // Counted under the lock, so that of two last listeners one is sure to see itself alone.
         self.rung = watch::channel(0).1;
         if bells.get(&self.task).is_some_and(|bell| bell.receiver_count() == 0) {

@@ -16,7 +16,7 @@ use crate::audit::{Category, Record};
 use crate::egress;
 use crate::policy::Owner;
 use crate::sandbox::Reservation;
-use crate::store::{self, Delivery, EventBatch, Place};
+use crate::store::{self, Delivery, EventBatch, Place, Stall};
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -94,7 +94,12 @@ impl Tasks {
                 return Ok(());
             }
             stored = next;
-            let Err(miss) = self.post(delivery, &config, body).await? else {
+            // After a standstill, another server may have taken over.
+            let Some(posted) = Stall::of(&*self.store, &self.limits).guard(self.post(delivery, &config, body)).await
+            else {
+                return Ok(());
+            };
+            let Err(miss) = posted? else {
                 next = Place { sent: version, failures: 0, ..next };
                 continue;
             };

@@ -5,11 +5,13 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
+use tokio::sync::watch;
+
 use super::lock;
 use crate::a2a::text::escape_line;
 use crate::a2a::{Reason, Refusal};
 use crate::artifact::SkillFile;
-use crate::policy::{Admitted, Grant, Policy, Skill, admit};
+use crate::policy::{Admitted, Grant, Permit, Policy, Skill, admit};
 use crate::sandbox::{Prepared, Sandbox};
 use crate::store::{self, Store};
 use crate::trust::Digest;
@@ -20,11 +22,42 @@ pub(super) struct Library {
     linked: Mutex<HashMap<Digest, Arc<Prepared>>>,
     /// So that many first calls read a file once.
     loading: tokio::sync::Mutex<()>,
+    /// The policy of the last refresh that has ended.
+    refreshed: watch::Sender<Option<Arc<Policy>>>,
 }
 
 impl Library {
     pub fn new(store: Arc<dyn Store>, sandbox: Arc<Sandbox>) -> Self {
-        Self { store, sandbox, linked: Mutex::default(), loading: tokio::sync::Mutex::default() }
+        Self {
+            store,
+            sandbox,
+            linked: Mutex::default(),
+            loading: tokio::sync::Mutex::default(),
+            refreshed: watch::Sender::new(None),
+        }
+    }
+
+    /// The file for a new task. A version that was added elsewhere takes over once it is compiled here. Until then the
+    /// one before serves, if today's policy allows it; otherwise the call waits for the compiler, as it would in the queue.
+    pub async fn choose(&self, policy: &Policy, permit: &Permit) -> Digest {
+        let wanted = permit.skill.digest;
+        if self.linked(wanted).is_some() || self.sandbox.is_compiled(wanted) {
+            return wanted;
+        }
+        let mut refreshed = self.refreshed.subscribe();
+        let earlier =
+            refreshed.borrow().as_ref().and_then(|earlier| self.linked(earlier.skill(permit.skill.id)?.digest));
+        let is_allowed = |file: &&Admitted| {
+            permit.skill.grant.lacks(file.declaration()).next().is_none()
+                && policy.check_file(permit, file.manifest()).is_ok()
+        };
+        if let Some(file) = earlier.as_deref().map(Prepared::admitted).filter(is_allowed) {
+            return file.manifest().digest;
+        }
+        let has_tried =
+            refreshed.wait_for(|done| done.as_ref().is_none_or(|done| done.generation >= policy.generation));
+        let _ = tokio::time::timeout(self.sandbox.limits().queue_timeout.duration(), has_tried).await;
+        wanted
     }
 
     /// A file of `skill`, current or not, if today's grant covers what that file declares.
@@ -41,13 +74,12 @@ impl Library {
 
     /// Links every file that a call may need, compiling it if it must, and lets go of the rest. In a `hurry`, it leaves
     /// out those that a call can load from the cache.
-    pub async fn refresh(&self, policy: &Policy, hurry: bool) -> store::Result<()> {
+    pub async fn refresh(&self, policy: &Arc<Policy>, hurry: bool) -> store::Result<()> {
         let paused = self.store.paused_versions().await?;
         let paused = paused.into_iter().filter_map(|(skill, digest)| Some((policy.skill(skill)?, digest)));
         let current = policy.all_skills().filter(|skill| skill.has_its_tools()).map(|skill| (skill, skill.digest));
         let wanted: Vec<_> = current.chain(paused).collect();
         let digests: HashSet<Digest> = wanted.iter().map(|(_, digest)| *digest).collect();
-        lock(&self.linked).retain(|digest, _| digests.contains(digest));
 
         for (skill, digest) in wanted {
             if self.linked(digest).is_none()
@@ -57,6 +89,8 @@ impl Library {
                 tracing::error!("the skill {} ({}) cannot run: {}", skill.name(), digest.short(), escape_line(&cause));
             }
         }
+        self.refreshed.send_replace(Some(policy.clone()));
+        lock(&self.linked).retain(|digest, _| digests.contains(digest));
         Ok(())
     }
 

@@ -30,7 +30,7 @@ pub use tally::Attempt;
 pub use timeline::{Step, TurnLog};
 pub use watch::Watch;
 
-use crate::a2a::{Call, Dialect, Refusal, Reply, TaskId};
+use crate::a2a::{Call, Dialect, Refusal, Reply, TaskId, Timestamp};
 use crate::client::Client;
 use crate::policy::{Caller, Limits, Permit, Policy};
 use crate::sandbox::{Reservation, Sandbox};
@@ -70,6 +70,8 @@ pub struct Tasks {
     /// Ends the streams that are still open once no call is left.
     drained: CancellationToken,
     disk_is_low: AtomicBool,
+    /// Turns whose end could not be written, each with its deadline. They are ended once the store is back.
+    abandoned: Mutex<Vec<(TaskId, Timestamp)>>,
 }
 
 impl Tasks {
@@ -92,6 +94,7 @@ impl Tasks {
             stopping: CancellationToken::new(),
             drained: CancellationToken::new(),
             disk_is_low: AtomicBool::new(false),
+            abandoned: Mutex::default(),
         })
     }
 

@@ -137,9 +137,9 @@ impl Tasks {
         };
         run.open(request.message);
         if request.wait == Wait::No || run.is_streamed && !may_be_bare {
-            run.announce().await?;
+            run.announce().await.inspect_err(|error| run.abandon(error))?;
         } else if may_have_rival {
-            run.put_on_record().await?;
+            run.put_on_record().await.inspect_err(|error| run.abandon(error))?;
         }
         let ended = run.supervise(self.sandbox.run(call, slot), signalled).await;
         if let Some(text) = log.text() {
@@ -151,7 +151,7 @@ impl Tasks {
         };
         match committed {
             Err(store::Error::Conflict) => run.yield_to_store(held).await?,
-            committed => committed?,
+            committed => committed.inspect_err(|error| run.abandon(error))?,
         }
 
         let (state, took) = (run.journal.head.state, clock.received.elapsed());
@@ -260,6 +260,13 @@ impl Run<'_> {
         self.tasks.store.extend_timeline(self.task.id, self.log().line(), self.tool_records()).await?;
         self.task = self.tasks.load(&self.journal.head, held).await?;
         Ok(())
+    }
+
+    /// A store that failed may have the turn marked as running.
+    fn abandon(&self, error: &store::Error) {
+        if self.listener.is_some() && matches!(error, store::Error::Away(_) | store::Error::Unavailable(_)) {
+            super::lock(&self.tasks.abandoned).push((self.task.id, self.journal.head.deadline));
+        }
     }
 
     fn tool_records(&self) -> Vec<Record> {

@@ -4,22 +4,31 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::Tasks;
 use super::journal::Journal;
+use super::{Tasks, lock};
 use crate::a2a::{Failure, Reason, Refusal, State, Timestamp};
 use crate::audit::Record;
 use crate::policy::Policy;
 use crate::store::{self, Follows, TaskHead};
 
+/// How soon a server learns what another process did to a task that it runs or streams.
+const POLL: Duration = Duration::from_millis(40);
 /// How often repeated refusals and reads become a record.
 const TALLY_INTERVAL: Duration = Duration::from_secs(10);
 
 impl Tasks {
-    /// Readies the home's one server: ends the tasks that the last one left running, and compiles what the cache lacks.
+    /// Readies a server: ends the tasks that are lost, and compiles what the cache lacks.
     pub async fn recover(&self) -> store::Result<()> {
-        self.fail_lost_tasks(Timestamp::from_millis(i64::MAX)).await?;
+        self.renew_lease().await?;
+        // A server that is alone has lost whatever is marked as running.
+        self.fail_lost_tasks(if self.store.is_networked() {
+            Timestamp::now()
+        } else {
+            Timestamp::from_millis(i64::MAX)
+        })
+        .await?;
         self.measure_disk().await?;
-        self.library.refresh(&*self.policy.current().await?, true).await
+        self.library.refresh(&self.policy.current().await?, true).await
     }
 
     /// Never returns.
@@ -34,8 +43,7 @@ impl Tasks {
             }
             Ok(())
         };
-        let sweep = || async {
-            self.fail_lost_tasks(Timestamp::now()).await?;
+        let prune = || async {
             while self.store.prune_tasks(Timestamp::now().minus(self.limits.task_retention.duration())).await? > 0 {}
             Ok(())
         };
@@ -46,7 +54,10 @@ impl Tasks {
         tokio::join!(
             every(Duration::from_millis(250), follow_policy),
             every(Duration::from_secs(1), || self.measure_disk()),
-            every(self.limits.task_retention.duration().min(Duration::from_secs(60)), sweep),
+            every(self.limits.task_retention.duration().min(Duration::from_secs(60)), prune),
+            every(Duration::from_secs(1), || self.fail_lost_tasks(Timestamp::now())),
+            every(self.limits.lease.duration() / 4, || self.renew_lease()),
+            every(POLL, || self.bells.poll(&*self.store)),
             every(TALLY_INTERVAL, flush_tally),
             self.deliver_notifications(),
         );
@@ -79,6 +90,10 @@ impl Tasks {
         self.tally.flush().await;
     }
 
+    async fn renew_lease(&self) -> store::Result<()> {
+        if self.store.is_networked() { self.store.renew_lease(self.limits.lease.duration()).await } else { Ok(()) }
+    }
+
     async fn measure_disk(&self) -> store::Result<()> {
         let is_low = self.store.free_bytes().await?.is_some_and(|free| free < self.limits.free_disk.0);
         if !self.disk_is_low.swap(is_low, Ordering::Relaxed) && is_low {
@@ -100,8 +115,15 @@ impl Tasks {
                 Err(error) => Err(error),
             }
         };
-        let lost = self.store.overdue_tasks(overdue_at).await?;
-        futures_util::future::try_join_all(lost.into_iter().map(fail)).await.map(drop)
+        let (mut lost, abandoned) = (self.store.lost_tasks(overdue_at).await?, lock(&self.abandoned).clone());
+        for (task, deadline) in &abandoned {
+            // Another turn of it has another deadline.
+            let is_that_turn = |head: &TaskHead| head.state == State::Working && head.deadline == *deadline;
+            lost.extend(self.store.task_head(*task).await?.filter(is_that_turn));
+        }
+        futures_util::future::try_join_all(lost.into_iter().map(fail)).await?;
+        lock(&self.abandoned).drain(..abandoned.len());
+        Ok(())
     }
 }
 
@@ -124,7 +146,7 @@ async fn every<F: Future<Output = store::Result<()>>>(period: Duration, job: imp
     loop {
         tokio::time::sleep(period).await;
         if let Err(error) = job().await {
-            tracing::error!("{error}");
+            error.log();
         }
     }
 }

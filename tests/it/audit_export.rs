@@ -88,7 +88,7 @@ fn pruning_keeps_the_rest_verifiable_and_cannot_be_faked() {
     for what in [String::new(), format!("trail.csv --fingerprint {}", fingerprint(&home))] {
         assert_eq!(home.json(&format!("audit verify {what} --checkpoint saved"))["records"], 2);
     }
-    let fake = "UPDATE host SET audit_pruned = 4, audit_pruned_hash = (SELECT hash FROM audit WHERE seq = 4); DELETE FROM audit WHERE seq = 4";
+    let fake = "UPDATE chains SET pruned = 4, pruned_hash = (SELECT hash FROM audit WHERE seq = 4); DELETE FROM audit WHERE seq = 4";
     home.database().execute_batch(fake).unwrap();
     assert_has(&home.refused("audit verify"), "no record says that they were pruned");
     assert_has(&home.refused("audit verify --checkpoint saved"), "is gone");

@@ -13,6 +13,7 @@ mod backup;
 mod calling_out;
 mod cards;
 mod chat;
+mod cluster;
 mod commands;
 mod declaration;
 mod dialects;

@@ -203,7 +203,8 @@ async fn run(
     call: impl Future<Output = client::Result<a2a::Answer<String>>> + Send + 'static,
 ) -> Result<Heard, Stop> {
     let (_stop, _held) = (stop.drop_guard(), used.reserve(used.limits.tool_reply.bytes())?);
-    let ended = used.while_granted(Some(rule), used.tools.io.spawn(call)).await?;
+    let ended = used.while_granted(Some(rule), used.tools.io.spawn(used.stall().guard(call))).await?;
+    let ended = ended.transpose().ok_or_else(super::using::stood_still)?;
     match ended.unwrap_or_else(|_| Err(Cause::Abandoned.because("the host failed"))) {
         Ok(answer) => Ok(Ok(answer.into())),
         Err(error) if error.cause == Cause::NotAllowed => Err(barred_by(&error).into()),

@@ -15,7 +15,7 @@ use crate::policy::rules::Denied;
 use crate::policy::{Limits, Policy, Rule};
 use crate::sandbox::bindings::types::ToolError;
 use crate::sandbox::{Fault, Reservation};
-use crate::store::{self, Draw, Effect, MAX_STALENESS};
+use crate::store::{self, Draw, Effect, MAX_STALENESS, Stall};
 
 /// Denials that one turn may put into the operator's log.
 const MAX_LOGGED: usize = 8;
@@ -89,7 +89,9 @@ impl Use<'_> {
     /// For an effect outside the store: commits its record. Returns what was drawn, or `None` if too little is left.
     pub async fn begin_effect(&self, draw: Option<Draw>) -> Result<Option<u64>, Stop> {
         let effect = Effect { task: self.tools.task, draw, record: self.record_for_effect().await? };
+        let asked = Instant::now();
         match self.tools.client.store.begin_effect(effect).await {
+            Ok(_) if self.stall().may_have_happened(asked) => Err(stood_still()),
             Err(store::Error::OverQuota) => Ok(None),
             drawn => Ok(Some(drawn.inspect(|_| self.note(|entry| entry.is_recorded = true))?)),
         }
@@ -101,7 +103,7 @@ impl Use<'_> {
         rule: Option<&Rule>,
         work: impl Future<Output = T> + Send + 'static,
     ) -> Result<T, Stop> {
-        let mut work = AbortOnDropHandle::new(self.tools.io.spawn(work));
+        let mut work = AbortOnDropHandle::new(self.tools.io.spawn(self.stall().guard(work)));
         loop {
             let done = tokio::time::timeout(MAX_STALENESS / 2, &mut work).await;
             let rules = self.rules_under(&*self.tools.client.policy.current().await?)?;
@@ -113,9 +115,13 @@ impl Use<'_> {
                 .into());
             }
             if let Ok(done) = done {
-                return done.map_err(|_| ToolError::Other("the host failed".to_owned()).into());
+                return done.map_err(|_| ToolError::Other("the host failed".to_owned()))?.ok_or_else(stood_still);
             }
         }
+    }
+
+    pub fn stall(&self) -> Stall {
+        Stall::of(&*self.tools.client.store, self.limits)
     }
 
     /// How long a request may take: as the skill asks in milliseconds, but so that it still has time to answer.
@@ -177,6 +183,10 @@ impl Use<'_> {
             tracing::warn!("skill {}/{skill} task {} was denied {event}: {said}", agent.name, self.tools.task);
         }
     }
+}
+
+pub(super) fn stood_still() -> Stop {
+    Stop::Trap(Fault::new(Failure::HostRestarted, "the host stood still before the skill had finished"))
 }
 
 pub(super) fn over_limit(message: String) -> Stop {

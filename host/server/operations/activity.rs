@@ -47,8 +47,8 @@ operations! { host, _file;
     ) {
         let (category, since) = (optional("category", category)?, optional("since", since)?);
         let filter = AuditFilter { agent, category, peer, skill, task, denied, since };
-        let (records, next) = host.latest_records(&filter, optional("before", before)?, limit.unwrap_or(100).clamp(1, MAX_LISTED)).await?;
-        json!({ "records": records, "next": next.map(|next| next.to_string()) })
+        let (records, next) = host.latest_records(&filter, before.as_deref(), limit.unwrap_or(100).clamp(1, MAX_LISTED)).await?;
+        json!({ "records": records, "next": next })
     }
 
     /// Verifies the whole audit trail.

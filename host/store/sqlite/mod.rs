@@ -1,310 +1,186 @@
-//! The store on SQLite, in the home folder or in memory.
-
-mod audit;
-mod effects;
-mod heads;
-mod kv;
-mod peering;
-mod policy;
-mod readers;
-mod schema;
-mod tasks;
-mod usage;
-mod webhooks;
-mod writer;
+//! SQLite, in the home folder or in memory. Its one write lock stands in for all that a write names.
 
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
-use async_trait::async_trait;
-use rusqlite::Connection;
+use rusqlite::types::{Assign, ValueRef};
+use rusqlite::{Connection, OpenFlags, ToSql, params_from_iter};
 
-use super::{
-    Challenge, Contact, Delivery, Effect, Error, Exchange, ExchangeQuery, KeyUse, KvWrite, Meter, Place, PolicyChange,
-    Result, Store, TaskHead, TaskQuery, TaskWrite, Webhook, WebhookWrite,
-};
-use crate::a2a::{Event, TaskId, Timestamp};
-use crate::audit::{Head, Link, Record};
-use crate::policy::rules::KvSpace;
-use crate::policy::{Owner, PeerId, Policy, SkillId};
-use crate::trust::{Digest, MasterKey, PublicKey};
-use readers::Readers;
-use writer::Writer;
+use super::Result;
+use super::sql::{Backend, Db, Lock, Role, Row, Signer, Sql, Value, copy, migrations_after};
+use crate::trust::MasterKey;
 
-pub struct Sqlite {
-    /// Declared before the writer, so that the writer's connection is the last to close.
-    disk: Option<Disk>,
-    writer: Writer,
-    audit_key: PublicKey,
+/// A database's `user_version` is how many of these it has had. A released one never changes.
+const MIGRATIONS: &[&str] = &[include_str!("migrations/0001_initial.sql")];
+
+/// `None` is in memory.
+struct File(Option<PathBuf>);
+
+/// Opens the database at `path`, making or migrating it if need be. One that is too new, or sealed under another key,
+/// is left as it was.
+pub fn open(path: &Path, master: &MasterKey) -> Result<Sql> {
+    create(path)?;
+    start(File(Some(path.to_owned())), master)
 }
 
-struct Disk {
-    path: PathBuf,
-    readers: Readers,
-    /// Every request may be waiting for the policy check, so it never queues behind a large read.
-    policy_reader: Readers,
-    /// Counting a peer's tasks can take long, so it holds up only other listings.
-    listers: Readers,
+pub fn in_memory(master: &MasterKey) -> Result<Sql> {
+    start(File(None), master).map(Sql::with_one_connection)
 }
 
-impl Sqlite {
-    /// Opens the database at `path`, making or migrating it if need be.
-    pub fn open(path: &Path, master: &MasterKey) -> Result<Self> {
-        // Made here so that it is private: SQLite gives its side files the same mode. An existing file
-        // is not opened, because closing it would drop the locks that SQLite holds on it.
-        match std::fs::File::options().write(true).create_new(true).mode(0o600).open(path) {
-            Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => return Err(error.into()),
-            _ => {}
-        }
-        let readers = |size| Readers::new(path.to_owned(), size);
-        Self::start(
-            Some(Disk { path: path.to_owned(), readers: readers(4), policy_reader: readers(1), listers: readers(2) }),
-            master,
-        )
-    }
+/// Writes all that `from` holds to a new database.
+pub(super) fn write_copy(from: &dyn Db, path: &Path) -> Result<()> {
+    create(path)?;
+    let to = File(Some(path.to_owned())).open()?;
+    migrate(&to, || copy(from, &to))
+}
 
-    pub fn in_memory(master: &MasterKey) -> Result<Self> {
-        Self::start(None, master)
-    }
+/// In a read.
+pub(super) fn reader(path: &Path) -> Result<Box<dyn Db>> {
+    let db = File(Some(path.to_owned())).connect(Role::Reader)?;
+    db.begin_read().map(|()| db)
+}
 
-    fn start(disk: Option<Disk>, master: &MasterKey) -> Result<Self> {
-        let mut connection = schema::connect(disk.as_ref().map(|disk| disk.path.as_path()))?;
-        let (id, key) = schema::prepare(&mut connection, master)?;
-
-        Ok(Self { disk, audit_key: key.public(), writer: Writer::start(connection, audit::Chain { id, key })? })
-    }
-
-    async fn read<T: Send + 'static>(&self, query: impl Fn(&Connection) -> Result<T> + Send + 'static) -> Result<T> {
-        self.read_with(|disk| &disk.readers, query).await
-    }
-
-    async fn read_with<T: Send + 'static>(
-        &self,
-        readers: fn(&Disk) -> &Readers,
-        query: impl Fn(&Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        match &self.disk {
-            Some(disk) => readers(disk).run(query).await,
-            // A database in memory has only the one connection.
-            None => self.writer.run(Vec::new(), query).await,
-        }
+/// Makes the file private, as SQLite then makes its side files. An existing one is not opened, because closing it would
+/// drop the locks that SQLite holds on it.
+fn create(path: &Path) -> Result<()> {
+    match std::fs::File::options().write(true).create_new(true).mode(0o600).open(path) {
+        Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(error.into()),
+        _ => Ok(()),
     }
 }
 
-#[async_trait]
-impl Store for Sqlite {
-    async fn generation(&self) -> Result<i64> {
-        self.read_with(|disk| &disk.policy_reader, policy::generation).await
+fn start(file: File, master: &MasterKey) -> Result<Sql> {
+    let db = file.open()?;
+    let is_current = owed(&db)?.is_empty();
+    db.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
+         PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 4096;
+         PRAGMA journal_size_limit = 67108864;",
+    )?;
+    let signer = if is_current { Signer::open(&db, master) } else { migrate(&db, || Signer::create(&db, master)) }?;
+    Sql::new(Arc::new(file), Some(Box::new(db)), signer)
+}
+
+/// With `then` in the same transaction.
+fn migrate<T>(db: &Connection, then: impl FnOnce() -> Result<T>) -> Result<T> {
+    db.begin_write(&[])?;
+    (db as &dyn Db).finish(|| {
+        // Another process may have migrated it while this one waited for the lock.
+        owed(db)?.iter().try_for_each(|migration| db.execute_batch(migration))?;
+        db.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
+        then()
+    })
+}
+
+fn owed(db: &Connection) -> Result<&'static [&'static str]> {
+    migrations_after(db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize, MIGRATIONS)
+}
+
+/// Waits about five seconds in all. SQLite's own handler backs off to 100 ms, and would keep missing
+/// the short gaps between a busy server's commits.
+fn wait_for_lock(attempts: i32) -> bool {
+    std::thread::sleep(Duration::from_micros(200));
+    attempts < 20_000
+}
+
+impl File {
+    fn open(&self) -> Result<Connection> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let mut connection = Connection::open_with_flags(self.0.as_deref().unwrap_or(Path::new(":memory:")), flags)?;
+        connection.busy_handler(Some(wait_for_lock))?;
+        connection.set_prepared_statement_cache_capacity(128);
+        Ok(connection)
+    }
+}
+
+impl Backend for File {
+    fn connect(&self, _: Role) -> Result<Box<dyn Db>> {
+        Ok(Box::new(self.open()?))
     }
 
-    async fn policy(&self) -> Result<Policy> {
-        self.read_with(|disk| &disk.policy_reader, policy::load).await
+    fn is_networked(&self) -> bool {
+        false
     }
 
-    async fn change_policy(&self, PolicyChange { based_on, edits, records }: PolicyChange) -> Result<()> {
-        self.writer.run(records, move |db| policy::change(db, based_on, &edits)).await
-    }
-
-    async fn skill_file(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
-        self.read(move |db| policy::file(db, digest)).await
-    }
-
-    async fn skill_versions(&self, skill: SkillId) -> Result<Vec<(Digest, Timestamp)>> {
-        self.read(move |db| policy::versions(db, skill)).await
-    }
-
-    async fn write_task(&self, mut write: TaskWrite) -> Result<u32> {
-        self.writer.run(std::mem::take(&mut write.records), move |db| tasks::write(db, &write)).await
-    }
-
-    async fn task_head(&self, id: TaskId) -> Result<Option<TaskHead>> {
-        self.read(move |db| heads::by_id(db, id)).await
-    }
-
-    async fn task_by_alias(&self, owner: Owner, alias: String) -> Result<Option<TaskHead>> {
-        self.read(move |db| heads::by_alias(db, owner, &alias)).await
-    }
-
-    async fn key_use(&self, owner: Owner, key: String) -> Result<Option<KeyUse>> {
-        self.read(move |db| heads::by_key(db, owner, &key)).await
-    }
-
-    async fn list_tasks(&self, query: TaskQuery) -> Result<(Vec<TaskHead>, u64)> {
-        self.read_with(|disk| &disk.listers, move |db| heads::list(db, &query)).await
-    }
-
-    async fn task_events(&self, id: TaskId, after: u32, most_bytes: usize) -> Result<(Vec<Event>, usize)> {
-        self.read(move |db| tasks::events(db, id, after, most_bytes)).await
-    }
-
-    async fn timeline(&self, id: TaskId) -> Result<Vec<u8>> {
-        self.read(move |db| tasks::timeline(db, id)).await
-    }
-
-    async fn extend_timeline(&self, id: TaskId, line: Vec<u8>, records: Vec<Record>) -> Result<()> {
-        let extend = move |db: &Connection| {
-            tasks::extend_timeline(db, id, &line)?.map_or(Ok(()), |owner| usage::add(db, owner, line.len() as i64))
-        };
-        self.writer.run(records, extend).await
-    }
-
-    async fn saved_state(&self, id: TaskId) -> Result<Option<Vec<u8>>> {
-        self.read(move |db| tasks::saved_state(db, id)).await
-    }
-
-    async fn context_tasks(&self, owner: Owner, context: String) -> Result<Vec<TaskHead>> {
-        self.read(move |db| heads::of_context(db, owner, &context)).await
-    }
-
-    async fn overdue_tasks(&self, time: Timestamp) -> Result<Vec<TaskHead>> {
-        self.read(move |db| heads::overdue(db, time)).await
-    }
-
-    async fn paused_versions(&self) -> Result<Vec<(SkillId, Digest)>> {
-        self.read(tasks::paused_versions).await
-    }
-
-    async fn prune_tasks(&self, time: Timestamp) -> Result<usize> {
-        self.writer.run(Vec::new(), move |db| tasks::prune(db, time)).await
-    }
-
-    async fn put_webhook(&self, WebhookWrite { task, webhook, quota, record }: WebhookWrite) -> Result<()> {
-        self.writer.run(vec![record], move |db| webhooks::add(db, task, &webhook, quota)).await
-    }
-
-    async fn webhooks(&self, task: TaskId) -> Result<Vec<Webhook>> {
-        self.read(move |db| webhooks::of_task(db, task)).await
-    }
-
-    async fn delete_webhook(&self, task: TaskId, id: String, record: Record) -> Result<()> {
-        self.writer.run(vec![record], move |db| webhooks::delete(db, task, &id)).await
-    }
-
-    async fn due_webhooks(&self, time: Timestamp, per_owner: u32) -> Result<Vec<Delivery>> {
-        self.read(move |db| webhooks::due(db, time, per_owner)).await
-    }
-
-    async fn move_webhook(&self, from: Place, to: Place, records: Vec<Record>) -> Result<()> {
-        self.writer.run(records, move |db| webhooks::advance(db, from, to)).await
-    }
-
-    async fn kv_get(&self, space: KvSpace, key: String) -> Result<Option<Vec<u8>>> {
-        self.read(move |db| kv::get(db, &space, &key)).await
-    }
-
-    async fn kv_keys(&self, space: KvSpace, prefix: String, after: Option<String>, limit: u32) -> Result<Vec<String>> {
-        self.read(move |db| kv::keys(db, &space, &prefix, after.as_deref(), limit)).await
-    }
-
-    async fn kv_write(&self, mut write: KvWrite) -> Result<bool> {
-        self.writer.run(vec![std::mem::take(&mut write.record)], move |db| kv::write(db, &write)).await
-    }
-
-    async fn begin_effect(&self, Effect { task, draw, record }: Effect) -> Result<u64> {
-        let begin = move |db: &Connection| {
-            effects::running(db, task).and_then(|_| draw.as_ref().map_or(Ok(0), |draw| effects::draw(db, draw)))
-        };
-        self.writer.run(vec![record], begin).await
-    }
-
-    async fn correct_meter(&self, meter: Meter, by: i64) -> Result<()> {
-        self.writer.run(Vec::new(), move |db| effects::correct(db, &meter, by)).await
-    }
-
-    async fn label(&self, task: TaskId, label: String) -> Result<Option<Vec<u8>>> {
-        self.read(move |db| effects::label(db, task, &label)).await
-    }
-
-    async fn put_label(&self, task: TaskId, label: String, body: Vec<u8>) -> Result<()> {
-        self.writer.run(Vec::new(), move |db| effects::put_label(db, task, &label, &body)).await
-    }
-
-    async fn put_challenge(&self, nonce: String, challenge: Challenge) -> Result<()> {
-        self.writer.run(Vec::new(), move |db| peering::put_challenge(db, &nonce, &challenge)).await
-    }
-
-    async fn take_challenge(&self, nonce: String) -> Result<Option<Challenge>> {
-        self.writer.run(Vec::new(), move |db| peering::take_challenge(db, &nonce)).await
-    }
-
-    async fn spend_proof(&self, statement: Digest, until: Timestamp) -> Result<()> {
-        self.writer.run(Vec::new(), move |db| peering::spend_proof(db, statement, until)).await
-    }
-
-    async fn contact(&self, peer: PeerId) -> Result<Contact> {
-        self.read(move |db| peering::contact(db, peer)).await
-    }
-
-    async fn note_contact(
-        &self,
-        peer: PeerId,
-        news: Contact,
-        exchange: Option<Exchange>,
-        records: Vec<Record>,
-    ) -> Result<()> {
-        let write = move |db: &Connection| {
-            peering::note_contact(db, peer, &news)?;
-            exchange.iter().try_for_each(|exchange| peering::put_exchange(db, exchange))
-        };
-        self.writer.run(records, write).await
-    }
-
-    async fn exchanges(&self, query: ExchangeQuery) -> Result<Vec<Exchange>> {
-        self.read(move |db| peering::exchanges(db, &query)).await
-    }
-
-    async fn record(&self, records: Vec<Record>) -> Result<()> {
-        self.writer.run(records, |_| Ok(())).await
-    }
-
-    fn audit_key(&self) -> PublicKey {
-        self.audit_key
-    }
-
-    async fn audit_span(&self) -> Result<(Head, i64)> {
-        self.read(audit::span).await
-    }
-
-    async fn prune_audit(&self, through: i64) -> Result<()> {
-        self.writer.run(Vec::new(), move |db| audit::prune(db, through)).await
-    }
-
-    async fn audit_links(&self, after: i64) -> Result<Vec<Link>> {
-        self.read(move |db| audit::links(db, after)).await
-    }
-
-    async fn snapshot(&self, file: PathBuf) -> Result<()> {
-        let source = self.disk.as_ref().map(|disk| disk.path.clone());
-        let copy = move || {
-            Ok(schema::connect(source.as_deref())?.execute("VACUUM INTO ?", [file.to_string_lossy()]).map(drop)?)
-        };
-        tokio::task::spawn_blocking(copy).await.map_err(|error| Error::Unavailable(error.to_string()))?
-    }
-
-    async fn count_exchanges(&self, peer: PeerId) -> Result<u64> {
-        self.read(move |db| {
-            Ok(db
-                .query_row("SELECT count(*) FROM exchanges WHERE peer = ?", [peer.0], |row| row.get::<_, i64>(0))?
-                .unsigned_abs())
-        })
-        .await
-    }
-
-    async fn free_bytes(&self) -> Result<Option<u64>> {
-        let Some(disk) = &self.disk else { return Ok(None) };
-        let volume = rustix::fs::statvfs(&disk.path).map_err(std::io::Error::from)?;
+    fn free_bytes(&self) -> Result<Option<u64>> {
+        let Some(path) = &self.0 else { return Ok(None) };
+        let volume = rustix::fs::statvfs(path).map_err(std::io::Error::from)?;
         Ok(Some(volume.f_bavail.saturating_mul(volume.f_frsize)))
     }
 }
 
-macro_rules! unavailable_from {
-    ($($source:ty),*) => {$(
-        impl From<$source> for Error {
-            fn from(error: $source) -> Self {
-                Self::Unavailable(error.to_string())
-            }
+impl Db for Connection {
+    fn begin_read(&self) -> Result<()> {
+        self.defer("BEGIN", &[])
+    }
+
+    fn begin_write(&self, _: &[Lock]) -> Result<()> {
+        self.defer("BEGIN IMMEDIATE", &[])
+    }
+
+    fn commit(&self) -> Result<()> {
+        self.defer("COMMIT", &[])
+    }
+
+    fn rollback(&self) {
+        // Some errors have already rolled it back.
+        let _ = self.defer("ROLLBACK", &[]);
+    }
+
+    fn each(&self, sql: &str, values: &[Value], take: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
+        let mut statement = self.prepare_cached(sql)?;
+        let (columns, mut rows) = (statement.column_count(), statement.query(params_from_iter(values))?);
+        while let Some(row) = rows.next()? {
+            let values = (0..columns).map(|column| match row.get_ref_unwrap(column) {
+                ValueRef::Integer(number) => Value::Int(number),
+                ValueRef::Text(text) => Value::Text(text.to_vec().into()),
+                ValueRef::Blob(bytes) => Value::Blob(bytes.to_vec().into()),
+                ValueRef::Null | ValueRef::Real(_) => Value::Null,
+            });
+            take(Row(Vec::from_iter(values).into_iter()))?;
         }
-    )*};
+        Ok(())
+    }
+
+    fn execute(&self, sql: &str, values: &[Value]) -> Result<u64> {
+        Ok(self.prepare_cached(sql)?.execute(params_from_iter(values))? as u64)
+    }
+
+    fn defer(&self, sql: &str, values: &[Value]) -> Result<()> {
+        Db::execute(self, sql, values).map(drop)
+    }
+
+    fn changes(&self) -> u64 {
+        self.total_changes()
+    }
+
+    fn is_usable(&self) -> bool {
+        true
+    }
+
+    fn claim_chain(&self) -> Result<usize> {
+        Ok(0)
+    }
+
+    fn clock(&self) -> &'static str {
+        "unixepoch() * 1000"
+    }
+
+    fn resume_ids(&self, _: &str, _: &str) -> Result<()> {
+        Ok(())
+    }
 }
 
-unavailable_from!(rusqlite::Error, serde_json::Error, std::io::Error);
+impl ToSql for Value<'_> {
+    fn to_sql(&self, slot: Assign) -> rusqlite::Result<()> {
+        match self {
+            Self::Null => ValueRef::Null,
+            Self::Int(number) => ValueRef::Integer(*number),
+            Self::Text(text) => ValueRef::Text(text),
+            Self::Blob(bytes) => ValueRef::Blob(bytes),
+        }
+        .to_sql(slot)
+    }
+}

@@ -1,10 +1,11 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Client, Server};
+use super::{Client, Postgres, Server};
 
 pub const WRIT: &str = env!("CARGO_BIN_EXE_writ");
 pub const PROBE: &[u8] = include_bytes!("../../fixtures/probe.wasm");
@@ -13,6 +14,7 @@ pub const NOTES: &[u8] = include_bytes!("../../../guest-skills/dist/notes.wasm")
 
 pub struct Home {
     folder: TempDir,
+    pub postgres: Option<Arc<Postgres>>,
 }
 
 pub struct Ran {
@@ -27,9 +29,23 @@ pub fn skill_md(name: &str, lines: &str) -> String {
 }
 
 impl Home {
-    /// A place for a home that has not been made.
+    /// A place for a home that has not been made. With `TEST_STORE=postgres`, it has a database server of its own.
     pub fn unmade() -> Self {
-        Self { folder: tempfile::tempdir().unwrap() }
+        Self::on(std::env::var("TEST_STORE").is_ok_and(|store| store == "postgres").then(|| Arc::new(Postgres::new())))
+    }
+
+    pub fn on(postgres: Option<Arc<Postgres>>) -> Self {
+        Self { folder: tempfile::tempdir().unwrap(), postgres }
+    }
+
+    /// Another machine of this host: it has the master key and the settings, and no compiled skill.
+    pub fn sibling(&self) -> Self {
+        let sibling = Self::on(self.postgres.clone());
+        std::fs::create_dir(sibling.path()).unwrap();
+        for file in ["master.key", "writ.toml"] {
+            std::fs::copy(self.path().join(file), sibling.path().join(file)).unwrap();
+        }
+        sibling
     }
 
     /// A home whose agent `main` is enabled.
@@ -100,7 +116,7 @@ impl Home {
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("WRIT_")) {
             command.env_remove(name);
         }
-        command.env("WRIT_HOME", self.path());
+        command.env("WRIT_HOME", self.path()).envs(self.postgres.iter().map(|postgres| ("WRIT_STORE", postgres.url())));
         command
     }
 
@@ -160,7 +176,11 @@ impl Home {
     }
 
     pub fn count(&self, rows: &str) -> i64 {
-        self.database().query_row(&format!("SELECT count(*) FROM {rows}"), [], |row| row.get(0)).unwrap()
+        let sql = format!("SELECT count(*) FROM {rows}");
+        match &self.postgres {
+            Some(postgres) => postgres.sql(&sql).parse().unwrap(),
+            None => self.database().query_row(&sql, [], |row| row.get(0)).unwrap(),
+        }
     }
 
     pub fn wait_for_running(&self, tasks: i64) {

@@ -3,8 +3,6 @@ CREATE TABLE host (
     id INTEGER PRIMARY KEY CHECK (id = 1),
     audit_chain TEXT NOT NULL,
     audit_key TEXT NOT NULL, -- sealed under the master key
-    audit_pruned INTEGER NOT NULL DEFAULT 0, -- the last record that was pruned
-    audit_pruned_hash BLOB NOT NULL DEFAULT (zeroblob(32)),
     generation INTEGER NOT NULL DEFAULT 0,
     trust TEXT NOT NULL DEFAULT '{}', -- the JSON of `Trust`
     default_agent INTEGER REFERENCES agents ON DELETE SET NULL
@@ -63,10 +61,12 @@ CREATE TABLE tasks (
     output_bytes INTEGER NOT NULL,
     stored_bytes INTEGER NOT NULL,
     bare INTEGER NOT NULL,
+    server INTEGER, -- while it runs on a server that holds a lease
     alias BLOB, -- the owner's own id for it
     trace TEXT, -- unless it is the task's own id
     timeline BLOB, -- a line of JSON for each turn that has ended
-    saved BLOB
+    saved BLOB,
+    events BLOB -- all of them, if it ended in its first commit; otherwise they are in task_events
 ) STRICT;
 
 CREATE INDEX tasks_by_owner ON tasks (owner, updated);
@@ -111,8 +111,17 @@ CREATE TABLE webhooks (
 
 CREATE INDEX due_webhooks ON webhooks (owner, due) WHERE due IS NOT NULL;
 
--- The events, saved states and webhooks of each owner's tasks, added up.
-CREATE TABLE task_usage (owner INTEGER PRIMARY KEY, bytes INTEGER NOT NULL) STRICT;
+-- The size of each owner's tasks, and how many it can list, as each writer has changed them.
+CREATE TABLE task_usage (
+    owner INTEGER NOT NULL,
+    writer INTEGER NOT NULL,
+    bytes INTEGER NOT NULL,
+    listed INTEGER NOT NULL,
+    PRIMARY KEY (owner, writer)
+) STRICT, WITHOUT ROWID;
+
+-- Until when each of several servers counts as alive.
+CREATE TABLE servers (id INTEGER PRIMARY KEY, until INTEGER NOT NULL) STRICT;
 
 CREATE TABLE kv_spaces (
     id INTEGER PRIMARY KEY,
@@ -152,18 +161,19 @@ CREATE TABLE contacts (
     peer INTEGER PRIMARY KEY REFERENCES peers ON DELETE CASCADE,
     seen INTEGER,
     failed INTEGER,
-    error TEXT,
+    error BLOB,
     session TEXT -- the token that it gave this host, sealed under the master key
 ) STRICT;
 
 -- Messages sent to peers. The body is the JSON of `Exchange`.
 CREATE TABLE exchanges (
-    id TEXT PRIMARY KEY,
+    id BLOB PRIMARY KEY,
     agent INTEGER NOT NULL,
     peer INTEGER NOT NULL REFERENCES peers ON DELETE CASCADE,
     time INTEGER NOT NULL,
     context BLOB,
     task BLOB,
+    sender TEXT,
     body TEXT NOT NULL
 ) STRICT;
 
@@ -171,8 +181,11 @@ CREATE INDEX exchanges_by_time ON exchanges (time);
 CREATE INDEX exchanges_by_context ON exchanges (peer, context);
 CREATE INDEX exchanges_by_task ON exchanges (peer, task);
 
+-- Audit chains, each with the last of its records that was pruned.
+CREATE TABLE chains (number INTEGER PRIMARY KEY, pruned INTEGER NOT NULL DEFAULT 0, pruned_hash BLOB) STRICT;
+
 CREATE TABLE audit (
-    seq INTEGER PRIMARY KEY,
+    seq INTEGER PRIMARY KEY, -- the chain's number times 2^48, plus the record's
     body TEXT NOT NULL,
     hash BLOB NOT NULL,
     signature BLOB

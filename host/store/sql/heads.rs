@@ -1,0 +1,97 @@
+//! The ways to find tasks.
+
+use super::db::{Db, filter, list as list_of};
+use super::usage;
+use super::value::{Param, Row, Value, values};
+use crate::a2a::{Origin, TaskId, Timestamp};
+use crate::policy::{AgentId, Owner, SkillId};
+use crate::store::{KeyUse, Result, TaskHead, TaskQuery};
+use crate::trust::Digest;
+
+const IDS_AT_ONCE: usize = 512;
+
+pub(super) fn by_id(db: &dyn Db, id: TaskId) -> Result<Option<TaskHead>> {
+    Ok(select(db, "id = ?", values![id])?.pop())
+}
+
+pub(super) fn by_row(db: &dyn Db, row: i64) -> Result<Option<TaskHead>> {
+    Ok(select(db, "row = ?", values![row])?.pop())
+}
+
+pub(super) fn by_alias(db: &dyn Db, owner: Owner, alias: &str) -> Result<Option<TaskHead>> {
+    Ok(select(db, "owner = ? AND alias = ?", values![owner.0, alias.as_bytes()])?.pop())
+}
+
+pub(super) fn by_key(db: &dyn Db, owner: Owner, key: &str) -> Result<Option<KeyUse>> {
+    let sql = "SELECT fingerprint, task, version FROM send_keys WHERE owner = ? AND key = ?";
+    let Some((fingerprint, task, version)) = db.one(sql, values![owner.0, key.as_bytes()])? else { return Ok(None) };
+    Ok(by_row(db, task)?.map(|head| KeyUse { fingerprint, head, version }))
+}
+
+pub(super) fn of_context(db: &dyn Db, owner: Owner, context: &str) -> Result<Vec<TaskHead>> {
+    select(db, "owner = ? AND context = ? ORDER BY row", values![owner.0, context.as_bytes()])
+}
+
+pub(super) fn lost(db: &dyn Db, time: Timestamp) -> Result<Vec<TaskHead>> {
+    let has_lapsed = format!("NOT EXISTS (SELECT 1 FROM servers WHERE servers.id = server AND until > {})", db.clock());
+    select(db, &format!("state = 'working' AND (deadline < ? OR server IS NOT NULL AND {has_lapsed})"), values![time])
+}
+
+pub(super) fn versions(db: &dyn Db, ids: &[TaskId]) -> Result<Vec<(TaskId, u32)>> {
+    let mut found = Vec::new();
+    for ids in ids.chunks(IDS_AT_ONCE) {
+        let (marks, ids) = list_of(ids.iter().map(Param::value));
+        found.extend(db.all::<(TaskId, u32)>(&format!("SELECT id, version FROM tasks WHERE id IN {marks}"), &ids)?);
+    }
+    Ok(found)
+}
+
+pub(super) fn paused_versions(db: &dyn Db) -> Result<Vec<(SkillId, Digest)>> {
+    let sql = "SELECT DISTINCT skill, digest FROM tasks WHERE state = 'input-required' OR state = 'auth-required'";
+    db.map(sql, &[], |row| Ok((SkillId(row.take()?), row.take()?)))
+}
+
+pub(super) fn list(db: &dyn Db, TaskQuery { agent, owner, filter: only }: &TaskQuery) -> Result<(Vec<TaskHead>, u64)> {
+    let (owner, state) = (owner.map(|owner| owner.0), only.state.map(|state| state.name()));
+    let context = only.context.as_ref().map(String::as_bytes);
+    let conditions = ["agent = ? AND bare = 0", "owner = ?", "context = ?", "state = ?", "updated >= ?"];
+    let (mut condition, mut values) = filter(&conditions, values![agent.0, owner, context, state, only.since]);
+    let total = match owner.filter(|_| values.len() == 2) {
+        Some(owner) => usage::total(db, "listed", owner)?,
+        None => db.number(&format!("SELECT count(*) FROM tasks WHERE {condition}"), &values)?,
+    };
+    if let Some(cursor) = &only.after {
+        condition += " AND updated <= ? AND (updated < ? OR id < ?)";
+        values.extend([cursor.updated.value(), cursor.updated.value(), cursor.id.value()]);
+    }
+    values.push(Value::Int(only.page_size as i64 + 1));
+    Ok((select(db, &format!("{condition} ORDER BY updated DESC, id DESC LIMIT ?"), &values)?, total.unsigned_abs()))
+}
+
+fn select(db: &dyn Db, condition: &str, values: &[Value]) -> Result<Vec<TaskHead>> {
+    let sql = format!(
+        "SELECT id, agent, owner, skill, digest, context, dialect, alias, trace, state, updated, deadline, version, turns,
+                output_bytes, stored_bytes, bare FROM tasks WHERE {condition}"
+    );
+    db.map(&sql, values, read)
+}
+
+fn read(row: &mut Row) -> Result<TaskHead> {
+    Ok(TaskHead {
+        id: row.take()?,
+        agent: AgentId(row.take()?),
+        owner: Owner(row.take()?),
+        skill: SkillId(row.take()?),
+        digest: row.take()?,
+        context: row.take()?,
+        origin: Origin { dialect: row.take()?, alias: row.take()?, trace: row.take()? },
+        state: row.take()?,
+        updated: row.take()?,
+        deadline: row.take()?,
+        version: row.take()?,
+        turns: row.take()?,
+        output_bytes: row.take()?,
+        stored_bytes: row.take()?,
+        bare: row.take()?,
+    })
+}

@@ -1,0 +1,74 @@
+//! The tables of handshakes, proofs, contacts and exchanges.
+
+use super::db::{Db, filter};
+use super::value::{Param, values};
+use crate::a2a::Timestamp;
+use crate::policy::PeerId;
+use crate::store::{Challenge, Contact, Error, Exchange, ExchangeQuery, Result, Sender};
+use crate::trust::{Digest, Sealed};
+
+/// A real handshake is over long before this many more have begun.
+const MAX_CHALLENGES: i64 = 10_000;
+
+pub(super) fn put_challenge(db: &dyn Db, nonce: &str, challenge: &Challenge) -> Result<()> {
+    let sql = "INSERT INTO challenges (nonce, body) VALUES (?, ?) RETURNING row";
+    let row = db.number(sql, values![nonce.as_bytes(), serde_json::to_string(challenge)?])?;
+    db.defer("DELETE FROM challenges WHERE row <= ?", values![row - MAX_CHALLENGES])
+}
+
+pub(super) fn take_challenge(db: &dyn Db, nonce: &str) -> Result<Option<Challenge>> {
+    let body = db.one::<String>("DELETE FROM challenges WHERE nonce = ? RETURNING body", values![nonce.as_bytes()])?;
+    Ok(body.map(|body| serde_json::from_str(&body)).transpose()?)
+}
+
+pub(super) fn spend_proof(db: &dyn Db, statement: Digest, until: Timestamp) -> Result<()> {
+    let spent =
+        db.execute("INSERT INTO spent_proofs VALUES (?, ?) ON CONFLICT DO NOTHING", values![until, statement])?;
+    if spent == 0 { Err(Error::Conflict) } else { Ok(()) }
+}
+
+pub(super) fn note_contact(db: &dyn Db, peer: PeerId, Contact { seen, error, session }: &Contact) -> Result<()> {
+    let sql = "INSERT INTO contacts SELECT id, ?2, ?3, ?4, ?5 FROM peers WHERE id = ?1 ON CONFLICT (peer) DO UPDATE SET
+               seen = coalesce(excluded.seen, contacts.seen), failed = coalesce(excluded.failed, contacts.failed),
+               error = coalesce(excluded.error, contacts.error), session = coalesce(excluded.session, contacts.session)";
+    let (failed, error) = error.as_ref().map(|(time, error)| (time, error.as_bytes())).unzip();
+    db.defer(sql, values![peer.0, seen, failed, error, session.as_ref().map(|session| &session.0)])
+}
+
+pub(super) fn contact(db: &dyn Db, peer: PeerId) -> Result<Contact> {
+    let found = db.one("SELECT seen, failed, error, session FROM contacts WHERE peer = ?", values![peer.0])?;
+    let (seen, failed, error, session): (_, Option<_>, _, Option<_>) = found.unwrap_or_default();
+    Ok(Contact { seen, error: failed.zip(error), session: session.map(Sealed) })
+}
+
+pub(super) fn put_exchange(db: &dyn Db, exchange: &Exchange) -> Result<()> {
+    let Exchange { id, agent, peer, time, context, task, sender, .. } = exchange;
+    db.defer("DELETE FROM exchanges WHERE id = ?", values![id.as_bytes()])?;
+    let (sender, body) = (json(sender)?, serde_json::to_string(exchange)?);
+    db.defer(
+        "INSERT INTO exchanges SELECT ?, ?, id, ?, ?, ?, ?, ? FROM peers WHERE id = ?",
+        values![id.as_bytes(), agent.0, time, bytes(context), bytes(task), sender, body, peer.0],
+    )
+}
+
+pub(super) fn exchanges(db: &dyn Db, query: &ExchangeQuery) -> Result<Vec<Exchange>> {
+    let (peer, sender) = (query.peer.map(|peer| peer.0), json(&query.sender)?);
+    let (context, task) = (bytes(&query.context), bytes(&query.task));
+    let conditions = ["agent = ?", "peer = ?", "context = ?", "task = ?", "sender = ?"];
+    let (condition, mut values) = filter(&conditions, values![query.agent.0, peer, context, task, sender]);
+    values.push(query.limit.value());
+    let sql = format!("SELECT body FROM exchanges WHERE {condition} ORDER BY time DESC LIMIT ?");
+    db.map(&sql, &values, |row| Ok(serde_json::from_str(&row.take::<String>()?)?))
+}
+
+pub(super) fn count_exchanges(db: &dyn Db, peer: PeerId) -> Result<u64> {
+    db.number("SELECT count(*) FROM exchanges WHERE peer = ?", values![peer.0]).map(i64::unsigned_abs)
+}
+
+fn bytes(text: &Option<String>) -> Option<&[u8]> {
+    text.as_ref().map(String::as_bytes)
+}
+
+fn json(sender: &Option<Sender>) -> Result<Option<String>> {
+    Ok(sender.as_ref().map(serde_json::to_string).transpose()?)
+}

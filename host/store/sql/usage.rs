@@ -1,0 +1,49 @@
+//! How many bytes each owner's tasks take, and how many of them it can list.
+//!
+//! Each writer keeps its own row for an owner, so that servers never wait for each other here, and writes it once for a
+//! whole group.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use super::db::Db;
+use super::value::values;
+use crate::artifact::Size;
+use crate::store::{Error, Result};
+
+#[derive(Default)]
+pub(super) struct Usage(RefCell<HashMap<i64, Account>>);
+
+#[derive(Default)]
+struct Account {
+    /// Before this group, once it has been read.
+    stored: Option<i64>,
+    bytes: i64,
+    listed: i64,
+}
+
+impl Usage {
+    pub fn check(&self, db: &dyn Db, owner: i64, added: i64, quota: Size) -> Result<()> {
+        let mut accounts = self.0.borrow_mut();
+        let account = accounts.entry(owner).or_default();
+        let stored = *account.stored.insert(account.stored.map_or_else(|| total(db, "bytes", owner), Ok)?);
+        if (stored + account.bytes + added).unsigned_abs() > quota.0 { Err(Error::OverQuota) } else { Ok(()) }
+    }
+
+    pub fn add(&self, owner: i64, bytes: i64, listed: i64) {
+        let mut accounts = self.0.borrow_mut();
+        let account = accounts.entry(owner).or_default();
+        (account.bytes, account.listed) = (account.bytes + bytes, account.listed + listed);
+    }
+
+    pub fn write(&self, db: &dyn Db, writer: usize) -> Result<()> {
+        let sql = "INSERT INTO task_usage VALUES (?, ?, ?, ?) ON CONFLICT (owner, writer)
+                   DO UPDATE SET bytes = task_usage.bytes + excluded.bytes, listed = task_usage.listed + excluded.listed";
+        let mut changed = self.0.take().into_iter().filter(|(_, account)| (account.bytes, account.listed) != (0, 0));
+        changed.try_for_each(|(owner, account)| db.defer(sql, values![owner, writer, account.bytes, account.listed]))
+    }
+}
+
+pub(super) fn total(db: &dyn Db, column: &str, owner: i64) -> Result<i64> {
+    db.number(&format!("SELECT CAST(sum({column}) AS BIGINT) FROM task_usage WHERE owner = ?"), values![owner])
+}
