@@ -49,7 +49,7 @@ pub fn make(head: &Head, claims: &Claims, timestamp: i64, key: &PrivateKey) -> V
     vec![(ETHOS_HEADER, statement.sign(key)), (ETHOS_DATE_HEADER, timestamp.to_string())]
 }
 
-pub(super) fn check(head: &Head, claims: &Claims, key: &PublicKey, now: Timestamp) -> Result<Unspent, Refusal> {
+pub fn check(head: &Head, claims: &Claims, key: &PublicKey, now: Timestamp) -> Result<Unspent, Refusal> {
     let invalid = |cause: &str| Reason::ProofInvalid.because(cause);
     let date = |text: &str| text.parse::<i64>().ok().filter(|_| text.bytes().all(|c| c.is_ascii_digit()));
     let read = || {

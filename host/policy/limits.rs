@@ -41,6 +41,8 @@ macro_rules! limits {
 }
 
 limits! {
+    /// On the public listener. Half of the process's file descriptors, if that is less.
+    connections: u32 = 16_384,
     request_body: Size = Size::mib(8),
     header_timeout: Span = Span::seconds(10),
     body_timeout: Span = Span::seconds(30),

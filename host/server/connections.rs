@@ -2,9 +2,11 @@
 
 use std::net::IpAddr;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::request::Parts;
 use hyper::server::conn::http1;
 use hyper::service::{Service as _, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -15,6 +17,7 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::room::{Room, Seat};
 use super::tls::Acceptor;
 use crate::policy::Limits;
 
@@ -34,8 +37,15 @@ pub(super) struct Service {
 }
 
 /// The other end of a request's connection. Every request has one among its extensions.
-#[derive(Clone, Copy)]
-pub(super) struct Socket(pub IpAddr);
+#[derive(Clone)]
+pub(super) struct Socket(pub IpAddr, Arc<Seat>);
+
+impl Socket {
+    /// Spares the connection of a caller who has authenticated, when the listener is full.
+    pub fn keep(head: &Parts) {
+        head.extensions.get().into_iter().for_each(|Self(_, seat)| seat.keep());
+    }
+}
 
 impl Service {
     pub fn new(routes: Router, tls: Option<Acceptor>, limits: &Limits) -> Self {
@@ -49,12 +59,19 @@ impl Service {
 }
 
 /// Returns after `closing`, once the open connections have finished their requests.
-pub(super) async fn serve(listener: TcpListener, service: Service, closing: CancellationToken) {
-    let connections = TaskTracker::new();
+pub(super) async fn serve(listener: TcpListener, service: Service, most: u64, closing: CancellationToken) {
+    let (connections, room) = (TaskTracker::new(), Room::new(most));
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
         match accepted {
             Ok((stream, from)) => {
-                drop(connections.spawn(greet(stream, Socket(from.ip()), service.clone(), closing.child_token())))
+                let Some(seat) = closing.run_until_cancelled(room.enter()).await else { break };
+                let (evicted, socket) = (seat.evicted.clone(), Socket(from.ip(), Arc::new(seat)));
+                connections.spawn(evicted.run_until_cancelled_owned(greet(
+                    stream,
+                    socket,
+                    service.clone(),
+                    closing.child_token(),
+                )));
             }
             Err(error) => {
                 // Most likely out of descriptors, which only time mends.
@@ -92,7 +109,7 @@ async fn converse(
 ) {
     let routes = TowerToHyperService::new(service.routes);
     let routes = service_fn(|mut request: hyper::Request<_>| {
-        request.extensions_mut().insert(socket);
+        request.extensions_mut().insert(socket.clone());
         routes.call(request)
     });
     {

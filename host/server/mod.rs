@@ -11,6 +11,7 @@ mod mcp;
 mod operations;
 mod public;
 mod reply;
+mod room;
 mod strangers;
 mod stream;
 mod tls;
@@ -30,6 +31,7 @@ use crate::identity::Door;
 use crate::manage::{Error, Host, Result};
 use crate::tasks::{LogSink, Tasks};
 
+const ADMIN_CONNECTIONS: u64 = 256;
 /// How long replies that are ready get to leave, once every call has ended.
 const FAREWELL: Duration = Duration::from_secs(2);
 
@@ -95,14 +97,22 @@ impl Server {
             sessions: admin::Sessions::default(),
             host,
         });
-        let serve = |listener, routes, tls, closing| {
+        let descriptors = room::descriptors();
+        let serve = |listener, routes, tls, most, closing| {
             let service = connections::Service::new(routes, tls, tasks.limits());
-            AbortOnDropHandle::new(tokio::spawn(connections::serve(listener, service, closing)))
+            AbortOnDropHandle::new(tokio::spawn(connections::serve(listener, service, most, closing)))
         };
-        let admin = serve(listeners.admin, admin::routes(app.clone()), None, CancellationToken::new());
+        let admin = serve(
+            listeners.admin,
+            admin::routes(app.clone()),
+            None,
+            ADMIN_CONNECTIONS.min(descriptors / 16),
+            CancellationToken::new(),
+        );
         tasks.recover().await?;
         let (closing, tls) = (CancellationToken::new(), listeners.tls.as_ref().map(tls::Certificates::acceptor));
-        let public = serve(listeners.public, public::routes(app.clone()), tls, closing.clone());
+        let most = u64::from(tasks.limits().connections).min(descriptors / 2);
+        let public = serve(listeners.public, public::routes(app.clone()), tls, most, closing.clone());
         let renewal = AbortOnDropHandle::new(tokio::spawn(async {
             if let Some(tls) = listeners.tls {
                 tls.keep_current().await

@@ -10,6 +10,7 @@ use axum::response::Response;
 use axum::routing::{any, get, post};
 use serde::Deserialize;
 
+use super::connections::Socket;
 use super::{App, calls, cards, chat, ethos, mcp, reply};
 use crate::a2a::{Refusal, Responder};
 use crate::identity::{Form, Identified, TurnedAway, bearer, proof};
@@ -90,6 +91,9 @@ impl App {
         let mut identified = self.audited(agent.id, head, identified).await?;
         self.check_rate(policy, &identified.caller).await?;
         self.audited(agent.id, head, self.door.let_in(&mut identified).await).await?;
+        if !identified.caller.is_anonymous() {
+            Socket::keep(head);
+        }
         Ok(identified)
     }
 
@@ -106,6 +110,7 @@ impl App {
             self.check_rate(policy, caller).await?;
             self.door.note_seen(peer);
         }
+        Socket::keep(head);
         Ok(callers)
     }
 

@@ -35,7 +35,7 @@ impl Strangers {
     /// Each proxy adds the address that it heard from, so the list is believed from its end, and only while the one
     /// who wrote an entry is trusted.
     pub fn address(&self, head: &Parts) -> IpAddr {
-        let socket = head.extensions.get().map_or(Ipv6Addr::UNSPECIFIED.into(), |Socket(address)| *address);
+        let socket = head.extensions.get().map_or(Ipv6Addr::UNSPECIFIED.into(), |Socket(address, _)| *address);
         let lines = head.headers.get_all("x-forwarded-for").iter().rev();
         let mut entries = lines.flat_map(|line| line.as_bytes().rsplit(|c| *c == b','));
         let mut address = socket.to_canonical();

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::*;
 
 /// `echo` with more sections at its end, written as component text.
-fn echo_with(text: &str) -> Vec<u8> {
+pub fn echo_with(text: &str) -> Vec<u8> {
     let more = wat::parse_str(format!("(component {text})")).unwrap();
     [ECHO, &more[8..]].concat()
 }

@@ -1,5 +1,6 @@
 //! What survives a crash, and several writers.
 
+use std::collections::HashSet;
 use std::sync::Mutex;
 
 use crate::support::*;
@@ -9,7 +10,7 @@ fn after_kill_9_under_load_every_task_that_a_caller_was_told_of_is_there_and_the
     let home = Home::with_probe();
     let token = home.token("alice --rate unlimited");
     let told = Mutex::new(Vec::new());
-    for round in 1..=3 {
+    for round in 1..=sized(3, 50) {
         let server = home.serve();
         std::thread::scope(|scope| {
             for worker in 0..8 {
@@ -31,14 +32,15 @@ fn after_kill_9_under_load_every_task_that_a_caller_was_told_of_is_there_and_the
             }
             // A second process writes to the same chain meanwhile.
             home.token(&format!("peer-{round}"));
-            wait_until("load", || told.lock().unwrap().len() >= round * 100);
+            let enough = told.lock().unwrap().len() + rand::random_range(50..150);
+            wait_until("load", || told.lock().unwrap().len() >= enough);
             drop(server);
         });
     }
 
     let server = home.serve();
     let alice = server.client("main", &token);
-    let audit = home.ok("audit --category a2a.task").stdout;
+    let audit: HashSet<String> = column(&home.audit("--category a2a.task").into(), "task").into_iter().collect();
     for (id, key, was_stored) in told.into_inner().unwrap() {
         assert_eq!(alice.get_task(&id).answer(), key);
         assert!(audit.contains(&id));

@@ -118,7 +118,7 @@ fn no_path_link_or_special_file_leads_outside_a_mount_or_blocks() {
 fn a_mount_cannot_hold_or_lie_in_the_home_the_program_or_the_kernels_trees() {
     let Reach { home, mock: _mock } = Reach::agreeable();
     symlink(home.path(), home.work().join("link")).unwrap();
-    let beside_program = std::path::Path::new(WRIT).parent().unwrap().to_str().unwrap();
+    let beside_program = std::path::Path::new(&*WRIT).parent().unwrap().to_str().unwrap();
     for folder in
         [".", "home", "home/cache", "link", "docs/../home", "./{caller}", "/", "/proc/self", "/dev", beside_program]
     {

@@ -2,6 +2,7 @@
 //! A test whose name starts with `promise_N` holds that promise of `docs/security.md`.
 
 mod a2a_send;
+mod abuse;
 mod admin;
 mod admission;
 mod anonymous;
@@ -23,6 +24,7 @@ mod examples;
 mod explain;
 mod files;
 mod foreign_peers;
+mod fuzz_seeds;
 mod grants;
 mod handshake;
 mod health;

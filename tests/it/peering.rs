@@ -11,7 +11,7 @@ fn the_commands_of_the_peering_page_lead_to_a_reply_and_two_audit_trails() {
     let page = include_str!("../../docs/peering.md").split("\n## Troubleshooting").next().unwrap();
     let script: String = page.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
     let place = Home::unmade();
-    let path = format!("{}:{}", Path::new(WRIT).parent().unwrap().display(), std::env::var("PATH").unwrap());
+    let path = format!("{}:{}", Path::new(&*WRIT).parent().unwrap().display(), std::env::var("PATH").unwrap());
     let bash = |script: &str| Ran::of(place.command_of("bash", "-euc").arg(script).env("PATH", &path)).expect(0);
 
     // The servers are started here, on free ports, and the rest of the page is given their addresses.

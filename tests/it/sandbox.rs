@@ -193,7 +193,7 @@ fn a_skill_is_told_its_caller_and_settings_and_only_the_history_that_it_asked_fo
 fn where_the_pool_cannot_be_reserved_calls_still_run() {
     let home = Home::with_echo();
     let token = home.token("alice");
-    let serve = format!("ulimit -v 100000000; exec {WRIT} serve --json --listen 127.0.0.1:0");
+    let serve = format!("ulimit -v 100000000; exec {} serve --json --listen 127.0.0.1:0", *WRIT);
     let server = Server::start(home.command_of("sh", "-c").arg(serve));
     server.wait_for_log("cannot reserve the instance pool");
     assert_eq!(server.client("main", &token).send("hello").answer(), "hello");

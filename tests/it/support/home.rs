@@ -1,13 +1,15 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{Client, Postgres, Server};
 
-pub const WRIT: &str = env!("CARGO_BIN_EXE_writ");
+/// `TEST_WRIT` names another build, such as the release.
+pub static WRIT: LazyLock<String> =
+    LazyLock::new(|| std::env::var("TEST_WRIT").unwrap_or(env!("CARGO_BIN_EXE_writ").to_owned()));
 pub const PROBE: &[u8] = include_bytes!("../../fixtures/probe.wasm");
 pub const ECHO: &[u8] = include_bytes!("../../../guest-skills/dist/echo.wasm");
 pub const NOTES: &[u8] = include_bytes!("../../../guest-skills/dist/notes.wasm");
@@ -107,7 +109,7 @@ impl Home {
 
     /// `line` is split at spaces.
     pub fn command(&self, line: &str) -> Command {
-        self.command_of(WRIT, line)
+        self.command_of(&WRIT, line)
     }
 
     pub fn command_of(&self, program: &str, line: &str) -> Command {

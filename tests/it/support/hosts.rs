@@ -84,7 +84,7 @@ impl Home {
     /// Runs a line that a command suggested, as if it were pasted.
     #[track_caller]
     pub fn shell(&self, line: &str) -> Ran {
-        Ran::of(self.command_of("bash", "-c").arg(format!("writ() {{ {} \"$@\"; }}; {line}", super::WRIT))).expect(0)
+        Ran::of(self.command_of("bash", "-c").arg(format!("writ() {{ {} \"$@\"; }}; {line}", *super::WRIT))).expect(0)
     }
 
     pub fn text(&self, file: &str) -> String {

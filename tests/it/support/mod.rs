@@ -27,6 +27,11 @@ pub use server::*;
 /// Far longer than anything should take. It only turns a hang into a failure.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
+/// The size of a test of abuse: `full` with `TEST_ABUSE=full`.
+pub fn sized(quick: usize, full: usize) -> usize {
+    if std::env::var("TEST_ABUSE").is_ok_and(|size| size == "full") { full } else { quick }
+}
+
 /// Polls until `check` gives a value.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {

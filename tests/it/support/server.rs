@@ -79,12 +79,27 @@ impl Server {
         wait_for(wanted, || Some(self.log()).filter(|log| log.contains(wanted)))
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
+    /// A line of its status in /proc, such as `VmRSS`.
+    pub fn mebibytes(&self, key: &str) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        status.split_once(&format!("{key}:")).unwrap().1.split_whitespace().next().unwrap().parse::<usize>().unwrap()
+            >> 10
+    }
+
+    pub fn descriptors(&self) -> usize {
+        std::fs::read_dir(format!("/proc/{}/fd", self.child.id())).unwrap().count()
+    }
+
     pub fn terminate(&self) {
         self.signal(Signal::TERM);
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        kill_process(self.pid(), signal).unwrap();
     }
 
     /// Its exit code.

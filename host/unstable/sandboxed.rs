@@ -1,11 +1,13 @@
-//! Internals for benchmarks and fuzzing. Unstable: any release may change or remove anything here.
+//! One skill in its sandbox, without the task, store and HTTP around it.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::Result;
 use crate::a2a::{Message, Part, Role, TaskId};
-use crate::artifact::examples;
+use crate::artifact::SkillFile;
+use crate::audit::{Category, Record};
 use crate::client::Client;
 use crate::config::{Home, Settings};
 use crate::manage::{Consent, Host};
@@ -13,9 +15,6 @@ use crate::policy::rules::KvSpace;
 use crate::policy::{Caller, Permit, admit};
 use crate::sandbox::{Call, Input, Log, Outcome, Output, Prepared, Sandbox, Toolbox};
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
-
-/// An example skill, installed and linked, to be called without the task, store and HTTP around it.
 pub struct SandboxedSkill {
     sandbox: Arc<Sandbox>,
     client: Arc<Client>,
@@ -26,8 +25,8 @@ pub struct SandboxedSkill {
 
 impl SandboxedSkill {
     /// `compiler` is the `writ` program, and `home` an empty folder.
-    pub async fn new(example: &str, pooling: bool, compiler: &Path, home: &Path) -> Result<Self> {
-        let file = Arc::new(examples::find(example).ok_or("no such example")?);
+    pub async fn new(file: Vec<u8>, pooling: bool, compiler: &Path, home: &Path) -> Result<Self> {
+        let file = Arc::new(SkillFile::read(file));
         let settings = Settings { pooling, ..Settings::default() };
         let (host, _) = Host::init(Home::locate(Some(home.to_owned()))?, settings, compiler.to_owned(), None).await?;
         host.add_skill(None, &file, Consent { yes: true, expose: false }).await?;
@@ -39,6 +38,12 @@ impl SandboxedSkill {
         let skill = Arc::new(sandbox.prepare(&admitted, &file).await?);
 
         Ok(Self { sandbox, client: host.client().await?, skill, permit, task: TaskId::generate() })
+    }
+
+    /// Commits that many audit records, each as a write of its own, all at once.
+    pub async fn commit(&self, writes: usize) -> Result<()> {
+        let write = |_| self.client.store.record(vec![Record::new(Category::Task, "task-state")]);
+        Ok(futures_util::future::try_join_all((0..writes).map(write)).await.map(drop)?)
     }
 
     /// Makes an instance, calls it with `text`, checks its output and drops it. Returns the first part that it made.
