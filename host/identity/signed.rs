@@ -92,7 +92,7 @@ pub fn verify(card: &Value) -> Result<Option<(Signer, Value)>, &'static str> {
 }
 
 /// Over the JSON as it came, since fields that this host does not know are signed too.
-pub(super) fn verify_ethos(card: &Value) -> Result<Signer, &'static str> {
+pub fn verify_ethos(card: &Value) -> Result<Signer, &'static str> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Known {

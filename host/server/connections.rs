@@ -38,7 +38,7 @@ pub(super) struct Service {
 
 /// The other end of a request's connection. Every request has one among its extensions.
 #[derive(Clone)]
-pub(super) struct Socket(pub IpAddr, Arc<Seat>);
+pub(super) struct Socket(pub IpAddr, pub Arc<Seat>);
 
 impl Socket {
     /// Spares the connection of a caller who has authenticated, when the listener is full.

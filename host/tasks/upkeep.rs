@@ -116,14 +116,17 @@ impl Tasks {
             }
         };
         let (mut lost, abandoned) = (self.store.lost_tasks(overdue_at).await?, lock(&self.abandoned).clone());
+        let mut still_running = Vec::new();
         for (task, deadline) in &abandoned {
             // Another turn of it has another deadline.
             let is_that_turn = |head: &TaskHead| head.state == State::Working && head.deadline == *deadline;
-            lost.extend(self.store.task_head(*task).await?.filter(is_that_turn));
+            if let Some(head) = self.store.task_head(*task).await?.filter(is_that_turn) {
+                still_running.push((*task, *deadline));
+                lost.push(head);
+            }
         }
-        futures_util::future::try_join_all(lost.into_iter().map(fail)).await?;
-        lock(&self.abandoned).drain(..abandoned.len());
-        Ok(())
+        lock(&self.abandoned).splice(..abandoned.len(), still_running);
+        futures_util::future::try_join_all(lost.into_iter().map(fail)).await.map(drop)
     }
 }
 

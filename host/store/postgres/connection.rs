@@ -61,7 +61,8 @@ impl Connection {
             let settings = format!("{SESSION} {}", if role == Role::Writer { WRITER_SESSION } else { "" });
             client.batch_execute(&settings).await.map(|()| client).map_err(failed)
         };
-        let client = driver.run(QUICK, connect).ok_or_else(|| late(QUICK))??;
+        let patience = dialer.0.config.get_connect_timeout().copied().unwrap_or(QUICK);
+        let client = driver.run(patience, connect).ok_or_else(|| late(patience))??;
         let (prepared, deferred, deferred_bytes, changes, is_lost) = Default::default();
         Ok(Self { client, driver, dialer, role, prepared, deferred, deferred_bytes, changes, is_lost })
     }
