@@ -45,8 +45,9 @@ def peers(stack: ExitStack) -> None:
         "Writ, JavaScript skill": guests.call("js"),
         "Writ, Python skill": guests.call("python"),
     }
+    production = {**os.environ, "NODE_ENV": "production"}
     for name, command in PEERS.items():
-        servers[name], port = listening(stack, command, env={**os.environ, "NODE_ENV": "production"})
+        servers[name], port = listening(stack, command, env=production, stderr=subprocess.DEVNULL)
         calls[name] = Call(f"http://127.0.0.1:{port}/")
     calls["wasmtime serve"].expect = send("hello")
     most, keyed = {name: load(call, 2).rate for name, call in calls.items()}["Writ"], KeyPeer(writ)

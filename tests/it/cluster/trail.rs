@@ -4,6 +4,8 @@ use super::*;
 
 fn with_three_writers() -> (Cluster, [Node; 2]) {
     let cluster = Cluster::new("");
+    // So that the servers take the first two chains, and the command below the last.
+    wait_until("no chain to be held", || cluster.home.count("pg_locks WHERE locktype = 'advisory'") == 0);
     let nodes: [Node; 2] = cluster.nodes();
     (0..6).for_each(|call| drop(nodes[call % 2].alice.send("say hi")));
     cluster.home.token("bob");
