@@ -67,7 +67,8 @@ impl Verifier {
         let (event, numbers) = about_chains(&link.body).unwrap_or_default();
         match (event.as_str(), &numbers[..]) {
             (NEW_CHAIN, &[new]) if number == 0 => {
-                if self.registered.replace(new as usize).is_some_and(|before| before + 1 != new as usize) {
+                let before = self.registered.replace(new as usize);
+                if before.is_some_and(|before| before + 1 != new as usize) {
                     return Err(broken(link.seq, format!("chain {new} was registered anew, so records were removed")));
                 }
             }

@@ -111,10 +111,14 @@ fn under_load_nothing_is_lost_or_run_twice_when_servers_die_freeze_and_roll_and_
     let call_on = |worker: usize| {
         for call in (0..).take_while(|_| !is_over.load(Ordering::Relaxed)) {
             let key = format!("{worker}-{call}");
-            let text = if worker % 2 == 0 { format!("say {key}") } else { format!("set {key} 1\nsleep 20\nsay {key}") };
+            let text = if worker.is_multiple_of(2) {
+                format!("say {key}")
+            } else {
+                format!("set {key} 1\nsleep 20\nsay {key}")
+            };
             let send = || {
                 let alice = balancer.read().unwrap()[rand::random_range(0..3)].clone();
-                Some(if worker % 4 == 0 { alice.send(&text) } else { keyed(&alice, &key, &text) })
+                Some(if worker.is_multiple_of(4) { alice.send(&text) } else { keyed(&alice, &key, &text) })
             };
             let reply = wait_for("an answer", || send().filter(|reply| ![0, 503].contains(&reply.status)));
             told.lock().unwrap().push((reply.task().clone(), key, worker % 2 == 1));
