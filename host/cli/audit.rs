@@ -82,13 +82,10 @@ async fn list(
 
 fn line(record: &Record) -> String {
     let decision = if record.decision == Decision::Denied { "denied" } else { "accepted" };
-    let mut line = format!(
-        "{:<6} {}  {:<12}  {:<17} {decision:<8}",
-        record.seq,
-        record.time,
-        record.category.name(),
-        record.event
-    );
+    let place =
+        record.chain.split_once('.').map_or(record.seq.to_string(), |(_, chain)| format!("{chain}:{}", record.seq));
+    let mut line =
+        format!("{:<6} {}  {:<12}  {:<17} {decision:<8}", place, record.time, record.category.name(), record.event);
     let count = record.count.map(|count| count.to_string());
     let Record { agent, peer, skill, tool, rule, state, reason, task, remote_task, trace, detail, .. } = record;
     // A task that nobody passed on is its own trace.

@@ -17,7 +17,7 @@ fn promise_10_a_setting_is_enforced_or_rejected() {
         ("listen = 7420", "an address and a port"),
         ("behind_tls_proxy = 'yes'", "true or false"),
         ("public_url = 'example.com'", "expected a URL"),
-        ("store = 'postgres://user:hunter2@db/writ'", "the only store"),
+        ("store = 'postgres://user:hunter2@127.0.0.1/writ?sslmode=prefer'", "verify-full or disable"),
         ("\nlisten = 127.0.0.1:1", "line 2"),
     ] {
         home.configure(toml);
