@@ -15,7 +15,7 @@ fn a_send_that_does_not_block_returns_a_task_that_is_already_durable() {
 
     let id = alice.detach("sleep 600000");
     drop(server);
-    assert_eq!(home.serve().client("main", &alice.token).get_task(&id).failure(), "HOST_RESTARTED");
+    assert_eq!(home.serve().client("main", &alice.token).wait_for_state(&id, "FAILED").failure(), "HOST_RESTARTED");
 }
 
 #[test]
