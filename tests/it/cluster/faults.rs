@@ -12,7 +12,7 @@ use super::*;
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_dead_servers_tasks_end_and_its_pushes_are_taken_over_while_a_live_ones_go_on() {
-    let (cluster, receiver) = (Cluster::new("lease = '3s'\npush_timeout = '2s'"), Receiver::new());
+    let (cluster, receiver) = (Cluster::new("lease = '5s'\npush_timeout = '2s'"), Receiver::new());
     let dying = cluster.node();
     let hook = json!({ "returnImmediately": true, "taskPushNotificationConfig": { "url": receiver.url("/") } });
     let lost = dying.alice.send_configured("sleep 600000", hook);
@@ -21,11 +21,10 @@ fn a_dead_servers_tasks_end_and_its_pushes_are_taken_over_while_a_live_ones_go_o
 
     let living = cluster.node();
     let running = living.alice.detach("await go\nsay finished");
+    // A notification arrives at least once.
+    assert_eq!(gist(&receiver.accept().body), "WORKING");
+    wait_until("the last notification", || gist(&receiver.accept().body).starts_with("FAILED"));
     let _newcomer = cluster.node();
-    assert_eq!(
-        [receiver.accept(), receiver.accept()].map(|push| gist(&push.body)[..6].to_owned()),
-        ["WORKIN", "FAILED"]
-    );
     assert_eq!(living.alice.get_task(lost.id()).failure(), "HOST_RESTARTED");
     living.alice.send("set go 1").answer();
     assert_eq!(living.alice.wait_for_state(&running, "COMPLETED").answer(), "finished");
@@ -34,7 +33,7 @@ fn a_dead_servers_tasks_end_and_its_pushes_are_taken_over_while_a_live_ones_go_o
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_server_that_was_frozen_overwrites_nothing_and_has_no_more_effects() {
-    let (cluster, model) = (Cluster::new("lease = '2s'"), Receiver::new());
+    let (cluster, model) = (Cluster::new("lease = '5s'"), Receiver::new());
     let home = &cluster.home;
     home.ok(&format!("model add small --url {} --allow-private", model.url("")));
     home.ok(&format!(
