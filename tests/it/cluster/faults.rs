@@ -64,10 +64,13 @@ fn a_server_that_was_frozen_overwrites_nothing_and_has_no_more_effects() {
     other.alice.send("set go 1").answer();
     frozen.server.signal(Signal::CONT);
 
-    for call in [writing, asking] {
-        assert_eq!(call.join().unwrap().failure(), "HOST_RESTARTED");
+    // One that froze in the middle of a query first takes the database for away.
+    for reply in [writing, asking].map(|call| call.join().unwrap()) {
+        assert!(reply.status == 503 || reply.failure() == "HOST_RESTARTED");
     }
-    assert_eq!(frozen.alice.send("get late").answer(), "none");
+    let late =
+        wait_for("it to serve again", || Some(frozen.alice.send("get late")).filter(|reply| reply.status != 503));
+    assert_eq!((late.answer(), home.count("tasks WHERE state = 'failed'")), ("none", 2));
     assert!(model.has_had_no_more());
     home.ok("audit verify");
 }
