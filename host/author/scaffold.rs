@@ -86,7 +86,11 @@ pub fn scaffold(folder: &Path, language: Language, tools: &BTreeSet<Tool>) -> Re
 pub(super) fn generate(folder: &Path, language: Language, tools: &BTreeSet<Tool>) -> Result<()> {
     let rust = helper!("rust/lib.rs").replace("\"../../../wit\"", "\"../wit/deps/writ\"");
     let helpers: &[(&str, &str)] = match language {
-        Language::Rust => &[("rust/Cargo.toml", template!("helper.toml")), ("rust/lib.rs", &rust)],
+        Language::Rust => &[
+            ("rust/Cargo.toml", template!("helper.toml")),
+            ("rust/lib.rs", &rust),
+            ("rust/heap.rs", helper!("rust/heap.rs")),
+        ],
         Language::Python => &[
             ("python/writ_skill.py", helper!("python/writ_skill.py")),
             ("python/writ_entry.py", helper!("python/writ_entry.py")),

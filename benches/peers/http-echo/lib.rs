@@ -1,5 +1,9 @@
 //! For `wasmtime serve`: answers with the request's body, unparsed.
 
+// As in Writ's `echo`, so that the hosts are compared and not their guests.
+#[path = "../../../guest-skills/helpers/rust/heap.rs"]
+mod heap;
+
 use wasip2::http::types::{Fields, IncomingRequest, OutgoingBody, OutgoingResponse, ResponseOutparam};
 
 struct Echo;

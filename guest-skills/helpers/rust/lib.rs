@@ -12,6 +12,9 @@
 //!
 //! Every tool is here, such as [`kv`] and [`http`], but a skill imports only those that it calls.
 
+#[cfg(all(feature = "heap", target_arch = "wasm32"))]
+mod heap;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
