@@ -49,17 +49,31 @@ export const ask = (question, state = "") => ({
   val: { question: [text(question)], state: new TextEncoder().encode(state) },
 });
 
-/** @type {(run: Run, request: Request) => Promise<Outcome>} */
-export async function handle(run, request) {
+/**
+ * Not async, because a promise makes a short call markedly dearer.
+ * @type {(run: Run, request: Request) => Outcome | Promise<Outcome>}
+ */
+export function handle(run, request) {
   try {
-    const result = await run(request);
-    const parts = typeof result === "string" ? [text(result)] : result;
-    return Array.isArray(parts) ? { tag: "completed", val: { artifacts: [{ id: "result", parts }] } } : parts;
+    const result = run(request);
+    if (typeof result !== "object" || !("then" in result)) return outcomeOf(result);
+    return Promise.resolve(result).then(outcomeOf).catch(failureOf);
   } catch (error) {
-    if (error instanceof Failure) return { tag: "failed", val: error.message };
-    const said = /** @type {{ payload?: { val: string } } | undefined} */ (error)?.payload?.val;
-    if (said !== undefined) return { tag: "failed", val: said };
-    console.error(error instanceof Error ? `${error}\n${error.stack}` : error);
-    throw error;
+    return failureOf(error);
   }
+}
+
+/** @type {(result: Result) => Outcome} */
+function outcomeOf(result) {
+  const parts = typeof result === "string" ? [text(result)] : result;
+  return Array.isArray(parts) ? { tag: "completed", val: { artifacts: [{ id: "result", parts }] } } : parts;
+}
+
+/** @type {(error: unknown) => Outcome} */
+function failureOf(error) {
+  if (error instanceof Failure) return { tag: "failed", val: error.message };
+  const said = /** @type {{ payload?: { val: string } } | undefined} */ (error)?.payload?.val;
+  if (said !== undefined) return { tag: "failed", val: said };
+  console.error(error instanceof Error ? `${error}\n${error.stack}` : error);
+  throw error;
 }
