@@ -64,19 +64,20 @@ pub(super) struct Guest {
 
 impl Sandbox {
     /// Dropping the future stops the guest. `slot` is dropped only once the instance is gone.
-    pub async fn run(&self, call: Call, slot: impl Send + 'static) -> Result<Finished, Fault> {
+    pub fn run(&self, call: Call, slot: impl Send + 'static) -> impl Future<Output = Result<Finished, Fault>> {
         let timeout = call.limits.timeout;
-        let guest = self.instantiate_and_call(call);
+        // Boxed here, since each future around it would otherwise hold, and copy, two of it.
+        let guest = Box::pin(self.instantiate_and_call(call));
         let guest = self.scheduler.run(async move {
             let _slot = slot;
             // Several of wasmtime's past bugs were host panics that a guest could cause.
             AssertUnwindSafe(guest).catch_unwind().await.ok()
         });
         // The timer stops a sleeping guest, and a spinning one at its next yield. It covers start functions too.
-        match tokio::time::timeout(timeout.duration(), guest).await {
+        tokio::time::timeout(timeout.duration(), guest).map(move |ended| match ended {
             Ok(ended) => ended.flatten().unwrap_or_else(|| Err(Fault::new(Failure::SkillCrashed, "the skill crashed"))),
             Err(_) => Err(Fault::new(Failure::TimeLimit, format!("the skill ran for longer than {timeout}"))),
-        }
+        })
     }
 
     fn instantiate_and_call(&self, call: Call) -> impl Future<Output = Result<Finished, Fault>> + Send + use<> {
@@ -88,14 +89,14 @@ impl Sandbox {
         // Bounds what the host allocates for one value from the guest, before any check can look at it.
         let output_limit = self.limits.task_output;
         store.set_hostcall_fuel(2 * output_limit.max(self.limits.tool_reply).max(self.limits.task_state).bytes());
-        scheduler::yield_every_tick(&mut store);
-
         async move {
+            scheduler::yield_after_a_slice(&mut store);
             let outcome = match skill.pre.instantiate_async(&mut store).await {
                 Ok(instance) => instance.writ_skill_handler().call_run(&mut store, &request.0).await,
                 Err(error) => Err(error),
             };
             let Guest { mut output, log, .. } = store.into_data();
+
             let outcome = output.outcome(outcome.map_err(|error| explain(error, &log, output_limit))?).await?;
             let (output_bytes, held) = output.into_usage();
             Ok(Finished { outcome, output_bytes, held })

@@ -58,7 +58,8 @@ fn pool(slots: u32) -> PoolingAllocationConfig {
         .pagemap_scan(Enabled::Auto)
         .linear_memory_keep_resident(2 << 20)
         .table_keep_resident(64 << 10)
-        .async_stack_keep_resident(64 << 10);
+        // This much is cleared for every call, used or not.
+        .async_stack_keep_resident(32 << 10);
     pool
 }
 

@@ -1,7 +1,7 @@
 //! Keeps guests from holding the threads that serve requests.
 //!
-//! A call starts on the thread that admitted it, because most end within microseconds. Every tick makes
-//! running guests yield, and one that has used up its slice moves to threads of lower priority.
+//! A call starts on the thread that admitted it, because most end within microseconds. One that has
+//! used up its slice moves to threads of lower priority, where it yields at every tick.
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -19,7 +19,7 @@ use wasmtime::{Engine, UpdateDeadline};
 use super::Error;
 
 const TICK: Duration = Duration::from_millis(2);
-const SLICE: Duration = Duration::from_millis(2);
+const SLICE: Duration = Duration::from_millis(4);
 
 pub(super) struct Scheduler {
     /// Kept only to be shut down.
@@ -105,9 +105,11 @@ impl Drop for Scheduler {
     }
 }
 
-/// Makes the guest yield at every tick, which is when it can be moved, timed out or cancelled.
-pub(super) fn yield_every_tick<T>(store: &mut wasmtime::Store<T>) {
-    store.set_epoch_deadline(1);
+/// Makes the guest yield once it has had its slice, and from then on at every tick. That is when it can be moved, timed
+/// out or cancelled. Yielding sooner would only keep more instances alive at once.
+pub(super) fn yield_after_a_slice<T>(store: &mut wasmtime::Store<T>) {
+    // The first tick may come at once.
+    store.set_epoch_deadline(SLICE.div_duration_f32(TICK) as u64 + 1);
     store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
 }
 

@@ -17,7 +17,7 @@ use crate::artifact::{Size, Span};
 use crate::identity::{Identified, proof};
 use crate::policy::Caller;
 use crate::sandbox::Reservation;
-use crate::tasks::{Attempt, Served};
+use crate::tasks::{Attempt, Served, next_stage};
 
 /// The audit event of a request that was refused before its method was known.
 pub(super) const UNREAD: &str = "request";
@@ -26,6 +26,7 @@ pub(super) async fn handle(State(app): State<Arc<App>>, target: Target, request:
     let (head, body) = request.into_parts();
     let mut response = respond(&app, &target, &head, body).await;
     reply::mirror(&head.headers, &mut response, target.operation.is_some());
+    next_stage().await;
     response
 }
 

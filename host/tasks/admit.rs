@@ -19,7 +19,7 @@ pub(super) struct Turn {
     pub caller: Caller,
     pub permit: Permit,
     pub skill: Arc<Prepared>,
-    pub request: SendRequest,
+    pub request: Box<SendRequest>,
     /// At version 0 for a new task.
     pub head: TaskHead,
     pub task: Task,
@@ -63,7 +63,7 @@ impl Tasks {
         &self,
         policy: &Policy,
         caller: Caller,
-        mut request: SendRequest,
+        mut request: Box<SendRequest>,
         attempt: &mut Attempt,
         held: &mut Reservation,
     ) -> Result<Box<Turn>, Refusal> {

@@ -136,11 +136,24 @@ impl Tasks {
         call: Call,
         held: &mut Reservation,
     ) -> Result<Served, Refusal> {
+        match call {
+            Call::Send(request) => self.send(caller, request, held).await,
+            // Boxed, so that a send does not carry the room for them.
+            other => Box::pin(self.look_or_change(caller, other, held)).await,
+        }
+    }
+
+    async fn look_or_change(
+        self: &Arc<Self>,
+        caller: &Caller,
+        call: Call,
+        held: &mut Reservation,
+    ) -> Result<Served, Refusal> {
         let attempt = Attempt::by(caller, call.event());
         let changes_something = matches!(call, Call::CancelTask { .. } | Call::SetPush(..) | Call::DeletePush { .. });
         let replied = |reply: Result<Reply, Refusal>| reply.map(Served::Reply);
         let served = match call {
-            Call::Send(request) => return self.send(caller, *request, held).await,
+            Call::Send(request) => return self.send(caller, request, held).await,
             Call::GetTask { id, history_length } => {
                 replied(self.get(caller, &id, history_length, held).await.map(Reply::Task))
             }
@@ -166,6 +179,12 @@ impl Tasks {
         }
         served
     }
+}
+
+/// Lets the other calls on this thread get as far. A call runs more code than the processor's caches hold, so under load
+/// it is cheaper to take many through one stage than one through all.
+pub async fn next_stage() {
+    tokio::task::yield_now().await;
 }
 
 /// Nothing here leaves its data half-changed, so a panic elsewhere is no reason to stop.

@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use tracing::Instrument;
 
 use super::repeat::key_of;
-use super::{Attempt, Served, Tasks};
+use super::{Attempt, Served, Tasks, next_stage};
 use crate::a2a::{Answer, Reason, Refusal, Reply, SendRequest, TaskId, Wait};
 use crate::policy::Caller;
 use crate::sandbox::Reservation;
@@ -46,7 +46,7 @@ impl Tasks {
     pub(super) async fn send(
         self: &Arc<Self>,
         caller: &Caller,
-        request: SendRequest,
+        request: Box<SendRequest>,
         held: &mut Reservation,
     ) -> Result<Served, Refusal> {
         let (wait, history_length) = (request.wait, request.history_length);
@@ -79,18 +79,20 @@ impl Tasks {
     async fn begin(
         self: &Arc<Self>,
         caller: &Caller,
-        request: SendRequest,
+        request: Box<SendRequest>,
         held: &mut Reservation,
     ) -> Result<Progress, Refusal> {
         let (tasks, caller, wait) = (self.clone(), caller.clone(), request.wait);
         let mut paid = std::mem::replace(held, self.reserve());
         let ((tell, begun), (reply, mut ended)) = (oneshot::channel(), oneshot::channel());
-        self.sends.spawn(async move {
+        // Boxed, since spawning copies a future several times.
+        self.sends.spawn(Box::pin(async move {
+            next_stage().await;
             let mut attempt = Attempt::by(&caller, SendRequest::EVENT);
             let progress = tasks.run_once(caller, request, tell, &mut attempt, &mut paid).await;
             // The caller may have hung up.
             let _ = reply.send((tasks.noted(attempt, progress).await, paid));
-        });
+        }));
         let has_waited = async {
             match wait {
                 Wait::UntilSettled => return None,
@@ -112,7 +114,7 @@ impl Tasks {
     async fn run_once(
         &self,
         caller: Caller,
-        request: SendRequest,
+        request: Box<SendRequest>,
         tell: oneshot::Sender<Opening>,
         attempt: &mut Attempt,
         held: &mut Reservation,

@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::Tasks;
 use super::admit::Turn;
 use super::bell::Listener;
 use super::journal::Journal;
 use super::read::answer_with;
 use super::send::Opening;
 use super::timeline::{self, Clock, TurnLog};
+use super::{Tasks, next_stage};
 use crate::a2a::{
     Answer, Event, Failure, Message, Part, Refusal, Role, SendRequest, State, Status, Task, Timestamp, Trace, Wait,
 };
@@ -141,7 +141,9 @@ impl Tasks {
         } else if may_have_rival {
             run.put_on_record().await.inspect_err(|error| run.abandon(error))?;
         }
+        next_stage().await;
         let ended = run.supervise(self.sandbox.run(call, slot), signalled).await;
+        next_stage().await;
         if let Some(text) = log.text() {
             (self.log)(&run.permit, run.task.id, &text);
         }

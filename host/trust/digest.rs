@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -11,12 +11,12 @@ pub struct Digest(pub [u8; 32]);
 
 impl Digest {
     pub fn of(bytes: &[u8]) -> Self {
-        Self(Sha256::digest(bytes).into())
+        Self(digest(&SHA256, bytes).as_ref().try_into().expect("SHA-256 has 32 bytes"))
     }
 
     /// The digest of this digest followed by `bytes`: one link of a hash chain.
     pub fn then(&self, bytes: &[u8]) -> Self {
-        Self(Sha256::new().chain_update(self.0).chain_update(bytes).finalize().into())
+        Self::of(&[&self.0, bytes].concat())
     }
 
     /// Enough to tell digests apart in a table.
@@ -33,7 +33,10 @@ impl fmt::Display for Digest {
 
 impl From<Digest> for String {
     fn from(digest: Digest) -> Self {
-        hex::encode(digest.0)
+        // Every audit record has one, and `hex::encode` is several times slower.
+        let mut digits = vec![0; 64];
+        hex::encode_to_slice(digest.0, &mut digits).expect("two digits a byte");
+        String::from_utf8(digits).expect("they are ASCII")
     }
 }
 

@@ -54,9 +54,10 @@ fn create(path: &Path) -> Result<()> {
 fn start(file: File, master: &MasterKey) -> Result<Sql> {
     let db = file.open()?;
     let is_current = owed(&db)?.is_empty();
+    // Every call waits while the log is folded into the database, so that is done in small steps.
     db.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
-         PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 4096;
+         PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 1000;
          PRAGMA journal_size_limit = 67108864;",
     )?;
     let signer = if is_current { Signer::open(&db, master) } else { migrate(&db, || Signer::create(&db, master)) }?;
