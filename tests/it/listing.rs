@@ -63,3 +63,29 @@ fn a_page_of_large_tasks_is_cut_short_and_goes_on() {
     let second = alice.rpc("ListTasks", json!({ "pageToken": first["nextPageToken"] })).result().clone();
     assert_eq!((ids(&first).len(), ids(&second).len(), &second["nextPageToken"]), (2, 1, &json!("")));
 }
+
+#[test]
+fn the_operator_sees_the_latest_tasks_of_all_of_one_agents_callers() {
+    let home = Home::with_probe();
+    home.ok("agent add other --from main");
+    home.ok("agent enable other");
+    home.ok("skill expose probe --agent other");
+    let tokens = ["a", "b", "c", "d"].map(|name| home.token(name));
+    let (stranger, server) = (home.token("a --agent other"), home.serve());
+    let mut sent = Vec::from_iter([3, 0, 1, 1, 0, 2, 1, 1, 1, 0].map(|peer| {
+        let task = server.client("main", &tokens[peer]).send("say hi");
+        (task.task()["status"]["timestamp"].to_string(), task.id().to_owned())
+    }));
+    server.client("main", &tokens[3]).send("reply bare").result();
+    server.client("other", &stranger).send("say hi").answer();
+
+    sent.sort();
+    for limit in [1, 3, 6, 9] {
+        let listed = home.ok(&format!("task list --limit {limit} --json"));
+        assert_eq!(
+            column(&listed.json(), "id"),
+            Vec::from_iter(sent.iter().rev().take(limit).map(|(_, id)| id.clone()))
+        );
+        assert_has(&listed.stderr, &format!("latest {limit} of 10."));
+    }
+}

@@ -1,11 +1,10 @@
 //! The ways to find tasks.
 
-use super::db::{Db, filter, list as list_of};
-use super::usage;
+use super::db::{Db, list};
 use super::value::{Param, Row, Value, values};
 use crate::a2a::{Origin, TaskId, Timestamp};
 use crate::policy::{AgentId, Owner, SkillId};
-use crate::store::{KeyUse, Result, TaskHead, TaskQuery};
+use crate::store::{KeyUse, Result, TaskHead};
 use crate::trust::Digest;
 
 const IDS_AT_ONCE: usize = 512;
@@ -40,7 +39,7 @@ pub(super) fn lost(db: &dyn Db, time: Timestamp) -> Result<Vec<TaskHead>> {
 pub(super) fn versions(db: &dyn Db, ids: &[TaskId]) -> Result<Vec<(TaskId, u32)>> {
     let mut found = Vec::new();
     for ids in ids.chunks(IDS_AT_ONCE) {
-        let (marks, ids) = list_of(ids.iter().map(Param::value));
+        let (marks, ids) = list(ids.iter().map(Param::value));
         found.extend(db.all::<(TaskId, u32)>(&format!("SELECT id, version FROM tasks WHERE id IN {marks}"), &ids)?);
     }
     Ok(found)
@@ -51,24 +50,7 @@ pub(super) fn paused_versions(db: &dyn Db) -> Result<Vec<(SkillId, Digest)>> {
     db.map(sql, &[], |row| Ok((SkillId(row.take()?), row.take()?)))
 }
 
-pub(super) fn list(db: &dyn Db, TaskQuery { agent, owner, filter: only }: &TaskQuery) -> Result<(Vec<TaskHead>, u64)> {
-    let (owner, state) = (owner.map(|owner| owner.0), only.state.map(|state| state.name()));
-    let context = only.context.as_ref().map(String::as_bytes);
-    let conditions = ["agent = ? AND bare = 0", "owner = ?", "context = ?", "state = ?", "updated >= ?"];
-    let (mut condition, mut values) = filter(&conditions, values![agent.0, owner, context, state, only.since]);
-    let total = match owner.filter(|_| values.len() == 2) {
-        Some(owner) => usage::total(db, "listed", owner)?,
-        None => db.number(&format!("SELECT count(*) FROM tasks WHERE {condition}"), &values)?,
-    };
-    if let Some(cursor) = &only.after {
-        condition += " AND updated <= ? AND (updated < ? OR id < ?)";
-        values.extend([cursor.updated.value(), cursor.updated.value(), cursor.id.value()]);
-    }
-    values.push(Value::Int(only.page_size as i64 + 1));
-    Ok((select(db, &format!("{condition} ORDER BY updated DESC, id DESC LIMIT ?"), &values)?, total.unsigned_abs()))
-}
-
-fn select(db: &dyn Db, condition: &str, values: &[Value]) -> Result<Vec<TaskHead>> {
+pub(super) fn select(db: &dyn Db, condition: &str, values: &[Value]) -> Result<Vec<TaskHead>> {
     let sql = format!(
         "SELECT id, agent, owner, skill, digest, context, dialect, alias, trace, state, updated, deadline, version, turns,
                 output_bytes, stored_bytes, bare FROM tasks WHERE {condition}"

@@ -6,6 +6,7 @@ mod db;
 mod effects;
 mod heads;
 mod kv;
+mod listing;
 mod peering;
 mod policy;
 mod prune;
@@ -135,7 +136,7 @@ impl Store for Sql {
     }
 
     async fn list_tasks(&self, query: TaskQuery) -> Result<(Vec<TaskHead>, u64)> {
-        self.read_with(|pools| &pools.slow, move |db| heads::list(db, &query)).await
+        self.read_with(|pools| &pools.slow, move |db| listing::list(db, &query)).await
     }
 
     async fn task_events(&self, id: TaskId, after: u32, most_bytes: usize) -> Result<(Vec<Event>, usize)> {
