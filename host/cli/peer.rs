@@ -9,7 +9,7 @@ use super::call::describe_card;
 use super::output::{fields, list, on_off, say, table_under, time_or_never, warn};
 use crate::a2a::text::excerpt;
 use crate::config::PublicUrl;
-use crate::manage::{Host, Introduction, PeerChanges, PeerView, Result, discover};
+use crate::manage::{Host, Introduction, PeerChanges, PeerView, Result};
 use crate::policy::{Allowance, Scope};
 use crate::trust::{Fingerprint, PublicKey, Token};
 
@@ -176,7 +176,7 @@ async fn add(host: &Host, args: Add, context: &Context) -> Result<()> {
 }
 
 async fn preview(host: &Host, name: Option<&str>, url: &Url, allow_private: bool, context: &Context) -> Result<()> {
-    let card = discover(&host.home, &host.settings, url, allow_private).await?;
+    let card = host.discover(url, allow_private).await?;
     context.show(&card, describe_card);
     let (name, private) =
         (name.map(|name| format!(" {name}")).unwrap_or_default(), if allow_private { " --allow-private" } else { "" });

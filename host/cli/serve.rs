@@ -66,7 +66,7 @@ pub async fn run(args: Serve, context: &Context) -> Result<()> {
     let examples = if args.examples { Some(host.install_examples().await?) } else { None };
     let server = Server::start(listeners, &host, log_of_skill).await?;
     let mut stop = Stop::listen()?;
-    greet(&host, &running, examples.as_ref(), context).await?;
+    greet(&host.serving(running.clone()), &running, examples.as_ref(), context).await?;
 
     stop.asked().await;
     tracing::info!("draining; signal again to stop running calls at once");

@@ -13,6 +13,7 @@ use crate::a2a::text::excerpt;
 use crate::audit::{Category, Record};
 use crate::client::{self, Card, Cause, Http, SkillEntry, check_pin};
 use crate::config::{Home, Settings};
+use crate::egress::Egress;
 use crate::policy::network::Reach;
 use crate::policy::{Agent, Peer, PeerKey, Policy, Remote};
 use crate::trust::{Fingerprint, PublicKey, Scrubber};
@@ -48,7 +49,11 @@ pub struct CardView {
 
 /// The card at a URL, as a stranger sees it. It needs no home, and writes nothing.
 pub async fn discover(home: &Home, settings: &Settings, url: &Url, allow_private: bool) -> Result<CardView> {
-    let (egress, limits) = (Arc::new(egress(home, settings, None)?), Arc::new(settings.limits.clone()));
+    discover_through(egress(home, settings, None)?, settings, url, allow_private).await
+}
+
+async fn discover_through(egress: Egress, settings: &Settings, url: &Url, allow_private: bool) -> Result<CardView> {
+    let (egress, limits) = (Arc::new(egress), Arc::new(settings.limits.clone()));
     let card = Http { egress, limits, reach: Reach::of(allow_private), scrubber: Scrubber::new([]) }
         .discover(url, None)
         .await?;
@@ -57,6 +62,11 @@ pub async fn discover(home: &Home, settings: &Settings, url: &Url, allow_private
 }
 
 impl Host {
+    /// Like [`discover`], but a server keeps it from its own admin listener, whichever server holds the home.
+    pub async fn discover(&self, url: &Url, allow_private: bool) -> Result<CardView> {
+        discover_through(self.egress()?, &self.settings, url, allow_private).await
+    }
+
     /// The peer starts disabled. Without a name, it gets its card's. Returns that name.
     pub async fn add_url_peer(
         &self,

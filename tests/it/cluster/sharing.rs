@@ -91,3 +91,12 @@ fn a_change_binds_every_server_when_its_command_returns() {
     b.home.ok("peer disable alice");
     assert_eq!([a.alice.send("say hi").status, b.alice.send("say hi").status], [401, 401]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_second_server_of_one_home_previews_no_peer_at_its_own_admin_listener() {
+    let cluster = Cluster::new("");
+    let (key, _first, second) = (cluster.home.api_key("admin"), cluster.home.serve(), cluster.home.serve());
+    let preview = json!({ "url": second.admin_url("/healthz"), "allow_private": true });
+    assert_has(&second.admin(&key).api("POST", "/peer-previews", preview).text, "admin listener");
+}
