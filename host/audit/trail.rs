@@ -59,10 +59,7 @@ impl Verifier {
 
     pub fn check(&mut self, link: &Link) -> Result<()> {
         let number = self.verified.len();
-        let chain = self
-            .current
-            .as_mut()
-            .ok_or_else(|| broken(link.seq, "it is not the first line of an export".to_owned()))?;
+        let chain = self.current.as_mut().ok_or_else(|| broken(link.seq, "no chain has begun".to_owned()))?;
         chain.check(link).map_err(|fault| self.place(number, fault))?;
         let (event, numbers) = about_chains(&link.body).unwrap_or_default();
         match (event.as_str(), &numbers[..]) {

@@ -15,7 +15,9 @@ use crate::a2a::text::{escape_line, inert_json};
 use crate::artifact::Size;
 use crate::audit::Break;
 use crate::config;
-use crate::manage::{Checkpoint, Error, Format, Result, read_text, verify_export, write_whole};
+use crate::manage::{
+    Checkpoint, Error, Format, Result, Verdict, folder_of, read_text, verdict_json, verify_export, write_whole,
+};
 use crate::trust::Fingerprint;
 
 #[derive(Subcommand)]
@@ -106,9 +108,8 @@ pub async fn run(command: Command, context: &Context) -> Result<bool> {
                 if format.map_or(is_csv, |format| format == FormatArg::Csv) { Format::Csv } else { Format::JsonLines };
             let records = match &output {
                 Some(file) => {
-                    let folder = file.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
                     let mut partial =
-                        tempfile::NamedTempFile::new_in(folder).map_err(config::Error::io("write", file))?;
+                        tempfile::NamedTempFile::new_in(folder_of(file)).map_err(config::Error::io("write", file))?;
                     let records = host.export_audit(format, &mut partial, progress).await?;
                     partial.persist(file).map_err(|error| config::Error::io("write", file)(error.error))?;
                     records
@@ -135,10 +136,9 @@ pub async fn run(command: Command, context: &Context) -> Result<bool> {
     Ok(true)
 }
 
-fn show_verdict(verdict: &std::result::Result<Checkpoint, Break>, context: &Context) -> bool {
+fn show_verdict(verdict: &Verdict, context: &Context) -> bool {
     match (verdict, context.json) {
-        (Ok(found), true) => print_json(&json!({ "ok": true, "records": found.records, "chains": found.chains })),
-        (Err(broken), true) => print_json(&json!({ "ok": false, "seq": broken.seq, "message": broken.message })),
+        (_, true) => print_json(&verdict_json(verdict)),
         (Err(broken), false) => print(&format!("The audit trail does not verify: {}.", escape_line(&broken.message))),
         (Ok(found), false) => {
             let facts = found.chains.iter().flat_map(|chain| {

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use super::trail::verify_store;
-use super::{Checkpoint, Error, Host, Result, refuse};
+use super::{Checkpoint, Error, Host, Result, folder_of, refuse};
 use crate::config::{self, Home, Settings};
 use crate::store::postgres::Postgres;
 use crate::store::sqlite;
@@ -17,7 +17,7 @@ const SETTINGS: &str = "writ.toml";
 impl Host {
     /// Says whether the file holds the master key. One that is given in a variable is never written.
     pub async fn back_up(&self, file: &Path, with_key: bool) -> Result<bool> {
-        let folder = file.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
+        let folder = folder_of(file);
         let scratch = tempfile::tempdir_in(folder).map_err(config::Error::io("write", file))?;
         let with_key = with_key && self.home.key_file().exists();
         self.record("backup", Some(format!("master_key={with_key}"))).await?;

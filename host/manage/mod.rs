@@ -48,8 +48,8 @@ pub use publishers::PublisherView;
 pub use reviewing::{read_policy, subject_of};
 pub use secrets::{MAX_SECRET_BYTES, SecretView};
 pub use skills::SkillView;
-pub use source::{Fetch, read_file, read_key, read_skill, read_text, write_key, write_whole};
-pub use trail::{Checkpoint, Format, verify_export};
+pub use source::{Fetch, folder_of, read_file, read_key, read_skill, read_text, write_key, write_whole};
+pub use trail::{Checkpoint, Format, Verdict, verdict_json, verify_export};
 pub use trial::trial;
 pub use versions::{VersionView, release_of};
 

@@ -106,12 +106,17 @@ pub fn read_text(path: &Path, limit: Size) -> Result<String> {
 /// The output may be the input, so it is replaced whole or not at all.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || {
-        let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
-        let mut file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
+        let mut file =
+            tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder_of(path))?;
         file.write_all(bytes)?;
         Ok(file.persist(path).map(drop)?)
     };
     Ok(write().map_err(config::Error::io("write", path))?)
+}
+
+/// Where a file is made before it is renamed into place.
+pub fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
 }
 
 /// Never replaces a file.

@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::audit::unreadable;
 use super::{Error, Host, Result, refuse};
@@ -23,7 +24,7 @@ const PRUNE_BATCH: i64 = 4_096;
 
 /// Is told how much of how much has been done.
 type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
-type Verdict = std::result::Result<Checkpoint, Break>;
+pub type Verdict = std::result::Result<Checkpoint, Break>;
 
 /// What a verification found. Kept elsewhere, it shows later whether the trail was cut short or rewritten.
 #[derive(Serialize, Deserialize)]
@@ -100,6 +101,13 @@ impl Host {
             }
         }
         Ok(count)
+    }
+}
+
+pub fn verdict_json(verdict: &Verdict) -> serde_json::Value {
+    match verdict {
+        Ok(found) => json!({ "ok": true, "records": found.records, "chains": found.chains }),
+        Err(broken) => json!({ "ok": false, "seq": broken.seq, "message": broken.message }),
     }
 }
 

@@ -15,7 +15,7 @@ mod task;
 mod webhook;
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -217,12 +217,17 @@ impl From<Error> for Refusal {
 }
 
 impl Error {
-    /// At most once a second, since every call meets a store that has failed.
+    /// Each message at most once a second, since every call meets a store that has failed.
     pub fn log(&self) {
-        static LOGGED: AtomicI64 = AtomicI64::new(0);
-        let second = Timestamp::now().millis() / 1000;
-        if LOGGED.swap(second, Ordering::Relaxed) != second {
-            tracing::error!("{self}");
+        static LOGGED: Mutex<(i64, Vec<String>)> = Mutex::new((0, Vec::new()));
+        let (now, message) = (Timestamp::now().millis() / 1000, self.to_string());
+        let (second, messages) = &mut *LOGGED.lock().unwrap_or_else(PoisonError::into_inner);
+        if std::mem::replace(second, now) != now {
+            messages.clear();
+        }
+        if !messages.contains(&message) {
+            tracing::error!("{message}");
+            messages.push(message);
         }
     }
 }

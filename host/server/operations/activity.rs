@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{no_log, operations, optional};
 use crate::a2a::{ListQuery, State};
 use crate::artifact::Tool;
-use crate::manage::{AuditFilter, Error, find_agent};
+use crate::manage::{AuditFilter, Error, find_agent, verdict_json};
 use crate::review::{Question, graph};
 
 const MAX_LISTED: usize = 1_000;
@@ -53,10 +53,7 @@ operations! { host, _file;
 
     /// Verifies the whole audit trail.
     GET "/audit/verification" verify_audit() {
-        match host.verify_audit(None, &|_, _| {}).await? {
-            Ok(found) => json!({ "ok": true, "records": found.records, "chains": found.chains }),
-            Err(broken) => json!({ "ok": false, "seq": broken.seq, "message": broken.message }),
-        }
+        verdict_json(&host.verify_audit(None, &|_, _| {}).await?)
     }
 
     /// Who can call what, where that leads, and the findings.

@@ -2,9 +2,9 @@
 
 use super::db::{Db, filter};
 use super::value::{Param, values};
-use crate::a2a::Timestamp;
+use crate::a2a::{Json, Timestamp};
 use crate::policy::PeerId;
-use crate::store::{Challenge, Contact, Error, Exchange, ExchangeQuery, Result, Sender};
+use crate::store::{Challenge, Contact, Error, Exchange, ExchangeQuery, Result};
 use crate::trust::{Digest, Sealed};
 
 /// A real handshake is over long before this many more have begun.
@@ -12,7 +12,7 @@ const MAX_CHALLENGES: i64 = 10_000;
 
 pub(super) fn put_challenge(db: &dyn Db, nonce: &str, challenge: &Challenge) -> Result<()> {
     let sql = "INSERT INTO challenges (nonce, body) VALUES (?, ?) RETURNING row";
-    let row = db.number(sql, values![nonce.as_bytes(), serde_json::to_string(challenge)?])?;
+    let row = db.number(sql, values![nonce.as_bytes(), Json::of(challenge)])?;
     db.defer("DELETE FROM challenges WHERE row <= ?", values![row - MAX_CHALLENGES])
 }
 
@@ -44,7 +44,7 @@ pub(super) fn contact(db: &dyn Db, peer: PeerId) -> Result<Contact> {
 pub(super) fn put_exchange(db: &dyn Db, exchange: &Exchange) -> Result<()> {
     let Exchange { id, agent, peer, time, context, task, sender, .. } = exchange;
     db.defer("DELETE FROM exchanges WHERE id = ?", values![id.as_bytes()])?;
-    let (sender, body) = (json(sender)?, serde_json::to_string(exchange)?);
+    let (sender, body) = (sender.as_ref().map(Json::of), Json::of(exchange));
     db.defer(
         "INSERT INTO exchanges SELECT ?, ?, id, ?, ?, ?, ?, ? FROM peers WHERE id = ?",
         values![id.as_bytes(), agent.0, time, bytes(context), bytes(task), sender, body, peer.0],
@@ -52,7 +52,7 @@ pub(super) fn put_exchange(db: &dyn Db, exchange: &Exchange) -> Result<()> {
 }
 
 pub(super) fn exchanges(db: &dyn Db, query: &ExchangeQuery) -> Result<Vec<Exchange>> {
-    let (peer, sender) = (query.peer.map(|peer| peer.0), json(&query.sender)?);
+    let (peer, sender) = (query.peer.map(|peer| peer.0), query.sender.as_ref().map(Json::of));
     let (context, task) = (bytes(&query.context), bytes(&query.task));
     let conditions = ["agent = ?", "peer = ?", "context = ?", "task = ?", "sender = ?"];
     let (condition, mut values) = filter(&conditions, values![query.agent.0, peer, context, task, sender]);
@@ -67,8 +67,4 @@ pub(super) fn count_exchanges(db: &dyn Db, peer: PeerId) -> Result<u64> {
 
 fn bytes(text: &Option<String>) -> Option<&[u8]> {
     text.as_ref().map(String::as_bytes)
-}
-
-fn json(sender: &Option<Sender>) -> Result<Option<String>> {
-    Ok(sender.as_ref().map(serde_json::to_string).transpose()?)
 }

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::db::Db;
 use super::value::values;
-use crate::a2a::Timestamp;
+use crate::a2a::{Json, Timestamp};
 use crate::policy::{AgentId, Contents, Policy, SkillId};
 use crate::store::{Edit, Error, Result};
 use crate::trust::Digest;
@@ -52,7 +52,7 @@ fn apply(db: &dyn Db, edit: &Edit) -> Result<()> {
     let remove = |table: &str, name: &str| db.defer(&format!("DELETE FROM {table} WHERE name = ?"), values![name]);
     match edit {
         Edit::PutAgent(agent) => {
-            db.defer(&format!("INSERT INTO agents VALUES (?, ?) {UPSERT}"), values![agent.id.0, json(agent)?])
+            db.defer(&format!("INSERT INTO agents VALUES (?, ?) {UPSERT}"), values![agent.id.0, Json::of(agent)])
         }
         Edit::RemoveAgent(id) => {
             db.defer("DELETE FROM agents WHERE id = ?", values![id.0])?;
@@ -65,7 +65,7 @@ fn apply(db: &dyn Db, edit: &Edit) -> Result<()> {
         ),
         Edit::PutSkill(skill) => {
             let sql = format!("INSERT INTO skills VALUES (?, ?, ?) {UPSERT}");
-            db.defer(&sql, values![skill.id.0, skill.agent.0, json(skill)?])?;
+            db.defer(&sql, values![skill.id.0, skill.agent.0, Json::of(skill)])?;
             let sql = "INSERT INTO skill_versions VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
             let mut digests = std::iter::once(skill.digest).chain(skill.pending.as_ref().map(|pending| pending.digest));
             digests.try_for_each(|digest| db.defer(sql, values![skill.id.0, digest, Timestamp::now()]))
@@ -78,7 +78,7 @@ fn apply(db: &dyn Db, edit: &Edit) -> Result<()> {
             db.defer("INSERT INTO peer_folders VALUES (?) ON CONFLICT DO NOTHING", values![peer.folder])?;
             db.defer(
                 &format!("INSERT INTO peers VALUES (?, ?, ?) {UPSERT}"),
-                values![peer.id.0, peer.agent.0, json(peer)?],
+                values![peer.id.0, peer.agent.0, Json::of(peer)],
             )
         }
         Edit::RemovePeer(id) => {
@@ -91,17 +91,13 @@ fn apply(db: &dyn Db, edit: &Edit) -> Result<()> {
         Edit::RemoveModel(name) => remove("models", name),
         Edit::PutApiKey(key) => put_named(db, "api_keys", &key.name, key),
         Edit::RemoveApiKey(name) => remove("api_keys", name),
-        Edit::SetTrust(trust) => db.defer("UPDATE host SET trust = ?", values![json(trust)?]),
+        Edit::SetTrust(trust) => db.defer("UPDATE host SET trust = ?", values![Json::of(trust)]),
     }
 }
 
 fn put_named(db: &dyn Db, table: &str, name: &str, body: &impl Serialize) -> Result<()> {
     let sql = format!("INSERT INTO {table} VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET body = excluded.body");
-    db.defer(&sql, values![name, json(body)?])
-}
-
-fn json(body: &impl Serialize) -> Result<String> {
-    Ok(serde_json::to_string(body)?)
+    db.defer(&sql, values![name, Json::of(body)])
 }
 
 fn bodies<T: DeserializeOwned>(db: &dyn Db, table: &str) -> Result<Vec<T>> {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::a2a::{Dialect, State, TaskId, Timestamp};
+use crate::a2a::{Dialect, Json, State, TaskId, Timestamp};
 use crate::store::{Error, Result};
 use crate::trust::Digest;
 
@@ -68,6 +68,7 @@ params! {
     Timestamp: time => Value::Int(time.millis()),
     str: text => Value::Text(text.as_bytes().into()),
     String: text => text.as_str().value(),
+    Json: json => json.as_str().value(),
     [u8]: bytes => Value::Blob(bytes.into()),
     Vec<u8>: bytes => bytes[..].value(),
     Digest: digest => digest.0[..].value(),
