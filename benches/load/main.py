@@ -127,12 +127,12 @@ def scale(stack: ExitStack) -> None:
         )
     page = load(full.call(body=rpc("ListTasks", {}), expect="nextPageToken totalSize"), 2, 1)
     print(f"  the first page of a list: {page.p50_ms:.1f} ms")
-    for line in ["report", "audit verify"]:
+    for line in ["task list", "report", "audit verify"]:
         began = time.monotonic()
         with subprocess.Popen([os.environ["WRIT"], *line.split()], env=full.env, stdout=subprocess.DEVNULL) as child:
             _, status, used = os.wait4(child.pid, 0)
         assert status == 0, line
-        print(f"  writ {line}: {time.monotonic() - began:.1f} s, {used.ru_maxrss * 1024 / 1e6:.0f} MB at most")
+        print(f"  writ {line}: {time.monotonic() - began:.2f} s, {used.ru_maxrss * 1024 / 1e6:.0f} MB at most")
 
 
 def on_postgres(stack: ExitStack) -> None:

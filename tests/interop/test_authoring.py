@@ -140,6 +140,29 @@ async def test_the_javascript_example_type_checks_and_keeps_to_its_rules(writ, i
     assert task.artifacts[0].parts[0].text == "1 ok, 0 broken, 1 not checked"
 
 
+EITHER_WAY = """
+import { Failure, textOf } from "./.writ/writ-skill.js";
+
+function answer(words) {
+  if (words.endsWith("fail")) throw new Failure(`cannot ${words}`);
+  return words.endsWith("crash") ? words.missing.key : words;
+}
+
+export const run = (request) =>
+  textOf(request).startsWith("later") ? Promise.resolve(textOf(request)).then(answer) : answer(textOf(request));
+"""
+
+
+async def test_a_javascript_skill_answers_fails_and_crashes_alike_with_a_promise_or_without(author, install, tmp_path):
+    author("new either --lang js")
+    (tmp_path / "either/skill.js").write_text(EITHER_WAY)
+    send = install(tmp_path / "either")
+    for when in ["now", "later"]:
+        assert (await send(when)).artifacts[0].parts[0].text == when
+        assert (await send(f"{when} fail")).status.message.parts[0].text.endswith(f"cannot {when} fail")
+        assert (await send(f"{when} crash")).status.message.parts[0].text.endswith("the skill crashed")
+
+
 @pytest.mark.skipif("PAGES" not in os.environ, reason="needs PAGES")
 @pytest.mark.usefixtures("model")
 async def test_the_skill_of_ethos_walk_through_works_unchanged(author, install, tmp_path):
