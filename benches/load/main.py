@@ -92,6 +92,18 @@ def spin(stack: ExitStack) -> None:
     ratio("p99, busy to quiet", busy.p99_ms / quiet.p99_ms, "3 at most")
 
 
+def serve_a_million(writ: Writ) -> None:
+    server, calls = writ.serve(), 0.0
+    while calls < 1e6:
+        calls += load(writ.call(), 10).calls
+    print(f"peak memory after {calls:,.0f} calls: {server.peak_mb():.0f} MB")
+
+
+def memory(stack: ExitStack) -> None:
+    serve_a_million(Writ(stack))
+    print("  (target: under 100)")
+
+
 def scale(stack: ExitStack) -> None:
     empty, full = Writ(stack), Writ(stack)
 
@@ -111,10 +123,7 @@ def scale(stack: ExitStack) -> None:
         )
     full.run("policy apply policy.toml " + " ".join(f"{number}.wasm" for number in range(1000)))
     empty.serve()
-    server, calls = full.serve(), 0.0
-    while calls < 1e6:
-        calls += load(full.call(), 10).calls
-    print(f"peak memory after {calls:,.0f} calls: {server.peak_mb():.0f} MB (target: under 100)")
+    serve_a_million(full)
 
     runs: dict[str, Callable[[], Result]] = {}
     for name, host in [("empty", empty), ("full", full)]:
@@ -163,7 +172,7 @@ def on_postgres(stack: ExitStack) -> None:
     shared.run("audit verify")
 
 
-COMPARISONS = {"peers": peers, "spin": spin, "scale": scale, "postgres": on_postgres}
+COMPARISONS = {"peers": peers, "spin": spin, "memory": memory, "scale": scale, "postgres": on_postgres}
 for chosen in sys.argv[1:] or COMPARISONS:
     print(f"\n{chosen}", flush=True)
     with ExitStack() as running:

@@ -96,7 +96,7 @@ impl Reason {
 impl Refusal {
     /// The one answer for an unknown route, an unknown agent and a disabled one.
     pub fn no_such_agent() -> Self {
-        Reason::NotFound.because("there is no agent at this URL; check it with the agent's operator")
+        Reason::NotFound.because("there is no agent or route at this URL; check it with the agent's operator")
     }
 
     /// The one answer for a task that is missing and for one that is someone else's.

@@ -124,7 +124,10 @@ pub fn key(Key::New { file }: Key, context: &Context) -> Result<()> {
 pub async fn sign(Sign { file, key, output }: Sign, context: &Context) -> Result<()> {
     context.reject_agent("sign");
     if output.is_none() && !file.is_file() {
-        return Err(Error::Refused("only a file is signed in place; give -o FILE".to_owned()));
+        return Err(Error::Refused(format!(
+            "{} is no file to sign in place; check its path, or give -o FILE",
+            file.display()
+        )));
     }
     let (key, skill, output) = (read_key(&key)?, admissible(&file, context).await?, output.unwrap_or(file));
     let signed = SkillFile::read(artifact::sign(skill.bytes(), &key));

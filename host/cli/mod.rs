@@ -251,6 +251,18 @@ impl Context {
         self.agent.as_deref()
     }
 
+    /// What to say of an empty list, which may be another agent's than the user thinks.
+    async fn if_empty(&self, host: &Host, words: &str) -> Result<String> {
+        let policy = host.policy().await?;
+        Ok(match policy.default_agent().filter(|_| self.agent.is_none() && policy.agents().count() > 1) {
+            Some(agent) => format!(
+                "{words}\nThat is the agent {}. For another of `writ agent list`, add --agent NAME.",
+                agent.name
+            ),
+            None => words.to_owned(),
+        })
+    }
+
     /// What a suggested command needs at its end to reach the same agent.
     fn agent_flag(&self) -> String {
         self.agent().map(|agent| format!(" --agent {agent}")).unwrap_or_default()

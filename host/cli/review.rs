@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args, ValueEnum};
 use url::Url;
 
-use super::output::{print, say, table, table_under};
+use super::output::{print, say, table, table_under, warn};
 use super::{Context, usage_error};
 use crate::a2a::text::{escape_line, inert_json};
 use crate::artifact::Tool;
@@ -118,13 +118,19 @@ pub async fn who_can(WhoCan { url, path, secret, tool, peer, source }: WhoCan, c
             |known: &std::path::Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
         path.ancestors().filter(|_| source.policy.is_none()).find_map(through_links).unwrap_or_else(|| path.clone())
     };
-    let chains = subject.who_can(only(&subject, context)?, &Sought { url, path: path.map(real), secret, tool, peer });
+    let sought = Sought { url, path: path.map(real), secret, tool, peer };
+    let chains = subject.who_can(only(&subject, context)?, &sought);
+    subject.unknown_names(&sought).for_each(|name| warn(&format!("this host has no {name}; check the spelling")));
+    let nobody = sought
+        .path
+        .as_ref()
+        .map_or("Nobody can.".to_owned(), |path| format!("Nobody can reach {} on the host.", path.display()));
     let row = |Chain { agent, peer, skill, to }: &Chain| {
         let [tool, name, terms] =
             to.as_ref().map(|to| [to.tool.to_string(), to.name.clone(), to.terms()]).unwrap_or_default();
         [peer.clone(), format!("{agent}/{skill}"), tool, name, terms]
     };
-    context.show_all(&chains, "Nobody can.", |chains| {
+    context.show_all(&chains, &nobody, |chains| {
         table_under(["PEER", "SKILL", "TOOL", "DESTINATION", "TERMS"], chains.iter().map(row))
     });
     Ok(())

@@ -128,7 +128,12 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             }
             host.add_approval(&approval).await?;
             match host.skill(Some(agent), name).await {
-                Ok(skill) => show_standing(&skill, context),
+                Ok(skill) => {
+                    show_standing(&skill, context);
+                    if skill.approved_by.is_none() || skill.pending.is_some() {
+                        warn(&format!("this approval covers no more than {}", approval.terms));
+                    }
+                }
                 Err(_) => context.done(&approval.terms, &format!("Kept it for when {name} is installed on {agent}.")),
             }
             return Ok(());
@@ -152,7 +157,7 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
         }
         Command::List => {
             let hint = "No skills. To add one: writ skill add FILE, or writ skill add example:echo";
-            context.show_all(&host.skills(agent).await?, hint, |skills| table(skills));
+            context.show_all(&host.skills(agent).await?, &context.if_empty(&host, hint).await?, |skills| table(skills));
             return Ok(());
         }
         Command::Show { skill } => {
@@ -205,7 +210,7 @@ async fn ask(host: &Host, file: &SkillFile, mut consent: Consent, context: &Cont
     }
 
     if !request.is_empty() && !consent.yes {
-        say("None of that is granted. To grant it all, run this again with --yes.");
+        say("This grants none of that. To grant it, run this again with --yes.");
     }
     Ok(consent)
 }

@@ -1,9 +1,12 @@
 //! A reviewer's signature over a file together with its grant, and what waits for one.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Grant, Limits, Skill, Trust};
 use crate::a2a::Timestamp;
+use crate::artifact::{Size, Span};
 use crate::trust::{Digest, Fingerprint, PrivateKey, jose};
 
 const KIND: &str = "writ-approval+jwt";
@@ -95,6 +98,14 @@ impl Trust {
             },
             None => wanted,
         }
+    }
+}
+
+impl fmt::Display for Approved {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (file, memory, time) = (self.digest.short(), Size(self.memory_bytes.most), Span(self.timeout_ms.most));
+        let (grant, call, day) = (&self.grant, self.call_tokens.most, self.day_tokens.most);
+        write!(f, "{file} with the tools [{grant}], {memory}, {time}, and {call} tokens a call and {day} a day")
     }
 }
 

@@ -55,12 +55,12 @@ impl Need {
                 )
             }
             Self::Approval => {
-                format!("writ skill approve {skill}.approval, with the file that a reviewer makes with `writ approve`")
+                format!("writ skill approve {skill}.approval # a file that a reviewer makes with: writ approve")
             }
             Self::Unblock(digest) => format!("writ skill unblock {digest}"),
             Self::Publisher(Some(signer)) => format!("writ publisher add NAME {signer}"),
             Self::Publisher(None) => {
-                format!("writ skill add FILE{agent_flag}, with a file that a trusted publisher has signed")
+                format!("writ skill add FILE{agent_flag} # one that a trusted publisher has signed")
             }
             Self::Secret(name) => format!("writ secret set {name}"),
             Self::Model(name) => format!("writ model add {} --url URL", name.as_deref().unwrap_or("NAME")),

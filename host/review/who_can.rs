@@ -71,6 +71,17 @@ impl Subject {
         chains
     }
 
+    /// Nothing reaches a name that is misspelled, which must not pass for an all-clear.
+    pub fn unknown_names(&self, Sought { secret, peer, .. }: &Sought) -> impl Iterator<Item = String> {
+        let is_peer = |name: &str| {
+            name == OPERATOR || self.policy.agents().any(|agent| self.policy.peer_named(agent.id, name).is_some())
+        };
+        let peer = peer.as_ref().filter(|name| !is_peer(name)).map(|name| format!("peer {name}"));
+        let secret =
+            secret.as_ref().filter(|name| self.policy.secret(name).is_none()).map(|name| format!("secret {name}"));
+        peer.into_iter().chain(secret)
+    }
+
     fn leads_to(&self, to: &Destination, Sought { url, secret, tool, .. }: &Sought) -> bool {
         let reaches = |(method, url): &(Option<String>, Url)| match (&to.url, &to.rule) {
             // A peer's card may send its calls to any path of its origin.

@@ -36,7 +36,7 @@ fn a_new_version_waits_while_the_approved_one_keeps_serving() {
     let home = reviewed();
     let (_server, alice) = home.serve_alice();
     assert_has(&home.ok(&format!("skill add {} --yes", version(&home, 2))).stderr, "waits for a reviewer");
-    home.ok("skill approve probe.approval");
+    assert_has(&home.ok("skill approve probe.approval").stderr, "this approval covers no more than");
     assert_eq!(served_version(&alice, &home), 1);
     approve(&home, "v2.wasm");
     assert_eq!((served_version(&alice, &home), &home.json("skill show probe")["approved_by"]), (2, &json!("rita")));

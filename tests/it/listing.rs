@@ -79,6 +79,11 @@ fn the_operator_sees_the_latest_tasks_of_all_of_one_agents_callers() {
     server.client("main", &tokens[3]).send("reply bare").result();
     server.client("other", &stranger).send("say hi").answer();
 
+    home.ok("agent add idle");
+    home.ok("agent default idle");
+    assert_has(&home.ok("task list").stderr, "That is the agent idle.");
+    home.ok("agent default main");
+
     sent.sort();
     for limit in [1, 3, 6, 9] {
         let listed = home.ok(&format!("task list --limit {limit} --json"));

@@ -148,6 +148,12 @@ fn who_can_lists_every_chain_and_no_other() {
     assert_eq!(chains("--path out/alice/x"), "alice reach fs-write");
     assert_eq!(chains("--peer far"), "alice reach a2a-send, operator reach a2a-send");
     assert_eq!(chains("--peer bob"), "bob echo -");
+    for (flags, said) in
+        [("--peer alic", "no peer alic"), ("--secret other", "no secret other"), ("--path x/y", "/x/y on the host")]
+    {
+        assert_has(&home.ok(&format!("who-can {flags}")).stderr, said);
+    }
+    assert_eq!(home.ok("who-can --peer bob --secret key").stderr, "Nobody can.\n");
     assert_eq!(chains(&format!("--url {} --tool llm --peer alice", reach.mock.url)), "alice reach llm");
 }
 
