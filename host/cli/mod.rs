@@ -251,16 +251,25 @@ impl Context {
         self.agent.as_deref()
     }
 
-    /// What to say of an empty list, which may be another agent's than the user thinks.
-    async fn if_empty(&self, host: &Host, words: &str) -> Result<String> {
-        let policy = host.policy().await?;
-        Ok(match policy.default_agent().filter(|_| self.agent.is_none() && policy.agents().count() > 1) {
-            Some(agent) => format!(
-                "{words}\nThat is the agent {}. For another of `writ agent list`, add --agent NAME.",
-                agent.name
-            ),
-            None => words.to_owned(),
-        })
+    /// Like `show_all`, for an agent's list. An empty one may be another agent's than the user thinks.
+    async fn show_agents_list<T: serde::Serialize>(
+        &self,
+        host: &Host,
+        values: &Vec<T>,
+        if_empty: &str,
+        text: impl FnOnce(&Vec<T>) -> String,
+    ) -> Result<()> {
+        self.show_all(values, if_empty, text);
+        if values.is_empty() && !self.json && self.agent.is_none() {
+            let policy = host.policy().await?;
+            if let Some(agent) = policy.default_agent().filter(|_| policy.agents().count() > 1) {
+                output::say(&format!(
+                    "That is the agent {}. For another of `writ agent list`, add --agent NAME.",
+                    agent.name
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// What a suggested command needs at its end to reach the same agent.

@@ -115,9 +115,8 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             return hand_over(&host, &name, &host.rotate_token(agent, &name).await?, context).await;
         }
         Command::List => {
-            let hint = context.if_empty(&host, "No peers. To add one: writ peer add NAME --token").await?;
-            context.show_all(&host.peers(agent).await?, &hint, |peers| table(peers));
-            return Ok(());
+            let hint = "No peers. To add one: writ peer add NAME --token";
+            return context.show_agents_list(&host, &host.peers(agent).await?, hint, |peers| table(peers)).await;
         }
         Command::Show { name } => {
             context.show(&host.peer(agent, &name).await?, details);

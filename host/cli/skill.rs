@@ -157,8 +157,7 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
         }
         Command::List => {
             let hint = "No skills. To add one: writ skill add FILE, or writ skill add example:echo";
-            context.show_all(&host.skills(agent).await?, &context.if_empty(&host, hint).await?, |skills| table(skills));
-            return Ok(());
+            return context.show_agents_list(&host, &host.skills(agent).await?, hint, |skills| table(skills)).await;
         }
         Command::Show { skill } => {
             context.show(&host.skill(agent, &skill).await?, details);

@@ -73,7 +73,7 @@ pub async fn run(Tasks { mut command, mut peer }: Tasks, context: &Context) -> R
         Command::List { caller, state, context: within, limit } => {
             let filter = ListQuery { context: within, state, page_size: limit as usize, ..ListQuery::default() };
             let (tasks, total) = host.list_tasks(agent, caller.as_deref(), filter).await?;
-            context.show_all(&tasks, &context.if_empty(&host, "No tasks.").await?, |tasks| table(tasks));
+            context.show_agents_list(&host, &tasks, "No tasks.", |tasks| table(tasks)).await?;
             if total > u64::from(limit) {
                 say(&format!("These are the latest {limit} of {total}. For more: --limit N"));
             }
