@@ -96,7 +96,6 @@ impl Sandbox {
                 Err(error) => Err(error),
             };
             let Guest { mut output, log, .. } = store.into_data();
-
             let outcome = output.outcome(outcome.map_err(|error| explain(error, &log, output_limit))?).await?;
             let (output_bytes, held) = output.into_usage();
             Ok(Finished { outcome, output_bytes, held })

@@ -136,19 +136,6 @@ impl Tasks {
         call: Call,
         held: &mut Reservation,
     ) -> Result<Served, Refusal> {
-        match call {
-            Call::Send(request) => self.send(caller, request, held).await,
-            // Boxed, so that a send does not carry the room for them.
-            other => Box::pin(self.look_or_change(caller, other, held)).await,
-        }
-    }
-
-    async fn look_or_change(
-        self: &Arc<Self>,
-        caller: &Caller,
-        call: Call,
-        held: &mut Reservation,
-    ) -> Result<Served, Refusal> {
         let attempt = Attempt::by(caller, call.event());
         let changes_something = matches!(call, Call::CancelTask { .. } | Call::SetPush(..) | Call::DeletePush { .. });
         let replied = |reply: Result<Reply, Refusal>| reply.map(Served::Reply);

@@ -16,7 +16,7 @@ operations! { host, _file;
 
     /// The card and the fingerprint at a URL. It stores nothing.
     POST "/peer-previews" preview_peer(url: String, #[serde(default)] allow_private: bool) {
-        host.discover( &parsed("url", &url)?, allow_private).await?
+        host.discover(&parsed("url", &url)?, allow_private).await?
     }
 
     /// Adds a peer. Only a token or anonymous one starts enabled. A token is shown only in this answer.

@@ -1,4 +1,4 @@
-//! A page of tasks, latest first, and how many there are. Without a filter, neither reads more than the page.
+//! A page of tasks, latest first, and how many there are. Only a filtered list counts them one by one.
 
 use std::cmp::Reverse;
 
