@@ -108,9 +108,9 @@ fn a_peer_has_only_so_many_streams_and_one_that_reads_nothing_is_closed() {
 fn ten_times_as_many_chunks_cost_about_ten_times_as_much() {
     let home = Home::with_probe();
     let (_server, alice) = home.serve_alice();
-    let stored = || -> f64 {
-        home.database().query_row("SELECT total(length(events)) FROM task_events", [], |row| row.get(0)).unwrap()
-    };
+    // A task that is quick enough to end in its first commit has its events in its own row.
+    let sql = "SELECT total(length(events)) FROM (SELECT events FROM tasks UNION ALL SELECT events FROM task_events)";
+    let stored = || -> f64 { home.database().query_row(sql, [], |row| row.get(0)).unwrap() };
     let [few, many] = [90, 900].map(|chunks| {
         let before = stored();
         let sent: usize = alice.stream(&format!("stream {chunks} 100")).map(|event| event.to_string().len()).sum();
