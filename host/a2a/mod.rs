@@ -3,8 +3,8 @@
 //! The model's own serde form is A2A 1.0's JSON, which is also how the store keeps it.
 
 mod call;
+mod caller_constraints;
 pub mod chat;
-mod demands;
 mod early;
 pub mod ethos;
 mod event;
@@ -31,7 +31,7 @@ mod v03;
 mod v1;
 
 pub use call::{Answer, Call, Dialect, Reply};
-pub use demands::Demands;
+pub use caller_constraints::CallerConstraints;
 pub use event::{ArtifactUpdate, Event, StatusUpdate, Update};
 pub use id::{MAX_ID_BYTES, TaskId, new_id};
 pub use json::{Json, Object};

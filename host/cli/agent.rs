@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::output::{on_off, table_under};
 use super::{Context, usage_error};
-use crate::manage::{AgentView, Host, NewAgent, Result, Switches};
+use crate::manage::{self, AgentView, Host, NewAgent, Result, Switches};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -51,30 +51,38 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
     let host = context.open()?;
     match command {
         Command::Add { name, from, description } => {
-            context.reject_agent("agent add");
-            host.add_agent(NewAgent { name: &name, description: description.as_deref(), from: from.as_deref() })
-                .await?;
+            context.refuse_agent_flag("agent add");
+            manage::agents::add(
+                &host,
+                NewAgent { name: &name, description: description.as_deref(), from: from.as_deref() },
+            )
+            .await?;
             context.done(
-                &host.agent(&name).await?,
+                &manage::agents::show(&host, &name).await?,
                 &format!("Added {name}, disabled. To open it: writ agent enable {name}"),
             );
         }
-        Command::List => {
-            context
-                .show_all(&host.agents().await?, "No agents. To add one: writ agent add NAME", |agents| table(agents))
-        }
+        Command::List => context.show_all(
+            &manage::agents::list(&host).await?,
+            "No agents. To add one: writ agent add NAME",
+            |agents| table(agents),
+        ),
         Command::Remove { name } => {
-            context.reject_agent("agent remove");
-            host.remove_agent(&name).await?;
+            context.refuse_agent_flag("agent remove");
+            manage::agents::remove(&host, &name).await?;
             context.done(&json!({ "removed": name }), &format!("Removed {name}."));
         }
         Command::Default { name } => {
-            context.reject_agent("agent default");
-            host.set_default_agent(&name).await?;
-            context.done(&host.agent(&name).await?, &format!("{name} is now the default agent."));
+            context.refuse_agent_flag("agent default");
+            manage::agents::set_default(&host, &name).await?;
+            context.done(&manage::agents::show(&host, &name).await?, &format!("{name} is now the default agent."));
         }
         Command::RotateKey { name } => {
-            let agent = host.agent(&host.rotate_key(chosen(name.as_deref(), context)).await?).await?;
+            let agent = manage::agents::show(
+                &host,
+                &manage::agents::rotate_key(&host, chosen(name.as_deref(), context)).await?,
+            )
+            .await?;
             context.done(&agent, &format!("{} now has the fingerprint {}. Its key peers refuse it until their operators have compared that, and run `writ peer refresh`.", agent.name, agent.fingerprint));
         }
         Command::Enable(args) => switch(&host, args, true, context).await?,
@@ -105,11 +113,11 @@ async fn switch(
     context: &Context,
 ) -> Result<()> {
     if all {
-        context.reject_agent("agent enable|disable --all");
+        context.refuse_agent_flag("agent enable|disable --all");
     }
     let switches = Switches { inbound: inbound || !outbound, outbound: outbound || !inbound };
-    let names = host.switch_agents(chosen(name.as_deref(), context), all, switches, on).await?;
-    let mut agents = host.agents().await?;
+    let names = manage::agents::switch(&host, chosen(name.as_deref(), context), all, switches, on).await?;
+    let mut agents = manage::agents::list(&host).await?;
     agents.retain(|agent| names.contains(&agent.name));
     context.done(&agents, &table(&agents));
     Ok(())

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::Context;
 use super::output::{say, table_under};
-use crate::manage::{ApiKeyView, Result};
+use crate::manage::{self, ApiKeyView, Result};
 use crate::policy::KeyScope;
 
 #[derive(Subcommand)]
@@ -24,16 +24,16 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, context: &Context) -> Result<()> {
-    context.reject_agent("api-key");
+    context.refuse_agent_flag("api-key");
     let host = context.open()?;
     match command {
         Command::Create { name, scope } => {
             let url = if scope == KeyScope::Chat {
                 format!("{}/v1", host.url())
             } else {
-                format!("{}/api/v1", host.admin_url()?)
+                format!("{}/api/v1", manage::console::admin_url(&host)?)
             };
-            let token = host.create_api_key(&name, scope).await?;
+            let token = manage::api_keys::create(&host, &name, scope).await?;
             context.show(&json!({ "name": name, "scope": scope, "token": token.expose(), "base_url": url }), |_| {
                 token.expose().to_owned()
             });
@@ -42,13 +42,13 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
         Command::List => {
             let row = |key: &ApiKeyView| [key.name.clone(), key.scope.name().to_owned(), key.created.to_string()];
             context.show_all(
-                &host.api_keys().await?,
+                &manage::api_keys::list(&host).await?,
                 "No API keys. To add one: writ api-key create NAME --scope chat",
                 |keys| table_under(["KEY", "SCOPE", "CREATED"], keys.iter().map(row)),
             );
         }
         Command::Remove { name } => {
-            host.remove_api_key(&name).await?;
+            manage::api_keys::remove(&host, &name).await?;
             context.done(&json!({ "removed": name }), &format!("Removed {name}."));
         }
     }

@@ -10,7 +10,7 @@ use crate::a2a::Timestamp;
 use crate::a2a::text::escape_line;
 use crate::artifact::Span;
 use crate::audit::{Category, Decision, Record};
-use crate::manage::{AuditFilter, Host, Result};
+use crate::manage::{self, AuditFilter, Host, Result};
 
 #[derive(Args)]
 pub struct Audit {
@@ -59,7 +59,7 @@ async fn list(
     context: &Context,
 ) -> Result<()> {
     let filter = AuditFilter { agent: context.agent.clone(), category, peer, skill, task, denied, since };
-    let (mut records, mut shown) = (host.records().await?, 0);
+    let (mut records, mut shown) = (manage::audit::records(&host).await?, 0);
     loop {
         match records.next().await? {
             Some(record) if filter.matches(&record) => {

@@ -68,7 +68,7 @@ pub struct Push {
 }
 
 pub fn new(New { name, lang, tools }: New, context: &Context) -> Result<()> {
-    context.reject_agent("new");
+    context.refuse_agent_flag("new");
     scaffold(&name, lang, &tools.iter().copied().collect())?;
     let (folder, install) = (
         name.display(),
@@ -91,7 +91,7 @@ pub fn new(New { name, lang, tools }: New, context: &Context) -> Result<()> {
 }
 
 pub async fn build(Build { dir, output }: Build, context: &Context) -> Result<()> {
-    context.reject_agent("build");
+    context.refuse_agent_flag("build");
     if !dir.is_dir() {
         return Err(Error::Refused(format!("{} is no folder; give the one that holds SKILL.md", dir.display())));
     }
@@ -110,7 +110,7 @@ pub async fn build(Build { dir, output }: Build, context: &Context) -> Result<()
 }
 
 pub fn key(Key::New { file }: Key, context: &Context) -> Result<()> {
-    context.reject_agent("key");
+    context.refuse_agent_flag("key");
     let key = PrivateKey::generate();
     write_key(&file, &key)?;
     let (public, fingerprint) = (key.public(), key.public().fingerprint());
@@ -122,7 +122,7 @@ pub fn key(Key::New { file }: Key, context: &Context) -> Result<()> {
 }
 
 pub async fn sign(Sign { file, key, output }: Sign, context: &Context) -> Result<()> {
-    context.reject_agent("sign");
+    context.refuse_agent_flag("sign");
     if output.is_none() && !file.is_file() {
         return Err(Error::Refused(format!(
             "{} is no file to sign in place; check its path, or give -o FILE",
@@ -141,7 +141,7 @@ pub async fn sign(Sign { file, key, output }: Sign, context: &Context) -> Result
 }
 
 pub async fn push(Push { file, reference }: Push, context: &Context) -> Result<()> {
-    context.reject_agent("push");
+    context.refuse_agent_flag("push");
     let (skill, progress) = (admissible(&file, context).await?, Progress::default());
     progress.step("Pushing");
     let pinned = oci::push(&skill, &reference).await?;

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::answers::{show_answer, show_update};
 use super::output::{block, end_line, failure, fields, list, on_off, say, table_under};
-use super::receipt::DemandArgs;
+use super::receipt::ConstraintArgs;
 use super::run::MessageArgs;
 use super::serve::Stop;
 use super::{Context, usage_error};
@@ -47,7 +47,7 @@ pub struct CallArgs {
     #[arg(long, value_name = "TIME")]
     timeout: Option<Span>,
     #[command(flatten)]
-    demands: DemandArgs,
+    constraints: ConstraintArgs,
 }
 
 #[derive(Args)]
@@ -86,7 +86,7 @@ pub struct History {
 
 pub async fn discover(Discover { target, allow_private }: Discover, context: &Context) -> Result<()> {
     let card = if target.contains("://") {
-        context.reject_agent("discover URL");
+        context.refuse_agent_flag("discover URL");
         let url = target.parse().unwrap_or_else(|error| usage_error(&format!("the URL cannot be read: {error}")));
         let (home, settings, _) = context.locate()?;
         manage::discover(&home, &settings, &url, allow_private).await?
@@ -100,7 +100,7 @@ pub async fn discover(Discover { target, allow_private }: Discover, context: &Co
 }
 
 pub async fn call(args: CallArgs, context: &Context) -> Result<bool> {
-    let CallArgs { target, message, skill, context: context_id, stream, detach, timeout, demands } = args;
+    let CallArgs { target, message, skill, context: context_id, stream, detach, timeout, constraints } = args;
     if target.contains("://") {
         usage_error("only a peer can be called; first run `writ peer add --url URL`");
     }
@@ -116,7 +116,7 @@ pub async fn call(args: CallArgs, context: &Context) -> Result<bool> {
         Wait::UntilSettled
     };
     let outgoing = Outgoing {
-        message: demands.onto(Message { context_id, ..message.into() }),
+        message: constraints.onto(Message { context_id, ..message.into() }),
         skill: skill.or(in_target.map(str::to_owned)),
         wait,
     };
@@ -142,7 +142,8 @@ pub async fn call(args: CallArgs, context: &Context) -> Result<bool> {
     }
     if answer.state().is_settled() {
         end_line();
-        demands.keep_receipt(answer.task(), host.peer(context.agent(), peer).await?.fingerprint)?;
+        constraints
+            .keep_receipt(answer.task(), manage::peers::show(&host, context.agent(), peer).await?.fingerprint)?;
     }
     Ok(advise(peer, &answer, wait, context))
 }
@@ -170,7 +171,7 @@ pub async fn fanout(Fanout { message, peers, skill, tag, first, timeout }: Fanou
 }
 
 pub async fn history(History { peer, context: within, limit }: History, context: &Context) -> Result<()> {
-    let entries = context.open()?.history(context.agent(), peer.as_deref(), within, limit).await?;
+    let entries = manage::outbound::history(&context.open()?, context.agent(), peer.as_deref(), within, limit).await?;
     let describe = |entry: &HistoryEntry| {
         let HistoryEntry { time, peer, skill, context, task, state, sent, answer, error, .. } = entry;
         let ids = [("context", context), ("task", task)].map(|(key, id)| id.as_ref().map(|id| format!("  {key} {id}")));
@@ -195,7 +196,7 @@ pub async fn history(History { peer, context: within, limit }: History, context:
 
 /// Ctrl-C or SIGTERM gives up its calls, so that each is recorded as it stood.
 pub async fn outbound(host: &Host, timeout: Option<Span>, context: &Context) -> Result<Outbound> {
-    let outbound = host.outbound(context.agent(), timeout).await?;
+    let outbound = manage::outbound::open(&host, context.agent(), timeout).await?;
     let (stop, mut signals) = (outbound.stop.clone(), Stop::listen()?);
     tokio::spawn(async move {
         signals.asked().await;

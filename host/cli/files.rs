@@ -12,7 +12,7 @@ use super::output::{fields, list, print, problems, say, table_under, warn};
 use super::review::Source;
 use crate::a2a::text::escape_line;
 use crate::artifact::{self, SkillFile, Tool, is_skill_name};
-use crate::manage::{Error, Result, find_agent, find_skill, read_file, subject_of, write_whole};
+use crate::manage::{self, Error, Result, find_agent, find_skill, read_file, subject_of, write_whole};
 use crate::review::{Inspection, Subject};
 
 #[derive(Args)]
@@ -39,7 +39,7 @@ pub struct Inspect {
 }
 
 pub fn pack(Pack { component, skill_md, output }: &Pack, context: &Context) -> Result<()> {
-    context.reject_agent("pack");
+    context.refuse_agent_flag("pack");
     let limits = context.locate()?.1.limits;
     let packed = artifact::pack(&read_file(component, limits.skill_file)?, &read_file(skill_md, limits.skill_file)?);
     let file = SkillFile::read(packed.map_err(|problem| Error::Inadmissible(vec![problem]))?);
@@ -94,8 +94,8 @@ async fn look_at(
         (Some(name), None) => {
             let host = context.open()?;
             Ok((
-                host.inspect_skill(context.agent(), name).await?,
-                Some(host.installed_file(context.agent(), name).await?),
+                manage::reviewing::inspect_skill(&host, context.agent(), name).await?,
+                Some(manage::versions::installed_file(&host, context.agent(), name).await?),
             ))
         }
         (Some(name), Some(subject)) => {

@@ -5,7 +5,7 @@ use clap::Args;
 use super::Context;
 use super::skill::confirm;
 use crate::artifact::Tool;
-use crate::manage::{Error, GrantRequest, Result, Terms};
+use crate::manage::{self, Error, GrantRequest, Result, Terms};
 use crate::policy::Attachment;
 
 #[derive(Args)]
@@ -40,13 +40,14 @@ pub struct TermsArgs {
 
 pub async fn grant(Grant { what, terms }: Grant, context: &Context) -> Result<()> {
     let (host, (tool, rules)) = (context.open()?, what.read()?);
-    host.grant(context.agent(), &what.skill, &GrantRequest { tool, rules, terms: terms.into() }).await?;
+    manage::grants::grant(&host, context.agent(), &what.skill, &GrantRequest { tool, rules, terms: terms.into() })
+        .await?;
     confirm(&host, &what.skill, context).await
 }
 
 pub async fn revoke(what: What, context: &Context) -> Result<()> {
     let (host, (tool, rules)) = (context.open()?, what.read()?);
-    host.revoke(context.agent(), &what.skill, tool, &rules).await?;
+    manage::grants::revoke(&host, context.agent(), &what.skill, tool, &rules).await?;
     confirm(&host, &what.skill, context).await
 }
 

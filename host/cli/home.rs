@@ -5,7 +5,7 @@ use clap::Args;
 use super::output::{fields, list, warn};
 use super::{Context, agent};
 use crate::config::PublicUrl;
-use crate::manage::{Error, Host, Result};
+use crate::manage::{self, Error, Host, Result};
 
 #[derive(Args)]
 pub struct Init {
@@ -15,7 +15,7 @@ pub struct Init {
 }
 
 pub async fn init(Init { public_url }: Init, context: &Context) -> Result<()> {
-    context.reject_agent("init");
+    context.refuse_agent_flag("init");
     let (home, mut settings, compiler) = context.locate()?;
     if let Some(url) = &public_url {
         if home.settings_file().exists() && settings.public_url != public_url {
@@ -42,7 +42,7 @@ pub async fn init(Init { public_url }: Init, context: &Context) -> Result<()> {
 }
 
 pub async fn status(context: &Context) -> Result<()> {
-    let status = context.open()?.status(context.agent()).await?;
+    let status = manage::status::status(&context.open()?, context.agent()).await?;
     context.show(&status, |status| {
         let server = status.server.as_ref().map_or("not running".to_owned(), |server| {
             format!("process {}, on {} (admin on {})", server.pid, server.listen, server.admin_listen)
@@ -55,7 +55,7 @@ pub async fn status(context: &Context) -> Result<()> {
 }
 
 pub async fn identity(context: &Context) -> Result<()> {
-    context.show(&context.open()?.identity(context.agent()).await?, |identity| {
+    context.show(&manage::status::identity(&context.open()?, context.agent()).await?, |identity| {
         fields([
             ("agent", identity.agent.clone()),
             ("fingerprint", identity.fingerprint.to_string()),

@@ -278,7 +278,7 @@ impl Context {
     }
 
     /// For a command to which `--agent` would mean nothing: an option is enforced or rejected.
-    fn reject_agent(&self, command: &str) {
+    fn refuse_agent_flag(&self, command: &str) {
         if self.agent.is_some() {
             usage_error(&format!("`writ {command}` does not take --agent"));
         }

@@ -5,7 +5,7 @@ use url::Url;
 
 use super::Context;
 use super::output::{list, table_under, warn};
-use crate::manage::{NewModel, Result};
+use crate::manage::{self, NewModel, Result};
 use crate::policy::Model;
 
 #[derive(Subcommand)]
@@ -35,29 +35,28 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, context: &Context) -> Result<()> {
-    context.reject_agent("model");
+    context.refuse_agent_flag("model");
     let host = context.open()?;
     match command {
         Command::Add { name, url, id, secret, allow_private } => {
-            let model = host.add_model(NewModel { name, url, id, secret, allow_private }).await?;
+            let model = manage::models::add(&host, NewModel { name, url, id, secret, allow_private }).await?;
             context.done(&model, &table(std::slice::from_ref(&model)));
-            let secrets = host.secrets().await?;
+            let secrets = manage::secrets::list(&host).await?;
             if let Some(name) = model.secret.filter(|name| secrets.iter().all(|secret| secret.name != *name)) {
                 warn(&format!("skills that use it are blocked until you run `writ secret set {name}`"));
             }
         }
-        Command::List => {
-            context.show_all(&host.models().await?, "No models. To add one: writ model add NAME --url URL", |models| {
-                table(models)
-            })
-        }
+        Command::List => context.show_all(
+            &manage::models::list(&host).await?,
+            "No models. To add one: writ model add NAME --url URL",
+            |models| table(models),
+        ),
         Command::Remove { name } => {
-            host.remove_model(&name).await?;
+            manage::models::remove(&host, &name).await?;
             context.done(&serde_json::json!({ "removed": name }), &format!("Removed {name}."));
         }
-        Command::Default { name } => {
-            context.done(&host.set_default_model(&name).await?, &format!("{name} is now the default model."))
-        }
+        Command::Default { name } => context
+            .done(&manage::models::set_default(&host, &name).await?, &format!("{name} is now the default model.")),
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use super::call::describe_card;
 use super::output::{fields, list, on_off, say, table_under, time_or_never, warn};
 use crate::a2a::text::excerpt;
 use crate::config::PublicUrl;
-use crate::manage::{Host, Introduction, PeerChanges, PeerView, Result};
+use crate::manage::{self, Host, Introduction, PeerChanges, PeerView, Result};
 use crate::policy::{Allowance, Scope};
 use crate::trust::{Fingerprint, PublicKey, Token};
 
@@ -109,30 +109,34 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
     let changed = match command {
         Command::Add(args) => return add(&host, *args, context).await,
         Command::Refresh { name, url, fingerprint, allow_private } => {
-            host.refresh_peer(agent, &name, url.as_ref(), fingerprint, allow_private).await?
+            manage::peering::refresh_peer(&host, agent, &name, url.as_ref(), fingerprint, allow_private).await?
         }
         Command::RotateToken { name } => {
-            return hand_over(&host, &name, &host.rotate_token(agent, &name).await?, context).await;
+            return hand_over(&host, &name, &manage::peers::rotate_token(&host, agent, &name).await?, context).await;
         }
         Command::List => {
             let hint = "No peers. To add one: writ peer add NAME --token";
-            return context.show_agents_list(&host, &host.peers(agent).await?, hint, |peers| table(peers)).await;
+            return context
+                .show_agents_list(&host, &manage::peers::list(&host, agent).await?, hint, |peers| table(peers))
+                .await;
         }
         Command::Show { name } => {
-            context.show(&host.peer(agent, &name).await?, details);
+            context.show(&manage::peers::show(&host, agent, &name).await?, details);
             return Ok(());
         }
         Command::Remove { name } => {
-            host.remove_peer(agent, &name).await?;
+            manage::peers::remove(&host, agent, &name).await?;
             context.done(
                 &json!({ "removed": name }),
                 &format!("Removed {name}, with its stored keys and the history of calls to it."),
             );
             return Ok(());
         }
-        Command::Enable { name } => host.switch_peer(agent, &name, true).await.map(|()| name)?,
-        Command::Disable { name } => host.switch_peer(agent, &name, false).await.map(|()| name)?,
-        Command::Set { name, settings } => host.set_peer(agent, &name, &settings.into()).await.map(|()| name)?,
+        Command::Enable { name } => manage::peers::switch(&host, agent, &name, true).await.map(|()| name)?,
+        Command::Disable { name } => manage::peers::switch(&host, agent, &name, false).await.map(|()| name)?,
+        Command::Set { name, settings } => {
+            manage::peers::set(&host, agent, &name, &settings.into()).await.map(|()| name)?
+        }
     };
     confirm(&host, &changed, context).await
 }
@@ -146,7 +150,7 @@ async fn add(host: &Host, args: Add, context: &Context) -> Result<()> {
         .or(no_credential.then_some(Introduction::Open));
     let name = match (url, introduction) {
         (Some(url), Some(introduction)) => {
-            host.add_url_peer(agent, name.as_deref(), (&url, &introduction), &changes).await?
+            manage::peering::add_url_peer(&host, agent, name.as_deref(), (&url, &introduction), &changes).await?
         }
         (Some(url), None) => {
             return preview(host, name.as_deref(), &url, changes.allow_private.unwrap_or_default(), context).await;
@@ -154,13 +158,19 @@ async fn add(host: &Host, args: Add, context: &Context) -> Result<()> {
         (None, _) => {
             let name = name.unwrap_or_default();
             match public_key {
-                Some(key) => host.add_key_peer(agent, &name, key, &changes).await?,
+                Some(key) => manage::peering::add_key_peer(&host, agent, &name, key, &changes).await?,
                 None if anonymous => {
-                    host.add_anonymous_peer(agent, &name, &changes).await?;
+                    manage::peers::add_anonymous_peer(&host, agent, &name, &changes).await?;
                     warn("anyone who can reach this agent can now call the skills in this peer's scope");
                 }
                 None => {
-                    return hand_over(host, &name, &host.add_token_peer(agent, &name, &changes).await?, context).await;
+                    return hand_over(
+                        host,
+                        &name,
+                        &manage::peers::add_token_peer(&host, agent, &name, &changes).await?,
+                        context,
+                    )
+                    .await;
                 }
             }
             name
@@ -174,7 +184,7 @@ async fn add(host: &Host, args: Add, context: &Context) -> Result<()> {
 }
 
 async fn preview(host: &Host, name: Option<&str>, url: &Url, allow_private: bool, context: &Context) -> Result<()> {
-    let card = host.discover(url, allow_private).await?;
+    let card = manage::peering::preview(&host, url, allow_private).await?;
     context.show(&card, describe_card);
     let (name, private) =
         (name.map(|name| format!(" {name}")).unwrap_or_default(), if allow_private { " --allow-private" } else { "" });
@@ -194,7 +204,7 @@ async fn preview(host: &Host, name: Option<&str>, url: &Url, allow_private: bool
 }
 
 async fn confirm(host: &Host, name: &str, context: &Context) -> Result<()> {
-    let peer = host.peer(context.agent(), name).await?;
+    let peer = manage::peers::show(&host, context.agent(), name).await?;
     context.done(&peer, &details(&peer));
     warn_of_scope(&peer);
     Ok(())
@@ -217,7 +227,7 @@ pub fn curl_line(url: &PublicUrl, peer: &PeerView, token: &Token) -> String {
 
 /// Prints all that the peer's developer needs.
 async fn hand_over(host: &Host, name: &str, token: &Token, context: &Context) -> Result<()> {
-    let (peer, url) = (host.peer(context.agent(), name).await?, host.url());
+    let (peer, url) = (manage::peers::show(&host, context.agent(), name).await?, host.url());
     let (rpc_url, card_url, curl) = (url.rpc(&peer.agent), url.card(&peer.agent), curl_line(&url, &peer, token));
     let mut value = json!(peer);
     for (key, text) in [("token", token.expose()), ("rpc_url", &rpc_url), ("card_url", &card_url), ("curl", &curl)] {
@@ -236,7 +246,7 @@ async fn hand_over(host: &Host, name: &str, token: &Token, context: &Context) ->
     });
     say("The token is shown only this once.");
     warn_of_scope(&peer);
-    if !host.agent(&peer.agent).await?.inbound {
+    if !manage::agents::show(&host, &peer.agent).await?.inbound {
         warn(&format!(
             "the agent {0} is disabled, so the token does not work yet; run `writ agent enable {0}`",
             peer.agent

@@ -10,7 +10,7 @@ use super::author::KEY_FILE;
 use super::output::{fields, print, say, table};
 use crate::a2a::text::escape_block;
 use crate::manage::{
-    Applying, Error, Plan, Result, find_agent, read_key, read_policy, release_of, subject_of, write_whole,
+    self, Applying, Error, Plan, Result, find_agent, read_key, read_policy, release_of, subject_of, write_whole,
 };
 use crate::policy::Approval;
 
@@ -52,11 +52,11 @@ pub struct Approve {
 }
 
 pub async fn run(command: Command, context: &Context) -> Result<()> {
-    context.reject_agent("policy");
+    context.refuse_agent_flag("policy");
     let host = context.open()?;
     match command {
         Command::Export { output } => {
-            let document = host.export_policy().await?;
+            let document = manage::reviewing::export_policy(&host).await?;
             let text = document.to_toml().map_err(Error::Refused)?;
             match output {
                 Some(file) => write_whole(&file, text.as_bytes())
@@ -82,7 +82,7 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             } else {
                 Applying::Keeping
             };
-            show_plan(&host.apply(&document, files, how).await?, context);
+            show_plan(&manage::apply::apply(&host, &document, files, how).await?, context);
         }
     }
     Ok(())

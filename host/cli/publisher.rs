@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::Context;
 use super::output::{list, table_under, warn};
-use crate::manage::{Host, PublisherView, Result};
+use crate::manage::{self, Host, PublisherView, Result};
 use crate::policy::Publisher;
 use crate::trust::{Fingerprint, PublicKey};
 
@@ -43,11 +43,11 @@ pub enum Requirement {
 }
 
 pub async fn run(command: Command, context: &Context) -> Result<()> {
-    context.reject_agent("publisher");
+    context.refuse_agent_flag("publisher");
     let host = context.open()?;
     match command {
         Command::Add { name, key, reviewer } => {
-            host.add_publisher(&name, Publisher { fingerprint: key, reviewer }).await?;
+            manage::publishers::add(&host, &name, Publisher { fingerprint: key, reviewer }).await?;
             context.done(
                 &json!({ "name": name, "fingerprint": key, "reviewer": reviewer }),
                 &format!("{name} ({key}) is now trusted."),
@@ -63,18 +63,18 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
                 ]
             };
             context.show_all(
-                &host.publishers().await?,
+                &manage::publishers::list(&host).await?,
                 "No publishers. To add one: writ publisher add NAME FINGERPRINT",
                 |views| table_under(["NAME", "ROLE", "FINGERPRINT", "SKILLS"], views.iter().map(row)),
             );
         }
         Command::Remove { name } => {
-            host.remove_publisher(&name).await?;
+            manage::publishers::remove(&host, &name).await?;
             context.done(&json!({ "removed": name }), &format!("Removed {name}."));
             warn_of_blocked(&host).await?;
         }
         Command::Require { what: Requirement::Approvals, off } => {
-            host.require_approvals(!off).await?;
+            manage::publishers::require_approvals(&host, !off).await?;
             context.done(
                 &json!({ "approvals": !off }),
                 if off { "No skill waits for approval." } else { "Only what a trusted reviewer approved may run." },
@@ -82,7 +82,7 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             warn_of_blocked(&host).await?;
         }
         Command::Require { what: Requirement::Signatures, off } => {
-            host.require_signatures(!off).await?;
+            manage::publishers::require_signatures(&host, !off).await?;
             context.done(
                 &json!({ "signatures": !off }),
                 if off { "Any skill may run." } else { "Only skills that a trusted publisher signed may run." },
@@ -94,7 +94,7 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
 }
 
 async fn warn_of_blocked(host: &Host) -> Result<()> {
-    host.status(None)
+    manage::status::status(&host, None)
         .await?
         .warnings
         .iter()

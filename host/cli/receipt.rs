@@ -1,4 +1,4 @@
-//! What `writ call` can demand of a Writ peer, and `writ receipt verify`.
+//! The constraints that `writ call` can put on a Writ peer, and `writ receipt verify`.
 
 use std::path::{Path, PathBuf};
 
@@ -9,14 +9,14 @@ use super::Context;
 use super::output::{fields, list, say};
 use crate::a2a::outbound::{self, Protocol};
 use crate::a2a::text::inert_json;
-use crate::a2a::{Demands, EXTENSION, Message, Object, Task, Timestamp, Update};
+use crate::a2a::{CallerConstraints, EXTENSION, Message, Object, Task, Timestamp, Update};
 use crate::artifact::{Size, Tool};
 use crate::audit::receipt::Receipt;
 use crate::manage::{Error, Result, read_text, write_whole};
 use crate::trust::{Digest, Fingerprint};
 
 #[derive(Args)]
-pub struct DemandArgs {
+pub struct ConstraintArgs {
     /// Have the peer refuse unless this very file would run
     #[arg(long, value_name = "HEX")]
     expect_digest: Option<Digest>,
@@ -40,13 +40,13 @@ pub enum Command {
     },
 }
 
-impl DemandArgs {
+impl ConstraintArgs {
     pub fn onto(&self, message: Message) -> Message {
         let (expect_digest, max_tools) = (self.expect_digest.map(String::from), self.max_tools.clone());
-        match (Demands { expect_digest, max_tools, receipt: self.receipt.is_some() }) {
-            none if none == Demands::default() => message,
-            demands => Message {
-                metadata: Some(Object::of(&json!({ EXTENSION: demands }))),
+        match (CallerConstraints { expect_digest, max_tools, receipt: self.receipt.is_some() }) {
+            none if none == CallerConstraints::default() => message,
+            constraints => Message {
+                metadata: Some(Object::of(&json!({ EXTENSION: constraints }))),
                 extensions: vec![EXTENSION.to_owned()],
                 ..message
             },
@@ -73,7 +73,7 @@ impl DemandArgs {
 }
 
 pub fn run(Command::Verify { file, fingerprint }: Command, context: &Context) -> Result<()> {
-    context.reject_agent("receipt");
+    context.refuse_agent_flag("receipt");
     let text = read_text(&file, Size::mib(256))?;
     let (text, signer) = (text.trim(), Some(fingerprint));
     let has_content = text.starts_with('{');

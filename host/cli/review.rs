@@ -9,7 +9,7 @@ use super::output::{print, say, table, table_under, warn};
 use super::{Context, usage_error};
 use crate::a2a::text::{escape_line, inert_json};
 use crate::artifact::Tool;
-use crate::manage::{Result, find_agent, subject_of, write_whole};
+use crate::manage::{self, Result, find_agent, subject_of, write_whole};
 use crate::policy::Agent;
 use crate::review::{self, Chain, Question, Severity, Sought, Subject, html, layout, markdown};
 
@@ -83,7 +83,7 @@ impl Source {
     pub async fn subject(&self, context: &Context) -> Result<Subject> {
         match &self.policy {
             Some(file) => subject_of(file),
-            None => context.open()?.subject().await,
+            None => manage::reviewing::subject(&context.open()?).await,
         }
     }
 }
@@ -144,7 +144,11 @@ pub async fn report(
         usage_error("give --json or --format, not both");
     }
     let subject = source.subject(context).await?;
-    let usage = if source.policy.is_none() { Some(context.open()?.usage(unused_days).await?) } else { None };
+    let usage = if source.policy.is_none() {
+        Some(manage::reviewing::usage(&context.open()?, unused_days).await?)
+    } else {
+        None
+    };
     let report = subject.report(only(&subject, context)?, usage.as_ref());
     let by_ending = || Format::from_str(output.as_ref()?.extension()?.to_str()?, true).ok();
     let page = match context.json.then_some(Format::Json).or(format).or_else(by_ending).unwrap_or(Format::Text) {

@@ -37,7 +37,7 @@ pub struct MessageArgs {
 }
 
 pub async fn run(Run { source, message, grants, terms }: Run, context: &Context) -> Result<bool> {
-    context.reject_agent("run");
+    context.refuse_agent_flag("run");
     let terms = Terms::from(terms);
     if (terms.secret.is_some() || terms.allow_private) && grants.iter().all(|(tool, _)| *tool != Tool::Http) {
         super::usage_error("--secret and --allow-private go with --grant http=RULE");

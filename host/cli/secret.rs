@@ -6,7 +6,7 @@ use clap::Subcommand;
 
 use super::Context;
 use super::output::{list, table_under, warn};
-use crate::manage::{Error, MAX_SECRET_BYTES, Result, SecretView};
+use crate::manage::{self, Error, MAX_SECRET_BYTES, Result, SecretView};
 use crate::trust::Scrubber;
 
 #[derive(Subcommand)]
@@ -20,26 +20,28 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, context: &Context) -> Result<()> {
-    context.reject_agent("secret");
+    context.refuse_agent_flag("secret");
     let host = context.open()?;
     match command {
         Command::Set { name } => {
             let value = read_value()
                 .map_err(|error| Error::Refused(format!("cannot read the value from stdin as UTF-8 text: {error}")))?;
             let value = value.trim_start_matches('\u{feff}').trim();
-            context.done(&host.set_secret(&name, value).await?, &format!("Stored {name}."));
+            context.done(&manage::secrets::set(&host, &name, value).await?, &format!("Stored {name}."));
             if value.len() < Scrubber::SHORTEST {
                 warn("a secret this short cannot be told from other text, so it is not scrubbed from messages");
             }
         }
         Command::List => {
             let row = |secret: &SecretView| [secret.name.clone(), secret.updated.to_string(), list(&secret.used_by)];
-            context.show_all(&host.secrets().await?, "No secrets. To add one: writ secret set NAME", |secrets| {
-                table_under(["SECRET", "UPDATED", "USED BY"], secrets.iter().map(row))
-            });
+            context.show_all(
+                &manage::secrets::list(&host).await?,
+                "No secrets. To add one: writ secret set NAME",
+                |secrets| table_under(["SECRET", "UPDATED", "USED BY"], secrets.iter().map(row)),
+            );
         }
         Command::Remove { name } => {
-            let secret = host.remove_secret(&name).await?;
+            let secret = manage::secrets::remove(&host, &name).await?;
             context.done(&serde_json::json!({ "removed": name }), &format!("Removed {name}."));
             secret
                 .used_by

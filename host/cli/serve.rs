@@ -12,7 +12,7 @@ use super::peer::curl_line;
 use crate::a2a::TaskId;
 use crate::a2a::text::escape_line;
 use crate::config::{Home, Running, ServeLock};
-use crate::manage::{Error, Examples, Host, Result, Shown};
+use crate::manage::{self, Error, Examples, Host, Result, Shown};
 use crate::policy::Permit;
 use crate::server::{Listeners, Server};
 
@@ -42,7 +42,7 @@ impl Serve {
 }
 
 pub async fn run(args: Serve, context: &Context) -> Result<()> {
-    context.reject_agent("serve");
+    context.refuse_agent_flag("serve");
     let (home, mut settings, compiler) = context.locate()?;
     settings.listen = args.listen.unwrap_or(settings.listen);
     settings.admin_listen = args.admin_listen.or(settings.admin_listen);
@@ -63,7 +63,7 @@ pub async fn run(args: Serve, context: &Context) -> Result<()> {
     let mut lock = lock.map_or_else(|| take_lock(&host.home), Ok)?;
     let (host, running) = (if is_alone { host.unshared() } else { host }, listeners.running.clone());
     lock.iter_mut().try_for_each(|lock| lock.announce(&running))?;
-    let examples = if args.examples { Some(host.install_examples().await?) } else { None };
+    let examples = if args.examples { Some(manage::examples::install_examples(&host).await?) } else { None };
     let server = Server::start(listeners, &host, log_of_skill).await?;
     let mut stop = Stop::listen()?;
     greet(&host.serving(running.clone()), &running, examples.as_ref(), context).await?;
@@ -75,7 +75,7 @@ pub async fn run(args: Serve, context: &Context) -> Result<()> {
 }
 
 async fn greet(host: &Host, running: &Running, examples: Option<&Examples>, context: &Context) -> Result<()> {
-    let status = host.status(None).await?;
+    let status = manage::status::status(&host, None).await?;
     let warn = |text: &str| tracing::warn!("{}", escape_line(text));
     status.warnings.iter().for_each(|warning| warn(warning));
     let mut value = json!(running);
@@ -89,8 +89,8 @@ async fn greet(host: &Host, running: &Running, examples: Option<&Examples>, cont
 
     let mut tour = String::new();
     if let Some(Examples { agent, peer, token, skills }) = examples {
-        let peer = host.peer(Some(agent), peer).await?;
-        if !peer.enabled || !host.agent(agent).await?.inbound {
+        let peer = manage::peers::show(&host, Some(agent), peer).await?;
+        if !peer.enabled || !manage::agents::show(&host, agent).await?.inbound {
             warn(&format!(
                 "the examples are switched off; run `writ agent enable {agent}` and `writ peer enable {} --agent {agent}`",
                 peer.name

@@ -10,7 +10,7 @@ use super::output::{fields, list, say, table_under, warn};
 use super::progress::Progress;
 use super::{Context, files};
 use crate::artifact::{LimitRequest, Size, SkillFile, Span, Tool};
-use crate::manage::{Consent, Error, Host, Result, SkillView, read_text};
+use crate::manage::{self, Consent, Error, Host, Result, SkillView, read_text};
 use crate::policy::{Approval, Exposure, TokenBudget};
 use crate::review::Inspection;
 
@@ -107,15 +107,21 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             let file = context.read_skill(&source, true).await?;
             let consent = ask(&host, &file, Consent { yes, expose }, context).await?;
             let _progress = Progress::compiling(&file);
-            host.add_skill(agent, &file, consent).await?
+            manage::install::add_skill(&host, agent, &file, consent).await?
         }
         Command::Rollback { skill, yes } => {
             let file = if skill.contains('@') {
-                host.installed_file(agent, &skill).await?
+                manage::versions::installed_file(&host, agent, &skill).await?
             } else {
-                host.earlier_file(agent, &skill).await?
+                manage::versions::earlier_file(&host, agent, &skill).await?
             };
-            host.roll_back(agent, &file, ask(&host, &file, Consent { yes, expose: false }, context).await?).await?
+            manage::versions::roll_back(
+                &host,
+                agent,
+                &file,
+                ask(&host, &file, Consent { yes, expose: false }, context).await?,
+            )
+            .await?
         }
         Command::Approve { file } => {
             let refused = |cause| {
@@ -126,8 +132,8 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             if context.agent().is_some_and(|named| named != agent) {
                 return Err(Error::Refused(format!("this approval is for the agent {agent}; leave out --agent")));
             }
-            host.add_approval(&approval).await?;
-            match host.skill(Some(agent), name).await {
+            manage::approvals::add(&host, &approval).await?;
+            match manage::skills::show(&host, Some(agent), name).await {
                 Ok(skill) => {
                     show_standing(&skill, context);
                     if skill.approved_by.is_none() || skill.pending.is_some() {
@@ -139,11 +145,13 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             return Ok(());
         }
         Command::History { skill } => {
-            context.show(&host.versions(agent, &skill).await?, |versions| super::versions::history(versions));
+            context.show(&manage::versions::list(&host, agent, &skill).await?, |versions| {
+                super::versions::history(versions)
+            });
             return Ok(());
         }
         Command::Block { skill } => {
-            let digest = host.set_blocked(agent, &skill, true).await?;
+            let digest = manage::versions::set_blocked(&host, agent, &skill, true).await?;
             context.done(
                 &json!({ "blocked": digest }),
                 &format!("Blocked {digest}. To serve an earlier version: writ skill rollback SKILL"),
@@ -151,30 +159,38 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             return Ok(());
         }
         Command::Unblock { skill } => {
-            let digest = host.set_blocked(agent, &skill, false).await?;
+            let digest = manage::versions::set_blocked(&host, agent, &skill, false).await?;
             context.done(&json!({ "unblocked": digest }), &format!("Unblocked {digest}."));
             return Ok(());
         }
         Command::List => {
             let hint = "No skills. To add one: writ skill add FILE, or writ skill add example:echo";
-            return context.show_agents_list(&host, &host.skills(agent).await?, hint, |skills| table(skills)).await;
+            return context
+                .show_agents_list(&host, &manage::skills::list(&host, agent).await?, hint, |skills| table(skills))
+                .await;
         }
         Command::Show { skill } => {
-            context.show(&host.skill(agent, &skill).await?, details);
+            context.show(&manage::skills::show(&host, agent, &skill).await?, details);
             return Ok(());
         }
         Command::Remove { skill } => {
-            host.remove_skill(agent, &skill).await?;
+            manage::skills::remove(&host, agent, &skill).await?;
             context.done(&json!({ "removed": skill }), &format!("Removed {skill}."));
             return Ok(());
         }
-        Command::Expose { skill, public } => host
-            .set_exposure(agent, &skill, if public { Exposure::Public } else { Exposure::Exposed })
-            .await
-            .map(|()| skill)?,
-        Command::Hide { skill } => host.set_exposure(agent, &skill, Exposure::Hidden).await.map(|()| skill)?,
+        Command::Expose { skill, public } => manage::skills::set_exposure(
+            &host,
+            agent,
+            &skill,
+            if public { Exposure::Public } else { Exposure::Exposed },
+        )
+        .await
+        .map(|()| skill)?,
+        Command::Hide { skill } => {
+            manage::skills::set_exposure(&host, agent, &skill, Exposure::Hidden).await.map(|()| skill)?
+        }
         Command::Default { skill, .. } => {
-            host.set_default_skill(agent, skill.as_deref()).await?;
+            manage::skills::set_default(&host, agent, skill.as_deref()).await?;
             let Some(skill) = skill else {
                 context.done(&json!({ "default": null }), "There is no default skill now.");
                 return Ok(());
@@ -183,16 +199,20 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
         }
         Command::Limit { skill, memory, timeout, tokens, daily_tokens } => {
             let tokens = TokenBudget { call: tokens, day: daily_tokens };
-            host.limit_skill(agent, &skill, LimitRequest { memory, timeout }, tokens).await.map(|()| skill)?
+            manage::skills::set_limits(&host, agent, &skill, LimitRequest { memory, timeout }, tokens)
+                .await
+                .map(|()| skill)?
         }
-        Command::Set { skill, settings } => host.set_skill(agent, &skill, &settings).await.map(|()| skill)?,
+        Command::Set { skill, settings } => {
+            manage::skills::set_settings(&host, agent, &skill, &settings).await.map(|()| skill)?
+        }
     };
     confirm(&host, &changed, context).await
 }
 
 /// Shows what a file asks for beyond the installed one and, on a terminal, asks for a yes.
 async fn ask(host: &Host, file: &SkillFile, mut consent: Consent, context: &Context) -> Result<Consent> {
-    let request = host.request_of(context.agent(), file).await?;
+    let request = manage::install::request_of(&host, context.agent(), file).await?;
     let inspection = Inspection::of_file(file.manifest(), &host.settings.limits);
     say(&files::heading(&inspection));
     inspection.warnings.iter().for_each(|warning| warn(warning));
@@ -216,7 +236,7 @@ async fn ask(host: &Host, file: &SkillFile, mut consent: Consent, context: &Cont
 
 /// Says how the skill stands after a change.
 pub async fn confirm(host: &Host, name: &str, context: &Context) -> Result<()> {
-    show_standing(&host.skill(context.agent(), name).await?, context);
+    show_standing(&manage::skills::show(&host, context.agent(), name).await?, context);
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use super::run::MessageArgs;
 use super::{Context, call, usage_error};
 use crate::a2a::outbound::Outgoing;
 use crate::a2a::{Answer, ListQuery, Message, Part, Role, State, Task, Wait};
-use crate::manage::{Host, Result, TaskSummary};
+use crate::manage::{self, Host, Result, TaskSummary};
 
 #[derive(Args)]
 pub struct Tasks {
@@ -61,34 +61,38 @@ pub async fn run(Tasks { mut command, mut peer }: Tasks, context: &Context) -> R
             usage_error("give --peer for the tasks at a peer, or --caller for those here");
         }
         // A peer that is never called has no tasks but those that it sent.
-        if host.peer(agent, name).await.map_or(true, |peer| peer.url.is_none()) {
+        if manage::peers::show(&host, agent, name).await.map_or(true, |peer| peer.url.is_none()) {
             *caller = peer.take();
         }
     }
     if let Some(peer) = peer {
         return at_peer(&host, &peer, command, context).await;
     }
-    let desk = || host.desk(agent, show_log);
+    let operator_tasks = || manage::operator_tasks::open(&host, agent, show_log);
     match command {
         Command::List { caller, state, context: within, limit } => {
             let filter = ListQuery { context: within, state, page_size: limit as usize, ..ListQuery::default() };
-            let (tasks, total) = host.list_tasks(agent, caller.as_deref(), filter).await?;
+            let (tasks, total) = manage::operator_tasks::list(&host, agent, caller.as_deref(), filter).await?;
             context.show_agents_list(&host, &tasks, "No tasks.", |tasks| table(tasks)).await?;
             if total > u64::from(limit) {
                 say(&format!("These are the latest {limit} of {total}. For more: --limit N"));
             }
         }
         Command::Get { id } => {
-            desk().await?.get(id).await?.into_task().inspect(|task| context.show(task, details));
+            operator_tasks().await?.get(id).await?.into_task().inspect(|task| context.show(task, details));
         }
         Command::Watch { id } => {
-            return Ok(!desk().await?.watch(id, |update| show_update(update, context)).await?.is_failure());
+            return Ok(!operator_tasks().await?.watch(id, |update| show_update(update, context)).await?.is_failure());
         }
         Command::Reply { id, message } => {
-            return Ok(show_answer(&desk().await?.answer(id, message.into()).await?, context));
+            return Ok(show_answer(&operator_tasks().await?.answer(id, message.into()).await?, context));
         }
-        Command::Explain { id } => context.show(&host.explain(agent, &id).await?, super::explain::describe),
-        Command::Cancel { id } => context.done(&desk().await?.cancel(id.clone()).await?, &format!("Canceled {id}.")),
+        Command::Explain { id } => {
+            context.show(&manage::explain::explain(&host, agent, &id).await?, super::explain::describe)
+        }
+        Command::Cancel { id } => {
+            context.done(&operator_tasks().await?.cancel(id.clone()).await?, &format!("Canceled {id}."))
+        }
     }
     Ok(true)
 }

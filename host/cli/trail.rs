@@ -16,7 +16,7 @@ use crate::artifact::Size;
 use crate::audit::Break;
 use crate::config;
 use crate::manage::{
-    Checkpoint, Error, Format, Result, Verdict, folder_of, read_text, verdict_json, verify_export, write_whole,
+    self, Checkpoint, Error, Format, Result, Verdict, folder_of, read_text, verdict_json, verify_export, write_whole,
 };
 use crate::trust::Fingerprint;
 
@@ -63,7 +63,7 @@ pub enum FormatArg {
 }
 
 pub async fn run(command: Command, context: &Context) -> Result<bool> {
-    context.reject_agent("audit verify|checkpoint|export|prune");
+    context.refuse_agent_flag("audit verify|checkpoint|export|prune");
     let bar = Progress::default();
     let progress = &|done, total| bar.count(done, total);
     match command {
@@ -71,7 +71,7 @@ pub async fn run(command: Command, context: &Context) -> Result<bool> {
             let since = checkpoint.as_deref().map(read_checkpoint).transpose()?;
             let verdict = match file {
                 Some(file) => verify_export(&file, &trusted, since, progress)?,
-                None => context.open()?.verify_audit(since, progress).await?,
+                None => manage::trail::verify(&context.open()?, since, progress).await?,
             };
             bar.end();
             let by_trusted = |found: Checkpoint| match found
@@ -88,7 +88,7 @@ pub async fn run(command: Command, context: &Context) -> Result<bool> {
             return Ok(show_verdict(&verdict.and_then(by_trusted), context));
         }
         Command::Checkpoint { output } => {
-            let verdict = context.open()?.verify_audit(None, progress).await?;
+            let verdict = manage::trail::verify(&context.open()?, None, progress).await?;
             bar.end();
             match (&verdict, output) {
                 (Ok(found), Some(file)) => {
@@ -110,11 +110,11 @@ pub async fn run(command: Command, context: &Context) -> Result<bool> {
                 Some(file) => {
                     let mut partial =
                         tempfile::NamedTempFile::new_in(folder_of(file)).map_err(config::Error::io("write", file))?;
-                    let records = host.export_audit(format, &mut partial, progress).await?;
+                    let records = manage::trail::export(&host, format, &mut partial, progress).await?;
                     partial.persist(file).map_err(|error| config::Error::io("write", file)(error.error))?;
                     records
                 }
-                None => host.export_audit(format, stdout(), &|_, _| {}).await?,
+                None => manage::trail::export(&host, format, stdout(), &|_, _| {}).await?,
             };
             bar.end();
             let fingerprint = host.store.audit_key().fingerprint();
@@ -128,7 +128,7 @@ pub async fn run(command: Command, context: &Context) -> Result<bool> {
             }
         }
         Command::Prune { before } => {
-            let pruned = context.open()?.prune_audit(before, progress).await?;
+            let pruned = manage::trail::prune(&context.open()?, before, progress).await?;
             bar.end();
             context.done(&json!({ "pruned": pruned }), &format!("Pruned {pruned} records from before {before}."));
         }

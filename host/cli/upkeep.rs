@@ -28,8 +28,8 @@ pub struct Backup {
 }
 
 pub fn console(context: &Context) -> Result<()> {
-    context.reject_agent("console");
-    let (url, until) = context.open()?.sign_in_link()?;
+    context.refuse_agent_flag("console");
+    let (url, until) = manage::console::sign_in_link(&context.open()?)?;
     context.show(&json!({ "url": url, "expires": until }), |_| url.clone());
     say("It works once, within ten minutes, and signs in with every right.");
     Ok(())
@@ -40,8 +40,8 @@ pub async fn mcp(Mcp { api_key }: Mcp, context: &Context) -> Result<()> {
 }
 
 pub async fn backup(Backup { file, without_key }: Backup, context: &Context) -> Result<()> {
-    context.reject_agent("backup");
-    let has_key = context.open()?.back_up(&file, !without_key).await?;
+    context.refuse_agent_flag("backup");
+    let has_key = manage::backup::back_up(&context.open()?, &file, !without_key).await?;
     let note = if has_key {
         "It holds the master key, so keep it secret."
     } else {
@@ -55,7 +55,7 @@ pub async fn backup(Backup { file, without_key }: Backup, context: &Context) -> 
 }
 
 pub async fn restore(file: PathBuf, context: &Context) -> Result<()> {
-    context.reject_agent("restore");
+    context.refuse_agent_flag("restore");
     let ((home, settings, _), bar) = (context.locate()?, Progress::default());
     let verified = manage::restore(&home, &settings, &file, &|done, total| bar.count(done, total)).await?;
     bar.end();

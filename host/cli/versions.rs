@@ -9,7 +9,7 @@ use super::Context;
 use super::output::{list, table, table_under};
 use super::review::Source;
 use crate::artifact::is_skill_name;
-use crate::manage::{Result, VersionView, find_agent, find_skill, release_of, subject_of};
+use crate::manage::{self, Result, VersionView, find_agent, find_skill, release_of, subject_of};
 use crate::policy::{self, Release};
 use crate::review::Subject;
 
@@ -59,7 +59,9 @@ async fn read(source: &str, exported: Option<&Subject>, context: &Context) -> Re
         (true, Some(Subject { policy, .. })) => {
             Ok(find_skill(policy, find_agent(policy, context.agent())?, source)?.release())
         }
-        (true, None) => release_of(&*context.open()?.installed_file(context.agent(), source).await?),
+        (true, None) => {
+            release_of(&*manage::versions::installed_file(&context.open()?, context.agent(), source).await?)
+        }
         (false, _) => release_of(&*context.read_skill(Path::new(source), false).await?),
     }
 }

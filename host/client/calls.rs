@@ -1,9 +1,9 @@
 //! What can be asked of a peer.
 
-use super::errand::Underway;
 use super::follow::Progress;
 use super::link::Link;
-use super::{Card, Cause, Client, Errand, Error, Result, Watcher};
+use super::outbound_call::Underway;
+use super::{Card, Cause, Client, Error, OutboundCall, Result, Watcher};
 use crate::a2a::outbound::{self, Ask, Outgoing, Protocol};
 use crate::a2a::text::excerpt;
 use crate::a2a::{Answer, EXTENSION, ListQuery, Part, SendRequest, Task, Timestamp, new_id};
@@ -14,7 +14,12 @@ const HISTORY_CHARS: usize = 8_000;
 
 impl Client {
     /// The task may not have settled: the send was detached, or time ran out after the peer had named its task.
-    pub async fn send(&self, errand: &Errand, mut outgoing: Outgoing, watcher: Watcher<'_>) -> Result<Answer<String>> {
+    pub async fn send(
+        &self,
+        call: &OutboundCall,
+        mut outgoing: Outgoing,
+        watcher: Watcher<'_>,
+    ) -> Result<Answer<String>> {
         let scrubber = self.scrubber(&*self.policy.current().await?);
         let given = outgoing.message.parts.clone();
         outgoing.message.parts.iter_mut().for_each(|part| scrubber.part(part));
@@ -23,11 +28,11 @@ impl Client {
         }
         let exchange = Exchange {
             id: outgoing.message.message_id.clone(),
-            agent: errand.agent,
-            peer: errand.peer,
-            sender: errand.sender.clone(),
+            agent: call.agent,
+            peer: call.peer,
+            sender: call.sender.clone(),
             time: Timestamp::now(),
-            trace: errand.terms.trace.id.clone(),
+            trace: call.terms.trace.id.clone(),
             skill: outgoing.skill.clone(),
             context: outgoing.message.context_id.clone(),
             task: outgoing.message.task_id.clone(),
@@ -37,11 +42,11 @@ impl Client {
             error: None,
         };
         let (underway, mut progress) =
-            (self.begin(errand, SendRequest::EVENT, Some(&exchange)).await?, Progress::new(watcher));
+            (self.begin(call, SendRequest::EVENT, Some(&exchange)).await?, Progress::new(watcher));
         let work = async {
             let link = self.link(&underway.policy, &underway.route).await?;
-            let has_demands = outgoing.message.extensions.iter().any(|uri| uri == EXTENSION);
-            if has_demands && !(link.card.is_writ() && link.interface.protocol.is_public()) {
+            let has_constraints = outgoing.message.extensions.iter().any(|uri| uri == EXTENSION);
+            if has_constraints && !(link.card.is_writ() && link.interface.protocol.is_public()) {
                 let message =
                     "its card lacks Writ's extension, so it would ignore a pin, a cap or a receipt; nothing was sent";
                 return Err(Cause::Unsupported.because(message));
@@ -50,35 +55,34 @@ impl Client {
                 // Without one, Ethos would put every call of this agent's into one conversation.
                 outgoing.message.context_id.get_or_insert_with(new_id);
             }
-            link.send(&outgoing, &errand.terms, &mut progress).await
+            link.send(&outgoing, &call.terms, &mut progress).await
         };
         let ended = underway.guard(work).await;
         conclude(underway, ended, progress, Some(exchange)).await
     }
 
     /// Until the task ends or pauses, or time runs out.
-    pub async fn watch(&self, errand: &Errand, id: &str, watcher: Watcher<'_>) -> Result<Answer<String>> {
-        let (exchange, mut progress) = (self.exchange_of(errand, id).await?, Progress::new(watcher));
-        let underway = self.begin(errand, "tasks/subscribe", None).await?;
-        let work = async {
-            self.link(&underway.policy, &underway.route).await?.follow(id, &errand.terms, &mut progress).await
-        };
+    pub async fn watch(&self, call: &OutboundCall, id: &str, watcher: Watcher<'_>) -> Result<Answer<String>> {
+        let (exchange, mut progress) = (self.exchange_of(call, id).await?, Progress::new(watcher));
+        let underway = self.begin(call, "tasks/subscribe", None).await?;
+        let work =
+            async { self.link(&underway.policy, &underway.route).await?.follow(id, &call.terms, &mut progress).await };
         let ended = underway.guard(work).await;
         conclude(underway, ended, progress, exchange).await
     }
 
-    pub async fn get_task(&self, errand: &Errand, id: &str) -> Result<Answer<String>> {
-        self.about_task(errand, "tasks/get", id, Ask::Get(id)).await
+    pub async fn get_task(&self, call: &OutboundCall, id: &str) -> Result<Answer<String>> {
+        self.about_task(call, "tasks/get", id, Ask::Get(id)).await
     }
 
-    pub async fn cancel_task(&self, errand: &Errand, id: &str) -> Result<Answer<String>> {
-        self.about_task(errand, "tasks/cancel", id, Ask::Cancel(id)).await
+    pub async fn cancel_task(&self, call: &OutboundCall, id: &str) -> Result<Answer<String>> {
+        self.about_task(call, "tasks/cancel", id, Ask::Cancel(id)).await
     }
 
     /// The first page, and how many there are in all.
-    pub async fn list_tasks(&self, errand: &Errand, query: &ListQuery) -> Result<(Vec<Task<String>>, u64)> {
-        self.look(errand, "tasks/list", async |link: &Link| {
-            let page = outbound::read_page(&link.look(Ask::List(query), &errand.terms).await?);
+    pub async fn list_tasks(&self, call: &OutboundCall, query: &ListQuery) -> Result<(Vec<Task<String>>, u64)> {
+        self.look(call, "tasks/list", async |link: &Link| {
+            let page = outbound::read_page(&link.look(Ask::List(query), &call.terms).await?);
             let (mut tasks, total) = page.map_err(|fault| link.invalid(&fault))?;
             tasks.iter_mut().for_each(|task| link.scrub(task));
             Ok((tasks, total))
@@ -87,20 +91,20 @@ impl Client {
     }
 
     /// The peer's card as this agent may see it.
-    pub async fn card(&self, errand: &Errand) -> Result<Card> {
-        self.look(errand, "card", async |link: &Link| link.own_view(&errand.terms).await).await
+    pub async fn card(&self, call: &OutboundCall) -> Result<Card> {
+        self.look(call, "card", async |link: &Link| link.own_view(&call.terms).await).await
     }
 
-    async fn look<T>(&self, errand: &Errand, event: &str, look: impl AsyncFnOnce(&Link) -> Result<T>) -> Result<T> {
-        let underway = self.begin(errand, event, None).await?;
+    async fn look<T>(&self, call: &OutboundCall, event: &str, look: impl AsyncFnOnce(&Link) -> Result<T>) -> Result<T> {
+        let underway = self.begin(call, event, None).await?;
         let seen = underway.guard(async { look(&*self.link(&underway.policy, &underway.route).await?).await }).await;
         underway.end(None, seen.as_ref().err(), None).await?;
         seen
     }
 
-    async fn about_task(&self, errand: &Errand, event: &str, id: &str, ask: Ask<'_>) -> Result<Answer<String>> {
-        let (exchange, underway) = (self.exchange_of(errand, id).await?, self.begin(errand, event, None).await?);
-        let work = async { self.link(&underway.policy, &underway.route).await?.task(ask, &errand.terms).await };
+    async fn about_task(&self, call: &OutboundCall, event: &str, id: &str, ask: Ask<'_>) -> Result<Answer<String>> {
+        let (exchange, underway) = (self.exchange_of(call, id).await?, self.begin(call, event, None).await?);
+        let work = async { self.link(&underway.policy, &underway.route).await?.task(ask, &call.terms).await };
         let answer = underway.guard(work).await.map(Answer::Task);
         let exchange =
             exchange.zip(answer.as_ref().ok()).map(|(exchange, answer)| answered(exchange, Some(answer), None));
@@ -109,13 +113,13 @@ impl Client {
     }
 
     /// The last message to that task, whose entry in the history any news of the task brings up to date.
-    async fn exchange_of(&self, errand: &Errand, task: &str) -> Result<Option<Exchange>> {
+    async fn exchange_of(&self, call: &OutboundCall, task: &str) -> Result<Option<Exchange>> {
         let query = ExchangeQuery {
-            agent: errand.agent,
-            peer: Some(errand.peer),
+            agent: call.agent,
+            peer: Some(call.peer),
             context: None,
             task: Some(task.to_owned()),
-            sender: errand.sender.clone(),
+            sender: call.sender.clone(),
             limit: 1,
         };
         Ok(self.store.exchanges(query).await?.pop())

@@ -10,7 +10,7 @@ use super::session::Keyed;
 use super::{Cause, Client, Http, Result};
 use crate::identity::signed::{self, Signer};
 use crate::policy::network::Reach;
-use crate::policy::{Barred, PeerId, PeerKey, Policy, Route};
+use crate::policy::{CallDenied, PeerId, PeerKey, Policy, Route};
 use crate::trust::Scrubber;
 use crate::{identity, store};
 
@@ -38,7 +38,7 @@ impl Client {
     }
 
     pub fn secret(&self, policy: &Policy, name: &str) -> Result<String> {
-        let secret = policy.secret(name).ok_or_else(|| Barred::NoSecret(name.to_owned()))?;
+        let secret = policy.secret(name).ok_or_else(|| CallDenied::NoSecret(name.to_owned()))?;
         Ok(secret
             .expose(&self.master)
             .ok_or_else(|| store::Error::Unavailable(format!("the secret {name} was altered")))?)

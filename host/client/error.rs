@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::policy::Barred;
+use crate::policy::CallDenied;
 use crate::{egress, store};
 
 /// What the libraries' words for the usual mistakes mean.
@@ -118,9 +118,9 @@ impl From<egress::Error> for Error {
     }
 }
 
-impl From<Barred> for Error {
-    fn from(barred: Barred) -> Self {
-        Cause::NotAllowed.because(barred.to_string())
+impl From<CallDenied> for Error {
+    fn from(denied: CallDenied) -> Self {
+        Cause::NotAllowed.because(denied.to_string())
     }
 }
 

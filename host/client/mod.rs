@@ -1,28 +1,28 @@
 //! Calling peers: discovery, the handshake, sending and following, and health checks.
 //!
-//! Every call to a peer is an [`Errand`]: allowed by the policy, on record before it leaves, stopped as soon as the
+//! Every call to a peer is an [`OutboundCall`]: allowed by the policy, on record before it leaves, stopped as soon as the
 //! policy no longer allows it, and on record again when it ends.
 
 mod calls;
 mod card;
 mod connect;
-mod errand;
 mod error;
 mod follow;
 pub mod health;
 mod http;
 mod link;
 pub mod model;
+mod outbound_call;
 mod session;
 
 use std::sync::{Arc, Mutex};
 
 pub use card::{Card, SkillEntry};
 pub use connect::check_pin;
-pub use errand::{Errand, Terms};
 pub use error::{Cause, Error, Result};
 pub use follow::Watcher;
 pub use http::Http;
+pub use outbound_call::{OutboundCall, Terms};
 
 use crate::config::PublicUrl;
 use crate::egress::Egress;
@@ -32,7 +32,7 @@ use crate::trust::MasterKey;
 
 /// All that a process reaches the outside with.
 pub struct Client {
-    pub store: Arc<dyn Store>,
+    pub store: Arc<Store>,
     pub policy: Arc<LivePolicy>,
     pub master: MasterKey,
     pub egress: Arc<Egress>,
@@ -44,7 +44,7 @@ pub struct Client {
 
 impl Client {
     pub async fn new(
-        store: Arc<dyn Store>,
+        store: Arc<Store>,
         master: MasterKey,
         egress: Egress,
         limits: Arc<Limits>,

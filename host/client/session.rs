@@ -30,7 +30,7 @@ pub(super) struct Keyed {
     pub signer: Signer,
     pub handshake: Url,
     pub peer: PeerId,
-    pub store: Arc<dyn Store>,
+    pub store: Arc<Store>,
     pub master: MasterKey,
     /// Held during a handshake, so that calls side by side share one.
     pub session: Mutex<Option<Arc<Session>>>,

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Door, TurnedAway, proof, signed};
+use super::{AuthRefusal, Authenticator, proof, signed};
 use crate::a2a::text::excerpt;
 use crate::a2a::{Reason, Refusal, Timestamp, new_id};
 use crate::audit::{Category, Record};
@@ -16,20 +16,20 @@ use crate::policy::{Agent, Policy};
 use crate::store::{Challenge, Contact};
 use crate::trust::{Claims, Fingerprint, Holder, Statement};
 
-impl Door {
+impl Authenticator {
     /// Anyone can show a peer's card, so this changes nothing of that peer's.
-    pub async fn challenge(&self, policy: &Policy, agent: &Agent, body: &[u8]) -> Result<Value, TurnedAway> {
+    pub async fn challenge(&self, policy: &Policy, agent: &Agent, body: &[u8]) -> Result<Value, AuthRefusal> {
         #[derive(Deserialize)]
         struct Request {
             card: serde_json::Map<String, Value>,
         }
         let card = Value::from(parse::<Request>(body, "`card`")?.card);
-        let signer = signed::verify_ethos(&card).map_err(|cause| TurnedAway {
+        let signer = signed::verify_ethos(&card).map_err(|cause| AuthRefusal {
             refusal: Reason::CardInvalid.because(format!("the card is refused: {cause}")),
             claimed: Fingerprint::deserialize(&card["keyFingerprint"]).ok(),
         })?;
         let caller = signer.key.public.fingerprint();
-        let (_, key) = policy.allow_handshake(agent, caller).map_err(TurnedAway::claiming(caller))?;
+        let (_, key) = policy.allow_handshake(agent, caller).map_err(AuthRefusal::claiming(caller))?;
         let challenge = Challenge {
             agent: agent.id,
             caller,
@@ -50,7 +50,7 @@ impl Door {
         agent: &Agent,
         body: &[u8],
         lifetime: Duration,
-    ) -> Result<Value, TurnedAway> {
+    ) -> Result<Value, AuthRefusal> {
         #[derive(Deserialize)]
         struct Request {
             nonce: String,
@@ -60,20 +60,20 @@ impl Door {
         }
         let Request { nonce, timestamp, signature, fingerprint } =
             parse(body, "`nonce`, `timestamp`, `signature` and a `fingerprint` of 32 hex digits")?;
-        let (turn_away, now) = (TurnedAway::claiming(fingerprint), Timestamp::now());
+        let (refuse, now) = (AuthRefusal::claiming(fingerprint), Timestamp::now());
         let challenge = self.store.take_challenge(nonce.clone()).await?;
         let challenge =
             challenge.filter(|asked| (asked.agent, asked.caller) == (agent.id, fingerprint) && now <= asked.until);
         let unknown = Reason::NonceInvalid.because("the nonce is used, expired or not yours; ask for a new challenge");
-        let Challenge { subject, bound, .. } = challenge.ok_or_else(|| turn_away(unknown))?;
-        let (peer, key) = policy.allow_handshake(agent, fingerprint).map_err(&turn_away)?;
-        proof::check_date(timestamp, now).map_err(&turn_away)?;
+        let Challenge { subject, bound, .. } = challenge.ok_or_else(|| refuse(unknown))?;
+        let (peer, key) = policy.allow_handshake(agent, fingerprint).map_err(&refuse)?;
+        proof::check_date(timestamp, now).map_err(&refuse)?;
         let statement = match bound {
             true => Statement::BoundChallenge { nonce: &nonce, server: agent.public_key.fingerprint(), timestamp },
             false => Statement::Challenge { nonce: &nonce, target_agent_id: &agent.name, timestamp },
         };
         if statement.verify(&key.public, &signature).is_none() {
-            return Err(turn_away(
+            return Err(refuse(
                 Reason::ProofInvalid.because("the signature is not your key's, over this agent's challenge"),
             ));
         }

@@ -1,15 +1,15 @@
 //! How an agent presents itself, and how it tells who is calling.
 
+mod authenticator;
 mod card;
-mod door;
 mod handshake;
 pub mod proof;
 pub mod signed;
 #[cfg(test)]
 mod vectors;
 
+pub use authenticator::{AuthRefusal, Authenticator, Identified, bearer};
 pub use card::{Form, View, card};
-pub use door::{Door, Identified, TurnedAway, bearer};
 
 use crate::policy::Agent;
 use crate::store;

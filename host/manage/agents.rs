@@ -42,102 +42,91 @@ impl<'a> NewAgent<'a> {
     }
 }
 
-impl Host {
-    pub async fn agents(&self) -> Result<Vec<AgentView>> {
-        let policy = self.policy().await?;
-        Ok(policy.agents().map(|agent| AgentView::of(&policy, agent)).collect())
-    }
+pub async fn list(host: &Host) -> Result<Vec<AgentView>> {
+    let policy = host.policy().await?;
+    Ok(policy.agents().map(|agent| AgentView::of(&policy, agent)).collect())
+}
 
-    pub async fn agent(&self, name: &str) -> Result<AgentView> {
-        let policy = self.policy().await?;
-        Ok(AgentView::of(&policy, find_agent(&policy, Some(name))?))
-    }
+pub async fn show(host: &Host, name: &str) -> Result<AgentView> {
+    let policy = host.policy().await?;
+    Ok(AgentView::of(&policy, find_agent(&policy, Some(name))?))
+}
 
-    /// The agent starts disabled, with a key of its own.
-    pub async fn add_agent(&self, new: NewAgent<'_>) -> Result<()> {
-        self.change(|policy, change| {
-            let agent = self.new_agent(policy, new)?;
-            change.put_agent("agent.add", &agent).detail =
-                Some(format!("fingerprint={}", agent.public_key.fingerprint()));
-            if policy.default_agent().is_none() {
-                change.edits.push(Edit::SetDefaultAgent(agent.id));
-            }
-            if new.from.is_some() {
-                copy_skills(policy, find_agent(policy, new.from)?, &agent, change);
-            }
-            Ok(())
-        })
-        .await
-    }
-
-    pub async fn remove_agent(&self, name: &str) -> Result<()> {
-        self.change(|policy, change| {
-            let agent = find_agent(policy, Some(name))?;
-            if AgentView::of(policy, agent).default && policy.agents().count() > 1 {
-                return refuse(format!(
-                    "{name} is the default agent; first choose another with `writ agent default NAME`"
-                ));
-            }
-            change.edits.push(Edit::RemoveAgent(agent.id));
-            change.record("agent.remove", agent);
-            Ok(())
-        })
-        .await
-    }
-
-    pub async fn set_default_agent(&self, name: &str) -> Result<()> {
-        self.change(|policy, change| {
-            let agent = find_agent(policy, Some(name))?;
+/// The agent starts disabled, with a key of its own.
+pub async fn add(host: &Host, new: NewAgent<'_>) -> Result<()> {
+    host.change(|policy, change| {
+        let agent = new_agent(host, policy, new)?;
+        change.put_agent("agent.add", &agent).detail = Some(format!("fingerprint={}", agent.public_key.fingerprint()));
+        if policy.default_agent().is_none() {
             change.edits.push(Edit::SetDefaultAgent(agent.id));
-            change.record("agent.default", agent);
-            Ok(())
-        })
-        .await
-    }
-
-    /// Switches one agent, or all of them, on or off. Returns their names.
-    pub async fn switch_agents(
-        &self,
-        name: Option<&str>,
-        all: bool,
-        switches: Switches,
-        on: bool,
-    ) -> Result<Vec<String>> {
-        self.change(|policy, change| {
-            let agents =
-                if all { policy.agents().map(|agent| &**agent).collect() } else { vec![find_agent(policy, name)?] };
-            for &agent in &agents {
-                let inbound = if switches.inbound { on } else { agent.inbound };
-                let outbound = if switches.outbound { on } else { agent.outbound };
-                let event = if on { "agent.enable" } else { "agent.disable" };
-                change.put_agent(event, &Agent { inbound, outbound, ..agent.clone() }).detail =
-                    Some(format!("inbound={inbound} outbound={outbound}"));
-            }
-            Ok(agents.iter().map(|agent| agent.name.clone()).collect())
-        })
-        .await
-    }
-
-    /// The audit trail is signed with the host's key, not this one, so it stays verifiable. Returns the agent's name.
-    pub async fn rotate_key(&self, name: Option<&str>) -> Result<String> {
-        self.change(|policy, change| {
-            let (old, key) = (find_agent(policy, name)?, PrivateKey::generate());
-            let agent = Agent { public_key: key.public(), private_key: key.seal(&self.master), ..old.clone() };
-            change.put_agent("agent.rotate-key", &agent).detail =
-                Some(format!("fingerprint={} previous_key={}", agent.public_key.fingerprint(), old.public_key));
-            Ok(agent.name)
-        })
-        .await
-    }
-
-    pub(super) fn new_agent(&self, policy: &Policy, new: NewAgent<'_>) -> Result<Agent> {
-        check_name("an agent", new.name)?;
-        if policy.agent_named(new.name).is_some() {
-            return refuse(format!("there is already an agent `{}`; choose another name", new.name));
         }
-        let description = new.description.map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned);
-        Ok(Agent { description, ..Agent::new(new.name, &PrivateKey::generate(), &self.master) })
+        if new.from.is_some() {
+            copy_skills(policy, find_agent(policy, new.from)?, &agent, change);
+        }
+        Ok(())
+    })
+    .await
+}
+
+pub async fn remove(host: &Host, name: &str) -> Result<()> {
+    host.change(|policy, change| {
+        let agent = find_agent(policy, Some(name))?;
+        if AgentView::of(policy, agent).default && policy.agents().count() > 1 {
+            return refuse(format!("{name} is the default agent; first choose another with `writ agent default NAME`"));
+        }
+        change.edits.push(Edit::RemoveAgent(agent.id));
+        change.record("agent.remove", agent);
+        Ok(())
+    })
+    .await
+}
+
+pub async fn set_default(host: &Host, name: &str) -> Result<()> {
+    host.change(|policy, change| {
+        let agent = find_agent(policy, Some(name))?;
+        change.edits.push(Edit::SetDefaultAgent(agent.id));
+        change.record("agent.default", agent);
+        Ok(())
+    })
+    .await
+}
+
+/// Switches one agent, or all of them, on or off. Returns their names.
+pub async fn switch(host: &Host, name: Option<&str>, all: bool, switches: Switches, on: bool) -> Result<Vec<String>> {
+    host.change(|policy, change| {
+        let agents =
+            if all { policy.agents().map(|agent| &**agent).collect() } else { vec![find_agent(policy, name)?] };
+        for &agent in &agents {
+            let inbound = if switches.inbound { on } else { agent.inbound };
+            let outbound = if switches.outbound { on } else { agent.outbound };
+            let event = if on { "agent.enable" } else { "agent.disable" };
+            change.put_agent(event, &Agent { inbound, outbound, ..agent.clone() }).detail =
+                Some(format!("inbound={inbound} outbound={outbound}"));
+        }
+        Ok(agents.iter().map(|agent| agent.name.clone()).collect())
+    })
+    .await
+}
+
+/// The audit trail is signed with the host's key, not this one, so it stays verifiable. Returns the agent's name.
+pub async fn rotate_key(host: &Host, name: Option<&str>) -> Result<String> {
+    host.change(|policy, change| {
+        let (old, key) = (find_agent(policy, name)?, PrivateKey::generate());
+        let agent = Agent { public_key: key.public(), private_key: key.seal(&host.master), ..old.clone() };
+        change.put_agent("agent.rotate-key", &agent).detail =
+            Some(format!("fingerprint={} previous_key={}", agent.public_key.fingerprint(), old.public_key));
+        Ok(agent.name)
+    })
+    .await
+}
+
+pub(super) fn new_agent(host: &Host, policy: &Policy, new: NewAgent<'_>) -> Result<Agent> {
+    check_name("an agent", new.name)?;
+    if policy.agent_named(new.name).is_some() {
+        return refuse(format!("there is already an agent `{}`; choose another name", new.name));
     }
+    let description = new.description.map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned);
+    Ok(Agent { description, ..Agent::new(new.name, &PrivateKey::generate(), &host.master) })
 }
 
 impl AgentView {

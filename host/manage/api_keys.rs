@@ -15,47 +15,45 @@ pub struct ApiKeyView {
     pub created: Timestamp,
 }
 
-impl Host {
-    pub async fn api_keys(&self) -> Result<Vec<ApiKeyView>> {
-        let view = |ApiKey { name, scope, created, .. }: &ApiKey| ApiKeyView {
-            name: name.clone(),
-            scope: *scope,
-            created: *created,
-        };
-        let mut views: Vec<_> = self.policy().await?.api_keys().map(view).collect();
-        views.sort_by(|one, other| one.name.cmp(&other.name));
-        Ok(views)
-    }
+pub async fn list(host: &Host) -> Result<Vec<ApiKeyView>> {
+    let view = |ApiKey { name, scope, created, .. }: &ApiKey| ApiKeyView {
+        name: name.clone(),
+        scope: *scope,
+        created: *created,
+    };
+    let mut views: Vec<_> = host.policy().await?.api_keys().map(view).collect();
+    views.sort_by(|one, other| one.name.cmp(&other.name));
+    Ok(views)
+}
 
-    pub async fn create_api_key(&self, name: &str, scope: KeyScope) -> Result<Token> {
-        check_name("an API key", name)?;
-        let token = Token::generate();
-        self.change(|policy, change| {
-            if policy.api_keys().any(|key| key.name == name) {
-                return refuse(format!("there is already an API key `{name}`; first run `writ api-key remove {name}`"));
-            }
-            change.edits.push(Edit::PutApiKey(ApiKey {
-                name: name.to_owned(),
-                scope,
-                token: token.hash(),
-                created: Timestamp::now(),
-            }));
-            change.record_of_host("api-key.create", format!("name={name} scope={}", scope.name()));
-            Ok(())
-        })
-        .await?;
-        Ok(token)
-    }
+pub async fn create(host: &Host, name: &str, scope: KeyScope) -> Result<Token> {
+    check_name("an API key", name)?;
+    let token = Token::generate();
+    host.change(|policy, change| {
+        if policy.api_keys().any(|key| key.name == name) {
+            return refuse(format!("there is already an API key `{name}`; first run `writ api-key remove {name}`"));
+        }
+        change.edits.push(Edit::PutApiKey(ApiKey {
+            name: name.to_owned(),
+            scope,
+            token: token.hash(),
+            created: Timestamp::now(),
+        }));
+        change.record_of_host("api-key.create", format!("name={name} scope={}", scope.name()));
+        Ok(())
+    })
+    .await?;
+    Ok(token)
+}
 
-    pub async fn remove_api_key(&self, name: &str) -> Result<()> {
-        self.change(|policy, change| {
-            if policy.api_keys().all(|key| key.name != name) {
-                return refuse("there is no API key of that name; see `writ api-key list`");
-            }
-            change.edits.push(Edit::RemoveApiKey(name.to_owned()));
-            change.record_of_host("api-key.remove", format!("name={name}"));
-            Ok(())
-        })
-        .await
-    }
+pub async fn remove(host: &Host, name: &str) -> Result<()> {
+    host.change(|policy, change| {
+        if policy.api_keys().all(|key| key.name != name) {
+            return refuse("there is no API key of that name; see `writ api-key list`");
+        }
+        change.edits.push(Edit::RemoveApiKey(name.to_owned()));
+        change.record_of_host("api-key.remove", format!("name={name}"));
+        Ok(())
+    })
+    .await
 }

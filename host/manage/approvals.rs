@@ -1,30 +1,29 @@
 //! Taking a reviewer's approval, and holding back every change to a skill that needs one.
 
 use super::change::Change;
+use super::publishers;
 use super::{Host, Result, refuse};
 use crate::policy::{Agent, Approval, Policy, Skill};
 use crate::store::Edit;
 
-impl Host {
-    /// What was waiting for it takes over. It may also come before the change that it approves.
-    pub async fn add_approval(&self, approval: &Approval) -> Result<()> {
-        let (reviewer, terms) = (approval.reviewer, &approval.terms);
-        let detail = format!(
-            "reviewer={reviewer} agent={} skill={} digest={} granted=[{}]",
-            terms.agent, terms.skill, terms.digest, terms.grant
-        );
-        self.change_trust("skill.approve", detail, |trust| {
-            if trust.reviewer_of(reviewer).is_none() {
-                return refuse(format!(
-                    "its signer {reviewer} is no trusted reviewer; if you have compared that fingerprint, run `writ publisher add NAME {reviewer} --reviewer`"
-                ));
-            }
-            trust.approvals.retain(|known| known != approval);
-            trust.approvals.push(approval.clone());
-            Ok(())
-        })
-        .await
-    }
+/// What was waiting for it takes over. It may also come before the change that it approves.
+pub async fn add(host: &Host, approval: &Approval) -> Result<()> {
+    let (reviewer, terms) = (approval.reviewer, &approval.terms);
+    let detail = format!(
+        "reviewer={reviewer} agent={} skill={} digest={} granted=[{}]",
+        terms.agent, terms.skill, terms.digest, terms.grant
+    );
+    publishers::change_trust(host, "skill.approve", detail, |trust| {
+        if trust.reviewer_of(reviewer).is_none() {
+            return refuse(format!(
+                "its signer {reviewer} is no trusted reviewer; if you have compared that fingerprint, run `writ publisher add NAME {reviewer} --reviewer`"
+            ));
+        }
+        trust.approvals.retain(|known| known != approval);
+        trust.approvals.push(approval.clone());
+        Ok(())
+    })
+    .await
 }
 
 impl Change {

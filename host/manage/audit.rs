@@ -12,7 +12,7 @@ const MAX_SEARCHED: usize = 200_000;
 
 /// The records of all chains, merged by time.
 pub struct Records<'a> {
-    store: &'a dyn Store,
+    store: &'a Store,
     chains: Vec<Unread>,
     is_backward: bool,
 }
@@ -36,40 +36,38 @@ pub struct AuditFilter {
     pub since: Option<Timestamp>,
 }
 
-impl Host {
-    /// Oldest first.
-    pub async fn records(&self) -> Result<Records<'_>> {
-        let mut records = Records { store: &*self.store, chains: Vec::new(), is_backward: false };
-        records.catch_up().await.map(|()| records)
-    }
+/// Oldest first.
+pub async fn records(host: &Host) -> Result<Records<'_>> {
+    let mut records = Records { store: &host.store, chains: Vec::new(), is_backward: false };
+    records.catch_up().await.map(|()| records)
+}
 
-    /// The latest that match, newest first, and the `before` to go on with if the search stopped before the trail's start.
-    pub async fn latest_records(
-        &self,
-        filter: &AuditFilter,
-        before: Option<&str>,
-        most: usize,
-    ) -> Result<(Vec<Record>, Option<String>)> {
-        let (mut records, mut found) = (Records { is_backward: true, ..self.records().await? }, Vec::new());
-        if let Some(before) = before {
-            let invalid = |_| Error::Refused("`before`: expected the `next` of an earlier answer".to_owned());
-            let ends = before.split('.').map(str::parse::<i64>).chain(std::iter::repeat(Ok(0)));
-            for (chain, end) in records.chains.iter_mut().zip(ends) {
-                chain.through = chain.through.min(end.map_err(invalid)?);
-            }
+/// The latest that match, newest first, and the `before` to go on with if the search stopped before the trail's start.
+pub async fn latest_records(
+    host: &Host,
+    filter: &AuditFilter,
+    before: Option<&str>,
+    most: usize,
+) -> Result<(Vec<Record>, Option<String>)> {
+    let (mut records, mut found) = (Records { is_backward: true, ..records(host).await? }, Vec::new());
+    if let Some(before) = before {
+        let invalid = |_| Error::Refused("`before`: expected the `next` of an earlier answer".to_owned());
+        let ends = before.split('.').map(str::parse::<i64>).chain(std::iter::repeat(Ok(0)));
+        for (chain, end) in records.chains.iter_mut().zip(ends) {
+            chain.through = chain.through.min(end.map_err(invalid)?);
         }
-        for searched in 0.. {
-            let Some(chain) = records.next_chain().await? else { break };
-            let page = &mut records.chains[chain].page;
-            let matches = filter.matches(&page[0]);
-            if searched == MAX_SEARCHED || matches && found.len() == most {
-                let end = |chain: &Unread| chain.page.front().map_or(0, |record| record.seq).to_string();
-                return Ok((found, Some(Vec::from_iter(records.chains.iter().map(end)).join("."))));
-            }
-            found.extend(page.pop_front().filter(|_| matches));
-        }
-        Ok((found, None))
     }
+    for searched in 0.. {
+        let Some(chain) = records.next_chain().await? else { break };
+        let page = &mut records.chains[chain].page;
+        let matches = filter.matches(&page[0]);
+        if searched == MAX_SEARCHED || matches && found.len() == most {
+            let end = |chain: &Unread| chain.page.front().map_or(0, |record| record.seq).to_string();
+            return Ok((found, Some(Vec::from_iter(records.chains.iter().map(end)).join("."))));
+        }
+        found.extend(page.pop_front().filter(|_| matches));
+    }
+    Ok((found, None))
 }
 
 impl Records<'_> {

@@ -14,37 +14,32 @@ const STORE: &str = "writ.db";
 const KEY: &str = "master.key";
 const SETTINGS: &str = "writ.toml";
 
-impl Host {
-    /// Says whether the file holds the master key. One that is given in a variable is never written.
-    pub async fn back_up(&self, file: &Path, with_key: bool) -> Result<bool> {
-        let folder = folder_of(file);
-        let scratch = tempfile::tempdir_in(folder).map_err(config::Error::io("write", file))?;
-        let with_key = with_key && self.home.key_file().exists();
-        self.record("backup", Some(format!("master_key={with_key}"))).await?;
-        self.store.snapshot(scratch.path().join(STORE)).await?;
-        let members = [
-            (STORE, scratch.path().join(STORE)),
-            (SETTINGS, scratch.path().join(SETTINGS)),
-            (KEY, self.home.key_file()),
-        ];
-        let write = || -> io::Result<()> {
-            if self.home.settings_file().exists() {
-                std::fs::write(
-                    scratch.path().join(SETTINGS),
-                    without_store(std::fs::read_to_string(self.home.settings_file())?),
-                )?;
-            }
-            let mut archive = tar::Builder::new(tempfile::NamedTempFile::new_in(folder)?);
-            for (name, path) in members.iter().filter(|(name, path)| path.exists() && (with_key || *name != KEY)) {
-                archive.append_path_with_name(path, name)?;
-            }
-            let written = archive.into_inner()?;
-            written.as_file().sync_all()?;
-            Ok(written.persist(file).map(drop)?)
-        };
-        write().map_err(config::Error::io("write", file))?;
-        Ok(with_key)
-    }
+/// Says whether the file holds the master key. One that is given in a variable is never written.
+pub async fn back_up(host: &Host, file: &Path, with_key: bool) -> Result<bool> {
+    let folder = folder_of(file);
+    let scratch = tempfile::tempdir_in(folder).map_err(config::Error::io("write", file))?;
+    let with_key = with_key && host.home.key_file().exists();
+    host.record("backup", Some(format!("master_key={with_key}"))).await?;
+    host.store.snapshot(scratch.path().join(STORE)).await?;
+    let members =
+        [(STORE, scratch.path().join(STORE)), (SETTINGS, scratch.path().join(SETTINGS)), (KEY, host.home.key_file())];
+    let write = || -> io::Result<()> {
+        if host.home.settings_file().exists() {
+            std::fs::write(
+                scratch.path().join(SETTINGS),
+                without_store(std::fs::read_to_string(host.home.settings_file())?),
+            )?;
+        }
+        let mut archive = tar::Builder::new(tempfile::NamedTempFile::new_in(folder)?);
+        for (name, path) in members.iter().filter(|(name, path)| path.exists() && (with_key || *name != KEY)) {
+            archive.append_path_with_name(path, name)?;
+        }
+        let written = archive.into_inner()?;
+        written.as_file().sync_all()?;
+        Ok(written.persist(file).map(drop)?)
+    };
+    write().map_err(config::Error::io("write", file))?;
+    Ok(with_key)
 }
 
 /// Into a home that has no store yet, or an empty PostgreSQL database. Settings and a key that the home already has

@@ -25,27 +25,25 @@ pub struct Explanation {
     pub has_untold_turn: bool,
 }
 
-impl Host {
-    pub async fn explain(&self, agent: Option<&str>, id: &str) -> Result<Explanation> {
-        let policy = self.policy().await?;
-        let (agent, missing) = (find_agent(&policy, agent)?, super::desk::no_such_task);
-        let head = self.store.task_head(TaskId::parse(id).ok_or_else(missing)?).await?;
-        let head = head.filter(|head| head.agent == agent.id).ok_or_else(missing)?;
-        let lines = self.store.timeline(head.id).await?;
-        let turns = TurnLog::read_all(&lines);
-        let turns = turns.map_err(|error| Error::Refused(format!("the task's timeline cannot be read: {error}")))?;
-        Ok(Explanation {
-            task: head.id,
-            agent: agent.name.clone(),
-            peer: policy.owner_name(head.agent, head.owner).map(str::to_owned),
-            skill: policy.skill(head.skill).map(|skill| skill.name().to_owned()),
-            digest: head.digest,
-            dialect: head.origin.dialect.name(),
-            trace: head.origin.trace.unwrap_or_else(|| head.id.to_string()),
-            state: head.state.name(),
-            updated: head.updated,
-            has_untold_turn: turns.len() < head.turns as usize,
-            turns,
-        })
-    }
+pub async fn explain(host: &Host, agent: Option<&str>, id: &str) -> Result<Explanation> {
+    let policy = host.policy().await?;
+    let (agent, missing) = (find_agent(&policy, agent)?, super::operator_tasks::no_such_task);
+    let head = host.store.task_head(TaskId::parse(id).ok_or_else(missing)?).await?;
+    let head = head.filter(|head| head.agent == agent.id).ok_or_else(missing)?;
+    let lines = host.store.timeline(head.id).await?;
+    let turns = TurnLog::read_all(&lines);
+    let turns = turns.map_err(|error| Error::Refused(format!("the task's timeline cannot be read: {error}")))?;
+    Ok(Explanation {
+        task: head.id,
+        agent: agent.name.clone(),
+        peer: policy.owner_name(head.agent, head.owner).map(str::to_owned),
+        skill: policy.skill(head.skill).map(|skill| skill.name().to_owned()),
+        digest: head.digest,
+        dialect: head.origin.dialect.name(),
+        trace: head.origin.trace.unwrap_or_else(|| head.id.to_string()),
+        state: head.state.name(),
+        updated: head.updated,
+        has_untold_turn: turns.len() < head.turns as usize,
+        turns,
+    })
 }

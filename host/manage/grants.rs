@@ -22,109 +22,106 @@ pub struct Terms {
     pub allow_private: bool,
 }
 
-impl Host {
-    pub async fn grant(&self, agent: Option<&str>, name: &str, request: &GrantRequest) -> Result<()> {
-        self.change(|policy, change| {
-            let agent = find_agent(policy, agent)?;
-            let add = |skill: &mut Skill| self.add_grant(policy, agent, skill, request);
-            let (skill, granted) = amend(policy, agent, find_skill(policy, agent, name)?, add)?;
-            change.put_grant("grant", agent, &skill, request.tool, &granted);
-            change.compile.extend([skill.proposed(), skill]);
-            Ok(())
-        })
-        .await
-    }
+pub async fn grant(host: &Host, agent: Option<&str>, name: &str, request: &GrantRequest) -> Result<()> {
+    host.change(|policy, change| {
+        let agent = find_agent(policy, agent)?;
+        let add = |skill: &mut Skill| add_grant(host, policy, agent, skill, request);
+        let (skill, granted) = amend(policy, agent, find_skill(policy, agent, name)?, add)?;
+        change.put_grant("grant", agent, &skill, request.tool, &granted);
+        change.compile.extend([skill.proposed(), skill]);
+        Ok(())
+    })
+    .await
+}
 
-    /// With rules, takes away those rules; a mount may go by its name. Without, takes away the tool.
-    pub async fn revoke(&self, agent: Option<&str>, name: &str, tool: Tool, texts: &[String]) -> Result<()> {
-        let take = |skill: &mut Skill| {
-            if texts.is_empty() && !skill.grant.remove_tool(tool) {
-                return refuse(format!("{name} has no grant of {tool}; see `writ inspect {name}`"));
-            }
-            for text in texts {
-                let parsed = self.read_rule(tool, text);
-                let is_meant = |rule: &Rule| {
-                    parsed.as_ref().is_ok_and(|parsed| parsed.text() == rule.text())
-                        || rule.text() == text
-                        || Mount::of(rule).is_some_and(|mount| mount.name == text)
-                };
-                if !skill.grant.retain_rules(tool, |rule| !is_meant(rule)) {
-                    return refuse(format!("{name} has no {tool} rule `{text}`; see `writ inspect {name}`"));
-                }
-            }
-            Ok(())
-        };
-        self.change(|policy, change| {
-            let agent = find_agent(policy, agent)?;
-            change.put_grant(
-                "revoke",
-                agent,
-                &amend(policy, agent, find_skill(policy, agent, name)?, take)?.0,
-                tool,
-                texts,
-            );
-            Ok(())
-        })
-        .await
-    }
-
-    /// Only a declared tool can be granted: nothing else would ever be linked. Returns the rules as they are kept.
-    pub(super) fn add_grant(
-        &self,
-        policy: &Policy,
-        agent: &Agent,
-        skill: &mut Skill,
-        request: &GrantRequest,
-    ) -> Result<Vec<String>> {
-        let GrantRequest { tool, rules: texts, terms } = request;
-        if !skill.declaration.tools.contains(tool) {
-            return refuse(format!(
-                "{} does not declare {tool}; its author must list it in `required_tools` first",
-                skill.name()
-            ));
+/// With rules, takes away those rules; a mount may go by its name. Without, takes away the tool.
+pub async fn revoke(host: &Host, agent: Option<&str>, name: &str, tool: Tool, texts: &[String]) -> Result<()> {
+    let take = |skill: &mut Skill| {
+        if texts.is_empty() && !skill.grant.remove_tool(tool) {
+            return refuse(format!("{name} has no grant of {tool}; see `writ inspect {name}`"));
         }
-        if (terms.secret.is_some() || terms.allow_private) && (*tool != Tool::Http || texts.is_empty()) {
-            return refuse("--secret and --allow-private go with a rule for http; a model and a peer have their own");
-        }
-        if *tool == Tool::Llm && texts.len() > 1 {
-            return refuse("a skill has one model; name one, or none for the default");
-        }
-        let mut rules = Vec::new();
         for text in texts {
-            let text = if *tool == Tool::A2aSend { &callable_peer(policy, agent, text)? } else { text };
-            let mut rule = self.read_rule(*tool, text)?;
-            if *tool == Tool::Llm && policy.model(rule.text()).is_none() {
-                return refuse(format!("there is no model `{text}`; run `writ model add {text} --url URL`"));
+            let parsed = read_rule(host, tool, text);
+            let is_meant = |rule: &Rule| {
+                parsed.as_ref().is_ok_and(|parsed| parsed.text() == rule.text())
+                    || rule.text() == text
+                    || Mount::of(rule).is_some_and(|mount| mount.name == text)
+            };
+            if !skill.grant.retain_rules(tool, |rule| !is_meant(rule)) {
+                return refuse(format!("{name} has no {tool} rule `{text}`; see `writ inspect {name}`"));
             }
-            terms.secret.iter().try_for_each(|secret| check_attachment(secret, &rule))?;
-            (rule.secret, rule.allow_private) = (terms.secret.clone(), terms.allow_private);
-            rules.push(rule);
         }
-        let kept = rules.iter().map(Rule::to_string).collect();
-        skill.grant.add(*tool, rules);
-        Ok(kept)
-    }
+        Ok(())
+    };
+    host.change(|policy, change| {
+        let agent = find_agent(policy, agent)?;
+        change.put_grant(
+            "revoke",
+            agent,
+            &amend(policy, agent, find_skill(policy, agent, name)?, take)?.0,
+            tool,
+            texts,
+        );
+        Ok(())
+    })
+    .await
+}
 
-    /// A mount is kept with its real path, so that no link can later lead it elsewhere.
-    fn read_rule(&self, tool: Tool, text: &str) -> Result<Rule> {
-        let rule = rules::parse(tool, text).map_err(Error::Refused)?;
-        let Some(Mount { name, base, below_caller }) =
-            Mount::of(&rule).filter(|_| matches!(tool, Tool::FsRead | Tool::FsWrite))
-        else {
-            return Ok(rule);
-        };
-        let refused = |cause: String| {
-            Error::Refused(format!("{} cannot be mounted: {cause}; choose another folder", base.display()))
-        };
-        let real = base.canonicalize().map_err(|error| refused(error.to_string()))?;
-        check_folder(&real, &self.protected()).map_err(refused)?;
-        let real = real
-            .to_str()
-            .filter(|_| real.is_dir())
-            .ok_or_else(|| refused("it is no folder, or its name is not UTF-8".to_owned()))?;
-        let below = below_caller.map(|below| format!("/{CALLER}{}", below.trim_end_matches('/'))).unwrap_or_default();
-        rules::parse(tool, &format!("{name}={real}{below}")).map_err(Error::Refused)
+/// Only a declared tool can be granted: nothing else would ever be linked. Returns the rules as they are kept.
+pub(super) fn add_grant(
+    host: &Host,
+    policy: &Policy,
+    agent: &Agent,
+    skill: &mut Skill,
+    request: &GrantRequest,
+) -> Result<Vec<String>> {
+    let GrantRequest { tool, rules: texts, terms } = request;
+    if !skill.declaration.tools.contains(tool) {
+        return refuse(format!(
+            "{} does not declare {tool}; its author must list it in `required_tools` first",
+            skill.name()
+        ));
     }
+    if (terms.secret.is_some() || terms.allow_private) && (*tool != Tool::Http || texts.is_empty()) {
+        return refuse("--secret and --allow-private go with a rule for http; a model and a peer have their own");
+    }
+    if *tool == Tool::Llm && texts.len() > 1 {
+        return refuse("a skill has one model; name one, or none for the default");
+    }
+    let mut rules = Vec::new();
+    for text in texts {
+        let text = if *tool == Tool::A2aSend { &callable_peer(policy, agent, text)? } else { text };
+        let mut rule = read_rule(host, *tool, text)?;
+        if *tool == Tool::Llm && policy.model(rule.text()).is_none() {
+            return refuse(format!("there is no model `{text}`; run `writ model add {text} --url URL`"));
+        }
+        terms.secret.iter().try_for_each(|secret| check_attachment(secret, &rule))?;
+        (rule.secret, rule.allow_private) = (terms.secret.clone(), terms.allow_private);
+        rules.push(rule);
+    }
+    let kept = rules.iter().map(Rule::to_string).collect();
+    skill.grant.add(*tool, rules);
+    Ok(kept)
+}
+
+/// A mount is kept with its real path, so that no link can later lead it elsewhere.
+fn read_rule(host: &Host, tool: Tool, text: &str) -> Result<Rule> {
+    let rule = rules::parse(tool, text).map_err(Error::Refused)?;
+    let Some(Mount { name, base, below_caller }) =
+        Mount::of(&rule).filter(|_| matches!(tool, Tool::FsRead | Tool::FsWrite))
+    else {
+        return Ok(rule);
+    };
+    let refused =
+        |cause: String| Error::Refused(format!("{} cannot be mounted: {cause}; choose another folder", base.display()));
+    let real = base.canonicalize().map_err(|error| refused(error.to_string()))?;
+    check_folder(&real, &host.protected()).map_err(refused)?;
+    let real = real
+        .to_str()
+        .filter(|_| real.is_dir())
+        .ok_or_else(|| refused("it is no folder, or its name is not UTF-8".to_owned()))?;
+    let below = below_caller.map(|below| format!("/{CALLER}{}", below.trim_end_matches('/'))).unwrap_or_default();
+    rules::parse(tool, &format!("{name}={real}{below}")).map_err(Error::Refused)
 }
 
 impl Change {
@@ -142,7 +139,7 @@ fn callable_peer(policy: &Policy, agent: &Agent, meant: &str) -> Result<String> 
         .find(|peer| peer.remote.as_ref().zip(url.as_ref()).is_some_and(|(remote, url)| remote.has_card_at(url)));
     let peer = by_url.map_or_else(|| find_peer(policy, agent, meant), |peer| Ok(peer))?;
     if peer.remote.is_none() {
-        return refuse(crate::policy::Barred::NoUrl(peer.name.clone()).to_string());
+        return refuse(crate::policy::CallDenied::NoUrl(peer.name.clone()).to_string());
     }
     Ok(peer.name.clone())
 }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
+use super::agents;
 use super::{NewAgent, Result, refuse};
 use crate::client::Client;
 use crate::config::{self, Home, PublicUrl, Running, Settings};
 use crate::egress::Egress;
-use crate::identity::Door;
+use crate::identity::Authenticator;
 use crate::policy::Policy;
 use crate::sandbox::{Options, Sandbox};
 use crate::store::postgres::Postgres;
@@ -26,7 +27,7 @@ const EMPTY_DATABASE: &str = "the PostgreSQL database holds no host; in a new ho
 pub struct Host {
     pub home: Home,
     pub settings: Settings,
-    pub store: Arc<dyn Store>,
+    pub store: Arc<Store>,
     pub(super) master: MasterKey,
     /// Whether a server may be deciding from this store, and must be given time to see a change.
     pub(super) is_shared: bool,
@@ -71,7 +72,7 @@ impl Host {
         if host.store.generation().await? > 0 {
             return Ok((host, false));
         }
-        match host.clone().unshared().add_agent(NewAgent::named(FIRST_AGENT)).await {
+        match agents::add(&host.clone().unshared(), NewAgent::named(FIRST_AGENT)).await {
             // Several servers may start at once on an empty database.
             Err(_) if host.store.generation().await? > 0 => Ok((host, false)),
             added => added.map(|_| (host, true)),
@@ -93,7 +94,7 @@ impl Host {
         master: MasterKey,
     ) -> Result<Self> {
         let host = Self::on(Arc::new(sqlite::in_memory(&master)?), master, home, settings, compiler).unshared();
-        host.add_agent(NewAgent::named(FIRST_AGENT)).await?;
+        agents::add(&host, NewAgent::named(FIRST_AGENT)).await?;
         Ok(host)
     }
 
@@ -135,8 +136,8 @@ impl Host {
         egress(&self.home, &self.settings, self.server.as_ref().map(|server| server.admin_listen))
     }
 
-    pub fn door(&self) -> Door {
-        Door::new(self.store.clone(), self.master.clone())
+    pub fn authenticator(&self) -> Authenticator {
+        Authenticator::new(self.store.clone(), self.master.clone())
     }
 
     pub async fn client(&self) -> Result<Arc<Client>> {
@@ -165,7 +166,7 @@ impl Host {
         paths.into_iter().flatten().filter_map(|path| path.canonicalize().ok()).collect()
     }
 
-    fn on(store: Arc<dyn Store>, master: MasterKey, home: Home, settings: Settings, compiler: PathBuf) -> Self {
+    fn on(store: Arc<Store>, master: MasterKey, home: Home, settings: Settings, compiler: PathBuf) -> Self {
         let actor = format!("uid:{}", rustix::process::getuid().as_raw());
         Self {
             home,

@@ -17,50 +17,48 @@ pub struct Consent {
     pub expose: bool,
 }
 
-impl Host {
-    /// What installing `file` would need a yes for, a line each.
-    pub async fn request_of(&self, agent: Option<&str>, file: &SkillFile) -> Result<Vec<String>> {
-        let (policy, declaration) = (self.policy().await?, declaration_of(file)?);
-        let installed = policy.skill_named(find_agent(&policy, agent)?.id, &declaration.name);
-        check_trust(&policy, file, declaration)?;
-        Ok(asks_for(file, declaration, installed.map(Arc::as_ref), &self.settings.limits))
-    }
+/// What installing `file` would need a yes for, a line each.
+pub async fn request_of(host: &Host, agent: Option<&str>, file: &SkillFile) -> Result<Vec<String>> {
+    let (policy, declaration) = (host.policy().await?, declaration_of(file)?);
+    let installed = policy.skill_named(find_agent(&policy, agent)?.id, &declaration.name);
+    check_trust(&policy, file, declaration)?;
+    Ok(asks_for(file, declaration, installed.map(Arc::as_ref), &host.settings.limits))
+}
 
-    /// Installs a skill, or replaces the file of the one with its name. Returns that name.
-    ///
-    /// Without a yes, a new skill gets nothing that it asked for, and an upgrade that asks for more is refused.
-    pub async fn add_skill(&self, agent: Option<&str>, file: &Arc<SkillFile>, consent: Consent) -> Result<String> {
-        self.change(|policy, change| {
-            let agent = find_agent(policy, agent)?;
-            let skill = self.plan_skill(policy, agent, file, consent)?;
-            Ok(change.install(agent, file, skill))
-        })
-        .await
-    }
+/// Installs a skill, or replaces the file of the one with its name. Returns that name.
+///
+/// Without a yes, a new skill gets nothing that it asked for, and an upgrade that asks for more is refused.
+pub async fn add_skill(host: &Host, agent: Option<&str>, file: &Arc<SkillFile>, consent: Consent) -> Result<String> {
+    host.change(|policy, change| {
+        let agent = find_agent(policy, agent)?;
+        let skill = plan_skill(host, policy, agent, file, consent)?;
+        Ok(change.install(agent, file, skill))
+    })
+    .await
+}
 
-    pub(super) fn plan_skill(
-        &self,
-        policy: &Policy,
-        agent: &Agent,
-        file: &SkillFile,
-        consent: Consent,
-    ) -> Result<Skill> {
-        let (declaration, manifest, limits) = (declaration_of(file)?, file.manifest(), &self.settings.limits);
-        let installed = policy.skill_named(agent.id, &declaration.name).map(Arc::as_ref);
-        let more = asks_for(file, declaration, installed, limits);
-        check_trust(policy, file, declaration)?;
-        if !consent.yes && !more.is_empty() && installed.is_some_and(|skill| skill.digest != manifest.digest) {
-            let (name, more) = (&declaration.name, more.join("; "));
-            return refuse(format!(
-                "this version of {name} asks for more than the installed one ({more}); add --yes to grant that"
-            ));
-        }
-        let skill = policy.upgraded(agent.id, manifest, consent.yes, limits);
-        Ok(Skill {
-            exposure: skill.exposure.max(if consent.expose { Exposure::Exposed } else { Exposure::Hidden }),
-            ..skill
-        })
+pub(super) fn plan_skill(
+    host: &Host,
+    policy: &Policy,
+    agent: &Agent,
+    file: &SkillFile,
+    consent: Consent,
+) -> Result<Skill> {
+    let (declaration, manifest, limits) = (declaration_of(file)?, file.manifest(), &host.settings.limits);
+    let installed = policy.skill_named(agent.id, &declaration.name).map(Arc::as_ref);
+    let more = asks_for(file, declaration, installed, limits);
+    check_trust(policy, file, declaration)?;
+    if !consent.yes && !more.is_empty() && installed.is_some_and(|skill| skill.digest != manifest.digest) {
+        let (name, more) = (&declaration.name, more.join("; "));
+        return refuse(format!(
+            "this version of {name} asks for more than the installed one ({more}); add --yes to grant that"
+        ));
     }
+    let skill = policy.upgraded(agent.id, manifest, consent.yes, limits);
+    Ok(Skill {
+        exposure: skill.exposure.max(if consent.expose { Exposure::Exposed } else { Exposure::Hidden }),
+        ..skill
+    })
 }
 
 impl Change {

@@ -18,58 +18,50 @@ pub struct NewModel {
     pub allow_private: bool,
 }
 
-impl Host {
-    pub async fn models(&self) -> Result<Vec<Model>> {
-        Ok(self.policy().await?.models().cloned().collect())
-    }
+pub async fn list(host: &Host) -> Result<Vec<Model>> {
+    Ok(host.policy().await?.models().cloned().collect())
+}
 
-    /// Adds a model, or replaces the one of that name. With no default so far, it becomes that.
-    pub async fn add_model(&self, NewModel { name, mut url, id, secret, allow_private }: NewModel) -> Result<Model> {
-        check_name("a model", &name)?;
-        secret.iter().try_for_each(|name| check_secret_name(name))?;
-        let checked = self.egress()?.check(url.as_str(), Reach::of(allow_private));
-        checked.map_err(|denial| Error::Refused(format!("the model's URL is not allowed: {denial}")))?;
-        let base = url.path().trim_end_matches('/').trim_end_matches("/chat/completions").to_owned();
-        url.set_path(&format!("{}/chat/completions", if url.path() == "/" { "/v1" } else { &base }));
-        let model = Model { id: id.unwrap_or_else(|| name.clone()), name, url, secret, allow_private, default: false };
-        self.change(|policy, change| {
-            let model = Model {
-                default: policy.default_model().is_none_or(|default| default.name == model.name),
-                ..model.clone()
-            };
-            change.put_model(&model);
-            Ok(model)
-        })
-        .await
-    }
+/// Adds a model, or replaces the one of that name. With no default so far, it becomes that.
+pub async fn add(host: &Host, NewModel { name, mut url, id, secret, allow_private }: NewModel) -> Result<Model> {
+    check_name("a model", &name)?;
+    secret.iter().try_for_each(|name| check_secret_name(name))?;
+    let checked = host.egress()?.check(url.as_str(), Reach::of(allow_private));
+    checked.map_err(|denial| Error::Refused(format!("the model's URL is not allowed: {denial}")))?;
+    let base = url.path().trim_end_matches('/').trim_end_matches("/chat/completions").to_owned();
+    url.set_path(&format!("{}/chat/completions", if url.path() == "/" { "/v1" } else { &base }));
+    let model = Model { id: id.unwrap_or_else(|| name.clone()), name, url, secret, allow_private, default: false };
+    host.change(|policy, change| {
+        let model =
+            Model { default: policy.default_model().is_none_or(|default| default.name == model.name), ..model.clone() };
+        change.put_model(&model);
+        Ok(model)
+    })
+    .await
+}
 
-    /// Skills that use it are blocked. None is moved to another model, which the operator may trust less.
-    pub async fn remove_model(&self, name: &str) -> Result<()> {
-        self.change(|policy, change| {
-            if find_model(policy, name)?.default && policy.models().count() > 1 {
-                return refuse(format!(
-                    "{name} is the default model; first choose another with `writ model default NAME`"
-                ));
-            }
-            change.edits.push(Edit::RemoveModel(name.to_owned()));
-            change.record_of_host("model.remove", format!("name={name}"));
-            Ok(())
-        })
-        .await
-    }
+/// Skills that use it are blocked. None is moved to another model, which the operator may trust less.
+pub async fn remove(host: &Host, name: &str) -> Result<()> {
+    host.change(|policy, change| {
+        if find_model(policy, name)?.default && policy.models().count() > 1 {
+            return refuse(format!("{name} is the default model; first choose another with `writ model default NAME`"));
+        }
+        change.edits.push(Edit::RemoveModel(name.to_owned()));
+        change.record_of_host("model.remove", format!("name={name}"));
+        Ok(())
+    })
+    .await
+}
 
-    pub async fn set_default_model(&self, name: &str) -> Result<Model> {
-        self.change(|policy, change| {
-            let chosen = Model { default: true, ..find_model(policy, name)?.clone() };
-            let former = policy.default_model().map(|former| Model { default: false, ..former.clone() });
-            change
-                .edits
-                .extend(former.into_iter().chain([chosen.clone()]).map(|model| Edit::PutModel(Box::new(model))));
-            change.record_of_host("model.default", format!("name={name}"));
-            Ok(chosen)
-        })
-        .await
-    }
+pub async fn set_default(host: &Host, name: &str) -> Result<Model> {
+    host.change(|policy, change| {
+        let chosen = Model { default: true, ..find_model(policy, name)?.clone() };
+        let former = policy.default_model().map(|former| Model { default: false, ..former.clone() });
+        change.edits.extend(former.into_iter().chain([chosen.clone()]).map(|model| Edit::PutModel(Box::new(model))));
+        change.record_of_host("model.default", format!("name={name}"));
+        Ok(chosen)
+    })
+    .await
 }
 
 impl Change {

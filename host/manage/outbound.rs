@@ -14,7 +14,7 @@ use crate::a2a::{Answer, ListQuery, State, Task, Timestamp, Trace, new_id};
 use crate::artifact::Span;
 use crate::audit::Record;
 use crate::client::health::{Report, Target};
-use crate::client::{self, Client, Errand, SkillEntry, Terms, Watcher};
+use crate::client::{self, Client, OutboundCall, SkillEntry, Terms, Watcher};
 use crate::policy::{Agent, Peer, Policy};
 use crate::store::{Exchange, ExchangeQuery};
 
@@ -61,42 +61,38 @@ pub struct HistoryEntry {
     pub error: Option<String>,
 }
 
-impl Host {
-    pub async fn outbound(&self, agent: Option<&str>, timeout: Option<Span>) -> Result<Outbound> {
-        let client = self.client().await?;
-        let policy = client.policy.current().await?;
-        let (agent, timeout) = (find_agent(&policy, agent)?.clone(), timeout.unwrap_or(client.limits.outbound_timeout));
-        Ok(Outbound {
-            client,
-            policy,
-            agent,
-            trace: Trace::start(),
-            timeout: timeout.duration(),
-            stop: CancellationToken::new(),
-        })
-    }
+pub async fn open(host: &Host, agent: Option<&str>, timeout: Option<Span>) -> Result<Outbound> {
+    let client = host.client().await?;
+    let policy = client.policy.current().await?;
+    let (agent, timeout) = (find_agent(&policy, agent)?.clone(), timeout.unwrap_or(client.limits.outbound_timeout));
+    Ok(Outbound {
+        client,
+        policy,
+        agent,
+        trace: Trace::start(),
+        timeout: timeout.duration(),
+        stop: CancellationToken::new(),
+    })
+}
 
-    /// The latest messages that the agent sent, oldest first.
-    pub async fn history(
-        &self,
-        agent: Option<&str>,
-        peer: Option<&str>,
-        context: Option<String>,
-        limit: u32,
-    ) -> Result<Vec<HistoryEntry>> {
-        let policy = self.policy().await?;
-        let agent = find_agent(&policy, agent)?;
-        let peer = peer.map(|name| find_peer(&policy, agent, name).map(|peer| peer.id)).transpose()?;
-        let exchanges = self
-            .store
-            .exchanges(ExchangeQuery { agent: agent.id, peer, context, task: None, sender: None, limit })
-            .await?;
-        let entry = |Exchange { time, peer, skill, context, task, trace, state, sent, answer, error, .. }| {
-            let (peer, state) = (policy.peer(peer)?.name.clone(), Option::map(state, State::name));
-            Some(HistoryEntry { time, peer, skill, context, task, trace, state, sent, answer, error })
-        };
-        Ok(exchanges.into_iter().rev().filter_map(entry).collect())
-    }
+/// The latest messages that the agent sent, oldest first.
+pub async fn history(
+    host: &Host,
+    agent: Option<&str>,
+    peer: Option<&str>,
+    context: Option<String>,
+    limit: u32,
+) -> Result<Vec<HistoryEntry>> {
+    let policy = host.policy().await?;
+    let agent = find_agent(&policy, agent)?;
+    let peer = peer.map(|name| find_peer(&policy, agent, name).map(|peer| peer.id)).transpose()?;
+    let exchanges =
+        host.store.exchanges(ExchangeQuery { agent: agent.id, peer, context, task: None, sender: None, limit }).await?;
+    let entry = |Exchange { time, peer, skill, context, task, trace, state, sent, answer, error, .. }| {
+        let (peer, state) = (policy.peer(peer)?.name.clone(), Option::map(state, State::name));
+        Some(HistoryEntry { time, peer, skill, context, task, trace, state, sent, answer, error })
+    };
+    Ok(exchanges.into_iter().rev().filter_map(entry).collect())
 }
 
 impl Outbound {
@@ -105,27 +101,27 @@ impl Outbound {
     }
 
     pub async fn watch(&self, peer: &str, id: &str, watcher: Watcher<'_>) -> Result<Answer<String>> {
-        Ok(self.client.watch(&self.errand(self.peer(peer)?), id, watcher).await?)
+        Ok(self.client.watch(&self.call(self.peer(peer)?), id, watcher).await?)
     }
 
     pub async fn get(&self, peer: &str, id: &str) -> Result<Answer<String>> {
-        Ok(self.client.get_task(&self.errand(self.peer(peer)?), id).await?)
+        Ok(self.client.get_task(&self.call(self.peer(peer)?), id).await?)
     }
 
     pub async fn cancel(&self, peer: &str, id: &str) -> Result<Answer<String>> {
-        Ok(self.client.cancel_task(&self.errand(self.peer(peer)?), id).await?)
+        Ok(self.client.cancel_task(&self.call(self.peer(peer)?), id).await?)
     }
 
     pub async fn list(&self, peer: &str, query: &ListQuery) -> Result<(Vec<Task<String>>, u64)> {
-        Ok(self.client.list_tasks(&self.errand(self.peer(peer)?), query).await?)
+        Ok(self.client.list_tasks(&self.call(self.peer(peer)?), query).await?)
     }
 
     pub async fn card(&self, peer: &str) -> Result<CardView> {
-        Ok(CardView::of(&self.client.card(&self.errand(self.peer(peer)?)).await?)?)
+        Ok(CardView::of(&self.client.card(&self.call(self.peer(peer)?)).await?)?)
     }
 
     pub async fn check(&self, peer: &str, target: &Target) -> Result<Report> {
-        Ok(self.client.check_peer(&self.errand(self.peer(peer)?), target).await?)
+        Ok(self.client.check_peer(&self.call(self.peer(peer)?), target).await?)
     }
 
     /// In order of the peers. With `first`, the others are given up once one has completed, and only it is returned.
@@ -165,7 +161,7 @@ impl Outbound {
             return None;
         }
         if audience.peers.is_empty() || audience.tag.is_some() {
-            let card = match self.client.card(&self.errand(peer)).await {
+            let card = match self.client.card(&self.call(peer)).await {
                 Ok(card) => card,
                 Err(error) => return response(skill, Err(error)),
             };
@@ -190,18 +186,26 @@ impl Outbound {
             skill: outgoing.skill.as_deref().map(|skill| crate::a2a::text::excerpt(skill, 128)),
             ..Record::default()
         };
-        self.client.send(&Errand { record, ..self.errand(peer) }, outgoing, watcher).await
+        self.client.send(&OutboundCall { record, ..self.call(peer) }, outgoing, watcher).await
     }
 
     fn peer(&self, name: &str) -> Result<&Peer> {
         find_peer(&self.policy, &self.agent, name)
     }
 
-    fn errand(&self, peer: &Peer) -> Errand {
+    fn call(&self, peer: &Peer) -> OutboundCall {
         let Self { agent, trace, timeout, stop, .. } = self;
         let (terms, record) =
             (Terms { trace: trace.clone(), reply_limit: self.client.limits.outbound_reply }, Record::default());
-        Errand { agent: agent.id, peer: peer.id, sender: None, terms, record, timeout: *timeout, stop: stop.clone() }
+        OutboundCall {
+            agent: agent.id,
+            peer: peer.id,
+            sender: None,
+            terms,
+            record,
+            timeout: *timeout,
+            stop: stop.clone(),
+        }
     }
 }
 

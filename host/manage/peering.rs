@@ -8,6 +8,7 @@ use url::Url;
 use super::change::{find_agent, find_peer};
 use super::peers::new_peer;
 use super::{Host, PeerChanges, Result, egress, refuse};
+use super::{outbound, peers};
 use crate::a2a::outbound::Protocol;
 use crate::a2a::text::excerpt;
 use crate::audit::{Category, Record};
@@ -61,139 +62,135 @@ async fn discover_through(egress: Egress, settings: &Settings, url: &Url, allow_
     Ok(CardView::of(&card)?)
 }
 
-impl Host {
-    /// Like [`discover`], but a server keeps it from its own admin listener, whichever server holds the home.
-    pub async fn discover(&self, url: &Url, allow_private: bool) -> Result<CardView> {
-        discover_through(self.egress()?, &self.settings, url, allow_private).await
-    }
+/// Like [`discover`], but a server keeps it from its own admin listener, whichever server holds the home.
+pub async fn preview(host: &Host, url: &Url, allow_private: bool) -> Result<CardView> {
+    discover_through(host.egress()?, &host.settings, url, allow_private).await
+}
 
-    /// The peer starts disabled. Without a name, it gets its card's. Returns that name.
-    pub async fn add_url_peer(
-        &self,
-        agent: Option<&str>,
-        name: Option<&str>,
-        (url, introduction): (&Url, &Introduction),
-        changes: &PeerChanges,
-    ) -> Result<String> {
-        let secret = if let Introduction::Secret(name) = introduction { Some(name.clone()) } else { None };
-        secret.iter().try_for_each(|name| super::secrets::check_secret_name(name))?;
-        let met = async {
-            let card = self.fetch_card(url, secret.as_deref(), changes.allow_private.unwrap_or_default()).await?;
-            let key = match introduction {
-                Introduction::Key(fingerprint) => Some(compare(&card, *fingerprint)?),
-                _ if card.interface(None)?.protocol == Protocol::Ethos => {
-                    return refuse("an Ethos agent takes only key peers; use --fingerprint");
-                }
-                _ => None,
-            };
-            Ok((remote(&card, url, secret.clone())?, key, name.map_or_else(|| name_for(&card), str::to_owned)))
-        };
-        let (remote, key, name) = self.recording_denials("peer.add", agent, name, met.await).await?;
-        self.change(|policy, change| {
-            let agent = find_agent(policy, agent)?;
-            check_key_is_free(policy, agent, key, None)?;
-            let peer = Peer { enabled: false, key, remote: Some(remote.clone()), ..new_peer(policy, agent, &name)? };
-            self.put_changed_peer("peer.add", policy, agent, peer, changes, change)
-        })
-        .await?;
-        Ok(name)
-    }
-
-    /// A peer that only calls. It starts disabled.
-    pub async fn add_key_peer(
-        &self,
-        agent: Option<&str>,
-        name: &str,
-        public: PublicKey,
-        changes: &PeerChanges,
-    ) -> Result<()> {
-        self.change(|policy, change| {
-            let (agent, key) = (find_agent(policy, agent)?, Some(PeerKey { public, bound: false }));
-            check_key_is_free(policy, agent, key, None)?;
-            let peer = Peer { enabled: false, key, ..new_peer(policy, agent, name)? };
-            self.put_changed_peer("peer.add", policy, agent, peer, changes, change)
-        })
-        .await
-    }
-
-    /// Reads a peer's card again, at `moved` if that is given. Another key is taken only with its `fingerprint`.
-    /// Returns the peer's name.
-    pub async fn refresh_peer(
-        &self,
-        agent: Option<&str>,
-        name: &str,
-        moved: Option<&Url>,
-        fingerprint: Option<Fingerprint>,
-        allow_private: bool,
-    ) -> Result<String> {
-        let policy = self.policy().await?;
-        let old = find_peer(&policy, find_agent(&policy, agent)?, name)?;
-        let (name, secret) = (&old.name, old.remote.as_ref().and_then(|remote| remote.secret.clone()));
-        if old.key.is_none() && (old.remote.is_none() || fingerprint.is_some()) {
-            return refuse(format!("{name} is no key peer; to add one, run `writ peer add --url URL`"));
-        }
-        let Some(url) = moved.or(old.remote.as_ref().map(|remote| &remote.card_url)) else {
-            return refuse(format!("{name} has no URL; give its card's with --url"));
-        };
-        let met = async {
-            let card = self.fetch_card(url, secret.as_deref(), allow_private || old.allow_private).await?;
-            let compared = fingerprint.map(|fingerprint| compare(&card, fingerprint)).transpose()?;
-            let pinned = compared.filter(|new| old.key.is_some_and(|old| old.public != new.public)).or(old.key);
-            let key = pinned.map(|pinned| check_pin(&card, pinned, name).map(|signer| signer.key)).transpose()?;
-            Ok((remote(&card, url, secret.clone())?, key))
-        };
-        let (mut remote, key) = self.recording_denials("peer.refresh", agent, Some(name), met.await).await?;
-        // A key peer shows more skills after a handshake, if one can be had.
-        if old.key == key
-            && moved.is_none()
-            && key.is_some()
-            && policy.permit_call(old.agent, old.id).is_ok()
-            && let Ok(card) = self.outbound(agent, None).await?.card(name).await
-        {
-            remote.skills = skill_ids(&card.skills);
-        }
-        self.change_peer(agent, name, |policy, agent, peer, change| {
-            if (peer.id, peer.key) != (old.id, old.key) {
-                return refuse(format!("{name} was changed meanwhile; run this again"));
+/// The peer starts disabled. Without a name, it gets its card's. Returns that name.
+pub async fn add_url_peer(
+    host: &Host,
+    agent: Option<&str>,
+    name: Option<&str>,
+    (url, introduction): (&Url, &Introduction),
+    changes: &PeerChanges,
+) -> Result<String> {
+    let secret = if let Introduction::Secret(name) = introduction { Some(name.clone()) } else { None };
+    secret.iter().try_for_each(|name| super::secrets::check_secret_name(name))?;
+    let met = async {
+        let card = fetch_card(host, url, secret.as_deref(), changes.allow_private.unwrap_or_default()).await?;
+        let key = match introduction {
+            Introduction::Key(fingerprint) => Some(compare(&card, *fingerprint)?),
+            _ if card.interface(None)?.protocol == Protocol::Ethos => {
+                return refuse("an Ethos agent takes only key peers; use --fingerprint");
             }
-            check_key_is_free(policy, agent, key, Some(&peer))?;
-            let peer =
-                Peer { key, remote: Some(remote.clone()), allow_private: allow_private || peer.allow_private, ..peer };
-            self.put_changed_peer("peer.refresh", policy, agent, peer, &PeerChanges::default(), change)
-        })
-        .await?;
-        Ok(name.clone())
-    }
+            _ => None,
+        };
+        Ok((remote(&card, url, secret.clone())?, key, name.map_or_else(|| name_for(&card), str::to_owned)))
+    };
+    let (remote, key, name) = recording_denials(host, "peer.add", agent, name, met.await).await?;
+    host.change(|policy, change| {
+        let agent = find_agent(policy, agent)?;
+        check_key_is_free(policy, agent, key, None)?;
+        let peer = Peer { enabled: false, key, remote: Some(remote.clone()), ..new_peer(policy, agent, &name)? };
+        peers::put_changed_peer(host, "peer.add", policy, agent, peer, changes, change)
+    })
+    .await?;
+    Ok(name)
+}
 
-    async fn fetch_card(&self, url: &Url, secret: Option<&str>, allow_private: bool) -> Result<Card> {
-        let (client, policy) = (self.client().await?, self.policy().await?);
-        let bearer = secret.map(|name| client.secret(&policy, name)).transpose()?;
-        Ok(client.http(&policy, Reach::of(allow_private)).discover(url, bearer.as_deref()).await?)
-    }
+/// A peer that only calls. It starts disabled.
+pub async fn add_key_peer(
+    host: &Host,
+    agent: Option<&str>,
+    name: &str,
+    public: PublicKey,
+    changes: &PeerChanges,
+) -> Result<()> {
+    host.change(|policy, change| {
+        let (agent, key) = (find_agent(policy, agent)?, Some(PeerKey { public, bound: false }));
+        check_key_is_free(policy, agent, key, None)?;
+        let peer = Peer { enabled: false, key, ..new_peer(policy, agent, name)? };
+        peers::put_changed_peer(host, "peer.add", policy, agent, peer, changes, change)
+    })
+    .await
+}
 
-    /// A card that is altered, or has another key than it should, may be an attack.
-    async fn recording_denials<T>(
-        &self,
-        event: &str,
-        agent: Option<&str>,
-        peer: Option<&str>,
-        met: Result<T>,
-    ) -> Result<T> {
-        if let Err(super::Error::Peer(client::Error {
-            cause: cause @ (Cause::CardInvalid | Cause::KeyChanged), ..
-        })) = &met
-        {
-            let agent = Some(find_agent(&self.policy().await?, agent)?.name.clone());
-            let record = Record {
-                actor: Some(self.actor.clone()),
-                agent,
-                peer: peer.map(str::to_owned),
-                ..Record::new(Category::Admin, event)
-            };
-            self.store.record(vec![record.denied(cause.name())]).await?;
+/// Reads a peer's card again, at `moved` if that is given. Another key is taken only with its `fingerprint`.
+/// Returns the peer's name.
+pub async fn refresh_peer(
+    host: &Host,
+    agent: Option<&str>,
+    name: &str,
+    moved: Option<&Url>,
+    fingerprint: Option<Fingerprint>,
+    allow_private: bool,
+) -> Result<String> {
+    let policy = host.policy().await?;
+    let old = find_peer(&policy, find_agent(&policy, agent)?, name)?;
+    let (name, secret) = (&old.name, old.remote.as_ref().and_then(|remote| remote.secret.clone()));
+    if old.key.is_none() && (old.remote.is_none() || fingerprint.is_some()) {
+        return refuse(format!("{name} is no key peer; to add one, run `writ peer add --url URL`"));
+    }
+    let Some(url) = moved.or(old.remote.as_ref().map(|remote| &remote.card_url)) else {
+        return refuse(format!("{name} has no URL; give its card's with --url"));
+    };
+    let met = async {
+        let card = fetch_card(host, url, secret.as_deref(), allow_private || old.allow_private).await?;
+        let compared = fingerprint.map(|fingerprint| compare(&card, fingerprint)).transpose()?;
+        let pinned = compared.filter(|new| old.key.is_some_and(|old| old.public != new.public)).or(old.key);
+        let key = pinned.map(|pinned| check_pin(&card, pinned, name).map(|signer| signer.key)).transpose()?;
+        Ok((remote(&card, url, secret.clone())?, key))
+    };
+    let (mut remote, key) = recording_denials(host, "peer.refresh", agent, Some(name), met.await).await?;
+    // A key peer shows more skills after a handshake, if one can be had.
+    if old.key == key
+        && moved.is_none()
+        && key.is_some()
+        && policy.permit_call(old.agent, old.id).is_ok()
+        && let Ok(card) = outbound::open(host, agent, None).await?.card(name).await
+    {
+        remote.skills = skill_ids(&card.skills);
+    }
+    peers::change_peer(host, agent, name, |policy, agent, peer, change| {
+        if (peer.id, peer.key) != (old.id, old.key) {
+            return refuse(format!("{name} was changed meanwhile; run this again"));
         }
-        met
+        check_key_is_free(policy, agent, key, Some(&peer))?;
+        let peer =
+            Peer { key, remote: Some(remote.clone()), allow_private: allow_private || peer.allow_private, ..peer };
+        peers::put_changed_peer(host, "peer.refresh", policy, agent, peer, &PeerChanges::default(), change)
+    })
+    .await?;
+    Ok(name.clone())
+}
+
+async fn fetch_card(host: &Host, url: &Url, secret: Option<&str>, allow_private: bool) -> Result<Card> {
+    let (client, policy) = (host.client().await?, host.policy().await?);
+    let bearer = secret.map(|name| client.secret(&policy, name)).transpose()?;
+    Ok(client.http(&policy, Reach::of(allow_private)).discover(url, bearer.as_deref()).await?)
+}
+
+/// A card that is altered, or has another key than it should, may be an attack.
+async fn recording_denials<T>(
+    host: &Host,
+    event: &str,
+    agent: Option<&str>,
+    peer: Option<&str>,
+    met: Result<T>,
+) -> Result<T> {
+    if let Err(super::Error::Peer(client::Error { cause: cause @ (Cause::CardInvalid | Cause::KeyChanged), .. })) = &met
+    {
+        let agent = Some(find_agent(&host.policy().await?, agent)?.name.clone());
+        let record = Record {
+            actor: Some(host.actor.clone()),
+            agent,
+            peer: peer.map(str::to_owned),
+            ..Record::new(Category::Admin, event)
+        };
+        host.store.record(vec![record.denied(cause.name())]).await?;
     }
+    met
 }
 
 impl CardView {

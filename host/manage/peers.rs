@@ -4,6 +4,7 @@ use serde::Serialize;
 use url::Url;
 
 use super::change::{Change, find_agent, find_peer, find_skill};
+use super::operator_tasks;
 use super::{Host, Result, check_name, refuse};
 use crate::a2a::Timestamp;
 use crate::a2a::outbound::Protocol;
@@ -53,193 +54,190 @@ pub struct PeerView {
     pub allow_private: bool,
 }
 
-impl Host {
-    pub async fn peers(&self, agent: Option<&str>) -> Result<Vec<PeerView>> {
-        let policy = self.policy().await?;
-        let agent = find_agent(&policy, agent)?;
-        let mut views = Vec::new();
-        for peer in policy.peers_of(agent.id) {
-            views.push(self.view_peer(&policy, agent, peer, self.store.contact(peer.id).await?));
-        }
-        Ok(views)
+pub async fn list(host: &Host, agent: Option<&str>) -> Result<Vec<PeerView>> {
+    let policy = host.policy().await?;
+    let agent = find_agent(&policy, agent)?;
+    let mut views = Vec::new();
+    for peer in policy.peers_of(agent.id) {
+        views.push(view(host, &policy, agent, peer, host.store.contact(peer.id).await?));
     }
+    Ok(views)
+}
 
-    pub async fn peer(&self, agent: Option<&str>, name: &str) -> Result<PeerView> {
-        let policy = self.policy().await?;
-        let agent = find_agent(&policy, agent)?;
-        let peer = find_peer(&policy, agent, name)?;
-        Ok(self.view_peer(&policy, agent, peer, self.store.contact(peer.id).await?))
-    }
+pub async fn show(host: &Host, agent: Option<&str>, name: &str) -> Result<PeerView> {
+    let policy = host.policy().await?;
+    let agent = find_agent(&policy, agent)?;
+    let peer = find_peer(&policy, agent, name)?;
+    Ok(view(host, &policy, agent, peer, host.store.contact(peer.id).await?))
+}
 
-    /// How many messages were sent to it, and how many tasks it started here, as far as they are still kept.
-    pub async fn call_counts(&self, agent: Option<&str>, name: &str) -> Result<(u64, u64)> {
-        let policy = self.policy().await?;
-        let sent = self.store.count_exchanges(find_peer(&policy, find_agent(&policy, agent)?, name)?.id).await?;
-        Ok((sent, self.list_tasks(agent, Some(name), Default::default()).await?.1))
-    }
+/// How many messages were sent to it, and how many tasks it started here, as far as they are still kept.
+pub async fn call_counts(host: &Host, agent: Option<&str>, name: &str) -> Result<(u64, u64)> {
+    let policy = host.policy().await?;
+    let sent = host.store.count_exchanges(find_peer(&policy, find_agent(&policy, agent)?, name)?.id).await?;
+    Ok((sent, operator_tasks::list(host, agent, Some(name), Default::default()).await?.1))
+}
 
-    /// The peer starts enabled: handing over the token is the operator's yes.
-    pub async fn add_token_peer(&self, agent: Option<&str>, name: &str, changes: &PeerChanges) -> Result<Token> {
-        let token = Token::generate();
-        self.change(|policy, change| {
-            let agent = find_agent(policy, agent)?;
-            let peer = Peer { token: Some(token.hash()), ..new_peer(policy, agent, name)? };
-            self.put_changed_peer("peer.add", policy, agent, peer, changes, change)
-        })
-        .await?;
-        Ok(token)
-    }
+/// The peer starts enabled: handing over the token is the operator's yes.
+pub async fn add_token_peer(host: &Host, agent: Option<&str>, name: &str, changes: &PeerChanges) -> Result<Token> {
+    let token = Token::generate();
+    host.change(|policy, change| {
+        let agent = find_agent(policy, agent)?;
+        let peer = Peer { token: Some(token.hash()), ..new_peer(policy, agent, name)? };
+        put_changed_peer(host, "peer.add", policy, agent, peer, changes, change)
+    })
+    .await?;
+    Ok(token)
+}
 
-    /// Opens the agent to everyone who can reach it.
-    pub async fn add_anonymous_peer(&self, agent: Option<&str>, name: &str, changes: &PeerChanges) -> Result<()> {
-        self.change(|policy, change| {
-            let agent = find_agent(policy, agent)?;
-            if let Some(Peer { name, .. }) = policy.anonymous_peer(agent.id).map(|peer| &**peer) {
-                return refuse(format!(
-                    "{} already has the anonymous peer {name}; change it with `writ peer set {name}`",
-                    agent.name
-                ));
-            }
-            let peer = Peer { anonymous: true, ..new_peer(policy, agent, name)? };
-            self.put_changed_peer("peer.add", policy, agent, peer, changes, change)
-        })
-        .await
-    }
-
-    pub async fn set_peer(&self, agent: Option<&str>, name: &str, changes: &PeerChanges) -> Result<()> {
-        self.change_peer(agent, name, |policy, agent, peer, change| {
-            self.put_changed_peer("peer.set", policy, agent, peer, changes, change)
-        })
-        .await
-    }
-
-    pub async fn switch_peer(&self, agent: Option<&str>, name: &str, enabled: bool) -> Result<()> {
-        self.change_peer(agent, name, |_, agent, peer, change| {
-            change.put_peer(if enabled { "peer.enable" } else { "peer.disable" }, agent, &Peer { enabled, ..peer });
-            Ok(())
-        })
-        .await
-    }
-
-    /// The old token stops working. The peer keeps its tasks and stored keys.
-    pub async fn rotate_token(&self, agent: Option<&str>, name: &str) -> Result<Token> {
-        let token = Token::generate();
-        self.change_peer(agent, name, |_, agent, peer, change| {
-            if peer.token.is_none() {
-                return refuse(format!("{name} has no token; for a peer that has, run `writ peer add NAME --token`"));
-            }
-            change.put_peer("peer.rotate-token", agent, &Peer { token: Some(token.hash()), ..peer });
-            Ok(())
-        })
-        .await?;
-        Ok(token)
-    }
-
-    pub async fn remove_peer(&self, agent: Option<&str>, name: &str) -> Result<()> {
-        self.change_peer(agent, name, |policy, agent, peer, change| {
-            // A later peer of that name inherits no grant.
-            for mut skill in policy.skills_of(agent.id).map(|skill| Skill::clone(skill)) {
-                let take = |grant: &mut Grant| grant.retain_rules(Tool::A2aSend, |rule| rule.text() != peer.name);
-                if take(&mut skill.grant) | skill.pending.as_mut().is_some_and(|pending| take(&mut pending.grant)) {
-                    change.put_grant("revoke", agent, &skill, Tool::A2aSend, std::slice::from_ref(&peer.name));
-                }
-            }
-            change.edits.push(Edit::RemovePeer(peer.id));
-            change.record("peer.remove", agent).peer = Some(peer.name);
-            Ok(())
-        })
-        .await
-    }
-
-    pub(super) async fn change_peer(
-        &self,
-        agent: Option<&str>,
-        name: &str,
-        plan: impl Fn(&Policy, &Agent, Peer, &mut Change) -> Result<()>,
-    ) -> Result<()> {
-        self.change(|policy, change| {
-            let agent = find_agent(policy, agent)?;
-            plan(policy, agent, find_peer(policy, agent, name)?.clone(), change)
-        })
-        .await
-    }
-
-    pub(super) fn put_changed_peer(
-        &self,
-        event: &str,
-        policy: &Policy,
-        agent: &Agent,
-        mut peer: Peer,
-        changes: &PeerChanges,
-        change: &mut Change,
-    ) -> Result<()> {
-        if let Some(names) = &changes.scope {
-            peer.scope =
-                Scope(names.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect());
-        }
-        if let Some(name) = peer.scope.0.iter().find(|name| *name != Scope::EVERY_SKILL && !is_skill_name(name)) {
-            return refuse(format!("`{name}` is no skill's name; give names with commas between them, or '*'"));
-        }
-        if let Some(name) = &changes.default_skill {
-            peer.default_skill =
-                (!name.is_empty()).then(|| find_skill(policy, agent, name).map(|skill| skill.id)).transpose()?;
-        }
-        if let Some(skill) =
-            peer.default_skill.and_then(|id| policy.skill(id)).filter(|skill| !peer.scope.covers(skill.name()))
-        {
+/// Opens the agent to everyone who can reach it.
+pub async fn add_anonymous_peer(host: &Host, agent: Option<&str>, name: &str, changes: &PeerChanges) -> Result<()> {
+    host.change(|policy, change| {
+        let agent = find_agent(policy, agent)?;
+        if let Some(Peer { name, .. }) = policy.anonymous_peer(agent.id).map(|peer| &**peer) {
             return refuse(format!(
-                "the default skill {} is outside the scope; widen --scope, or change --default-skill",
-                skill.name()
+                "{} already has the anonymous peer {name}; change it with `writ peer set {name}`",
+                agent.name
             ));
         }
-        peer.rate = changes.rate.or(peer.rate);
-        peer.concurrency = changes.concurrency.or(peer.concurrency);
+        let peer = Peer { anonymous: true, ..new_peer(policy, agent, name)? };
+        put_changed_peer(host, "peer.add", policy, agent, peer, changes, change)
+    })
+    .await
+}
 
-        peer.deduplicate = changes.deduplicate.unwrap_or(peer.deduplicate);
-        peer.allow_private = changes.allow_private.unwrap_or(peer.allow_private);
-        if peer.anonymous && peer.deduplicate {
-            return refuse("anonymous visitors would be given each other's tasks; leave out --deduplicate");
-        }
+pub async fn set(host: &Host, agent: Option<&str>, name: &str, changes: &PeerChanges) -> Result<()> {
+    change_peer(host, agent, name, |policy, agent, peer, change| {
+        put_changed_peer(host, "peer.set", policy, agent, peer, changes, change)
+    })
+    .await
+}
 
-        let view = self.view_peer(policy, agent, &peer, Contact::default());
-        let PeerView { kind, enabled, scope, rate, concurrency, deduplicate, allow_private, .. } = &view;
-        let record = change.put_peer(event, agent, &peer);
-        record.detail = Some(format!(
-            "kind={kind} enabled={enabled} scope={scope} rate={rate} concurrency={concurrency} deduplicate={deduplicate} allow_private={allow_private}{}",
-            describe_reach(&peer)
-        ));
-        record.skill = view.default_skill;
+pub async fn switch(host: &Host, agent: Option<&str>, name: &str, enabled: bool) -> Result<()> {
+    change_peer(host, agent, name, |_, agent, peer, change| {
+        change.put_peer(if enabled { "peer.enable" } else { "peer.disable" }, agent, &Peer { enabled, ..peer });
         Ok(())
+    })
+    .await
+}
+
+/// The old token stops working. The peer keeps its tasks and stored keys.
+pub async fn rotate_token(host: &Host, agent: Option<&str>, name: &str) -> Result<Token> {
+    let token = Token::generate();
+    change_peer(host, agent, name, |_, agent, peer, change| {
+        if peer.token.is_none() {
+            return refuse(format!("{name} has no token; for a peer that has, run `writ peer add NAME --token`"));
+        }
+        change.put_peer("peer.rotate-token", agent, &Peer { token: Some(token.hash()), ..peer });
+        Ok(())
+    })
+    .await?;
+    Ok(token)
+}
+
+pub async fn remove(host: &Host, agent: Option<&str>, name: &str) -> Result<()> {
+    change_peer(host, agent, name, |policy, agent, peer, change| {
+        // A later peer of that name inherits no grant.
+        for mut skill in policy.skills_of(agent.id).map(|skill| Skill::clone(skill)) {
+            let take = |grant: &mut Grant| grant.retain_rules(Tool::A2aSend, |rule| rule.text() != peer.name);
+            if take(&mut skill.grant) | skill.pending.as_mut().is_some_and(|pending| take(&mut pending.grant)) {
+                change.put_grant("revoke", agent, &skill, Tool::A2aSend, std::slice::from_ref(&peer.name));
+            }
+        }
+        change.edits.push(Edit::RemovePeer(peer.id));
+        change.record("peer.remove", agent).peer = Some(peer.name);
+        Ok(())
+    })
+    .await
+}
+
+pub(super) async fn change_peer(
+    host: &Host,
+    agent: Option<&str>,
+    name: &str,
+    plan: impl Fn(&Policy, &Agent, Peer, &mut Change) -> Result<()>,
+) -> Result<()> {
+    host.change(|policy, change| {
+        let agent = find_agent(policy, agent)?;
+        plan(policy, agent, find_peer(policy, agent, name)?.clone(), change)
+    })
+    .await
+}
+
+pub(super) fn put_changed_peer(
+    host: &Host,
+    event: &str,
+    policy: &Policy,
+    agent: &Agent,
+    mut peer: Peer,
+    changes: &PeerChanges,
+    change: &mut Change,
+) -> Result<()> {
+    if let Some(names) = &changes.scope {
+        peer.scope = Scope(names.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect());
+    }
+    if let Some(name) = peer.scope.0.iter().find(|name| *name != Scope::EVERY_SKILL && !is_skill_name(name)) {
+        return refuse(format!("`{name}` is no skill's name; give names with commas between them, or '*'"));
+    }
+    if let Some(name) = &changes.default_skill {
+        peer.default_skill =
+            (!name.is_empty()).then(|| find_skill(policy, agent, name).map(|skill| skill.id)).transpose()?;
+    }
+    if let Some(skill) =
+        peer.default_skill.and_then(|id| policy.skill(id)).filter(|skill| !peer.scope.covers(skill.name()))
+    {
+        return refuse(format!(
+            "the default skill {} is outside the scope; widen --scope, or change --default-skill",
+            skill.name()
+        ));
+    }
+    peer.rate = changes.rate.or(peer.rate);
+    peer.concurrency = changes.concurrency.or(peer.concurrency);
+
+    peer.deduplicate = changes.deduplicate.unwrap_or(peer.deduplicate);
+    peer.allow_private = changes.allow_private.unwrap_or(peer.allow_private);
+    if peer.anonymous && peer.deduplicate {
+        return refuse("anonymous visitors would be given each other's tasks; leave out --deduplicate");
     }
 
-    fn view_peer(&self, policy: &Policy, agent: &Agent, peer: &Peer, contact: Contact) -> PeerView {
-        let (remote, (last_error_at, last_error)) = (peer.remote.as_ref(), contact.error.unzip());
-        PeerView {
-            name: peer.name.clone(),
-            agent: agent.name.clone(),
-            kind: peer.kind(),
-            fingerprint: peer.key.map(|key| key.public.fingerprint()),
-            bound: peer.key.is_some_and(|key| key.bound),
-            url: remote.map(|remote| remote.card_url.clone()),
-            protocol: remote.map(|remote| remote.protocol),
-            secret: remote.and_then(|remote| remote.secret.clone()),
-            last_seen: contact.seen,
-            last_error,
-            last_error_at,
-            folder: peer.folder.clone(),
-            enabled: peer.enabled,
-            scope: peer.scope.clone(),
-            skills: policy
-                .callable_skills(agent.id, Some(peer))
-                .filter(|_| peer.key.is_some() || remote.is_none())
-                .map(|skill| skill.name().to_owned())
-                .collect(),
-            default_skill: peer.default_skill.and_then(|id| policy.skill(id)).map(|skill| skill.name().to_owned()),
-            rate: self.settings.limits.rate_of(peer),
-            concurrency: self.settings.limits.concurrency_of(peer),
-            deduplicate: peer.deduplicate,
-            allow_private: peer.allow_private,
-        }
+    let view = view(host, policy, agent, &peer, Contact::default());
+    let PeerView { kind, enabled, scope, rate, concurrency, deduplicate, allow_private, .. } = &view;
+    let record = change.put_peer(event, agent, &peer);
+    record.detail = Some(format!(
+        "kind={kind} enabled={enabled} scope={scope} rate={rate} concurrency={concurrency} deduplicate={deduplicate} allow_private={allow_private}{}",
+        describe_reach(&peer)
+    ));
+    record.skill = view.default_skill;
+    Ok(())
+}
+
+fn view(host: &Host, policy: &Policy, agent: &Agent, peer: &Peer, contact: Contact) -> PeerView {
+    let (remote, (last_error_at, last_error)) = (peer.remote.as_ref(), contact.error.unzip());
+    PeerView {
+        name: peer.name.clone(),
+        agent: agent.name.clone(),
+        kind: peer.kind(),
+        fingerprint: peer.key.map(|key| key.public.fingerprint()),
+        bound: peer.key.is_some_and(|key| key.bound),
+        url: remote.map(|remote| remote.card_url.clone()),
+        protocol: remote.map(|remote| remote.protocol),
+        secret: remote.and_then(|remote| remote.secret.clone()),
+        last_seen: contact.seen,
+        last_error,
+        last_error_at,
+        folder: peer.folder.clone(),
+        enabled: peer.enabled,
+        scope: peer.scope.clone(),
+        skills: policy
+            .callable_skills(agent.id, Some(peer))
+            .filter(|_| peer.key.is_some() || remote.is_none())
+            .map(|skill| skill.name().to_owned())
+            .collect(),
+        default_skill: peer.default_skill.and_then(|id| policy.skill(id)).map(|skill| skill.name().to_owned()),
+        rate: host.settings.limits.rate_of(peer),
+        concurrency: host.settings.limits.concurrency_of(peer),
+        deduplicate: peer.deduplicate,
+        allow_private: peer.allow_private,
     }
 }
 

@@ -16,87 +16,81 @@ pub struct PublisherView {
     pub skills: Vec<String>,
 }
 
-impl Host {
-    pub async fn publishers(&self) -> Result<Vec<PublisherView>> {
-        let policy = self.policy().await?;
-        let view = |(name, Publisher { fingerprint, reviewer }): (&String, &Publisher)| {
-            let skills = policy.agents().flat_map(|agent| policy.skills_of(agent.id).map(move |skill| (agent, skill)));
-            let skills = skills
-                .filter(|(agent, skill)| {
-                    skill.signer == Some(*fingerprint) || policy.trust.approver(&agent.name, skill) == Some(name)
-                })
-                .map(|(agent, skill)| format!("{}/{}", agent.name, skill.name()));
-            PublisherView {
-                name: name.clone(),
-                fingerprint: *fingerprint,
-                reviewer: *reviewer,
-                skills: skills.collect(),
+pub async fn list(host: &Host) -> Result<Vec<PublisherView>> {
+    let policy = host.policy().await?;
+    let view = |(name, Publisher { fingerprint, reviewer }): (&String, &Publisher)| {
+        let skills = policy.agents().flat_map(|agent| policy.skills_of(agent.id).map(move |skill| (agent, skill)));
+        let skills = skills
+            .filter(|(agent, skill)| {
+                skill.signer == Some(*fingerprint) || policy.trust.approver(&agent.name, skill) == Some(name)
+            })
+            .map(|(agent, skill)| format!("{}/{}", agent.name, skill.name()));
+        PublisherView { name: name.clone(), fingerprint: *fingerprint, reviewer: *reviewer, skills: skills.collect() }
+    };
+    Ok(policy.trust.publishers.iter().map(view).collect())
+}
+
+pub async fn add(host: &Host, name: &str, publisher: Publisher) -> Result<()> {
+    check_name("a publisher", name)?;
+    change_trust(
+        host,
+        "publisher.add",
+        format!("name={name} fingerprint={} reviewer={}", publisher.fingerprint, publisher.reviewer),
+        |trust| match trust
+            .publishers
+            .iter()
+            .find(|(known, other)| *known == name || other.fingerprint == publisher.fingerprint)
+        {
+            Some((known, _)) => {
+                refuse(format!("{known} has that name or key already; first run `writ publisher remove {known}`"))
             }
-        };
-        Ok(policy.trust.publishers.iter().map(view).collect())
-    }
+            None => {
+                trust.publishers.insert(name.to_owned(), publisher.clone());
+                Ok(())
+            }
+        },
+    )
+    .await
+}
 
-    pub async fn add_publisher(&self, name: &str, publisher: Publisher) -> Result<()> {
-        check_name("a publisher", name)?;
-        self.change_trust(
-            "publisher.add",
-            format!("name={name} fingerprint={} reviewer={}", publisher.fingerprint, publisher.reviewer),
-            |trust| match trust
-                .publishers
-                .iter()
-                .find(|(known, other)| *known == name || other.fingerprint == publisher.fingerprint)
-            {
-                Some((known, _)) => {
-                    refuse(format!("{known} has that name or key already; first run `writ publisher remove {known}`"))
-                }
-                None => {
-                    trust.publishers.insert(name.to_owned(), publisher.clone());
-                    Ok(())
-                }
-            },
-        )
-        .await
-    }
+pub async fn remove(host: &Host, name: &str) -> Result<()> {
+    change_trust(host, "publisher.remove", format!("name={name}"), |trust| match trust.publishers.remove(name) {
+        Some(_) => Ok(()),
+        None => refuse(format!("there is no publisher `{name}`; see `writ publisher list`")),
+    })
+    .await
+}
 
-    pub async fn remove_publisher(&self, name: &str) -> Result<()> {
-        self.change_trust("publisher.remove", format!("name={name}"), |trust| match trust.publishers.remove(name) {
-            Some(_) => Ok(()),
-            None => refuse(format!("there is no publisher `{name}`; see `writ publisher list`")),
-        })
-        .await
-    }
+/// Installed skills that no trusted publisher signed are then blocked.
+pub async fn require_signatures(host: &Host, required: bool) -> Result<()> {
+    change_trust(host, "publisher.require", format!("signatures={required}"), |trust| {
+        trust.requires_signature = required;
+        Ok(())
+    })
+    .await
+}
 
-    /// Installed skills that no trusted publisher signed are then blocked.
-    pub async fn require_signatures(&self, required: bool) -> Result<()> {
-        self.change_trust("publisher.require", format!("signatures={required}"), |trust| {
-            trust.requires_signature = required;
-            Ok(())
-        })
-        .await
-    }
+/// Installed skills that no trusted reviewer approved are then blocked.
+pub async fn require_approvals(host: &Host, required: bool) -> Result<()> {
+    change_trust(host, "publisher.require", format!("approvals={required}"), |trust| {
+        trust.requires_approval = required;
+        Ok(())
+    })
+    .await
+}
 
-    /// Installed skills that no trusted reviewer approved are then blocked.
-    pub async fn require_approvals(&self, required: bool) -> Result<()> {
-        self.change_trust("publisher.require", format!("approvals={required}"), |trust| {
-            trust.requires_approval = required;
-            Ok(())
-        })
-        .await
-    }
-
-    pub(super) async fn change_trust(
-        &self,
-        event: &str,
-        detail: String,
-        edit: impl Fn(&mut Trust) -> Result<()>,
-    ) -> Result<()> {
-        self.change(|policy, change| {
-            let mut trust = policy.trust.clone();
-            edit(&mut trust)?;
-            change.edits.push(Edit::SetTrust(trust));
-            change.record_of_host(event, detail.clone());
-            Ok(())
-        })
-        .await
-    }
+pub(super) async fn change_trust(
+    host: &Host,
+    event: &str,
+    detail: String,
+    edit: impl Fn(&mut Trust) -> Result<()>,
+) -> Result<()> {
+    host.change(|policy, change| {
+        let mut trust = policy.trust.clone();
+        edit(&mut trust)?;
+        change.edits.push(Edit::SetTrust(trust));
+        change.record_of_host(event, detail.clone());
+        Ok(())
+    })
+    .await
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::audit;
 use super::{Error, Host, Result, read_text};
 use crate::artifact::Size;
 use crate::config::Settings;
@@ -20,31 +21,29 @@ pub fn subject_of(path: &Path) -> Result<Subject> {
     Ok(Subject { policy, limits, admin: None })
 }
 
-impl Host {
-    pub async fn subject(&self) -> Result<Subject> {
-        let admin = self.running().map(|running| running.admin_listen);
-        Ok(Subject { policy: self.policy().await?, limits: self.settings.limits.clone(), admin })
-    }
+pub async fn subject(host: &Host) -> Result<Subject> {
+    let admin = host.running().map(|running| running.admin_listen);
+    Ok(Subject { policy: host.policy().await?, limits: host.settings.limits.clone(), admin })
+}
 
-    pub async fn export_policy(&self) -> Result<Document> {
-        Ok(Document::of(&self.policy().await?, &self.settings.limits))
-    }
+pub async fn export_policy(host: &Host) -> Result<Document> {
+    Ok(Document::of(&host.policy().await?, &host.settings.limits))
+}
 
-    pub async fn inspect_skill(&self, agent: Option<&str>, name: &str) -> Result<Inspection> {
-        let subject = self.subject().await?;
-        let agent = super::find_agent(&subject.policy, agent)?;
-        let skill = super::find_skill(&subject.policy, agent, name)?;
-        Ok(subject.inspect_skill(agent, skill, Some(self.stored_file(skill.digest).await?.manifest())))
-    }
+pub async fn inspect_skill(host: &Host, agent: Option<&str>, name: &str) -> Result<Inspection> {
+    let subject = subject(host).await?;
+    let agent = super::find_agent(&subject.policy, agent)?;
+    let skill = super::find_skill(&subject.policy, agent, name)?;
+    Ok(subject.inspect_skill(agent, skill, Some(host.stored_file(skill.digest).await?.manifest())))
+}
 
-    /// Reads the whole audit trail.
-    pub async fn usage(&self, days: u32) -> Result<Usage> {
-        let (mut usage, mut records) = (Usage::new(days), self.records().await?);
-        while let Some(record) = records.next().await? {
-            usage.note(record);
-        }
-        Ok(usage)
+/// Reads the whole audit trail.
+pub async fn usage(host: &Host, days: u32) -> Result<Usage> {
+    let (mut usage, mut records) = (Usage::new(days), audit::records(host).await?);
+    while let Some(record) = records.next().await? {
+        usage.note(record);
     }
+    Ok(usage)
 }
 
 fn unusable(path: &Path) -> impl FnOnce(String) -> Error {

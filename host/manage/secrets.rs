@@ -20,47 +20,45 @@ pub struct SecretView {
     pub used_by: Vec<String>,
 }
 
-impl Host {
-    pub async fn secrets(&self) -> Result<Vec<SecretView>> {
-        let policy = self.policy().await?;
-        Ok(policy.secrets().map(|secret| SecretView::of(&policy, secret)).collect())
-    }
+pub async fn list(host: &Host) -> Result<Vec<SecretView>> {
+    let policy = host.policy().await?;
+    Ok(policy.secrets().map(|secret| SecretView::of(&policy, secret)).collect())
+}
 
-    /// `text` without any secret or token of the host's.
-    pub async fn scrub(&self, text: &str) -> Result<String> {
-        let client = self.client().await?;
-        Ok(client.scrubber(&*client.policy.current().await?).text(text).into_owned())
-    }
+/// `text` without any secret or token of the host's.
+pub async fn scrub(host: &Host, text: &str) -> Result<String> {
+    let client = host.client().await?;
+    Ok(client.scrubber(&*client.policy.current().await?).text(text).into_owned())
+}
 
-    pub async fn set_secret(&self, name: &str, value: &str) -> Result<SecretView> {
+pub async fn set(host: &Host, name: &str, value: &str) -> Result<SecretView> {
+    check_secret_name(name)?;
+    if !(1..=MAX_SECRET_BYTES).contains(&value.len()) || !value.bytes().all(|c| (b' '..=b'~').contains(&c)) {
+        return refuse(format!(
+            "a secret goes into a header, so it must be one line of 1 to {MAX_SECRET_BYTES} printable ASCII characters"
+        ));
+    }
+    host.change(|policy, change| {
+        let secret = Secret::seal(name, value, &host.master);
+        change.edits.push(Edit::PutSecret(secret.clone()));
+        change.record_of_host("secret.set", format!("name={name}"));
+        Ok(SecretView::of(policy, &secret))
+    })
+    .await
+}
+
+/// What uses it stops working until it is set again.
+pub async fn remove(host: &Host, name: &str) -> Result<SecretView> {
+    host.change(|policy, change| {
         check_secret_name(name)?;
-        if !(1..=MAX_SECRET_BYTES).contains(&value.len()) || !value.bytes().all(|c| (b' '..=b'~').contains(&c)) {
-            return refuse(format!(
-                "a secret goes into a header, so it must be one line of 1 to {MAX_SECRET_BYTES} printable ASCII characters"
-            ));
-        }
-        self.change(|policy, change| {
-            let secret = Secret::seal(name, value, &self.master);
-            change.edits.push(Edit::PutSecret(secret.clone()));
-            change.record_of_host("secret.set", format!("name={name}"));
-            Ok(SecretView::of(policy, &secret))
-        })
-        .await
-    }
-
-    /// What uses it stops working until it is set again.
-    pub async fn remove_secret(&self, name: &str) -> Result<SecretView> {
-        self.change(|policy, change| {
-            check_secret_name(name)?;
-            let Some(secret) = policy.secret(name) else {
-                return refuse(format!("there is no secret `{name}`; see `writ secret list`"));
-            };
-            change.edits.push(Edit::RemoveSecret(name.to_owned()));
-            change.record_of_host("secret.remove", format!("name={name}"));
-            Ok(SecretView::of(policy, secret))
-        })
-        .await
-    }
+        let Some(secret) = policy.secret(name) else {
+            return refuse(format!("there is no secret `{name}`; see `writ secret list`"));
+        };
+        change.edits.push(Edit::RemoveSecret(name.to_owned()));
+        change.record_of_host("secret.remove", format!("name={name}"));
+        Ok(SecretView::of(policy, secret))
+    })
+    .await
 }
 
 impl SecretView {

@@ -42,146 +42,142 @@ pub struct SkillView {
     pub pending: Option<Box<SkillView>>,
 }
 
-impl Host {
-    pub async fn skills(&self, agent: Option<&str>) -> Result<Vec<SkillView>> {
-        let policy = self.policy().await?;
-        let agent = find_agent(&policy, agent)?;
-        Ok(policy.skills_of(agent.id).map(|skill| self.view_skill(&policy, agent, skill)).collect())
-    }
+pub async fn list(host: &Host, agent: Option<&str>) -> Result<Vec<SkillView>> {
+    let policy = host.policy().await?;
+    let agent = find_agent(&policy, agent)?;
+    Ok(policy.skills_of(agent.id).map(|skill| view(host, &policy, agent, skill)).collect())
+}
 
-    pub async fn skill(&self, agent: Option<&str>, name: &str) -> Result<SkillView> {
-        let policy = self.policy().await?;
-        let agent = find_agent(&policy, agent)?;
-        Ok(self.view_skill(&policy, agent, find_skill(&policy, agent, name)?))
-    }
+pub async fn show(host: &Host, agent: Option<&str>, name: &str) -> Result<SkillView> {
+    let policy = host.policy().await?;
+    let agent = find_agent(&policy, agent)?;
+    Ok(view(host, &policy, agent, find_skill(&policy, agent, name)?))
+}
 
-    /// Also takes its name out of every scope and default, so that a later skill of that name inherits nothing.
-    pub async fn remove_skill(&self, agent: Option<&str>, name: &str) -> Result<()> {
-        self.change(|policy, change| {
-            let agent = find_agent(policy, agent)?;
-            let skill = find_skill(policy, agent, name)?;
-            change.edits.push(Edit::RemoveSkill(skill.id));
-            change.record_skill("skill.remove", agent, skill);
-            if agent.default_skill == Some(skill.id) {
-                change.edits.push(Edit::PutAgent(Box::new(Agent { default_skill: None, ..agent.clone() })));
-            }
-            for peer in policy.peers_of(agent.id) {
-                let mut peer = Peer::clone(peer);
-                if peer.scope.0.remove(name) | peer.default_skill.take_if(|id| *id == skill.id).is_some() {
-                    change.put_peer("peer.set", agent, &peer).detail = Some(format!("scope={}", peer.scope));
-                }
-            }
-            Ok(())
-        })
-        .await
-    }
-
-    pub async fn set_exposure(&self, agent: Option<&str>, name: &str, exposure: Exposure) -> Result<()> {
-        self.change_skill(agent, name, |agent, mut skill, change| {
-            skill.exposure = exposure;
-            let event = if exposure == Exposure::Hidden { "skill.hide" } else { "skill.expose" };
-            change.put_skill(event, agent, &skill).detail = Some(format!("exposure={}", exposure.name()));
-            Ok(())
-        })
-        .await
-    }
-
-    /// The skill of calls that name none. `None` clears it.
-    pub async fn set_default_skill(&self, agent: Option<&str>, name: Option<&str>) -> Result<()> {
-        self.change(|policy, change| {
-            let agent = find_agent(policy, agent)?;
-            let default_skill = name.map(|name| find_skill(policy, agent, name).map(|skill| skill.id)).transpose()?;
-            change.put_agent("skill.default", &Agent { default_skill, ..agent.clone() }).skill =
-                name.map(str::to_owned);
-            Ok(())
-        })
-        .await
-    }
-
-    /// Changes the limits that are given, and leaves the others.
-    pub async fn limit_skill(
-        &self,
-        agent: Option<&str>,
-        name: &str,
-        limits: LimitRequest,
-        tokens: TokenBudget,
-    ) -> Result<()> {
-        limits.memory.map(Limits::check_memory).transpose().map_err(Error::Refused)?;
-        let limit = |skill: &mut Skill| {
-            skill.limits = LimitRequest {
-                memory: limits.memory.or(skill.limits.memory),
-                timeout: limits.timeout.or(skill.limits.timeout),
-            };
-            if tokens != TokenBudget::default() && !skill.declaration.tools.contains(&Tool::Llm) {
-                return refuse(format!("{name} does not declare llm, so it spends no tokens"));
-            }
-            skill.tokens =
-                TokenBudget { call: tokens.call.or(skill.tokens.call), day: tokens.day.or(skill.tokens.day) };
-            Ok((self.settings.limits.for_skill(skill), self.settings.limits.tokens_of(skill)))
-        };
-        self.change(|policy, change| {
-            let agent = find_agent(policy, agent)?;
-            let (skill, (CallLimits { memory, timeout }, (call_tokens, day_tokens))) =
-                amend(policy, agent, find_skill(policy, agent, name)?, limit)?;
-            change.put_skill("skill.limit", agent, &skill).detail =
-                Some(format!("memory={memory} timeout={timeout} call_tokens={call_tokens} day_tokens={day_tokens}"));
-            Ok(())
-        })
-        .await
-    }
-
-    /// An empty value removes its key. The audit trail gets the keys, never the values.
-    pub async fn set_skill(&self, agent: Option<&str>, name: &str, settings: &[(String, String)]) -> Result<()> {
-        self.change_skill(agent, name, |agent, mut skill, change| {
-            skill.settings.extend(settings.iter().cloned());
-            skill.settings.retain(|_, value| !value.is_empty());
-            check_settings(&skill)?;
-            let keys: Vec<&str> = settings.iter().map(|(key, _)| key.as_str()).collect();
-            change.put_skill("skill.set", agent, &skill).detail = Some(format!("keys={}", keys.join(",")));
-            Ok(())
-        })
-        .await
-    }
-
-    pub(super) async fn change_skill(
-        &self,
-        agent: Option<&str>,
-        name: &str,
-        plan: impl Fn(&Agent, Skill, &mut Change) -> Result<()>,
-    ) -> Result<()> {
-        self.change(|policy, change| {
-            let agent = find_agent(policy, agent)?;
-            plan(agent, find_skill(policy, agent, name)?.clone(), change)
-        })
-        .await
-    }
-
-    pub(super) fn view_skill(&self, policy: &Policy, agent: &Agent, skill: &Skill) -> SkillView {
-        let declaration = &skill.declaration;
-        let (call_tokens, day_tokens) =
-            declaration.tools.contains(&Tool::Llm).then(|| self.settings.limits.tokens_of(skill)).unzip();
-        SkillView {
-            name: declaration.name.clone(),
-            version: declaration.version.clone(),
-            description: declaration.description.clone(),
-            digest: skill.digest,
-            exposure: skill.exposure,
-            default: agent.default_skill == Some(skill.id),
-            declared: declaration.tools.clone(),
-            granted: skill.grant.tools().collect(),
-            rules: skill.grant.rule_texts(),
-            blocked: skill.is_blocked(),
-            needs: skill.needs.iter().map(|need| need.command(skill.name(), &policy.agent_flag(agent))).collect(),
-            call_tokens,
-            day_tokens,
-            limits: self.settings.limits.for_skill(skill),
-            settings: skill.settings.clone(),
-            approved_by: policy.trust.approver(&agent.name, skill).map(str::to_owned),
-            pending: skill.pending.is_some().then(|| {
-                let proposed = skill.proposed();
-                Box::new(self.view_skill(policy, agent, &Skill { needs: policy.needs(&proposed), ..proposed }))
-            }),
+/// Also takes its name out of every scope and default, so that a later skill of that name inherits nothing.
+pub async fn remove(host: &Host, agent: Option<&str>, name: &str) -> Result<()> {
+    host.change(|policy, change| {
+        let agent = find_agent(policy, agent)?;
+        let skill = find_skill(policy, agent, name)?;
+        change.edits.push(Edit::RemoveSkill(skill.id));
+        change.record_skill("skill.remove", agent, skill);
+        if agent.default_skill == Some(skill.id) {
+            change.edits.push(Edit::PutAgent(Box::new(Agent { default_skill: None, ..agent.clone() })));
         }
+        for peer in policy.peers_of(agent.id) {
+            let mut peer = Peer::clone(peer);
+            if peer.scope.0.remove(name) | peer.default_skill.take_if(|id| *id == skill.id).is_some() {
+                change.put_peer("peer.set", agent, &peer).detail = Some(format!("scope={}", peer.scope));
+            }
+        }
+        Ok(())
+    })
+    .await
+}
+
+pub async fn set_exposure(host: &Host, agent: Option<&str>, name: &str, exposure: Exposure) -> Result<()> {
+    change_skill(host, agent, name, |agent, mut skill, change| {
+        skill.exposure = exposure;
+        let event = if exposure == Exposure::Hidden { "skill.hide" } else { "skill.expose" };
+        change.put_skill(event, agent, &skill).detail = Some(format!("exposure={}", exposure.name()));
+        Ok(())
+    })
+    .await
+}
+
+/// The skill of calls that name none. `None` clears it.
+pub async fn set_default(host: &Host, agent: Option<&str>, name: Option<&str>) -> Result<()> {
+    host.change(|policy, change| {
+        let agent = find_agent(policy, agent)?;
+        let default_skill = name.map(|name| find_skill(policy, agent, name).map(|skill| skill.id)).transpose()?;
+        change.put_agent("skill.default", &Agent { default_skill, ..agent.clone() }).skill = name.map(str::to_owned);
+        Ok(())
+    })
+    .await
+}
+
+/// Changes the limits that are given, and leaves the others.
+pub async fn set_limits(
+    host: &Host,
+    agent: Option<&str>,
+    name: &str,
+    limits: LimitRequest,
+    tokens: TokenBudget,
+) -> Result<()> {
+    limits.memory.map(Limits::check_memory).transpose().map_err(Error::Refused)?;
+    let limit = |skill: &mut Skill| {
+        skill.limits = LimitRequest {
+            memory: limits.memory.or(skill.limits.memory),
+            timeout: limits.timeout.or(skill.limits.timeout),
+        };
+        if tokens != TokenBudget::default() && !skill.declaration.tools.contains(&Tool::Llm) {
+            return refuse(format!("{name} does not declare llm, so it spends no tokens"));
+        }
+        skill.tokens = TokenBudget { call: tokens.call.or(skill.tokens.call), day: tokens.day.or(skill.tokens.day) };
+        Ok((host.settings.limits.for_skill(skill), host.settings.limits.tokens_of(skill)))
+    };
+    host.change(|policy, change| {
+        let agent = find_agent(policy, agent)?;
+        let (skill, (CallLimits { memory, timeout }, (call_tokens, day_tokens))) =
+            amend(policy, agent, find_skill(policy, agent, name)?, limit)?;
+        change.put_skill("skill.limit", agent, &skill).detail =
+            Some(format!("memory={memory} timeout={timeout} call_tokens={call_tokens} day_tokens={day_tokens}"));
+        Ok(())
+    })
+    .await
+}
+
+/// An empty value removes its key. The audit trail gets the keys, never the values.
+pub async fn set_settings(host: &Host, agent: Option<&str>, name: &str, settings: &[(String, String)]) -> Result<()> {
+    change_skill(host, agent, name, |agent, mut skill, change| {
+        skill.settings.extend(settings.iter().cloned());
+        skill.settings.retain(|_, value| !value.is_empty());
+        check_settings(&skill)?;
+        let keys: Vec<&str> = settings.iter().map(|(key, _)| key.as_str()).collect();
+        change.put_skill("skill.set", agent, &skill).detail = Some(format!("keys={}", keys.join(",")));
+        Ok(())
+    })
+    .await
+}
+
+pub(super) async fn change_skill(
+    host: &Host,
+    agent: Option<&str>,
+    name: &str,
+    plan: impl Fn(&Agent, Skill, &mut Change) -> Result<()>,
+) -> Result<()> {
+    host.change(|policy, change| {
+        let agent = find_agent(policy, agent)?;
+        plan(agent, find_skill(policy, agent, name)?.clone(), change)
+    })
+    .await
+}
+
+pub(super) fn view(host: &Host, policy: &Policy, agent: &Agent, skill: &Skill) -> SkillView {
+    let declaration = &skill.declaration;
+    let (call_tokens, day_tokens) =
+        declaration.tools.contains(&Tool::Llm).then(|| host.settings.limits.tokens_of(skill)).unzip();
+    SkillView {
+        name: declaration.name.clone(),
+        version: declaration.version.clone(),
+        description: declaration.description.clone(),
+        digest: skill.digest,
+        exposure: skill.exposure,
+        default: agent.default_skill == Some(skill.id),
+        declared: declaration.tools.clone(),
+        granted: skill.grant.tools().collect(),
+        rules: skill.grant.rule_texts(),
+        blocked: skill.is_blocked(),
+        needs: skill.needs.iter().map(|need| need.command(skill.name(), &policy.agent_flag(agent))).collect(),
+        call_tokens,
+        day_tokens,
+        limits: host.settings.limits.for_skill(skill),
+        settings: skill.settings.clone(),
+        approved_by: policy.trust.approver(&agent.name, skill).map(str::to_owned),
+        pending: skill.pending.is_some().then(|| {
+            let proposed = skill.proposed();
+            Box::new(view(host, policy, agent, &Skill { needs: policy.needs(&proposed), ..proposed }))
+        }),
     }
 }
 

@@ -39,69 +39,67 @@ pub enum Format {
     Csv,
 }
 
-impl Host {
-    pub async fn verify_audit(&self, since: Option<Checkpoint>, progress: Progress<'_>) -> Result<Verdict> {
-        verify_store(&*self.store, since, progress).await
-    }
+pub async fn verify(host: &Host, since: Option<Checkpoint>, progress: Progress<'_>) -> Result<Verdict> {
+    verify_store(&host.store, since, progress).await
+}
 
-    /// Returns how many records it wrote.
-    pub async fn export_audit(&self, format: Format, output: impl Write + Send, progress: Progress<'_>) -> Result<u64> {
-        let failed = |error: &dyn std::fmt::Display| Error::Refused(format!("cannot write the export: {error}"));
-        let (spans, mut count) = (self.store.audit_chains().await?, 0);
-        let quoting = if format == Format::Csv { csv::QuoteStyle::Necessary } else { csv::QuoteStyle::Never };
-        let mut lines = csv::WriterBuilder::new().quote_style(quoting).from_writer(output);
-        if format == Format::Csv {
-            lines.write_record(Row::COLUMNS).map_err(|error| failed(&error))?;
-        }
-        for (chain, span) in spans.iter().enumerate() {
-            let mut start = Some((span.start.hash, self.store.audit_key()));
-            each_link::<()>(&*self.store, &spans, chain, progress, |link| {
-                let row = Row::of(link, start.take()).map_err(|_| unreadable(link.seq))?;
-                count += 1;
-                let cells = if format == Format::Csv { row.cells() } else { vec![inert_json(&row)] };
-                lines.write_record(cells).map(ControlFlow::Continue).map_err(|error| failed(&error))
-            })
-            .await?;
-        }
-        lines.flush().map_err(|error| failed(&error))?;
-        Ok(count)
+/// Returns how many records it wrote.
+pub async fn export(host: &Host, format: Format, output: impl Write + Send, progress: Progress<'_>) -> Result<u64> {
+    let failed = |error: &dyn std::fmt::Display| Error::Refused(format!("cannot write the export: {error}"));
+    let (spans, mut count) = (host.store.audit_chains().await?, 0);
+    let quoting = if format == Format::Csv { csv::QuoteStyle::Necessary } else { csv::QuoteStyle::Never };
+    let mut lines = csv::WriterBuilder::new().quote_style(quoting).from_writer(output);
+    if format == Format::Csv {
+        lines.write_record(Row::COLUMNS).map_err(|error| failed(&error))?;
     }
+    for (chain, span) in spans.iter().enumerate() {
+        let mut start = Some((span.start.hash, host.store.audit_key()));
+        each_link::<()>(&host.store, &spans, chain, progress, |link| {
+            let row = Row::of(link, start.take()).map_err(|_| unreadable(link.seq))?;
+            count += 1;
+            let cells = if format == Format::Csv { row.cells() } else { vec![inert_json(&row)] };
+            lines.write_record(cells).map(ControlFlow::Continue).map_err(|error| failed(&error))
+        })
+        .await?;
+    }
+    lines.flush().map_err(|error| failed(&error))?;
+    Ok(count)
+}
 
-    /// Deletes the records of each chain that come before its first one of that time or later. Returns how many.
-    pub async fn prune_audit(&self, before: Timestamp, progress: Progress<'_>) -> Result<i64> {
-        if let Err(broken) = self.verify_audit(None, progress).await? {
-            return refuse(format!(
-                "nothing was pruned, since that would hide that the trail does not verify: {}",
-                broken.message
-            ));
-        }
-        let spans = self.store.audit_chains().await?;
-        let mut through: Vec<i64> = spans.iter().map(|span| span.start.seq).collect();
-        for (chain, span) in spans.iter().enumerate() {
-            each_link(&*self.store, &spans, chain, progress, |link| {
-                // A chain goes on from its last record. Only a lone one is sure to get the record of this pruning.
-                let must_stay = link.seq == span.last && spans.len() > 1;
-                if must_stay
-                    || serde_json::from_slice::<Record>(&link.body).map_err(|_| unreadable(link.seq))?.time >= before
-                {
-                    return Ok(ControlFlow::Break(()));
-                }
-                through[chain] = link.seq;
-                Ok(ControlFlow::Continue(()))
-            })
-            .await?;
-        }
-        let count = spans.iter().zip(&through).map(|(span, through)| through - span.start.seq).sum();
-        if count > 0 {
-            self.store.record(vec![Record { actor: Some(self.actor.clone()), ..Record::of_pruning(&through) }]).await?;
-        }
-        for (chain, (span, through)) in spans.iter().zip(through).enumerate() {
-            for from in (span.start.seq..through).step_by(PRUNE_BATCH as usize) {
-                self.store.prune_audit(chain, through.min(from + PRUNE_BATCH)).await?;
+/// Deletes the records of each chain that come before its first one of that time or later. Returns how many.
+pub async fn prune(host: &Host, before: Timestamp, progress: Progress<'_>) -> Result<i64> {
+    if let Err(broken) = verify(host, None, progress).await? {
+        return refuse(format!(
+            "nothing was pruned, since that would hide that the trail does not verify: {}",
+            broken.message
+        ));
+    }
+    let spans = host.store.audit_chains().await?;
+    let mut through: Vec<i64> = spans.iter().map(|span| span.start.seq).collect();
+    for (chain, span) in spans.iter().enumerate() {
+        each_link(&host.store, &spans, chain, progress, |link| {
+            // A chain goes on from its last record. Only a lone one is sure to get the record of this pruning.
+            let must_stay = link.seq == span.last && spans.len() > 1;
+            if must_stay
+                || serde_json::from_slice::<Record>(&link.body).map_err(|_| unreadable(link.seq))?.time >= before
+            {
+                return Ok(ControlFlow::Break(()));
             }
-        }
-        Ok(count)
+            through[chain] = link.seq;
+            Ok(ControlFlow::Continue(()))
+        })
+        .await?;
     }
+    let count = spans.iter().zip(&through).map(|(span, through)| through - span.start.seq).sum();
+    if count > 0 {
+        host.store.record(vec![Record { actor: Some(host.actor.clone()), ..Record::of_pruning(&through) }]).await?;
+    }
+    for (chain, (span, through)) in spans.iter().zip(through).enumerate() {
+        for from in (span.start.seq..through).step_by(PRUNE_BATCH as usize) {
+            host.store.prune_audit(chain, through.min(from + PRUNE_BATCH)).await?;
+        }
+    }
+    Ok(count)
 }
 
 pub fn verdict_json(verdict: &Verdict) -> serde_json::Value {
@@ -112,11 +110,7 @@ pub fn verdict_json(verdict: &Verdict) -> serde_json::Value {
 }
 
 /// The key comes from under the master key, so whoever can only write to the store cannot swap it.
-pub(super) async fn verify_store(
-    store: &dyn Store,
-    since: Option<Checkpoint>,
-    progress: Progress<'_>,
-) -> Result<Verdict> {
+pub(super) async fn verify_store(store: &Store, since: Option<Checkpoint>, progress: Progress<'_>) -> Result<Verdict> {
     let (spans, mut verifier) = (store.audit_chains().await?, Checkpoint::verifier(since, store.audit_key()));
     for (chain, span) in spans.iter().enumerate() {
         if let Err(broken) = verifier.begin(span.start.clone()) {
@@ -132,7 +126,7 @@ pub(super) async fn verify_store(
 
 /// Goes as far as the chain went when `spans` were read, so that it ends on a busy host too.
 async fn each_link<T>(
-    store: &dyn Store,
+    store: &Store,
     spans: &[ChainSpan],
     chain: usize,
     progress: Progress<'_>,

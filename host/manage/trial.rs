@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::change::find_agent;
 use super::{Consent, Error, GrantRequest, Host, Result};
+use super::{grants, install, operator_tasks};
 use crate::a2a::{Answer, Message};
 use crate::artifact::{Fault, SkillFile, Tool};
 use crate::config::{self, Home, Settings};
@@ -50,9 +51,9 @@ pub async fn trial(
     }
     host.change(|policy, change| {
         let agent = find_agent(policy, None)?;
-        let mut skill = host.plan_skill(policy, agent, file, Consent::default())?;
+        let mut skill = install::plan_skill(&host, policy, agent, file, Consent::default())?;
         for grant in grants {
-            host.add_grant(policy, agent, &mut skill, grant)?;
+            grants::add_grant(&host, policy, agent, &mut skill, grant)?;
         }
         let problems: Vec<_> = policy.needs(&skill).iter().map(|need| unmet(need, skill.name())).collect();
         if !problems.is_empty() {
@@ -63,7 +64,7 @@ pub async fn trial(
     })
     .await?;
     on_compiled();
-    host.desk(None, log).await?.send(message).await
+    operator_tasks::open(&host, None, log).await?.send(message).await
 }
 
 fn unmet(need: &Need, skill: &str) -> crate::artifact::Problem {

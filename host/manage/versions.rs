@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::change::{find_agent, find_skill};
+use super::install;
 use super::install::declaration_of;
 use super::{Consent, Error, Host, Result, refuse};
 use crate::a2a::Timestamp;
@@ -24,91 +25,86 @@ pub struct VersionView {
     pub blocked: bool,
 }
 
-impl Host {
-    /// Oldest first.
-    pub async fn versions(&self, agent: Option<&str>, name: &str) -> Result<Vec<VersionView>> {
-        let policy = self.policy().await?;
-        let (skill, mut versions) = (find_skill(&policy, find_agent(&policy, agent)?, name)?, Vec::new());
-        for (digest, added) in self.store.skill_versions(skill.id).await? {
-            let file = self.stored_file(digest).await?;
-            let (declaration, signer) =
-                (file.manifest().declaration.clone().unwrap_or_default(), file.manifest().signer);
-            let (current, blocked) = (digest == skill.digest, policy.trust.blocked.contains(&digest));
-            versions.push(VersionView {
-                digest,
-                version: declaration.version,
-                added,
-                signer,
-                declared: Vec::from_iter(declaration.tools),
-                current,
-                blocked,
-            });
-        }
-        Ok(versions)
+/// Oldest first.
+pub async fn list(host: &Host, agent: Option<&str>, name: &str) -> Result<Vec<VersionView>> {
+    let policy = host.policy().await?;
+    let (skill, mut versions) = (find_skill(&policy, find_agent(&policy, agent)?, name)?, Vec::new());
+    for (digest, added) in host.store.skill_versions(skill.id).await? {
+        let file = host.stored_file(digest).await?;
+        let (declaration, signer) = (file.manifest().declaration.clone().unwrap_or_default(), file.manifest().signer);
+        let (current, blocked) = (digest == skill.digest, policy.trust.blocked.contains(&digest));
+        versions.push(VersionView {
+            digest,
+            version: declaration.version,
+            added,
+            signer,
+            declared: Vec::from_iter(declaration.tools),
+            current,
+            blocked,
+        });
     }
+    Ok(versions)
+}
 
-    /// `SKILL` is its current file, and `SKILL@WHICH` the one with that version, or whose digest starts so.
-    pub async fn installed_file(&self, agent: Option<&str>, named: &str) -> Result<Arc<SkillFile>> {
-        let (name, which) = named.split_once('@').map_or((named, None), |(name, which)| (name, Some(which)));
-        let policy = self.policy().await?;
-        let Some(which) = which else {
-            return Ok(Arc::new(
-                self.stored_file(find_skill(&policy, find_agent(&policy, agent)?, name)?.digest).await?,
-            ));
-        };
-        let is_meant = |view: &&VersionView| {
-            view.version.as_deref() == Some(which) || which.len() >= 6 && view.digest.to_string().starts_with(which)
-        };
-        match Vec::from_iter(self.versions(agent, name).await?.iter().filter(is_meant))[..] {
-            [only] => Ok(Arc::new(self.stored_file(only.digest).await?)),
-            _ => refuse(format!(
-                "`{which}` names no one version of {name}; give a digest from `writ skill history {name}`"
-            )),
+/// `SKILL` is its current file, and `SKILL@WHICH` the one with that version, or whose digest starts so.
+pub async fn installed_file(host: &Host, agent: Option<&str>, named: &str) -> Result<Arc<SkillFile>> {
+    let (name, which) = named.split_once('@').map_or((named, None), |(name, which)| (name, Some(which)));
+    let policy = host.policy().await?;
+    let Some(which) = which else {
+        return Ok(Arc::new(host.stored_file(find_skill(&policy, find_agent(&policy, agent)?, name)?.digest).await?));
+    };
+    let is_meant = |view: &&VersionView| {
+        view.version.as_deref() == Some(which) || which.len() >= 6 && view.digest.to_string().starts_with(which)
+    };
+    match Vec::from_iter(list(host, agent, name).await?.iter().filter(is_meant))[..] {
+        [only] => Ok(Arc::new(host.stored_file(only.digest).await?)),
+        _ => {
+            refuse(format!("`{which}` names no one version of {name}; give a digest from `writ skill history {name}`"))
         }
     }
+}
 
-    /// The file that a rollback would go to: the last one in use before this, unless that is blocked.
-    pub async fn earlier_file(&self, agent: Option<&str>, name: &str) -> Result<Arc<SkillFile>> {
-        let policy = self.policy().await?;
-        let skill = find_skill(&policy, find_agent(&policy, agent)?, name)?;
-        let earlier = skill.earlier.iter().rev().find(|digest| !policy.trust.blocked.contains(digest));
-        let none =
-            || Error::Refused(format!("{name} has no earlier version to go back to; see `writ skill history {name}`"));
-        Ok(Arc::new(self.stored_file(*earlier.ok_or_else(none)?).await?))
-    }
+/// The file that a rollback would go to: the last one in use before this, unless that is blocked.
+pub async fn earlier_file(host: &Host, agent: Option<&str>, name: &str) -> Result<Arc<SkillFile>> {
+    let policy = host.policy().await?;
+    let skill = find_skill(&policy, find_agent(&policy, agent)?, name)?;
+    let earlier = skill.earlier.iter().rev().find(|digest| !policy.trust.blocked.contains(digest));
+    let none =
+        || Error::Refused(format!("{name} has no earlier version to go back to; see `writ skill history {name}`"));
+    Ok(Arc::new(host.stored_file(*earlier.ok_or_else(none)?).await?))
+}
 
-    /// Like an upgrade, except that another rollback goes further back, not to the file that was left.
-    pub async fn roll_back(&self, agent: Option<&str>, file: &Arc<SkillFile>, consent: Consent) -> Result<String> {
-        self.change(|policy, change| {
-            let agent = find_agent(policy, agent)?;
-            let (mut skill, left) = (
-                self.plan_skill(policy, agent, file, consent)?,
-                find_skill(policy, agent, &declaration_of(file)?.name)?,
-            );
-            skill.earlier = left.earlier.iter().copied().take_while(|earlier| *earlier != skill.digest).collect();
-            Ok(change.install_as("skill.rollback", agent, file, skill))
-        })
-        .await
-    }
+/// Like an upgrade, except that another rollback goes further back, not to the file that was left.
+pub async fn roll_back(host: &Host, agent: Option<&str>, file: &Arc<SkillFile>, consent: Consent) -> Result<String> {
+    host.change(|policy, change| {
+        let agent = find_agent(policy, agent)?;
+        let (mut skill, left) = (
+            install::plan_skill(host, policy, agent, file, consent)?,
+            find_skill(policy, agent, &declaration_of(file)?.name)?,
+        );
+        skill.earlier = left.earlier.iter().copied().take_while(|earlier| *earlier != skill.digest).collect();
+        Ok(change.install_as("skill.rollback", agent, file, skill))
+    })
+    .await
+}
 
-    /// For every agent. `named` is a whole digest, or as for [`installed_file`](Self::installed_file).
-    pub async fn set_blocked(&self, agent: Option<&str>, named: &str, blocked: bool) -> Result<Digest> {
-        let digest = match Digest::try_from(named.to_owned()) {
-            Ok(digest) => digest,
-            Err(_) => self.installed_file(agent, named).await?.manifest().digest,
-        };
-        self.change(|policy, change| {
-            let mut trust = policy.trust.clone();
-            if !blocked && !trust.blocked.remove(&digest) {
-                return refuse(format!("{} is not blocked; see `writ skill history SKILL`", digest.short()));
-            }
-            trust.blocked.extend(blocked.then_some(digest));
-            change.edits.push(Edit::SetTrust(trust));
-            change.record_of_host(if blocked { "skill.block" } else { "skill.unblock" }, format!("digest={digest}"));
-            Ok(digest)
-        })
-        .await
-    }
+/// For every agent. `named` is a whole digest, or as for [`installed_file`](Self::installed_file).
+pub async fn set_blocked(host: &Host, agent: Option<&str>, named: &str, blocked: bool) -> Result<Digest> {
+    let digest = match Digest::try_from(named.to_owned()) {
+        Ok(digest) => digest,
+        Err(_) => installed_file(host, agent, named).await?.manifest().digest,
+    };
+    host.change(|policy, change| {
+        let mut trust = policy.trust.clone();
+        if !blocked && !trust.blocked.remove(&digest) {
+            return refuse(format!("{} is not blocked; see `writ skill history SKILL`", digest.short()));
+        }
+        trust.blocked.extend(blocked.then_some(digest));
+        change.edits.push(Edit::SetTrust(trust));
+        change.record_of_host(if blocked { "skill.block" } else { "skill.unblock" }, format!("digest={digest}"));
+        Ok(digest)
+    })
+    .await
 }
 
 /// Of a file that could be installed, with no grant.

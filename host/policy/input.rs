@@ -1,7 +1,7 @@
-//! Whether a skill suits its caller: in the media types that it takes and gives, and in what the caller demands.
+//! Whether a skill suits its caller: in the media types that it takes and gives, and in the caller's constraints.
 
 use crate::a2a::text::excerpt;
-use crate::a2a::{Demands, Reason, Refusal, SendRequest};
+use crate::a2a::{CallerConstraints, Reason, Refusal, SendRequest};
 use crate::artifact::{Declaration, Tool};
 use crate::trust::Digest;
 
@@ -24,8 +24,8 @@ pub fn check_media_types(declaration: &Declaration, request: &SendRequest) -> Re
 }
 
 /// `digest` and `declaration` are of the file that would run.
-pub fn check_demands(
-    Demands { expect_digest, max_tools, .. }: &Demands,
+pub fn check_constraints(
+    CallerConstraints { expect_digest, max_tools, .. }: &CallerConstraints,
     digest: Digest,
     declaration: &Declaration,
 ) -> Result<(), Refusal> {

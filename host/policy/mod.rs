@@ -29,14 +29,14 @@ pub use admission::{Admitted, admit, judge};
 pub use approval::Approval;
 pub use diff::diff;
 pub use grant::{Attachment, Grant, Rule};
-pub use input::{check_demands, check_media_types};
+pub use input::{check_constraints, check_media_types};
 pub use limits::{Allowance, CallLimits, Limits, TokenBudget};
 pub use model::{
     Agent, AgentId, ApiKey, Exposure, KeyScope, Model, Owner, Peer, PeerId, PeerKey, Remote, Scope, Secret, Skill,
     SkillId,
 };
 pub use needs::Need;
-pub use outbound::{Barred, Route};
+pub use outbound::{CallDenied, Route};
 pub use release::Release;
 pub use snapshot::{Contents, Policy};
 pub use trust::{Publisher, Trust};

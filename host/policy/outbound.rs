@@ -18,7 +18,7 @@ pub struct Route {
 
 /// Why not, each with the name that the fix needs.
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Barred {
+pub enum CallDenied {
     #[error("the agent or the peer was removed")]
     Removed,
     #[error("calls from the agent {0} are switched off; run `writ agent enable {0} --outbound`")]
@@ -34,18 +34,18 @@ pub enum Barred {
 }
 
 impl Policy {
-    pub fn permit_call(&self, agent: AgentId, peer: PeerId) -> Result<Route, Barred> {
+    pub fn permit_call(&self, agent: AgentId, peer: PeerId) -> Result<Route, CallDenied> {
         let peer = self.peer(peer).filter(|peer| peer.agent == agent);
-        let (agent, peer) = self.agent(agent).cloned().zip(peer.cloned()).ok_or(Barred::Removed)?;
-        let remote = peer.remote.clone().ok_or_else(|| Barred::NoUrl(peer.name.clone()))?;
+        let (agent, peer) = self.agent(agent).cloned().zip(peer.cloned()).ok_or(CallDenied::Removed)?;
+        let remote = peer.remote.clone().ok_or_else(|| CallDenied::NoUrl(peer.name.clone()))?;
         if !agent.outbound {
-            return Err(Barred::Switched(agent.name.clone()));
+            return Err(CallDenied::Switched(agent.name.clone()));
         }
         if !peer.enabled {
-            return Err(Barred::Disabled { agent: agent.name.clone(), peer: peer.name.clone() });
+            return Err(CallDenied::Disabled { agent: agent.name.clone(), peer: peer.name.clone() });
         }
         match remote.secret.as_ref().filter(|name| self.secret(name).is_none()) {
-            Some(name) => Err(Barred::NoSecret(name.clone())),
+            Some(name) => Err(CallDenied::NoSecret(name.clone())),
             None => Ok(Route { reach: Reach::of(peer.allow_private), agent, peer, remote }),
         }
     }

@@ -162,7 +162,7 @@ impl Inquiry<'_> {
                 self.matched(rule.text(), "it is granted the peer");
                 let route = policy
                     .permit_call(to.agent, to.id)
-                    .map_err(|barred| Denied::new("CALL_NOT_ALLOWED", barred.to_string()))?;
+                    .map_err(|denied| Denied::new("CALL_NOT_ALLOWED", denied.to_string()))?;
                 subject.check_address(&route.remote.card_url, to.allow_private).map_err(not_allowed)?;
             }
         }

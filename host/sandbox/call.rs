@@ -8,7 +8,7 @@ use wasmtime::{FrameInfo, PoolConcurrencyLimitError, Store, Trap, WasmBacktrace}
 
 use super::baseline::Baseline;
 use super::limiter::Limiter;
-use super::tools::Fence;
+use super::tools::UntrustedTag;
 use super::{Log, Output, Prepared, Request, Reservation, Sandbox, Toolbox, scheduler};
 use crate::a2a::text::excerpt;
 use crate::a2a::{Artifact, Failure, Part, State};
@@ -59,7 +59,7 @@ pub(super) struct Guest {
     pub log: Log,
     pub output: Output,
     pub tools: Toolbox,
-    pub fence: Option<Fence>,
+    pub tag: Option<UntrustedTag>,
 }
 
 impl Sandbox {
@@ -83,7 +83,7 @@ impl Sandbox {
     fn instantiate_and_call(&self, call: Call) -> impl Future<Output = Result<Finished, Fault>> + Send + use<> {
         let Call { skill, request, limits, output, tools, log } = call;
         let limiter = Limiter { limit: limits.memory, used: self.budget.reserve() };
-        let mut store = Store::new(&self.engine, Guest { limiter, baseline: None, log, output, tools, fence: None });
+        let mut store = Store::new(&self.engine, Guest { limiter, baseline: None, log, output, tools, tag: None });
         store.limiter(|guest| &mut guest.limiter);
         store.set_max_component_handles(MAX_HANDLES);
         // Bounds what the host allocates for one value from the guest, before any check can look at it.

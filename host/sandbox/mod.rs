@@ -26,7 +26,7 @@ pub use input::{Input, Request};
 pub use link::Prepared;
 pub use log::Log;
 pub use output::Output;
-pub use tools::{Entry, Fence, Ledger, Signal, Toolbox};
+pub use tools::{Entry, Ledger, Signal, Toolbox, UntrustedTag};
 
 use crate::artifact::{Problem, SkillFile};
 use crate::policy::{Admitted, Limits};

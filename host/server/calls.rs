@@ -42,7 +42,7 @@ async fn respond(app: &App, target: &Target, head: &Parts, body: Body) -> Respon
     let identified = match caller.await {
         Ok(identified) => identified,
         Err(refusal) => {
-            // Only a little is read of someone who is turned away, and only to echo the request's id.
+            // Only a little is read of a request that is refused, and only to echo the request's id.
             let body = body::read(body, Size::kib(16), Span::seconds(1), &mut held).await;
             return reply::refusal(&decode(target, head, body).0, &refusal);
         }

@@ -21,7 +21,7 @@ pub(super) async fn handle(State(app): State<Arc<App>>, target: Target, head: Pa
     if let Some((_, name)) = query.find(|(key, _)| key == "personality" && target.agent.is_none()) {
         let card = |policy: &Policy, agent: &Agent| {
             let skills = policy.listed_skills(agent.id, None).map(|skill| &skill.declaration);
-            Ok(signed::ethos_card(agent, skills, &app.url, &app.door.key_of(agent)?))
+            Ok(signed::ethos_card(agent, skills, &app.url, &app.authenticator.key_of(agent)?))
         };
         return for_anyone(&app, Some(&name), &head, card)
             .await
@@ -74,7 +74,7 @@ fn own_view(app: &App, policy: &Policy, target: &Target, caller: &Caller, form: 
 }
 
 fn card(app: &App, policy: &Policy, view: View) -> Result<Value, Refusal> {
-    identity::card(policy, &view, &app.url, &app.door.key_of(view.agent)?)
+    identity::card(policy, &view, &app.url, &app.authenticator.key_of(view.agent)?)
 }
 
 fn cacheable(document: &Value, policy: &Policy, head: &Parts, audience: &str) -> Response {

@@ -17,7 +17,7 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::room::{Room, Seat};
+use super::connection_limit::{ConnectionLimit, ConnectionPermit};
 use super::tls::Acceptor;
 use crate::policy::Limits;
 
@@ -38,12 +38,12 @@ pub(super) struct Service {
 
 /// The other end of a request's connection. Every request has one among its extensions.
 #[derive(Clone)]
-pub(super) struct Socket(pub IpAddr, pub Arc<Seat>);
+pub(super) struct Socket(pub IpAddr, pub Arc<ConnectionPermit>);
 
 impl Socket {
     /// Spares the connection of a caller who has authenticated, when the listener is full.
     pub fn keep(head: &Parts) {
-        head.extensions.get().into_iter().for_each(|Self(_, seat)| seat.keep());
+        head.extensions.get().into_iter().for_each(|Self(_, permit)| permit.keep());
     }
 }
 
@@ -60,12 +60,12 @@ impl Service {
 
 /// Returns after `closing`, once the open connections have finished their requests.
 pub(super) async fn serve(listener: TcpListener, service: Service, most: u64, closing: CancellationToken) {
-    let (connections, room) = (TaskTracker::new(), Room::new(most));
+    let (connections, limit) = (TaskTracker::new(), ConnectionLimit::new(most));
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
         match accepted {
             Ok((stream, from)) => {
-                let Some(seat) = closing.run_until_cancelled(room.enter()).await else { break };
-                let (evicted, socket) = (seat.evicted.clone(), Socket(from.ip(), Arc::new(seat)));
+                let Some(permit) = closing.run_until_cancelled(limit.acquire()).await else { break };
+                let (evicted, socket) = (permit.evicted.clone(), Socket(from.ip(), Arc::new(permit)));
                 connections.spawn(evicted.run_until_cancelled_owned(greet(
                     stream,
                     socket,

@@ -34,8 +34,8 @@ pub(super) async fn handshake(State(app): State<Arc<App>>, target: Target, reque
         let policy = app.tasks.policy().await?;
         let agent = policy.reachable_agent(target.agent.as_deref())?;
         let answer = match step {
-            Step::Challenge => app.door.challenge(&policy, agent, &body).await,
-            Step::Response => app.door.respond(&policy, agent, &body, limits.token_lifetime.duration()).await,
+            Step::Challenge => app.authenticator.challenge(&policy, agent, &body).await,
+            Step::Response => app.authenticator.respond(&policy, agent, &body, limits.token_lifetime.duration()).await,
         };
         app.audited(agent.id, &head, answer).await
     };

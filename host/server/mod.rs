@@ -5,13 +5,13 @@ mod body;
 mod calls;
 mod cards;
 mod chat;
+mod connection_limit;
 mod connections;
 mod ethos;
 mod mcp;
 mod operations;
 mod public;
 mod reply;
-mod room;
 mod strangers;
 mod stream;
 mod tls;
@@ -27,7 +27,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::config::{PublicUrl, Running, Settings};
-use crate::identity::Door;
+use crate::identity::Authenticator;
 use crate::manage::{Error, Host, Result};
 use crate::tasks::{LogSink, Tasks};
 
@@ -56,7 +56,7 @@ struct App {
     host: Host,
     sessions: admin::Sessions,
     tasks: Arc<Tasks>,
-    door: Door,
+    authenticator: Authenticator,
     strangers: strangers::Strangers,
     url: PublicUrl,
     has_started: AtomicBool,
@@ -90,14 +90,14 @@ impl Server {
         let tasks = host.tasks(log).await?;
         let app = Arc::new(App {
             tasks: tasks.clone(),
-            door: host.door(),
+            authenticator: host.authenticator(),
             strangers: strangers::Strangers::new(&host.settings),
             url: listeners.running.url,
             has_started: AtomicBool::new(false),
             sessions: admin::Sessions::default(),
             host,
         });
-        let descriptors = room::descriptors();
+        let descriptors = connection_limit::descriptors();
         let serve = |listener, routes, tls, most, closing| {
             let service = connections::Service::new(routes, tls, tasks.limits());
             AbortOnDropHandle::new(tokio::spawn(connections::serve(listener, service, most, closing)))

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use super::connections::Socket;
 use super::{App, calls, cards, chat, ethos, mcp, reply};
 use crate::a2a::{Refusal, Responder};
-use crate::identity::{Form, Identified, TurnedAway, bearer, proof};
+use crate::identity::{AuthRefusal, Form, Identified, bearer, proof};
 use crate::policy::{Agent, AgentId, Caller, Policy};
 use crate::tasks::Attempt;
 use crate::trust::TokenHash;
@@ -87,10 +87,10 @@ impl App {
     ) -> Result<Identified, Refusal> {
         let url = format!("{}{}", self.url, head.uri.path_and_query().map_or("", |target| target.as_str()));
         let proven = proof::Head { method: head.method.as_str(), url: &url, headers: &head.headers, ethos_method };
-        let identified = self.door.identify(policy, agent, &proven, || self.strangers.check_rate(head));
+        let identified = self.authenticator.identify(policy, agent, &proven, || self.strangers.check_rate(head));
         let mut identified = self.audited(agent.id, head, identified).await?;
         self.check_rate(policy, &identified.caller).await?;
-        self.audited(agent.id, head, self.door.let_in(&mut identified).await).await?;
+        self.audited(agent.id, head, self.authenticator.spend_proof(&mut identified).await).await?;
         if !identified.caller.is_anonymous() {
             Socket::keep(head);
         }
@@ -108,7 +108,7 @@ impl App {
         let callers = self.audited(only.unwrap_or(AgentId::NONE), head, callers.map_err(Into::into)).await?;
         for (caller, peer) in callers.iter().filter_map(|caller| Some((caller, caller.peer()?))) {
             self.check_rate(policy, caller).await?;
-            self.door.note_seen(peer);
+            self.authenticator.note_seen(peer);
         }
         Socket::keep(head);
         Ok(callers)
@@ -122,14 +122,14 @@ impl App {
         checked
     }
 
-    /// Records that someone was turned away, if they were.
+    /// Records a refused credential, if the result is one.
     pub(super) async fn audited<T>(
         &self,
         agent: AgentId,
         head: &Parts,
-        result: Result<T, TurnedAway>,
+        result: Result<T, AuthRefusal>,
     ) -> Result<T, Refusal> {
-        let TurnedAway { refusal, claimed } = match result {
+        let AuthRefusal { refusal, claimed } = match result {
             Ok(value) => return Ok(value),
             Err(turned) => turned,
         };

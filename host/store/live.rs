@@ -13,7 +13,7 @@ use crate::policy::Policy;
 pub const MAX_STALENESS: Duration = Duration::from_millis(100);
 
 pub struct LivePolicy {
-    store: Arc<dyn Store>,
+    store: Arc<Store>,
     snapshot: ArcSwap<Snapshot>,
     checking: Mutex<()>,
 }
@@ -25,7 +25,7 @@ struct Snapshot {
 }
 
 impl LivePolicy {
-    pub async fn load(store: Arc<dyn Store>) -> Result<Self> {
+    pub async fn load(store: Arc<Store>) -> Result<Self> {
         let checked = Instant::now();
         let snapshot = ArcSwap::from_pointee(Snapshot { policy: Arc::new(store.policy().await?), checked });
         Ok(Self { store, snapshot, checking: Mutex::new(()) })

@@ -15,7 +15,7 @@ pub struct Stall(Duration);
 
 impl Stall {
     /// A lease is renewed four times in its length.
-    pub fn of(store: &dyn Store, limits: &Limits) -> Self {
+    pub fn of(store: &Store, limits: &Limits) -> Self {
         Self(if store.is_networked() { limits.lease.duration() / 2 } else { Duration::MAX })
     }
 

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::gate::{Share, Slot};
+use super::load_limits::{Share, Slot};
 use super::timeline::Clock;
 use super::{Attempt, Tasks};
 use crate::a2a::{Dialect, Message, Origin, Reason, Refusal, SendRequest, State, Task, TaskId, Timestamp, new_id};
 use crate::artifact::Declaration;
 use crate::audit::receipt;
 use crate::policy::rules::KvSpace;
-use crate::policy::{Caller, Permit, Policy, check_demands, check_media_types};
+use crate::policy::{Caller, Permit, Policy, check_constraints, check_media_types};
 use crate::sandbox::{Mismatch, Prepared, Reservation, out_of_memory};
 use crate::store::{NewWebhook, TaskHead};
 
@@ -71,7 +71,7 @@ impl Tasks {
         self.check_ready()?;
         request.trace.iter().try_for_each(|trace| self.limits.check_depth(trace))?;
         let peer = policy.standing(&caller)?.1;
-        let share = peer.map(|peer| self.gate.enter(peer)).transpose()?;
+        let share = peer.map(|peer| self.load_limits.enter(peer)).transpose()?;
         let is_callable = |name: &String| {
             policy.callable_skills(caller.agent(), peer.map(Arc::as_ref)).any(|skill| skill.name() == name)
         };
@@ -88,7 +88,7 @@ impl Tasks {
             Some(_) => None,
             None => Some((permit.skill.digest, self.library.choose(policy, &permit).await)),
         };
-        let (slot, queued) = (self.gate.slot(skill_id).await?, waiting.elapsed());
+        let (slot, queued) = (self.load_limits.slot(skill_id).await?, waiting.elapsed());
         // The call may have queued for seconds, and a change binds queued calls too.
         let policy = self.policy().await?;
         let permit = policy.permit(&caller, skill_id)?;
@@ -102,8 +102,8 @@ impl Tasks {
         policy.check_file(&permit, skill.admitted().manifest())?;
         let declaration = skill.admitted().declaration();
         check_media_types(declaration, &request)?;
-        let demands = request.demands()?;
-        demands.iter().try_for_each(|demands| check_demands(demands, head.digest, declaration))?;
+        let constraints = request.constraints()?;
+        constraints.iter().try_for_each(|constraints| check_constraints(constraints, head.digest, declaration))?;
         self.check_schema(declaration, &request.message, head.version == 0).await?;
         let webhook = request.push.take().map(|config| self.new_webhook(&policy, &head, config, request.dialect));
         let webhook = webhook.transpose()?;
@@ -119,7 +119,8 @@ impl Tasks {
         let private_keys = KvSpace::of_task(&policy, skill_id, head.owner, &head.context);
         Ok(Box::new(Turn {
             // One that was given with the question is given with every answer.
-            wants_receipt: demands.iter().any(|demands| demands.receipt) || receipt::attached(&task).is_some(),
+            wants_receipt: constraints.iter().any(|constraints| constraints.receipt)
+                || receipt::attached(&task).is_some(),
             caller,
             permit,
             skill,

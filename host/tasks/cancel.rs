@@ -1,4 +1,4 @@
-//! Cancels a task. The store decides who was first; the bell then stops the guest, wherever it is.
+//! Cancels a task. The store decides who was first; a notification then stops the guest, wherever it is.
 
 use super::journal::Journal;
 use super::upkeep::name_parties;
@@ -31,11 +31,11 @@ impl Tasks {
         journal.push_status(State::Canceled, None);
         let ended = name_parties(journal.state_record(None), &policy, &journal.head);
         journal.records = vec![attempt.record_on(&policy, &journal.head), ended];
-        match journal.commit(&*self.store, Follows::Unfinished).await {
+        match journal.commit(&self.store, Follows::Unfinished).await {
             Err(store::Error::Conflict) => return Err(Reason::TaskNotCancelable.because("the task has already ended")),
             committed => committed?,
         };
-        self.bells.ring(journal.head.id, journal.head.version);
+        self.notifier.notify(journal.head.id, journal.head.version);
         self.get(caller, id, None, held).await
     }
 }

@@ -95,7 +95,7 @@ impl Tasks {
             }
             stored = next;
             // After a standstill, another server may have taken over.
-            let Some(posted) = Stall::of(&*self.store, &self.limits).guard(self.post(delivery, &config, body)).await
+            let Some(posted) = Stall::of(&self.store, &self.limits).guard(self.post(delivery, &config, body)).await
             else {
                 return Ok(());
             };

@@ -74,7 +74,7 @@ impl Journal {
     }
 
     /// Returns the events once they are durable, which is when anyone may be told of them.
-    pub async fn commit(&mut self, store: &dyn Store, follows: Follows) -> store::Result<Vec<Event>> {
+    pub async fn commit(&mut self, store: &Store, follows: Follows) -> store::Result<Vec<Event>> {
         if !self.events.is_empty() {
             let write = TaskWrite {
                 head: self.head.clone(),

@@ -17,7 +17,7 @@ use crate::store::{self, Store};
 use crate::trust::Digest;
 
 pub(super) struct Library {
-    store: Arc<dyn Store>,
+    store: Arc<Store>,
     sandbox: Arc<Sandbox>,
     linked: Mutex<HashMap<Digest, Arc<Prepared>>>,
     /// So that many first calls read a file once.
@@ -27,7 +27,7 @@ pub(super) struct Library {
 }
 
 impl Library {
-    pub fn new(store: Arc<dyn Store>, sandbox: Arc<Sandbox>) -> Self {
+    pub fn new(store: Arc<Store>, sandbox: Arc<Sandbox>) -> Self {
         Self {
             store,
             sandbox,

@@ -91,7 +91,7 @@ impl Tasks {
         registry.register("call_duration_seconds", "From a turn's message to its last commit", latency.clone());
         registry.register("refusals", "Requests that were refused", refusals.clone());
         registry.register("tool_calls", "Calls by skills to their tools", tool_calls.clone());
-        let ((queued, running), limits) = (self.gate.load(), &self.limits);
+        let ((queued, running), limits) = (self.load_limits.load(), &self.limits);
         for (name, help, value) in [
             ("queued_calls", "Calls that wait for an instance", queued),
             ("queue_limit", "How many may wait", limits.queue_length as usize),

@@ -1,19 +1,19 @@
 //! A call's life: admit, run, record, stream, pause, cancel, push. Knows no dialect and no HTTP.
 
 mod admit;
-mod bell;
+mod audit_aggregator;
 mod cancel;
 mod delivery;
-mod gate;
 mod history;
 mod journal;
 mod library;
+mod load_limits;
 mod metrics;
 mod read;
 mod receipt;
 mod repeat;
 mod send;
-mod tally;
+mod task_notifier;
 mod timeline;
 mod turn;
 mod upkeep;
@@ -26,7 +26,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use tally::Attempt;
+pub use audit_aggregator::Attempt;
 pub use timeline::{Step, TurnLog};
 pub use watch::Watch;
 
@@ -52,16 +52,16 @@ pub enum Served {
 }
 
 pub struct Tasks {
-    store: Arc<dyn Store>,
+    store: Arc<Store>,
     client: Arc<Client>,
     policy: Arc<LivePolicy>,
     sandbox: Arc<Sandbox>,
     limits: Arc<Limits>,
-    gate: gate::Gate,
+    load_limits: load_limits::LoadLimits,
     library: library::Library,
-    tally: tally::Tally,
+    aggregator: audit_aggregator::AuditAggregator,
     metrics: Arc<metrics::Metrics>,
-    bells: bell::Bells,
+    notifier: task_notifier::TaskNotifier,
     log: LogSink,
     /// Each send runs here, apart from its connection, so that hanging up stops nothing.
     sends: TaskTracker,
@@ -80,16 +80,16 @@ impl Tasks {
             (client.store.clone(), sandbox.limits().clone(), Arc::new(metrics::Metrics::new()));
         Arc::new(Self {
             policy: client.policy.clone(),
-            gate: gate::Gate::new(limits.clone()),
+            load_limits: load_limits::LoadLimits::new(limits.clone()),
             library: library::Library::new(store.clone(), sandbox.clone()),
-            tally: tally::Tally::new(store.clone(), metrics.clone()),
+            aggregator: audit_aggregator::AuditAggregator::new(store.clone(), metrics.clone()),
             metrics,
             store,
             client,
             sandbox,
             limits,
             log,
-            bells: bell::Bells::default(),
+            notifier: task_notifier::TaskNotifier::default(),
             sends: TaskTracker::new(),
             stopping: CancellationToken::new(),
             drained: CancellationToken::new(),
@@ -113,13 +113,13 @@ impl Tasks {
 
     /// Counts one request against its caller's rate, before its body is read.
     pub fn check_rate(&self, policy: &Policy, caller: &Caller) -> Result<(), Refusal> {
-        policy.standing(caller)?.1.map_or(Ok(()), |peer| self.gate.check_rate(peer))
+        policy.standing(caller)?.1.map_or(Ok(()), |peer| self.load_limits.check_rate(peer))
     }
 
     /// Records a refusal that happened before the call got here.
     pub async fn note_refusal(&self, attempt: Attempt, refusal: &Refusal) {
         match self.policy.current().await {
-            Ok(policy) => self.tally.note(&policy, attempt, Some(refusal.reason)).await,
+            Ok(policy) => self.aggregator.note(&policy, attempt, Some(refusal.reason)).await,
             Err(_) => self.count_refusal(refusal),
         }
     }
@@ -162,7 +162,7 @@ impl Tasks {
         let refused = served.as_ref().err().map(|refusal| refusal.reason);
         // A change is committed with a record of its own.
         if refused.is_some() || !changes_something {
-            self.tally.note(&*self.policy().await?, attempt, refused).await;
+            self.aggregator.note(&*self.policy().await?, attempt, refused).await;
         }
         served
     }

@@ -39,7 +39,7 @@ impl Tasks {
             return Err(Reason::IdempotencyConflict
                 .because("this `Idempotency-Key` or `messageId` was used for another message; choose a new one"));
         }
-        self.tally.note(policy, attempt.named("message/repeat"), None).await;
+        self.aggregator.note(policy, attempt.named("message/repeat"), None).await;
         Ok(Some(Opening { task: used.head.id, after: used.version }))
     }
 

@@ -10,10 +10,10 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 
 use super::admit::Turn;
-use super::bell::Listener;
 use super::journal::Journal;
 use super::read::answer_with;
 use super::send::Opening;
+use super::task_notifier::Listener;
 use super::timeline::{self, Clock, TurnLog};
 use super::{Tasks, next_stage};
 use crate::a2a::{
@@ -320,15 +320,15 @@ impl Run<'_> {
     }
 
     async fn put_on_record(&mut self) -> store::Result<()> {
-        self.listener.get_or_insert_with(|| self.tasks.bells.listen(self.task.id, MOMENT));
+        self.listener.get_or_insert_with(|| self.tasks.notifier.listen(self.task.id, MOMENT));
         self.commit().await
     }
 
     async fn commit(&mut self) -> store::Result<()> {
-        let events = self.journal.commit(&*self.tasks.store, Follows::Version).await?;
+        let events = self.journal.commit(&self.tasks.store, Follows::Version).await?;
         self.task.apply(events);
         if self.listener.is_some() {
-            self.tasks.bells.ring(self.task.id, self.journal.head.version);
+            self.tasks.notifier.notify(self.task.id, self.journal.head.version);
         }
         Ok(())
     }
@@ -336,7 +336,7 @@ impl Run<'_> {
 
 async fn changed_by_others(listener: &mut Option<Listener>, version: u32, tasks: &Tasks) -> store::Result<()> {
     match listener {
-        Some(listener) => listener.past(version, &*tasks.store).await.map(drop),
+        Some(listener) => listener.past(version, &tasks.store).await.map(drop),
         None => std::future::pending().await,
     }
 }

@@ -14,7 +14,7 @@ use crate::store::{self, Follows, TaskHead};
 /// How soon a server learns what another process did to a task that it runs or streams.
 const POLL: Duration = Duration::from_millis(40);
 /// How often repeated refusals and reads become a record.
-const TALLY_INTERVAL: Duration = Duration::from_secs(10);
+const AGGREGATION_INTERVAL: Duration = Duration::from_secs(10);
 
 impl Tasks {
     /// Readies a server: ends the tasks that are lost, and compiles what the cache lacks.
@@ -37,7 +37,7 @@ impl Tasks {
         let follow_policy = || async {
             let policy = self.policy.current().await?;
             if policy.generation != linked.load(Ordering::Relaxed) {
-                self.gate.forget_removed(&policy);
+                self.load_limits.forget_removed(&policy);
                 self.library.refresh(&policy, false).await?;
                 linked.store(policy.generation, Ordering::Relaxed);
             }
@@ -47,8 +47,8 @@ impl Tasks {
             while self.store.prune_tasks(Timestamp::now().minus(self.limits.task_retention.duration())).await? > 0 {}
             Ok(())
         };
-        let flush_tally = || async {
-            self.tally.flush().await;
+        let flush_aggregator = || async {
+            self.aggregator.flush().await;
             Ok(())
         };
         tokio::join!(
@@ -57,8 +57,8 @@ impl Tasks {
             every(self.limits.task_retention.duration().min(Duration::from_secs(60)), prune),
             every(Duration::from_secs(1), || self.fail_lost_tasks(Timestamp::now())),
             every(self.limits.lease.duration() / 4, || self.renew_lease()),
-            every(POLL, || self.bells.poll(&*self.store)),
-            every(TALLY_INTERVAL, flush_tally),
+            every(POLL, || self.notifier.poll(&self.store)),
+            every(AGGREGATION_INTERVAL, flush_aggregator),
             self.deliver_notifications(),
         );
     }
@@ -87,7 +87,7 @@ impl Tasks {
 
     /// Writes what has been counted but not yet recorded.
     pub async fn flush(&self) {
-        self.tally.flush().await;
+        self.aggregator.flush().await;
     }
 
     async fn renew_lease(&self) -> store::Result<()> {
@@ -110,7 +110,7 @@ impl Tasks {
             let failure = Failure::HostRestarted;
             journal.push_status(State::Failed, Some(failure.message("the host stopped before the skill had finished")));
             journal.records.push(name_parties(journal.state_record(Some(failure)), &policy, &journal.head));
-            match journal.commit(&*self.store, Follows::Version).await {
+            match journal.commit(&self.store, Follows::Version).await {
                 Ok(_) | Err(store::Error::Conflict) => Ok(()),
                 Err(error) => Err(error),
             }

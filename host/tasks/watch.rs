@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Tasks;
-use super::bell::Listener;
-use super::gate::Share;
+use super::load_limits::Share;
 use super::read::COPIES;
 use super::send::Opening;
+use super::task_notifier::Listener;
 use super::upkeep::shutting_down;
 use crate::a2a::{Answer, Reason, Refusal, TaskId, Update};
 use crate::policy::Caller;
@@ -43,7 +43,7 @@ pub struct Watch {
 
 impl Tasks {
     pub(super) async fn stream_share(&self, caller: &Caller) -> Result<Option<Share>, Refusal> {
-        self.policy().await?.standing(caller)?.1.map(|peer| self.gate.open_stream(peer)).transpose()
+        self.policy().await?.standing(caller)?.1.map(|peer| self.load_limits.open_stream(peer)).transpose()
     }
 
     pub(super) async fn subscribe(self: &Arc<Self>, caller: &Caller, id: &str) -> Result<Box<Watch>, Refusal> {
@@ -91,7 +91,7 @@ impl Tasks {
             context: head.context.clone(),
             read: head.version,
             known: head.version,
-            listener: self.bells.listen(head.id, LOOK),
+            listener: self.notifier.listen(head.id, LOOK),
             pending: VecDeque::new(),
             held: self.reserve(),
             closes_at_pause: true,
@@ -123,7 +123,7 @@ impl Watch {
     async fn wait(&mut self) -> Result<(), Refusal> {
         tokio::select! {
             biased;
-            version = self.listener.past(self.read, &*self.tasks.store) => self.known = version?,
+            version = self.listener.past(self.read, &self.tasks.store) => self.known = version?,
             () = self.tasks.drained.cancelled() => {
                 self.known = self.tasks.head(self.task).await?.version;
                 if self.known == self.read {

@@ -10,7 +10,7 @@ use crate::artifact::SkillFile;
 use crate::audit::{Category, Record};
 use crate::client::Client;
 use crate::config::{Home, Settings};
-use crate::manage::{Consent, Host};
+use crate::manage::{self, Consent, Host};
 use crate::policy::rules::KvSpace;
 use crate::policy::{Caller, Permit, admit};
 use crate::sandbox::{Call, Input, Log, Outcome, Output, Prepared, Sandbox, Toolbox};
@@ -29,7 +29,7 @@ impl SandboxedSkill {
         let file = Arc::new(SkillFile::read(file));
         let settings = Settings { pooling, ..Settings::default() };
         let (host, _) = Host::init(Home::locate(Some(home.to_owned()))?, settings, compiler.to_owned(), None).await?;
-        host.add_skill(None, &file, Consent { yes: true, expose: false }).await?;
+        manage::install::add_skill(&host, None, &file, Consent { yes: true, expose: false }).await?;
 
         let (sandbox, policy) = (host.sandbox().await?.clone(), host.policy().await?);
         let caller = Caller::operator(policy.default_agent().ok_or("no agent")?.id);

@@ -11,7 +11,7 @@ use crate::a2a::outbound::{Ask, Outgoing, Protocol};
 use crate::a2a::{Message, Part, Role, State, Trace, Update, Wait};
 use crate::artifact::{Size, Span};
 use crate::client::link::{Credential, Doubt, Link};
-use crate::client::{Card, Cause, Client, Errand, Error, Http, Result, Terms};
+use crate::client::{Card, Cause, Client, Error, Http, OutboundCall, Result, Terms};
 use crate::egress::Egress;
 use crate::policy::Limits;
 use crate::policy::network::Reach;
@@ -49,9 +49,9 @@ pub async fn check_url(target: &Target, egress: Arc<Egress>, limits: &Limits) ->
 
 impl Client {
     /// Checks a peer with its own credentials, handshake included.
-    pub async fn check_peer(&self, errand: &Errand, target: &Target) -> Result<Report> {
+    pub async fn check_peer(&self, call: &OutboundCall, target: &Target) -> Result<Report> {
         let mut run = Run { target, report: Report::new(target), error: None };
-        let underway = match self.begin(errand, "health", None).await {
+        let underway = match self.begin(call, "health", None).await {
             Err(error) if error.cause == Cause::NotAllowed => {
                 run.note::<()>(Check::Configuration, Err(error.into()));
                 return Ok(run.report);
@@ -67,7 +67,7 @@ impl Client {
                 &http,
                 card,
                 |card| self.credential(route, card, bearer.clone()),
-                &Terms { reply_limit: REPLY_LIMIT, ..errand.terms.clone() },
+                &Terms { reply_limit: REPLY_LIMIT, ..call.terms.clone() },
             )
             .await;
             Ok(())

@@ -10,7 +10,7 @@ use crate::a2a::outbound::Outgoing;
 use crate::a2a::{self, Json, MAX_ID_BYTES, Message, Part, Role, State, Trace, Wait};
 use crate::artifact::Tool;
 use crate::audit::Record;
-use crate::client::{self, Cause, Errand, Terms};
+use crate::client::{self, Cause, OutboundCall, Terms};
 use crate::policy::rules::Denied;
 use crate::policy::{Peer, Rule};
 use crate::sandbox::bindings::a2a_send as wit;
@@ -104,11 +104,11 @@ async fn send(tools: &Toolbox, call: wit::Call) -> Result<wit::Answer, Stop> {
         }
 
         check_is_own(&used, peer, &context_id, &task_id).await?;
-        let errand = errand(&used, peer, extras.timeout_ms)?;
+        let call = outbound_call(&used, peer, extras.timeout_ms)?;
         let too_deep = |refusal: a2a::Refusal| {
             Stop::DeniedAs(ToolError::OverLimit, Denied::new(refusal.reason.name(), refusal.message))
         };
-        used.limits.check_depth(&errand.terms.trace).map_err(too_deep)?;
+        used.limits.check_depth(&call.terms.trace).map_err(too_deep)?;
         let limit = used.limits.trace_sends.into();
         let spent = || {
             Stop::DeniedAs(
@@ -125,8 +125,7 @@ async fn send(tools: &Toolbox, call: wit::Call) -> Result<wit::Answer, Stop> {
         let outgoing =
             Outgoing { message: Message { context_id, task_id, ..Message::new(Role::User, parts) }, skill, wait };
         let heard =
-            run(&used, rule, errand.stop.clone(), async move { client.send(&errand, outgoing, &mut |_| {}).await })
-                .await?;
+            run(&used, rule, call.stop.clone(), async move { client.send(&call, outgoing, &mut |_| {}).await }).await?;
         if let Some(label) = label {
             tools.client.store.put_label(tools.task, label, Json::of(&(asked, &heard)).as_str().into()).await?;
         }
@@ -140,12 +139,9 @@ async fn poll(tools: &Toolbox, peer: &str, task: String) -> Result<wit::Answer, 
     let work = async {
         let (peer, rule) = choose(&used, peer)?;
         check_is_own(&used, peer, &None, &Some(task.clone())).await?;
-        let (errand, client) = (errand(&used, peer, None)?, tools.client.clone());
+        let (call, client) = (outbound_call(&used, peer, None)?, tools.client.clone());
         used.begin_effect(None).await?;
-        to_answer(
-            &used,
-            run(&used, rule, errand.stop.clone(), async move { client.get_task(&errand, &task).await }).await?,
-        )
+        to_answer(&used, run(&used, rule, call.stop.clone(), async move { client.get_task(&call, &task).await }).await?)
     };
     used.close(work.await)
 }
@@ -181,10 +177,10 @@ async fn check_is_own(
     ))
 }
 
-fn errand(used: &Use, peer: &Peer, timeout_ms: Option<u64>) -> Result<Errand, Stop> {
-    used.policy.permit_call(peer.agent, peer.id).map_err(|barred| barred_by(&barred.into()).at(&peer.name))?;
+fn outbound_call(used: &Use, peer: &Peer, timeout_ms: Option<u64>) -> Result<OutboundCall, Stop> {
+    used.policy.permit_call(peer.agent, peer.id).map_err(|denied| denied_by(&denied.into()).at(&peer.name))?;
     let trace = Trace { depth: used.tools.trace.depth.saturating_add(1), ..used.tools.trace.clone() };
-    Ok(Errand {
+    Ok(OutboundCall {
         agent: peer.agent,
         peer: peer.id,
         sender: Some(used.tools.own.clone()),
@@ -207,7 +203,7 @@ async fn run(
     let ended = ended.transpose().ok_or_else(super::using::stood_still)?;
     match ended.unwrap_or_else(|_| Err(Cause::Abandoned.because("the host failed"))) {
         Ok(answer) => Ok(Ok(answer.into())),
-        Err(error) if error.cause == Cause::NotAllowed => Err(barred_by(&error).into()),
+        Err(error) if error.cause == Cause::NotAllowed => Err(denied_by(&error).into()),
         Err(error) if error.cause == Cause::TooLarge => Err(over_limit(error.to_string())),
         Err(error) if error.cause == Cause::Unsupported => Err(ToolError::Invalid(error.message).into()),
         Err(error) if error.may_have_been_delivered => Ok(Err(for_skill(&error))),
@@ -225,7 +221,7 @@ fn for_skill(error: &client::Error) -> String {
     }
 }
 
-fn barred_by(error: &client::Error) -> Denied {
+fn denied_by(error: &client::Error) -> Denied {
     tracing::warn!("a skill cannot call its peer: {}", error.message);
     Denied::new(error.cause.name(), "the operator does not allow calls to this peer now")
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::fence::{Fence, defuse};
+use super::prompt_escaping::{UntrustedTag, escape_markers};
 use super::using::{over_limit, settings};
 use super::{Answer, Stop, Toolbox, Use, answer};
 use crate::a2a::text::escape_line;
@@ -40,7 +40,7 @@ impl wit::Host for Guest {
         options: Option<String>,
     ) -> Answer<wit::Answer> {
         // One for all the calls of a turn, so that the endpoint can reuse what it has read.
-        let request = request(self.fence.get_or_insert_with(Fence::new), turns, functions, options.as_deref());
+        let request = request(self.tag.get_or_insert_with(UntrustedTag::new), turns, functions, options.as_deref());
         answer(chat(&self.tools, request).await)
     }
 }
@@ -104,7 +104,7 @@ async fn draw(used: &Use<'_>, meter: &Meter, input: u64, output: u64) -> Result<
 
 /// The request, and how many tokens of output it asks for. Of the host, the model is told only the date.
 fn request(
-    fence: &Fence,
+    tag: &UntrustedTag,
     turns: Vec<wit::Turn>,
     functions: Vec<wit::FunctionSpec>,
     options: Option<&str>,
@@ -124,14 +124,14 @@ fn request(
                 continue;
             }
             wit::Turn::Instructions(text) => json!({ "role": "user", "content": text }),
-            wit::Turn::Untrusted(text) => json!({ "role": "user", "content": fence.around("input", &text) }),
+            wit::Turn::Untrusted(text) => json!({ "role": "user", "content": tag.around("input", &text) }),
             wit::Turn::Returned(wit::FunctionResult { id, output }) => {
-                json!({ "role": "tool", "tool_call_id": defuse(&id), "content": fence.around("function", &output) })
+                json!({ "role": "tool", "tool_call_id": escape_markers(&id), "content": tag.around("function", &output) })
             }
             wit::Turn::Assistant(wit::Answer { text, calls, .. }) => {
-                let mut message = json!({ "role": "assistant", "content": defuse(&text) });
+                let mut message = json!({ "role": "assistant", "content": escape_markers(&text) });
                 let call = |wit::FunctionCall { id, name, arguments }| {
-                    json!({ "id": defuse(&id), "type": "function", "function": { "name": defuse(&name), "arguments": defuse(&arguments) } })
+                    json!({ "id": escape_markers(&id), "type": "function", "function": { "name": escape_markers(&name), "arguments": escape_markers(&arguments) } })
                 };
                 if !calls.is_empty() {
                     message["tool_calls"] = calls.into_iter().map(call).collect();
@@ -140,7 +140,7 @@ fn request(
             }
         });
     }
-    system.push(fence.notice());
+    system.push(tag.notice());
     messages.insert(0, json!({ "role": "system", "content": system.join("\n\n") }));
     request.insert("messages".to_owned(), messages.into());
 

@@ -5,7 +5,6 @@
 //! `ToolError`; one that ends the task is a trap.
 
 mod a2a_send;
-mod fence;
 mod folder;
 mod fs;
 mod http;
@@ -13,14 +12,15 @@ mod kv;
 mod ledger;
 mod llm;
 mod progress;
+mod prompt_escaping;
 mod using;
 
 use std::sync::Arc;
 use std::time::Instant;
 
-pub use fence::Fence;
 pub(super) use folder::Folders;
 pub use ledger::{Entry, Ledger};
+pub use prompt_escaping::UntrustedTag;
 use tokio::sync::{mpsc, oneshot};
 use using::{Answer, Stop, Use, answer};
 use wasmtime::component::{HasSelf, Linker};

@@ -121,7 +121,7 @@ impl Use<'_> {
     }
 
     pub fn stall(&self) -> Stall {
-        Stall::of(&*self.tools.client.store, self.limits)
+        Stall::of(&self.tools.client.store, self.limits)
     }
 
     /// How long a request may take: as the skill asks in milliseconds, but so that it still has time to answer.

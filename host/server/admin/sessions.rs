@@ -14,6 +14,7 @@ use serde_json::json;
 use super::api::respond;
 use crate::a2a::Timestamp;
 use crate::identity::bearer;
+use crate::manage;
 use crate::manage::Error;
 use crate::policy::AgentId;
 use crate::server::App;
@@ -39,7 +40,7 @@ impl Sessions {
 
 /// The ticket of a sign-in link comes as the bearer token.
 pub(super) async fn open(State(app): State<Arc<App>>, head: Parts) -> Response {
-    let actor = match app.host.sign_in(bearer(&head.headers).unwrap_or_default()).await {
+    let actor = match manage::console::sign_in(&app.host, bearer(&head.headers).unwrap_or_default()).await {
         Err(Error::Call(refusal)) => app.audited(AgentId::NONE, &head, Err(refusal.into())).await.map_err(Error::from),
         signed_in => signed_in,
     };

@@ -9,8 +9,8 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Map, Value};
 
-use crate::manage::{Error, Host, Result, find_agent};
-use crate::sandbox::Fence;
+use crate::manage::{self, Error, Host, Result, find_agent};
+use crate::sandbox::UntrustedTag;
 use crate::server::operations::{self, Operation};
 use crate::trust::TokenHash;
 
@@ -67,12 +67,13 @@ impl ServerHandler for Local {
         let operation = operation.ok_or_else(|| ErrorData::invalid_params("there is no such tool", None))?;
         let output = self.run(operation, request.arguments.unwrap_or_default()).await;
         let text = output.as_ref().map_or_else(Error::to_string, Value::to_string);
-        let scrubbed =
-            self.host.scrub(&text).await.map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
+        let scrubbed = manage::secrets::scrub(&self.host, &text)
+            .await
+            .map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
         // Even a view or an error may quote a peer or a skill's author.
-        let fence = Fence::new();
+        let tag = UntrustedTag::new();
         let content =
-            vec![ContentBlock::text(format!("{}\n{}", fence.notice_for_assistant(), fence.around("writ", &scrubbed)))];
+            vec![ContentBlock::text(format!("{}\n{}", tag.notice_for_assistant(), tag.around("writ", &scrubbed)))];
         Ok(if output.is_ok() { CallToolResult::success(content) } else { CallToolResult::error(content) }.into())
     }
 }

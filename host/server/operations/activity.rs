@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{no_log, operations, optional};
 use crate::a2a::{ListQuery, State};
 use crate::artifact::Tool;
-use crate::manage::{AuditFilter, Error, find_agent, verdict_json};
+use crate::manage::{self, AuditFilter, Error, find_agent, verdict_json};
 use crate::review::{Question, graph};
 
 const MAX_LISTED: usize = 1_000;
@@ -16,23 +16,23 @@ operations! { host, _file;
         let unknown = || Error::Refused(format!("`state`: expected one of {}", State::ALL.map(State::name).join(", ")));
         let state = state.map(|name| State::from_name(&name).ok_or_else(unknown)).transpose()?;
         let filter = ListQuery { state, page_size: limit.unwrap_or(50).min(MAX_LISTED), ..ListQuery::default() };
-        let (tasks, total) = host.list_tasks(Some(&agent), caller.as_deref(), filter).await?;
+        let (tasks, total) = manage::operator_tasks::list(&host, Some(&agent), caller.as_deref(), filter).await?;
         json!({ "tasks": tasks, "total": total })
     }
 
     /// A task, with its messages and artifacts.
     GET "/agents/{agent}/tasks/{task}" get_task(agent: String, task: String) {
-        host.desk(Some(&agent), no_log).await?.get(task).await?
+        manage::operator_tasks::open(&host, Some(&agent), no_log).await?.get(task).await?
     }
 
     /// A task's admission, tool calls and denials, and where its time went.
     GET "/agents/{agent}/tasks/{task}/timeline" explain_task(agent: String, task: String) {
-        host.explain(Some(&agent), &task).await?
+        manage::explain::explain(&host, Some(&agent), &task).await?
     }
 
     /// Stops a task.
     POST "/agents/{agent}/tasks/{task}/cancel" cancel_task(agent: String, task: String) {
-        host.desk(Some(&agent), no_log).await?.cancel(task).await?
+        manage::operator_tasks::open(&host, Some(&agent), no_log).await?.cancel(task).await?
     }
 
     /// This server's calls, refusals and latency in each of the last sixty minutes.
@@ -47,24 +47,24 @@ operations! { host, _file;
     ) {
         let (category, since) = (optional("category", category)?, optional("since", since)?);
         let filter = AuditFilter { agent, category, peer, skill, task, denied, since };
-        let (records, next) = host.latest_records(&filter, before.as_deref(), limit.unwrap_or(100).clamp(1, MAX_LISTED)).await?;
+        let (records, next) = manage::audit::latest_records(&host, &filter, before.as_deref(), limit.unwrap_or(100).clamp(1, MAX_LISTED)).await?;
         json!({ "records": records, "next": next })
     }
 
     /// Verifies the whole audit trail.
     GET "/audit/verification" verify_audit() {
-        verdict_json(&host.verify_audit(None, &|_, _| {}).await?)
+        verdict_json(&manage::trail::verify(&host, None, &|_, _| {}).await?)
     }
 
     /// Who can call what, where that leads, and the findings.
     GET "/agents/{agent}/report" get_report(agent: String, unused_days: Option<u32>) {
-        let (subject, usage) = (host.subject().await?, host.usage(unused_days.unwrap_or(30)).await?);
+        let (subject, usage) = (manage::reviewing::subject(&host).await?, manage::reviewing::usage(&host, unused_days.unwrap_or(30)).await?);
         subject.report(Some(find_agent(&subject.policy, Some(&agent))?), Some(&usage))
     }
 
     /// The same as a picture, in SVG.
     GET "/agents/{agent}/graph" get_graph(agent: String) {
-        let subject = host.subject().await?;
+        let subject = manage::reviewing::subject(&host).await?;
         json!({ "svg": graph::svg(&subject.exposure(find_agent(&subject.policy, Some(&agent))?)).into_string() })
     }
 
@@ -74,7 +74,7 @@ operations! { host, _file;
         /// Such as `GET https://example.com/a`, a path or a peer.
         #[serde(default)] action: String,
     ) {
-        let subject = host.subject().await?;
+        let subject = manage::reviewing::subject(&host).await?;
         subject.why(find_agent(&subject.policy, Some(&agent))?, &Question { peer: &peer, skill: &skill, tool, action: &action })
     }
 }

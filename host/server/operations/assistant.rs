@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 use super::operations;
 use crate::a2a::outbound::Outgoing;
 use crate::a2a::{Message, Wait, mcp};
-use crate::manage::{Audience, Error, Response};
+use crate::manage::{self, Audience, Error, Response};
 
 operations! { host, _file;
     /// Lists the registered peers, with how often each has been called and has called.
     GET "" a2a_list(agent: String) {
         let mut peers = Vec::new();
-        for peer in host.peers(Some(&agent)).await? {
-            let (calls_sent, calls_received) = host.call_counts(Some(&agent), &peer.name).await?;
+        for peer in manage::peers::list(&host, Some(&agent)).await? {
+            let (calls_sent, calls_received) = manage::peers::call_counts(&host, Some(&agent), &peer.name).await?;
             peers.push(json!({
                 "name": peer.name, "kind": peer.kind, "enabled": peer.enabled, "can_be_called": peer.url.is_some(),
                 "calls_sent": calls_sent, "calls_received": calls_received, "last_seen": peer.last_seen, "last_error": peer.last_error,
@@ -22,7 +22,7 @@ operations! { host, _file;
     }
 
     /// Reads a registered peer's card, to learn its skills.
-    GET "" a2a_discover(agent: String, peer: String) { host.outbound(Some(&agent), None).await?.card(&peer).await? }
+    GET "" a2a_discover(agent: String, peer: String) { manage::outbound::open(&host, Some(&agent), None).await?.card(&peer).await? }
 
     /// Sends a message to a registered peer, and returns its answer.
     POST "" a2a_call(
@@ -36,17 +36,17 @@ operations! { host, _file;
     ) {
         let message = Message { context_id, task_id, ..Message::asking(Some(message), None) };
         let outgoing = Outgoing { message, skill, wait: if wait == Some(false) { Wait::No } else { Wait::UntilSettled } };
-        mcp::summary(&host.outbound(Some(&agent), None).await?.send(&peer, outgoing, &mut |_| {}).await?)
+        mcp::summary(&manage::outbound::open(&host, Some(&agent), None).await?.send(&peer, outgoing, &mut |_| {}).await?)
     }
 
     /// Looks at a task that a peer is running.
     GET "" a2a_get_task(agent: String, peer: String, task_id: String) {
-        mcp::summary(&host.outbound(Some(&agent), None).await?.get(&peer, &task_id).await?)
+        mcp::summary(&manage::outbound::open(&host, Some(&agent), None).await?.get(&peer, &task_id).await?)
     }
 
     /// The latest messages to peers, and their answers.
     GET "" a2a_history(agent: String, peer: Option<String>, context_id: Option<String>, limit: Option<u8>) {
-        host.history(Some(&agent), peer.as_deref(), context_id, limit.unwrap_or(20).into()).await?
+        manage::outbound::history(&host, Some(&agent), peer.as_deref(), context_id, limit.unwrap_or(20).into()).await?
     }
 
     /// Sends one message to several registered peers: those that are named, or all that offer a skill or a tag.
@@ -59,7 +59,7 @@ operations! { host, _file;
             return Err(Error::Refused("give `peers`, `skill` or `tag`".to_owned()));
         }
         let outgoing = Outgoing { message: Message::asking(Some(message), None), skill: None, wait: Wait::UntilSettled };
-        let responses = host.outbound(Some(&agent), None).await?.fan_out(&Audience { peers, skill, tag }, &outgoing, first).await?;
+        let responses = manage::outbound::open(&host, Some(&agent), None).await?.fan_out(&Audience { peers, skill, tag }, &outgoing, first).await?;
         Vec::from_iter(responses.into_iter().map(summary))
     }
 }

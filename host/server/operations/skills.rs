@@ -8,16 +8,16 @@ use serde_json::{Value, json};
 use super::{invalid, no_log, operations, optional};
 use crate::a2a::{Json, Message, Object, mcp};
 use crate::artifact::{LimitRequest, SkillFile, Tool};
-use crate::manage::{Consent, Error, GrantRequest, Terms, find_agent};
+use crate::manage::{self, Consent, Error, GrantRequest, Terms, find_agent};
 use crate::policy::{Approval, Attachment, Exposure, TokenBudget, diff};
 
 operations! { host, file;
     /// An agent's skills, with their grants.
-    GET "/agents/{agent}/skills" list_skills(agent: String) { host.skills(Some(&agent)).await? }
+    GET "/agents/{agent}/skills" list_skills(agent: String) { manage::skills::list(&host, Some(&agent)).await? }
 
     /// What a .wasm file asks for, and how that differs from the installed version. It installs and runs nothing.
     POST "/agents/{agent}/skill-previews" preview_skill(agent: String) {
-        let (file, subject) = (SkillFile::read(file), host.subject().await?);
+        let (file, subject) = (SkillFile::read(file), manage::reviewing::subject(&host).await?);
         let (agent, manifest) = (find_agent(&subject.policy, Some(&agent))?, file.manifest());
         let inspection = subject.judge_file(manifest);
         let installed = inspection.name.as_ref().and_then(|name| subject.policy.skill_named(agent.id, name));
@@ -34,33 +34,33 @@ operations! { host, file;
         #[serde(default)] yes: bool,
         #[serde(default)] expose: bool,
     ) {
-        let name = host.add_skill(Some(&agent), &Arc::new(SkillFile::read(file)), Consent { yes, expose }).await?;
-        host.skill(Some(&agent), &name).await?
+        let name = manage::install::add_skill(&host, Some(&agent), &Arc::new(SkillFile::read(file)), Consent { yes, expose }).await?;
+        manage::skills::show(&host, Some(&agent), &name).await?
     }
 
     /// One skill.
-    GET "/agents/{agent}/skills/{skill}" get_skill(agent: String, skill: String) { host.skill(Some(&agent), &skill).await? }
+    GET "/agents/{agent}/skills/{skill}" get_skill(agent: String, skill: String) { manage::skills::show(&host, Some(&agent), &skill).await? }
 
     /// A skill's tools as declared, imported and granted.
     GET "/agents/{agent}/skills/{skill}/inspection" inspect_skill(agent: String, skill: String) {
-        host.inspect_skill(Some(&agent), &skill).await?
+        manage::reviewing::inspect_skill(&host, Some(&agent), &skill).await?
     }
 
     /// Every file that a skill has had.
     GET "/agents/{agent}/skills/{skill}/versions" list_versions(agent: String, skill: String) {
-        host.versions(Some(&agent), &skill).await?
+        manage::versions::list(&host, Some(&agent), &skill).await?
     }
 
     /// Goes back to the file that a skill had before.
     POST "/agents/{agent}/skills/{skill}/rollback" roll_back_skill(agent: String, skill: String, #[serde(default)] yes: bool) {
-        host.roll_back(Some(&agent), &host.earlier_file(Some(&agent), &skill).await?, Consent { yes, expose: false }).await?;
-        host.skill(Some(&agent), &skill).await?
+        manage::versions::roll_back(&host, Some(&agent), &manage::versions::earlier_file(&host, Some(&agent), &skill).await?, Consent { yes, expose: false }).await?;
+        manage::skills::show(&host, Some(&agent), &skill).await?
     }
 
     /// Hides a skill from peers, exposes it to those whose scope has it, or also lists it to strangers.
     PUT "/agents/{agent}/skills/{skill}/exposure" set_exposure(agent: String, skill: String, exposure: Exposure) {
-        host.set_exposure(Some(&agent), &skill, exposure).await?;
-        host.skill(Some(&agent), &skill).await?
+        manage::skills::set_exposure(&host, Some(&agent), &skill, exposure).await?;
+        manage::skills::show(&host, Some(&agent), &skill).await?
     }
 
     /// Changes the limits that are given, such as `64MiB` and `10s`.
@@ -69,19 +69,19 @@ operations! { host, file;
         memory: Option<String>, timeout: Option<String>, call_tokens: Option<u64>, day_tokens: Option<u64>,
     ) {
         let limits = LimitRequest { memory: optional("memory", memory)?, timeout: optional("timeout", timeout)? };
-        host.limit_skill(Some(&agent), &skill, limits, TokenBudget { call: call_tokens, day: day_tokens }).await?;
-        host.skill(Some(&agent), &skill).await?
+        manage::skills::set_limits(&host, Some(&agent), &skill, limits, TokenBudget { call: call_tokens, day: day_tokens }).await?;
+        manage::skills::show(&host, Some(&agent), &skill).await?
     }
 
     /// Changes the settings that are given. An empty value removes its key.
     PATCH "/agents/{agent}/skills/{skill}/settings" set_skill(agent: String, skill: String, settings: BTreeMap<String, String>) {
-        host.set_skill(Some(&agent), &skill, &Vec::from_iter(settings)).await?;
-        host.skill(Some(&agent), &skill).await?
+        manage::skills::set_settings(&host, Some(&agent), &skill, &Vec::from_iter(settings)).await?;
+        manage::skills::show(&host, Some(&agent), &skill).await?
     }
 
     /// Removes a skill, with its grants and stored keys.
     DELETE "/agents/{agent}/skills/{skill}" remove_skill(agent: String, skill: String) {
-        host.remove_skill(Some(&agent), &skill).await?;
+        manage::skills::remove(&host, Some(&agent), &skill).await?;
         json!({ "removed": skill })
     }
 
@@ -97,14 +97,14 @@ operations! { host, file;
             return Err(Error::Refused("`header` goes with `secret`".to_owned()));
         }
         let terms = Terms { secret: secret.map(|name| Attachment { name, header }), allow_private };
-        host.grant(Some(&agent), &skill, &GrantRequest { tool, rules, terms }).await?;
-        host.skill(Some(&agent), &skill).await?
+        manage::grants::grant(&host, Some(&agent), &skill, &GrantRequest { tool, rules, terms }).await?;
+        manage::skills::show(&host, Some(&agent), &skill).await?
     }
 
     /// Takes away one rule, or the whole tool.
     DELETE "/agents/{agent}/skills/{skill}/grants/{tool}" revoke(agent: String, skill: String, tool: Tool, rule: Option<String>) {
-        host.revoke(Some(&agent), &skill, tool, rule.as_slice()).await?;
-        host.skill(Some(&agent), &skill).await?
+        manage::grants::revoke(&host, Some(&agent), &skill, tool, rule.as_slice()).await?;
+        manage::skills::show(&host, Some(&agent), &skill).await?
     }
 
     /// Runs a skill as the operator, hidden or not, and waits for it.
@@ -115,13 +115,13 @@ operations! { host, file;
     ) {
         let data = data.map(|data| Json::parse(&data.to_string())).transpose().map_err(invalid)?;
         let metadata = Some(Object::of(&json!({ "skillId": skill })));
-        let desk = host.desk(Some(&agent), no_log).await?;
-        mcp::summary(&desk.send(Message { metadata, task_id, ..Message::asking(text, data) }).await?)
+        let operator_tasks = manage::operator_tasks::open(&host, Some(&agent), no_log).await?;
+        mcp::summary(&operator_tasks.send(Message { metadata, task_id, ..Message::asking(text, data) }).await?)
     }
 
     /// Takes a reviewer's approval, as `writ approve` wrote it.
     POST "/approvals" add_approval(#[schemars(with = "String")] approval: Approval) {
-        host.add_approval(&approval).await?;
+        manage::approvals::add(&host, &approval).await?;
         approval.terms
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use connection::Connection;
 use dialer::Dialer;
 
-use super::sql::{Backend, Db, Lock, Role, Signer, Sql, copy, migrations_after};
+use super::sql::{Backend, Db, Lock, Role, Signer, Store, copy, migrations_after};
 use super::{Error, Result};
 use crate::config::Database;
 use crate::trust::MasterKey;
@@ -35,12 +35,12 @@ impl Postgres {
     }
 
     /// Makes or migrates the store if need be. One that is sealed under another key is left as it was.
-    pub fn open(self, master: &MasterKey) -> Result<Sql> {
+    pub fn open(self, master: &MasterKey) -> Result<Store> {
         let signer = off_runtime(|| match self.version == MIGRATIONS.len() {
             true => Signer::open(&self.dialer.open(Role::Reader)?, master),
             false => self.migrate(|db, _| Signer::create(db, master)),
         })?;
-        Sql::new(Arc::new(self.dialer), None, signer)
+        Store::new(Arc::new(self.dialer), None, signer)
     }
 
     /// Fills an empty database from an SQLite file, whole or not at all.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::db::{Db, filter};
 use super::value::{Param, Value, values};
-use super::{heads, usage};
+use super::{task_queries, usage};
 use crate::a2a::{ListQuery, Timestamp};
 use crate::store::{Result, TaskHead, TaskQuery};
 
@@ -65,5 +65,5 @@ fn page<'a>(
         values.extend([cursor.updated.value(), cursor.updated.value(), cursor.id.value()]);
     }
     values.push(Value::Int(only.page_size as i64 + 1));
-    heads::select(db, &format!("{condition} ORDER BY updated DESC, id DESC LIMIT ?"), &values)
+    task_queries::select(db, &format!("{condition} ORDER BY updated DESC, id DESC LIMIT ?"), &values)
 }

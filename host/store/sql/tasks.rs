@@ -3,7 +3,7 @@
 use super::db::{Db, Lock};
 use super::value::values;
 use super::writer::Tx;
-use super::{heads, webhooks};
+use super::{task_queries, webhooks};
 use crate::a2a::{Event, State, TaskId};
 use crate::store::{Error, Follows, Result, TaskHead, TaskWrite};
 
@@ -32,7 +32,7 @@ pub(super) fn write(tx: &Tx, write: &TaskWrite) -> Result<u32> {
         tx.usage.check(db, owner, added, quota)?;
     }
     if let Some(key) = key
-        && heads::by_key(db, head.owner, &key.key)?.is_some()
+        && task_queries::by_key(db, head.owner, &key.key)?.is_some()
     {
         return Err(Error::Conflict);
     }
@@ -122,7 +122,7 @@ fn reach(db: &dyn Db, task: i64, mut after: u32, most_bytes: usize) -> Result<u3
 /// Returns the task's row, unless it holds its `whole` events itself.
 fn insert(tx: &Tx, TaskWrite { head, events, saved, timeline, .. }: &TaskWrite, whole: Option<&[u8]>) -> Result<i64> {
     let alias = head.origin.alias.as_ref();
-    if alias.map(|alias| heads::by_alias(tx.db, head.owner, alias)).transpose()?.flatten().is_some() {
+    if alias.map(|alias| task_queries::by_alias(tx.db, head.owner, alias)).transpose()?.flatten().is_some() {
         return Err(Error::Conflict);
     }
     tx.usage.add(head.owner.0, events.bytes() + length(saved) + length(timeline), (!head.bare).into());

@@ -4,6 +4,7 @@ use std::sync::mpsc;
 
 use super::*;
 use crate::audit::Category;
+use crate::audit::Record;
 use crate::store::sqlite;
 use crate::trust::MasterKey;
 

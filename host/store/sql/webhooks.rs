@@ -1,7 +1,7 @@
 //! The table of webhooks, which is also the queue of notifications.
 
 use super::db::Db;
-use super::heads;
+use super::task_queries;
 use super::value::{Row, values};
 use super::writer::Tx;
 use crate::a2a::{TaskId, Timestamp};
@@ -61,8 +61,8 @@ pub(super) fn due(db: &dyn Db, time: Timestamp, per_owner: u32) -> Result<Vec<De
     for owner in db.all::<i64>(OWED_OWNERS, &[])? {
         let due = db.map(sql, values![owner, time, per_owner], |row| Ok((read(row)?, row.take()?)))?;
         for (webhook, (task, row, sent, failures, due)) in due {
-            let head =
-                heads::by_row(db, task)?.ok_or_else(|| Error::Unavailable("a webhook has no task".to_owned()))?;
+            let head = task_queries::by_row(db, task)?
+                .ok_or_else(|| Error::Unavailable("a webhook has no task".to_owned()))?;
             deliveries.push(Delivery { webhook, place: Place { task: head.id, row, sent, failures, due }, head });
         }
     }

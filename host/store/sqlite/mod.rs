@@ -9,7 +9,7 @@ use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, OpenFlags, ToSql, params_from_iter};
 
 use super::Result;
-use super::sql::{Backend, Db, Lock, Role, Row, Signer, Sql, Value, copy, migrations_after};
+use super::sql::{Backend, Db, Lock, Role, Row, Signer, Store, Value, copy, migrations_after};
 use crate::trust::MasterKey;
 
 /// A database's `user_version` is how many of these it has had. A released one never changes.
@@ -20,13 +20,13 @@ struct File(Option<PathBuf>);
 
 /// Opens the database at `path`, making or migrating it if need be. One that is too new, or sealed under another key,
 /// is left as it was.
-pub fn open(path: &Path, master: &MasterKey) -> Result<Sql> {
+pub fn open(path: &Path, master: &MasterKey) -> Result<Store> {
     create(path)?;
     start(File(Some(path.to_owned())), master)
 }
 
-pub fn in_memory(master: &MasterKey) -> Result<Sql> {
-    start(File(None), master).map(Sql::with_one_connection)
+pub fn in_memory(master: &MasterKey) -> Result<Store> {
+    start(File(None), master).map(Store::with_one_connection)
 }
 
 /// Writes all that `from` holds to a new database.
@@ -51,7 +51,7 @@ fn create(path: &Path) -> Result<()> {
     }
 }
 
-fn start(file: File, master: &MasterKey) -> Result<Sql> {
+fn start(file: File, master: &MasterKey) -> Result<Store> {
     let db = file.open()?;
     let is_current = owed(&db)?.is_empty();
     // Every call waits while the log is folded into the database, so that is done in small steps.
@@ -61,7 +61,7 @@ fn start(file: File, master: &MasterKey) -> Result<Sql> {
          PRAGMA journal_size_limit = 67108864;",
     )?;
     let signer = if is_current { Signer::open(&db, master) } else { migrate(&db, || Signer::create(&db, master)) }?;
-    Sql::new(Arc::new(file), Some(Box::new(db)), signer)
+    Store::new(Arc::new(file), Some(Box::new(db)), signer)
 }
 
 /// With `then` in the same transaction.

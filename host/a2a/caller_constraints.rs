@@ -1,4 +1,4 @@
-//! What a caller may demand of the skill that answers it, in Writ's extension.
+//! The constraints that a caller may put on the skill that answers it, in Writ's extension.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +8,7 @@ use super::{Reason, Refusal, SendRequest};
 /// A key that is not known is refused, since the caller relies on it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub struct Demands {
+pub struct CallerConstraints {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expect_digest: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -18,19 +18,20 @@ pub struct Demands {
 
 impl SendRequest {
     /// Those in the message's metadata and in the request's. All must be met.
-    pub fn demands(&self) -> Result<Vec<Demands>, Refusal> {
+    pub fn constraints(&self) -> Result<Vec<CallerConstraints>, Refusal> {
         #[derive(Deserialize)]
         struct Metadata {
             #[serde(rename = "urn:writ:a2a:v1")]
-            demands: Option<Demands>,
+            constraints: Option<CallerConstraints>,
         }
         let read = [&self.message.metadata, &self.metadata]
             .into_iter()
             .flatten()
             .map(|metadata| metadata.decode::<Metadata>());
-        let demands =
-            read.filter_map(|metadata| metadata.map(|metadata| metadata.demands).transpose()).collect::<Result<_, _>>();
-        demands.map_err(|error| {
+        let constraints = read
+            .filter_map(|metadata| metadata.map(|metadata| metadata.constraints).transpose())
+            .collect::<Result<_, _>>();
+        constraints.map_err(|error| {
             Reason::InvalidParams.because(format!(
                 "in metadata, `{}`: {}",
                 super::EXTENSION,

@@ -30,8 +30,8 @@ pub struct Attempt {
 /// would tell a hidden skill from an unknown one.
 type Kind = (Attempt, Option<Reason>);
 
-pub(super) struct Tally {
-    store: Arc<dyn Store>,
+pub(super) struct AuditAggregator {
+    store: Arc<Store>,
     metrics: Arc<Metrics>,
     repeats: Mutex<HashMap<Kind, HashMap<Option<SkillId>, Record>>>,
 }
@@ -75,8 +75,8 @@ impl Attempt {
     }
 }
 
-impl Tally {
-    pub fn new(store: Arc<dyn Store>, metrics: Arc<Metrics>) -> Self {
+impl AuditAggregator {
+    pub fn new(store: Arc<Store>, metrics: Arc<Metrics>) -> Self {
         Self { store, metrics, repeats: Mutex::default() }
     }
 

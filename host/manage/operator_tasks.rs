@@ -14,7 +14,7 @@ use crate::store::{MAX_STALENESS, TaskHead, TaskQuery};
 use crate::tasks::{LogSink, Served, Tasks};
 
 /// Makes calls as the operator, along the same path as a peer's.
-pub struct Desk {
+pub struct OperatorTasks {
     tasks: Arc<Tasks>,
     operator: Caller,
 }
@@ -30,41 +30,39 @@ pub struct TaskSummary {
     pub skill: Option<String>,
 }
 
-impl Host {
-    pub async fn desk(&self, agent: Option<&str>, log: LogSink) -> Result<Desk> {
-        let operator = Caller::operator(find_agent(&self.policy().await?, agent)?.id);
-        Ok(Desk { tasks: self.tasks(log).await?, operator })
-    }
-
-    /// The latest tasks, of one caller or of all, and how many match.
-    pub async fn list_tasks(
-        &self,
-        agent: Option<&str>,
-        caller: Option<&str>,
-        filter: ListQuery,
-    ) -> Result<(Vec<TaskSummary>, u64)> {
-        let policy = self.policy().await?;
-        let agent = find_agent(&policy, agent)?;
-        let owner = match caller {
-            None => None,
-            Some(OPERATOR) => Some(agent.id.into()),
-            Some(name) => Some(find_peer(&policy, agent, name)?.id.into()),
-        };
-        let size = filter.page_size;
-        let (heads, total) = self.store.list_tasks(TaskQuery { agent: agent.id, owner, filter }).await?;
-        let summary = |head: TaskHead| TaskSummary {
-            id: head.id,
-            state: head.state.name(),
-            updated: head.updated,
-            peer: policy.owner_name(head.agent, head.owner).map(str::to_owned),
-            skill: policy.skill(head.skill).map(|skill| skill.name().to_owned()),
-            context: head.context,
-        };
-        Ok((heads.into_iter().take(size).map(summary).collect(), total))
-    }
+pub async fn open(host: &Host, agent: Option<&str>, log: LogSink) -> Result<OperatorTasks> {
+    let operator = Caller::operator(find_agent(&host.policy().await?, agent)?.id);
+    Ok(OperatorTasks { tasks: host.tasks(log).await?, operator })
 }
 
-impl Desk {
+/// The latest tasks, of one caller or of all, and how many match.
+pub async fn list(
+    host: &Host,
+    agent: Option<&str>,
+    caller: Option<&str>,
+    filter: ListQuery,
+) -> Result<(Vec<TaskSummary>, u64)> {
+    let policy = host.policy().await?;
+    let agent = find_agent(&policy, agent)?;
+    let owner = match caller {
+        None => None,
+        Some(OPERATOR) => Some(agent.id.into()),
+        Some(name) => Some(find_peer(&policy, agent, name)?.id.into()),
+    };
+    let size = filter.page_size;
+    let (heads, total) = host.store.list_tasks(TaskQuery { agent: agent.id, owner, filter }).await?;
+    let summary = |head: TaskHead| TaskSummary {
+        id: head.id,
+        state: head.state.name(),
+        updated: head.updated,
+        peer: policy.owner_name(head.agent, head.owner).map(str::to_owned),
+        skill: policy.skill(head.skill).map(|skill| skill.name().to_owned()),
+        context: head.context,
+    };
+    Ok((heads.into_iter().take(size).map(summary).collect(), total))
+}
+
+impl OperatorTasks {
     pub async fn get(&self, id: String) -> Result<Reply> {
         self.reply_to(Call::GetTask { id, history_length: None }).await
     }

@@ -12,7 +12,7 @@ use super::lock;
 use crate::a2a::{Reason, Refusal};
 use crate::policy::{Allowance, Limits, Peer, PeerId, Policy, SkillId};
 
-pub(super) struct Gate {
+pub(super) struct LoadLimits {
     limits: Arc<Limits>,
     peers: Mutex<HashMap<PeerId, PeerLoad>>,
     skills: Mutex<HashMap<SkillId, Arc<Semaphore>>>,
@@ -37,7 +37,7 @@ pub(super) struct Slot {
     _of_server: OwnedSemaphorePermit,
 }
 
-impl Gate {
+impl LoadLimits {
     pub fn new(limits: Arc<Limits>) -> Self {
         Self {
             peers: Mutex::default(),

@@ -1,7 +1,7 @@
 //! Tells whoever waits on a task that it has changed.
 //!
-//! The store is the truth. A ring only spares the wait for the next look at it, so a change that another
-//! process made, and rang no bell for, is still noticed.
+//! The store is the truth. A notification only saves waiting for the next poll of it, so a change that another
+//! process made is still noticed.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,56 +19,56 @@ use crate::store::{self, Store};
 const RARELY: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Default)]
-pub(super) struct Bells {
+pub(super) struct TaskNotifier {
     tasks: Arc<Mutex<HashMap<TaskId, watch::Sender<u32>>>>,
     is_polled: Arc<AtomicBool>,
 }
 
 pub(super) struct Listener {
-    bells: Bells,
+    notifier: TaskNotifier,
     task: TaskId,
-    rung: watch::Receiver<u32>,
+    notified: watch::Receiver<u32>,
     looks: Interval,
     /// A look that is due, and has not been finished.
     must_look: bool,
 }
 
-impl Bells {
-    /// The listener looks at the store first, since it may have missed a ring.
+impl TaskNotifier {
+    /// The listener looks at the store first, since it may have missed a notification.
     pub fn listen(&self, task: TaskId, look_every: Duration) -> Listener {
-        let rung = lock(&self.tasks).entry(task).or_default().subscribe();
+        let notified = lock(&self.tasks).entry(task).or_default().subscribe();
         let look_every = if self.is_polled.load(Ordering::Relaxed) { RARELY } else { look_every };
         let mut looks = tokio::time::interval_at(Instant::now() + look_every, look_every);
         looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Listener { bells: self.clone(), task, rung, looks, must_look: true }
+        Listener { notifier: self.clone(), task, notified, looks, must_look: true }
     }
 
-    /// Rings for what other processes have written, with one query for all listeners.
-    pub async fn poll(&self, store: &dyn Store) -> store::Result<()> {
+    /// Notifies of what other processes have written, with one query for all listeners.
+    pub async fn poll(&self, store: &Store) -> store::Result<()> {
         self.is_polled.store(true, Ordering::Relaxed);
         let tasks: Vec<TaskId> = lock(&self.tasks).keys().copied().collect();
         if !tasks.is_empty() {
-            store.task_versions(tasks).await?.into_iter().for_each(|(task, version)| self.ring(task, version));
+            store.task_versions(tasks).await?.into_iter().for_each(|(task, version)| self.notify(task, version));
         }
         Ok(())
     }
 
     /// Call it once `version` is durable.
-    pub fn ring(&self, task: TaskId, version: u32) {
-        if let Some(bell) = lock(&self.tasks).get(&task) {
-            bell.send_if_modified(|latest| std::mem::replace(latest, version.max(*latest)) < version);
+    pub fn notify(&self, task: TaskId, version: u32) {
+        if let Some(sender) = lock(&self.tasks).get(&task) {
+            sender.send_if_modified(|latest| std::mem::replace(latest, version.max(*latest)) < version);
         }
     }
 }
 
 impl Listener {
     /// Waits until the task is past `version`, and says where it is. A task that is gone is past every version.
-    pub async fn past(&mut self, version: u32, store: &dyn Store) -> store::Result<u32> {
+    pub async fn past(&mut self, version: u32, store: &Store) -> store::Result<u32> {
         loop {
             if !self.must_look {
                 tokio::select! {
                     biased;
-                    Ok(latest) = self.rung.wait_for(|latest| *latest > version) => return Ok(*latest),
+                    Ok(latest) = self.notified.wait_for(|latest| *latest > version) => return Ok(*latest),
                     _ = self.looks.tick() => self.must_look = true,
                 }
             }
@@ -83,11 +83,11 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        let mut bells = lock(&self.bells.tasks);
+        let mut notifier = lock(&self.notifier.tasks);
         // Counted under the lock, so that of two last listeners one is sure to see itself alone.
-        self.rung = watch::channel(0).1;
-        if bells.get(&self.task).is_some_and(|bell| bell.receiver_count() == 0) {
-            bells.remove(&self.task);
+        self.notified = watch::channel(0).1;
+        if notifier.get(&self.task).is_some_and(|sender| sender.receiver_count() == 0) {
+            notifier.remove(&self.task);
         }
     }
 }

@@ -10,14 +10,14 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-pub(super) struct Room {
-    seats: Arc<Semaphore>,
+pub(super) struct ConnectionLimit {
+    permits: Arc<Semaphore>,
     arrivals: AtomicU64,
     strangers: Mutex<BTreeMap<u64, CancellationToken>>,
 }
 
-pub(super) struct Seat {
-    room: Arc<Room>,
+pub(super) struct ConnectionPermit {
+    limit: Arc<ConnectionLimit>,
     number: u64,
     is_kept: AtomicBool,
     pub evicted: CancellationToken,
@@ -32,23 +32,23 @@ pub(super) fn descriptors() -> u64 {
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
-impl Room {
-    pub fn new(seats: u64) -> Arc<Self> {
-        let seats = Arc::new(Semaphore::new(seats.max(1) as usize));
-        Arc::new(Self { seats, arrivals: AtomicU64::new(0), strangers: Mutex::default() })
+impl ConnectionLimit {
+    pub fn new(permits: u64) -> Arc<Self> {
+        let permits = Arc::new(Semaphore::new(permits.max(1) as usize));
+        Arc::new(Self { permits, arrivals: AtomicU64::new(0), strangers: Mutex::default() })
     }
 
-    /// Waits while every seat is a known caller's.
-    pub async fn enter(self: &Arc<Self>) -> Seat {
-        if self.seats.available_permits() == 0
+    /// Waits while every permit is a known caller's.
+    pub async fn acquire(self: &Arc<Self>) -> ConnectionPermit {
+        if self.permits.available_permits() == 0
             && let Some((_, oldest)) = self.strangers().pop_first()
         {
             oldest.cancel();
         }
-        let _permit = self.seats.clone().acquire_owned().await.expect("it is never closed");
+        let _permit = self.permits.clone().acquire_owned().await.expect("it is never closed");
         let (number, evicted) = (self.arrivals.fetch_add(1, Ordering::Relaxed), CancellationToken::new());
         self.strangers().insert(number, evicted.clone());
-        Seat { room: self.clone(), number, is_kept: AtomicBool::new(false), evicted, _permit }
+        ConnectionPermit { limit: self.clone(), number, is_kept: AtomicBool::new(false), evicted, _permit }
     }
 
     fn strangers(&self) -> MutexGuard<'_, BTreeMap<u64, CancellationToken>> {
@@ -56,16 +56,16 @@ impl Room {
     }
 }
 
-impl Seat {
+impl ConnectionPermit {
     /// For when someone has authenticated on its connection.
     pub fn keep(&self) {
         if !self.is_kept.swap(true, Ordering::Relaxed) {
-            self.room.strangers().remove(&self.number);
+            self.limit.strangers().remove(&self.number);
         }
     }
 }
 
-impl Drop for Seat {
+impl Drop for ConnectionPermit {
     fn drop(&mut self) {
         self.keep();
     }

@@ -18,8 +18,8 @@ const MAX_KNOWN_TOKENS: usize = 20_000;
 /// How far a peer's "last seen" may lag.
 const SEEN_INTERVAL: Duration = Duration::from_secs(10);
 
-pub struct Door {
-    pub(super) store: Arc<dyn Store>,
+pub struct Authenticator {
+    pub(super) store: Arc<Store>,
     master: MasterKey,
     /// Tokens whose signature has been verified, each with the key that made it.
     known: Mutex<HashMap<TokenHash, (PublicKey, Arc<Claims>)>>,
@@ -35,13 +35,13 @@ pub struct Identified {
 }
 
 /// A refusal, with the key that the request claimed, for the audit trail.
-pub struct TurnedAway {
+pub struct AuthRefusal {
     pub refusal: Refusal,
     pub claimed: Option<Fingerprint>,
 }
 
-impl Door {
-    pub fn new(store: Arc<dyn Store>, master: MasterKey) -> Self {
+impl Authenticator {
+    pub fn new(store: Arc<Store>, master: MasterKey) -> Self {
         Self { store, master, known: Mutex::default(), seen: Mutex::default() }
     }
 
@@ -56,7 +56,7 @@ impl Door {
         agent: &Agent,
         head: &Head,
         afford: impl FnOnce() -> Result<(), Refusal>,
-    ) -> Result<Identified, TurnedAway> {
+    ) -> Result<Identified, AuthRefusal> {
         let token = bearer(head.headers);
         let Some(token) = token.filter(|token| token.contains('.')) else {
             return Ok(Identified {
@@ -66,17 +66,17 @@ impl Door {
             });
         };
         let (claims, now) = (self.claims(agent, token, afford)?, Timestamp::now());
-        let turn_away = TurnedAway::claiming(claims.cnf.jkt);
-        let (caller, key) = policy.authenticate_key(agent, &claims, now).map_err(&turn_away)?;
-        let unspent = proof::check(head, &claims, &key, now).map_err(turn_away)?;
+        let refuse = AuthRefusal::claiming(claims.cnf.jkt);
+        let (caller, key) = policy.authenticate_key(agent, &claims, now).map_err(&refuse)?;
+        let unspent = proof::check(head, &claims, &key, now).map_err(refuse)?;
         Ok(Identified { caller, key: Some((key, claims.bound)), unspent: Some(unspent) })
     }
 
     /// Spends the request's proof. That goes through the store, so that it holds after a restart.
-    pub async fn let_in(&self, identified: &mut Identified) -> Result<(), TurnedAway> {
+    pub async fn spend_proof(&self, identified: &mut Identified) -> Result<(), AuthRefusal> {
         if let Some(Unspent { statement, until }) = identified.unspent.take() {
             self.store.spend_proof(statement, until).await.map_err(|error| {
-                identified.turn_away(match error {
+                identified.refuse(match error {
                     store::Error::Conflict => {
                         Reason::ProofReplayed.because("this proof has been used; sign each request afresh")
                     }
@@ -126,11 +126,11 @@ impl Identified {
     }
 
     /// A bound proof vouches for the digest in the head, so the body must have that digest.
-    pub fn check_body(&self, headers: &HeaderMap, body: &[u8]) -> Result<(), TurnedAway> {
+    pub fn check_body(&self, headers: &HeaderMap, body: &[u8]) -> Result<(), AuthRefusal> {
         let is_bound = matches!(self.key, Some((_, true)));
         if is_bound && headers.get(proof::DIGEST_HEADER).is_none_or(|stated| *stated != proof::content_digest(body)) {
             return Err(
-                self.turn_away(Reason::ProofInvalid.because("the body is not the one that the proof was made for"))
+                self.refuse(Reason::ProofInvalid.because("the body is not the one that the proof was made for"))
             );
         }
         Ok(())
@@ -140,19 +140,19 @@ impl Identified {
         proof::trace(headers, self.key.as_ref().filter(|(_, is_bound)| !is_bound).map(|(key, _)| key))
     }
 
-    fn turn_away(&self, refusal: Refusal) -> TurnedAway {
-        TurnedAway { refusal, claimed: self.fingerprint() }
+    fn refuse(&self, refusal: Refusal) -> AuthRefusal {
+        AuthRefusal { refusal, claimed: self.fingerprint() }
     }
 }
 
-impl TurnedAway {
+impl AuthRefusal {
     /// For `map_err`.
     pub(super) fn claiming(fingerprint: Fingerprint) -> impl Fn(Refusal) -> Self {
         move |refusal| Self { refusal, claimed: Some(fingerprint) }
     }
 }
 
-impl<E: Into<Refusal>> From<E> for TurnedAway {
+impl<E: Into<Refusal>> From<E> for AuthRefusal {
     fn from(error: E) -> Self {
         Self { refusal: error.into(), claimed: None }
     }

@@ -14,7 +14,7 @@ use crate::store::{Contact, Exchange, MAX_STALENESS, Sender};
 
 /// Who calls whom, and for how long.
 #[derive(Clone)]
-pub struct Errand {
+pub struct OutboundCall {
     pub agent: AgentId,
     pub peer: PeerId,
     /// `None` is the operator.
@@ -34,10 +34,10 @@ pub struct Terms {
     pub reply_limit: Size,
 }
 
-/// An errand that is allowed, and on record.
+/// A call that is allowed, and on record.
 pub(super) struct Underway<'a> {
     client: &'a Client,
-    errand: &'a Errand,
+    call: &'a OutboundCall,
     pub policy: Arc<Policy>,
     pub route: Route,
 }
@@ -46,30 +46,30 @@ impl Client {
     /// `exchange` is stored with the record.
     pub(super) async fn begin<'a>(
         &'a self,
-        errand: &'a Errand,
+        call: &'a OutboundCall,
         event: &str,
         exchange: Option<&Exchange>,
     ) -> Result<Underway<'a>> {
         let policy = self.policy.current().await?;
-        let record = errand.record(&policy, event);
-        match policy.permit_call(errand.agent, errand.peer) {
+        let record = call.record(&policy, event);
+        match policy.permit_call(call.agent, call.peer) {
             Ok(route) => {
-                self.store.note_contact(errand.peer, Contact::default(), exchange.cloned(), vec![record]).await?;
-                Ok(Underway { client: self, errand, policy, route })
+                self.store.note_contact(call.peer, Contact::default(), exchange.cloned(), vec![record]).await?;
+                Ok(Underway { client: self, call, policy, route })
             }
-            Err(barred) => {
+            Err(denied) => {
                 self.store.record(vec![record.denied(Cause::NotAllowed.name())]).await?;
-                Err(barred.into())
+                Err(denied.into())
             }
         }
     }
 }
 
 impl Underway<'_> {
-    /// Drops `work` when time is up, or the errand is given up or no longer allowed.
+    /// Drops `work` when time is up, or the call is given up or no longer allowed.
     pub async fn guard<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let Errand { agent, peer, timeout, stop, .. } = self.errand;
-        let barred = async {
+        let OutboundCall { agent, peer, timeout, stop, .. } = self.call;
+        let denied = async {
             loop {
                 self.client.policy.current().await?.permit_call(*agent, *peer)?;
                 tokio::time::sleep(MAX_STALENESS / 4).await;
@@ -77,7 +77,7 @@ impl Underway<'_> {
         };
         tokio::select! {
             biased;
-            barred = barred => barred,
+            denied = denied => denied,
             () = stop.cancelled() => Err(Cause::Abandoned.because("the call was given up")),
             done = work => done,
             () = tokio::time::sleep(*timeout) => {
@@ -98,14 +98,14 @@ impl Underway<'_> {
             remote_task: answer
                 .and_then(Answer::task)
                 .map(|task| self.client.scrubber(&self.policy).text(&task.id).into_owned()),
-            ..self.errand.record(&self.policy, "answer")
+            ..self.call.record(&self.policy, "answer")
         };
         let record = match error {
             Some(Error { cause, .. }) if cause.is_denial() => record.denied(cause.name()),
             Some(Error { cause, .. }) => record.failed(cause.name()),
             None => record,
         };
-        let (now, peer) = (Timestamp::now(), self.errand.peer);
+        let (now, peer) = (Timestamp::now(), self.call.peer);
         let has_answered = answer.is_some() || error.is_none_or(|error| error.status.is_some() || error.code.is_some());
         let error =
             error.filter(|error| !matches!(error.cause, Cause::Abandoned | Cause::NotAllowed | Cause::Unsupported));
@@ -121,7 +121,7 @@ impl Underway<'_> {
     }
 }
 
-impl Errand {
+impl OutboundCall {
     fn record(&self, policy: &Policy, event: &str) -> Record {
         let peer = policy.peer(self.peer);
         Record {

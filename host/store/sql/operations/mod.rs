@@ -1,0 +1,9 @@
+//! The store's operations, by subject. Each picks its connection and its locks, and leaves the SQL to its table's file.
+
+mod audit;
+mod effects;
+mod peering;
+mod policy;
+mod tasks;
+mod upkeep;
+mod webhooks;
