@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::json::bounded_if_any;
 use super::text::excerpt;
 use super::{Reason, Refusal, SendRequest};
 
@@ -11,7 +12,7 @@ use super::{Reason, Refusal, SendRequest};
 pub struct CallerConstraints {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expect_digest: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "bounded_if_any")]
     pub max_tools: Option<Vec<String>>,
     pub receipt: bool,
 }

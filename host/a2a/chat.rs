@@ -1,9 +1,10 @@
 //! The codec for OpenAI's chat completions, in which a model's name is an agent's, or `agent/skill`.
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::json::{body_text, not_json};
+use super::json::{Bounded, MAX_ITEMS, body_text, not_json};
 use super::text::excerpt;
 use super::{
     Answer, Content, Dialect, Message, Part, Reason, Refusal, Role, SendRequest, State, Status, Timestamp, Update, Wait,
@@ -11,6 +12,9 @@ use super::{
 
 /// A failed task is no fault of the server's, and clients would run it again after a 5xx.
 const FAILED: u16 = 422;
+const MAX_MESSAGES: usize = 10_000;
+/// Over all messages.
+const MAX_PARTS: usize = 2 * MAX_MESSAGES;
 
 /// What is needed to answer one request.
 pub struct Chat {
@@ -22,18 +26,30 @@ pub struct Chat {
 }
 
 #[derive(Deserialize)]
-struct Request {
+struct Request<'a> {
     model: String,
-    messages: Vec<Turn>,
+    #[serde(borrow)]
+    messages: Bounded<Turn<'a>, MAX_MESSAGES>,
     stream: Option<bool>,
     n: Option<u32>,
 }
 
 #[derive(Deserialize)]
-struct Turn {
+struct Turn<'a> {
     role: String,
-    #[serde(default)]
-    content: Value,
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct ContentPart {
+    text: Option<String>,
+    image_url: Option<Image>,
+}
+
+#[derive(Deserialize)]
+struct Image {
+    url: String,
 }
 
 /// Sampling settings and tools are for a model, and an agent has its own.
@@ -41,14 +57,21 @@ pub fn decode(body: &[u8]) -> Result<(Chat, SendRequest), Refusal> {
     let unreadable = |error: serde_json::Error| {
         if error.is_data() { invalid(&excerpt(&error.to_string(), 200)) } else { not_json(&error) }
     };
-    let Request { model, messages, stream, n } = serde_json::from_str(body_text(body)?).map_err(unreadable)?;
+    let Request { model, messages: Bounded(messages), stream, n } =
+        serde_json::from_str(body_text(body)?).map_err(unreadable)?;
     if n.is_some_and(|n| n != 1) {
         return Err(invalid("`n` must be 1"));
     }
-    if messages.last().is_none_or(|last| last.role != "user") || messages.len() > 10_000 {
-        return Err(invalid("`messages` must end with the user's, and have 10,000 at most"));
+    if messages.last().is_none_or(|last| last.role != "user") {
+        return Err(invalid("`messages` must end with the user's"));
     }
-    let mut history = messages.into_iter().map(Turn::into_message).collect::<Result<Vec<_>, _>>()?;
+    let (mut history, mut parts) = (Vec::with_capacity(messages.len()), 0);
+    for turn in messages {
+        parts += history.push_mut(turn.into_message()?).parts.len();
+        if parts > MAX_PARTS {
+            return Err(invalid(&format!("`messages` may have {MAX_PARTS} parts in all at most")));
+        }
+    }
     let message = history.pop().ok_or_else(|| invalid("`messages` is empty"))?;
     history.retain(|message| !message.parts.is_empty());
     let request = SendRequest {
@@ -121,20 +144,26 @@ impl Chat {
     }
 }
 
-impl Turn {
+impl Turn<'_> {
     /// A caller's system message is as untrusted as the rest of what it sends.
     fn into_message(self) -> Result<Message, Refusal> {
-        let part = |part: &Value| match (part["text"].as_str(), part["image_url"]["url"].as_str()) {
-            (Some(text), _) => Ok(Part::text(text)),
-            (_, Some(url)) => Ok(Content::Url(url.to_owned()).into()),
-            _ => Err(invalid("a message's content must be text or an `image_url`")),
+        let unreadable =
+            || invalid(&format!("a message's content must be text or an `image_url`, in {MAX_ITEMS} parts at most"));
+        let part = |part| match part {
+            ContentPart { text: Some(text), .. } => Some(Part::text(text)),
+            ContentPart { image_url, .. } => Some(Content::Url(image_url?.url).into()),
         };
-        let parts = match self.content {
-            Value::Null => Vec::new(),
-            Value::String(text) => vec![Part::text(text)],
-            Value::Array(parts) => parts.iter().map(part).collect::<Result<_, _>>()?,
-            other => vec![part(&other)?],
+        let parts = match self.content.map(RawValue::get) {
+            None => Some(Vec::new()),
+            Some(json) if json.starts_with('"') => {
+                serde_json::from_str::<String>(json).ok().map(|text| vec![Part::text(text)])
+            }
+            Some(json) if json.starts_with('[') => serde_json::from_str::<Bounded<_, MAX_ITEMS>>(json)
+                .ok()
+                .and_then(|list| list.0.into_iter().map(part).collect()),
+            Some(json) => serde_json::from_str(json).ok().and_then(part).map(|part| vec![part]),
         };
+        let parts = parts.ok_or_else(unreadable)?;
         Ok(Message::new(if self.role == "assistant" { Role::Agent } else { Role::User }, parts))
     }
 }

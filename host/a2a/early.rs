@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::json::{count, non_empty};
+use super::json::{bounded, count, non_empty};
 use super::rpc::{params, unknown_method};
 use super::v03::{PartIn, WireConfig, WirePart, role_name};
 use super::{
@@ -125,6 +125,7 @@ struct SendParams {
 #[serde(expecting = "a message object")]
 struct MessageIn {
     role: Role,
+    #[serde(deserialize_with = "bounded")]
     parts: Vec<PartIn>,
     metadata: Option<Object>,
 }

@@ -21,7 +21,7 @@ pub enum Event {
 }
 
 /// One item of a stream, as a caller is told it.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Update<Id = TaskId> {
     Task(Task<Id>),
@@ -32,7 +32,7 @@ pub enum Update<Id = TaskId> {
     Artifact(ArtifactUpdate<Id>),
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StatusUpdate<Id = TaskId> {
     pub task_id: Id,
@@ -43,7 +43,7 @@ pub struct StatusUpdate<Id = TaskId> {
     pub is_final: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ArtifactUpdate<Id = TaskId> {
     pub task_id: Id,

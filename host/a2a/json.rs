@@ -2,7 +2,7 @@
 //!
 //! It stays text, so key order and large numbers survive, and its cost in memory is its length.
 
-use serde::de::{DeserializeOwned, Error as _};
+use serde::de::{DeserializeOwned, Error as _, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
@@ -10,6 +10,8 @@ use super::{Reason, Refusal};
 
 /// Peers and skills parse JSON recursively, so nothing deeper is passed on to them.
 const MAX_DEPTH: usize = 64;
+/// Of any list in a request, such as its parts or extensions.
+pub(super) const MAX_ITEMS: usize = 1_000;
 
 /// One valid JSON value, on one line and at most [`MAX_DEPTH`] deep.
 #[derive(Clone, Debug, Serialize)]
@@ -117,6 +119,43 @@ where
     T: Deserialize<'de> + Default,
 {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+/// A list that a caller sends. Each item takes many times its length, so reading stops at the first one too many.
+pub(super) fn bounded<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    Ok(bounded_if_any(deserializer)?.unwrap_or_default())
+}
+
+pub(super) fn bounded_if_any<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<Vec<T>>, D::Error> {
+    Ok(Option::<Bounded<T, MAX_ITEMS>>::deserialize(deserializer)?.map(|list| list.0))
+}
+
+pub(super) struct Bounded<T, const MOST: usize>(pub Vec<T>);
+
+impl<'de, T: Deserialize<'de>, const MOST: usize> Deserialize<'de> for Bounded<T, MOST> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self(Vec::new()))
+    }
+}
+
+impl<'de, T: Deserialize<'de>, const MOST: usize> Visitor<'de> for Bounded<T, MOST> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
+        while let Some(item) = items.next_element()? {
+            if self.0.len() == MOST {
+                return Err(A::Error::custom(format!("a list may have {MOST} items at most")));
+            }
+            self.0.push(item);
+        }
+        Ok(self)
+    }
 }
 
 /// ProtoJSON reads an empty string as unset.

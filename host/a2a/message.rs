@@ -5,7 +5,7 @@ use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD_INDIFFERENT, URL
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::json::{non_empty, or_default, present};
+use super::json::{bounded, non_empty, or_default, present};
 use super::{Json, Object, new_id};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,26 @@ pub struct Message {
     pub extensions: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Object>,
+}
+
+/// A [`Message`] as a caller sends it, with bounded lists, and with the parts of its dialect.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a message object", bound = "P: Deserialize<'de>")]
+pub(super) struct MessageIn<P> {
+    #[serde(alias = "message_id")]
+    message_id: String,
+    role: Role,
+    #[serde(deserialize_with = "bounded")]
+    parts: Vec<P>,
+    #[serde(default, alias = "context_id", deserialize_with = "non_empty")]
+    context_id: Option<String>,
+    #[serde(default, alias = "task_id", deserialize_with = "non_empty")]
+    task_id: Option<String>,
+    #[serde(default, alias = "reference_task_ids", deserialize_with = "bounded")]
+    reference_task_ids: Vec<String>,
+    #[serde(default, deserialize_with = "bounded")]
+    extensions: Vec<String>,
+    metadata: Option<Object>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,6 +139,14 @@ impl Part {
         };
         let labels = [self.media_type.as_deref(), self.filename.as_deref(), self.metadata.as_deref().map(Json::as_str)];
         size_of::<Self>() + content + labels.into_iter().flatten().map(str::len).sum::<usize>()
+    }
+}
+
+impl<P: Into<Part>> From<MessageIn<P>> for Message {
+    fn from(wire: MessageIn<P>) -> Self {
+        let MessageIn { message_id, role, parts, context_id, task_id, reference_task_ids, extensions, metadata } = wire;
+        let parts = parts.into_iter().map(Into::into).collect();
+        Self { message_id, role, parts, context_id, task_id, reference_task_ids, extensions, metadata }
     }
 }
 

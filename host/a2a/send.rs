@@ -2,9 +2,8 @@
 
 use serde::Deserialize;
 
+use super::json::MAX_ITEMS;
 use super::{Dialect, MAX_ID_BYTES, Message, Object, PushConfig, Reason, Refusal, Role, Trace, TraceParent};
-
-const MAX_PARTS: usize = 1_000;
 
 #[derive(Debug)]
 pub struct SendRequest {
@@ -77,8 +76,8 @@ impl SendRequest {
             format!("an `Idempotency-Key` must have 1 to {MAX_ID_BYTES} bytes")
         } else if *role != Role::User {
             "a caller's message must have the user role".to_owned()
-        } else if !(1..=MAX_PARTS).contains(&parts.len()) {
-            format!("the message needs 1 to {MAX_PARTS} parts")
+        } else if !(1..=MAX_ITEMS).contains(&parts.len()) {
+            format!("the message needs 1 to {MAX_ITEMS} parts")
         } else {
             return Ok(());
         };

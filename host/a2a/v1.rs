@@ -2,11 +2,12 @@
 
 use serde::Deserialize;
 
-use super::json::{count, non_empty, or_default, switch};
+use super::json::{bounded, count, non_empty, or_default, switch};
+use super::message::MessageIn;
 use super::rpc::{params, unknown_method};
 use super::{
-    Call, Cursor, Dialect, Json, ListQuery, Message, Object, PushConfig, Reason, Refusal, SendRequest, State,
-    Timestamp, Wait, new_id,
+    Call, Cursor, Dialect, Json, ListQuery, Object, Part, PushConfig, Reason, Refusal, SendRequest, State, Timestamp,
+    Wait, new_id,
 };
 
 const DEFAULT_PAGE_SIZE: usize = 50;
@@ -72,7 +73,7 @@ fn send(text: &str, is_stream: bool) -> Result<Call, Refusal> {
         wait,
         accepted_modes,
         push,
-        ..SendRequest::new(message)
+        ..SendRequest::new(message.into())
     })))
 }
 
@@ -106,7 +107,7 @@ fn state(json: &Json) -> Result<Option<State>, Refusal> {
 
 #[derive(Deserialize)]
 struct SendParams {
-    message: Message,
+    message: MessageIn<Part>,
     metadata: Option<Object>,
     #[serde(default, deserialize_with = "or_default")]
     configuration: Configuration,
@@ -119,7 +120,7 @@ struct Configuration {
     history_length: Option<usize>,
     #[serde(alias = "return_immediately", deserialize_with = "or_default")]
     return_immediately: bool,
-    #[serde(alias = "accepted_output_modes", deserialize_with = "or_default")]
+    #[serde(alias = "accepted_output_modes", deserialize_with = "bounded")]
     accepted_output_modes: Vec<String>,
     #[serde(rename = "taskPushNotificationConfig", alias = "task_push_notification_config")]
     push: Option<PushConfig>,

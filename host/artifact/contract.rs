@@ -1,15 +1,12 @@
-//! The skill contract in `wit/`: which tools there are, and the type of each function.
+//! The skill contract in `wit/`: the type of each function, and the WebAssembly features that a skill may use.
 
-use std::fmt;
-use std::str::FromStr;
 use std::sync::LazyLock;
 
-use serde::{Deserialize, Serialize};
 use wasmparser::component_types::{ComponentAnyTypeId, ComponentEntityType, ComponentInstanceType};
 use wasmparser::types::Types;
 use wasmparser::{Validator, WasmFeatures};
 
-use crate::a2a::text::excerpt;
+use super::WIT;
 
 /// What a skill may use: WebAssembly 2.0 and a few plain additions. GC, exceptions, threads, 64-bit
 /// memories and component async stay off, because that is where most sandbox bugs have been.
@@ -19,71 +16,6 @@ pub const WASM_FEATURES: WasmFeatures = WasmFeatures::WASM2
     .union(WasmFeatures::TAIL_CALL)
     .union(WasmFeatures::EXTENDED_CONST)
     .union(WasmFeatures::COMPONENT_MODEL);
-
-/// The whole package, as one file.
-pub const WIT: &str = concat!(
-    include_str!("../../wit/skill.wit"),
-    include_str!("../../wit/a2a-send.wit"),
-    include_str!("../../wit/fs-read.wit"),
-    include_str!("../../wit/fs-write.wit"),
-    include_str!("../../wit/http.wit"),
-    include_str!("../../wit/kv.wit"),
-    include_str!("../../wit/llm.wit"),
-    include_str!("../../wit/progress.wit"),
-);
-
-/// One interface of the contract that the host implements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Tool {
-    A2aSend,
-    FsRead,
-    FsWrite,
-    Http,
-    Kv,
-    Llm,
-    Progress,
-}
-
-impl Tool {
-    pub const ALL: [Self; 7] =
-        [Self::A2aSend, Self::FsRead, Self::FsWrite, Self::Http, Self::Kv, Self::Llm, Self::Progress];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::A2aSend => "a2a-send",
-            Self::FsRead => "fs-read",
-            Self::FsWrite => "fs-write",
-            Self::Http => "http",
-            Self::Kv => "kv",
-            Self::Llm => "llm",
-            Self::Progress => "progress",
-        }
-    }
-
-    /// `kv, progress`
-    pub fn list(tools: impl IntoIterator<Item = Self>) -> String {
-        tools.into_iter().map(Self::name).collect::<Vec<_>>().join(", ")
-    }
-}
-
-impl FromStr for Tool {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let name = text.trim().replace('_', "-");
-        Self::ALL
-            .into_iter()
-            .find(|tool| tool.name() == name)
-            .ok_or_else(|| format!("there is no tool `{}`; the tools are {}", excerpt(text, 64), Self::list(Self::ALL)))
-    }
-}
-
-impl fmt::Display for Tool {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
 
 /// The contract's types, comparable with those of a skill that the same validator reads next.
 pub(super) struct Contract(Types);

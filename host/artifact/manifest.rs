@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::pack::{SECTION, sections};
-use super::{Class, Declaration, Fault, Import, Problem, Tool, imports, signature};
+use super::{Class, Declaration, Fault, Import, Problem, Tool, front_matter, imports, prompt, signature};
 use crate::a2a::text::excerpt;
 use crate::trust::{Digest, Fingerprint};
 
@@ -66,6 +66,25 @@ impl SkillFile {
         let mut printer = wit_component::WitPrinter::default();
         printer.emit_docs(false).print(resolve, root, &others).map_err(|error| error.to_string())?;
         Ok(printer.output.to_string())
+    }
+
+    /// The Markdown of its `SKILL.md`, below the front matter.
+    pub fn markdown(&self) -> Option<String> {
+        front_matter::body(self.skill_md()?).ok().filter(|text| !text.is_empty())
+    }
+
+    /// Whether its code is exactly what this release builds from its `SKILL.md` alone. Only then is the Markdown known to
+    /// be the prompt, since anyone can pack other code under it.
+    pub fn is_prompt_skill(&self) -> bool {
+        fn code(bytes: &[u8]) -> Vec<(u8, &[u8])> {
+            let all = sections(bytes).unwrap_or_default().into_iter();
+            all.filter(|section| section.name.is_none()).map(|section| (section.id, section.data)).collect()
+        }
+        self.skill_md().and_then(|text| prompt::build(text).ok()).is_some_and(|built| code(&built) == code(&self.bytes))
+    }
+
+    fn skill_md(&self) -> Option<&[u8]> {
+        sections(&self.bytes).ok()?.iter().find_map(|section| section.declaration)
     }
 
     pub fn manifest(&self) -> &Arc<Manifest> {

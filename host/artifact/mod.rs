@@ -11,9 +11,10 @@ mod problem;
 pub mod prompt;
 mod schema;
 mod signature;
+mod tool;
 mod units;
 
-pub use contract::{Tool, WASM_FEATURES, WIT};
+pub use contract::WASM_FEATURES;
 pub use declaration::{Declaration, LimitRequest, is_skill_name};
 #[cfg(test)]
 pub use imports::BASELINE;
@@ -23,4 +24,6 @@ pub use pack::pack;
 pub use problem::{Fault, Problem};
 pub use schema::Schema;
 pub use signature::sign;
+pub(crate) use tool::with_tools;
+pub use tool::{Tool, WIT};
 pub use units::{Size, Span};

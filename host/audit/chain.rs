@@ -1,7 +1,7 @@
 //! Joins records into a hash chain, and signs the chain's head once per commit.
 
 use super::Record;
-use crate::trust::{Digest, PrivateKey};
+use crate::trust::{Digest, PrivateKey, PublicKey};
 
 /// The end of a chain.
 #[derive(Clone, Debug)]
@@ -44,12 +44,20 @@ impl Head {
             let mut body = Vec::with_capacity(512);
             serde_json::to_writer(&mut body, record).expect("a record has string keys");
             self.hash = self.hash.then(&body);
-            links.push(Link { seq: self.seq, body, hash: self.hash.0.to_vec(), signature: None });
+            // A record that binds the policy is checked by itself whenever the policy is loaded.
+            let signature = record.policy.as_ref().map(|_| key.sign(self.statement().as_bytes()).to_vec());
+            links.push(Link { seq: self.seq, body, hash: self.hash.0.to_vec(), signature });
         }
         if let Some(last) = links.last_mut() {
             last.signature = Some(key.sign(self.statement().as_bytes()).to_vec());
         }
         links
+    }
+
+    /// Whether `link` is the next one, and carries a signature of `key`'s.
+    pub fn is_followed_by_signed(&self, link: &Link, key: &PublicKey) -> bool {
+        let next = Self { chain: self.chain.clone(), seq: link.seq, hash: self.hash.then(&link.body) };
+        link.signature.as_ref().is_some_and(|signature| key.verifies(next.statement().as_bytes(), signature))
     }
 
     /// What a signature says.

@@ -27,7 +27,7 @@ pub struct Row {
 }
 
 impl Row {
-    pub const COLUMNS: [&str; 26] = [
+    pub const COLUMNS: [&str; 27] = [
         "seq",
         "time",
         "severity",
@@ -54,6 +54,7 @@ impl Row {
         "signature",
         "previous",
         "public_key",
+        "policy",
     ];
 
     /// `start` is the hash before a chain's first link, and its key.

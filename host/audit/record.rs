@@ -9,7 +9,7 @@ use crate::trust::Digest;
 /// The fields are in alphabetical order, so that a record's JSON is canonical (RFC 8785).
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Record {
-    /// Who made a change: `uid:N` at a command line, `console:uid:N`, or `key:NAME`.
+    /// Who made a change, or called with an API key: `uid:N` at a command line, `console:uid:N`, or `key:NAME`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub actor: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -32,6 +32,9 @@ pub struct Record {
     pub fix: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peer: Option<String>,
+    /// On the last record of a change: the generation of the policy after it, a colon, and that policy's hash.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// The id that a peer gave the task which it was sent.
@@ -95,16 +98,22 @@ impl Record {
     }
 
     /// Says which call the record is about.
-    pub fn of_call(self, permit: &Permit, digest: Digest, task: TaskId, trace: &Trace) -> Self {
+    pub fn of_call(self, permit: &Permit, task: TaskId, trace: &Trace) -> Self {
         Self {
+            actor: permit.api_key.as_deref().map(Self::key_actor),
             agent: Some(permit.agent.name.clone()),
             peer: Some(permit.caller_name().to_owned()),
             skill: Some(permit.skill.name().to_owned()),
-            digest: Some(digest),
+            digest: Some(permit.skill.digest),
             task: Some(task.to_string()),
             trace: Some(trace.id.clone()),
             ..self
         }
+    }
+
+    /// The `actor` of what is done with the API key of that name.
+    pub fn key_actor(name: &str) -> String {
+        format!("key:{name}")
     }
 
     pub fn denied(self, reason: &str) -> Self {

@@ -110,10 +110,8 @@ pub(super) fn snake(tool: Tool) -> String {
 
 /// A first rule for each tool that can do nothing without one.
 fn rules(tools: &BTreeSet<Tool>) -> String {
-    let examples = [(Tool::FsRead, "docs"), (Tool::FsWrite, "out"), (Tool::Http, "\"GET https://example.com/**\"")];
-    let lines = String::from_iter(
-        examples.iter().filter(|(tool, _)| tools.contains(tool)).map(|(tool, rule)| format!("    {tool}: [{rule}]\n")),
-    );
+    let line = |tool: &Tool| tool.facts().example.map(|(rule, _)| format!("    {tool}: [{rule}]\n"));
+    let lines = String::from_iter(tools.iter().filter_map(line));
     if lines.is_empty() { lines } else { format!("writ:\n  rules:\n{lines}") }
 }
 

@@ -12,8 +12,8 @@ use super::output::{fields, list, say, warn};
 use super::progress::Progress;
 use crate::artifact::{self, SkillFile, Tool};
 use crate::author::{Language, oci, scaffold};
-use crate::manage::{Error, Result, read_key, write_key, write_whole};
-use crate::policy::judge;
+use crate::manage::{Error, Result, read_key};
+use crate::policy::{judge, quoted};
 use crate::review::Inspection;
 use crate::trust::PrivateKey;
 
@@ -69,7 +69,7 @@ pub struct Push {
 
 pub fn new(New { name, lang, tools }: New, context: &Context) -> Result<()> {
     context.refuse_agent_flag("new");
-    scaffold(&name, lang, &tools.iter().copied().collect())?;
+    scaffold(context.output(&name)?.path(), lang, &tools.iter().copied().collect())?;
     let (folder, install) = (
         name.display(),
         match lang {
@@ -79,11 +79,9 @@ pub fn new(New { name, lang, tools }: New, context: &Context) -> Result<()> {
         },
     );
     let granted = BTreeSet::from_iter(tools.into_iter().chain((lang == Language::Prompt).then_some(Tool::Llm)));
-    let grant = String::from_iter(granted.into_iter().map(|tool| match tool {
-        Tool::FsRead => " --grant fs-read=docs=FOLDER".to_owned(),
-        Tool::FsWrite => " --grant fs-write=out=FOLDER".to_owned(),
-        Tool::Http => " --grant 'http=GET https://example.com/**'".to_owned(),
-        tool => format!(" --grant {tool}"),
+    let grant = String::from_iter(granted.into_iter().map(|tool| match tool.facts().example {
+        Some((_, rule)) => format!(" --grant {}", quoted(&format!("{tool}={rule}"))),
+        None => format!(" --grant {tool}"),
     }));
     let words = format!("Made {folder}. Next:\n  cd {folder}\n{install}  writ run . hello{grant}\n  writ build");
     context.done(&json!({ "folder": name.to_string_lossy() }), &words);
@@ -96,9 +94,9 @@ pub async fn build(Build { dir, output }: Build, context: &Context) -> Result<()
         return Err(Error::Refused(format!("{} is no folder; give the one that holds SKILL.md", dir.display())));
     }
     let file = context.read_skill(&dir, true).await?;
-    let inspection = Inspection::of_file(file.manifest(), &context.locate()?.1.limits);
+    let inspection = Inspection::of_file(&file, &context.locate()?.1.limits);
     let output = output.unwrap_or_else(|| dir.join(format!("{}.wasm", inspection.name.as_deref().unwrap_or_default())));
-    write_whole(&output, file.bytes())?;
+    context.output(&output)?.write(file.bytes())?;
     let mut value = json!(inspection);
     value["file"] = output.to_string_lossy().into();
     context.done(
@@ -112,7 +110,7 @@ pub async fn build(Build { dir, output }: Build, context: &Context) -> Result<()
 pub fn key(Key::New { file }: Key, context: &Context) -> Result<()> {
     context.refuse_agent_flag("key");
     let key = PrivateKey::generate();
-    write_key(&file, &key)?;
+    context.output(&file)?.write_secret(&key.expose())?;
     let (public, fingerprint) = (key.public(), key.public().fingerprint());
     context.show(&json!({ "file": file.to_string_lossy(), "public_key": public, "fingerprint": fingerprint }), |_| {
         fields([("public key", public.to_string()), ("fingerprint", fingerprint.to_string())])
@@ -131,7 +129,7 @@ pub async fn sign(Sign { file, key, output }: Sign, context: &Context) -> Result
     }
     let (key, skill, output) = (read_key(&key)?, admissible(&file, context).await?, output.unwrap_or(file));
     let signed = SkillFile::read(artifact::sign(skill.bytes(), &key));
-    write_whole(&output, signed.bytes())?;
+    context.output(&output)?.write(signed.bytes())?;
     let (digest, signer) = (signed.manifest().digest, key.public().fingerprint());
     context.done(
         &json!({ "digest": digest, "signer": signer }),

@@ -10,7 +10,7 @@ use super::run::MessageArgs;
 use super::serve::Stop;
 use super::{Context, usage_error};
 use crate::a2a::outbound::Outgoing;
-use crate::a2a::{Answer, Message, Update, Wait};
+use crate::a2a::{Answer, Message, Reason, Update, Wait};
 use crate::artifact::Span;
 use crate::manage::{self, Audience, CardView, HistoryEntry, Host, Outbound, Response, Result};
 
@@ -129,7 +129,9 @@ pub async fn call(args: CallArgs, context: &Context) -> Result<bool> {
     let outbound = outbound(&host, timeout, context).await?;
     let answer = outbound.send(peer, outgoing, &mut watcher).await.map_err(|mut error| {
         if let manage::Error::Peer(error) = &mut error
-            && ["SKILL_REQUIRED", "FORBIDDEN_SCOPE"].iter().any(|reason| error.message.contains(reason))
+            && [Reason::SkillRequired, Reason::ForbiddenScope]
+                .iter()
+                .any(|reason| error.reason.as_deref() == Some(reason.name()))
         {
             error.message += &format!(". Here, that is `writ call {peer}/SKILL` and `writ discover {peer}`");
         }
@@ -142,8 +144,11 @@ pub async fn call(args: CallArgs, context: &Context) -> Result<bool> {
     }
     if answer.state().is_settled() {
         end_line();
-        constraints
-            .keep_receipt(answer.task(), manage::peers::show(&host, context.agent(), peer).await?.fingerprint)?;
+        constraints.keep_receipt(
+            answer.task(),
+            manage::peers::show(&host, context.agent(), peer).await?.fingerprint,
+            context,
+        )?;
     }
     Ok(advise(peer, &answer, wait, context))
 }

@@ -1,9 +1,10 @@
-//! How `writ task explain` lays out a task's timeline.
+//! How `writ task explain` and `writ task logs` lay out a task's timeline.
 
 use std::time::Duration;
 
-use super::output::{fields, table};
+use super::output::{block, fields, table};
 use crate::manage::Explanation;
+use crate::manage::explain::TurnOutput;
 use crate::tasks::{Step, TurnLog};
 
 pub fn describe(task: &Explanation) -> String {
@@ -25,6 +26,19 @@ pub fn describe(task: &Explanation) -> String {
     blocks.join("\n\n")
 }
 
+pub fn logs(turns: &[TurnOutput]) -> String {
+    let mut blocks = Vec::new();
+    for (TurnOutput { began, printed, errors }, number) in turns.iter().zip(1..) {
+        blocks.extend(printed.iter().map(|text| block(&format!("turn {number}, at {began}, printed"), text)));
+        blocks.extend(errors.iter().map(|error| block(&format!("turn {number}, {}", error.event), &error.detail)));
+    }
+    if blocks.is_empty() {
+        "No turn that has ended printed anything, or had a model or a peer fail.".to_owned()
+    } else {
+        blocks.join("\n\n")
+    }
+}
+
 fn describe_turn(turn: &TurnLog, number: u32) -> String {
     let row = |at: u64, what: String, more: String| [format!("  +{}", time(at)), what, more];
     let by = if turn.by_operator { "for the operator, " } else { "" };
@@ -40,6 +54,7 @@ fn describe_turn(turn: &TurnLog, number: u32) -> String {
         ];
         let what = if *count > 1 { format!("{} ×{count}", call.event) } else { call.event.clone() };
         rows.push(row(*at_us, what, Vec::from_iter(facts.into_iter().flatten()).join(", ")));
+        rows.extend(call.detail.clone().map(|detail| [String::new(), String::new(), detail]));
         rows.extend(call.fix.as_ref().map(|fix| [String::new(), String::new(), format!("to allow it: {fix}")]));
     }
     rows.extend(

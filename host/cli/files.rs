@@ -8,11 +8,11 @@ use clap::Args;
 use serde_json::json;
 
 use super::Context;
-use super::output::{fields, list, print, problems, say, table_under, warn};
+use super::output::{block, fields, list, print, problems, say, table_under, warn};
 use super::review::Source;
 use crate::a2a::text::escape_line;
 use crate::artifact::{self, SkillFile, Tool, is_skill_name};
-use crate::manage::{self, Error, Result, find_agent, find_skill, read_file, subject_of, write_whole};
+use crate::manage::{self, Error, Result, find_agent, find_skill, read_file, subject_of};
 use crate::review::{Inspection, Subject};
 
 #[derive(Args)]
@@ -43,9 +43,9 @@ pub fn pack(Pack { component, skill_md, output }: &Pack, context: &Context) -> R
     let limits = context.locate()?.1.limits;
     let packed = artifact::pack(&read_file(component, limits.skill_file)?, &read_file(skill_md, limits.skill_file)?);
     let file = SkillFile::read(packed.map_err(|problem| Error::Inadmissible(vec![problem]))?);
-    write_whole(output, file.bytes())?;
+    context.output(&output)?.write(file.bytes())?;
 
-    let inspection = Inspection::of_file(file.manifest(), &limits);
+    let inspection = Inspection::of_file(&file, &limits);
     context.done(&inspection, &format!("Wrote {} ({}).", output.display(), inspection.digest.short()));
     inspection.warnings.iter().for_each(|warning| warn(warning));
     if !inspection.admissible {
@@ -105,8 +105,8 @@ async fn look_at(
         (None, _) => {
             let file = context.read_skill(source, false).await?;
             let inspection = match exported {
-                Some(subject) => subject.inspect_file(find_agent(&subject.policy, context.agent())?, file.manifest()),
-                None => Inspection::of_file(file.manifest(), &context.locate()?.1.limits),
+                Some(subject) => subject.inspect_file(find_agent(&subject.policy, context.agent())?, &file),
+                None => Inspection::of_file(&file, &context.locate()?.1.limits),
             };
             Ok((inspection, Some(file)))
         }
@@ -129,6 +129,15 @@ pub fn heading(inspection: &Inspection) -> String {
         .into_iter()
         .flatten(),
     )
+}
+
+/// The skill's Markdown as a block of text behind an empty line, under a heading that says how far it can be relied on.
+pub fn markdown(Inspection { markdown, markdown_is_prompt, .. }: &Inspection) -> String {
+    let title = match markdown_is_prompt {
+        true => "Its prompt, which is all that its code gives the model",
+        false => "Its Markdown, in its author's words; its code may do otherwise",
+    };
+    markdown.as_ref().map(|text| format!("\n\n{}", block(title, text))).unwrap_or_default()
 }
 
 pub fn with_rules(label: &str, rules: Option<&Vec<String>>) -> String {
@@ -166,8 +175,9 @@ fn describe(inspection: &Inspection) -> String {
         (false, _) => format!("Refused:\n{}", problems(&inspection.problems)),
     };
     format!(
-        "{}\n\n{}\n\n{notes}\n\n{verdict}",
+        "{}{}\n\n{}\n\n{notes}\n\n{verdict}",
         heading(inspection),
+        markdown(inspection),
         table_under(["TOOL", "DECLARED", "IMPORTED", "GRANTED"], rows)
     )
 }

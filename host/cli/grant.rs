@@ -5,8 +5,8 @@ use clap::Args;
 use super::Context;
 use super::skill::confirm;
 use crate::artifact::Tool;
-use crate::manage::{self, Error, GrantRequest, Result, Terms};
-use crate::policy::Attachment;
+use crate::manage::{self, Error, Result};
+use crate::policy::{Attachment, GrantRequest, Terms};
 
 #[derive(Args)]
 pub struct Grant {
@@ -14,6 +14,9 @@ pub struct Grant {
     what: What,
     #[command(flatten)]
     terms: TermsArgs,
+    /// Drop the secret and the private network of these rules, unless they are named again
+    #[arg(long)]
+    replace: bool,
 }
 
 #[derive(Args)]
@@ -38,10 +41,15 @@ pub struct TermsArgs {
     allow_private: bool,
 }
 
-pub async fn grant(Grant { what, terms }: Grant, context: &Context) -> Result<()> {
+pub async fn grant(Grant { what, terms, replace }: Grant, context: &Context) -> Result<()> {
     let (host, (tool, rules)) = (context.open()?, what.read()?);
-    manage::grants::grant(&host, context.agent(), &what.skill, &GrantRequest { tool, rules, terms: terms.into() })
-        .await?;
+    manage::grants::grant(
+        &host,
+        context.agent(),
+        &what.skill,
+        &GrantRequest { tool, rules, terms: Terms { replace, ..terms.into() } },
+    )
+    .await?;
     confirm(&host, &what.skill, context).await
 }
 
@@ -54,9 +62,9 @@ pub async fn revoke(what: What, context: &Context) -> Result<()> {
 impl What {
     /// A rule for http that was not quoted arrives as two words.
     fn read(&self) -> Result<(Tool, Vec<String>)> {
-        let (tool, mut rules) = (self.tool.parse().map_err(Error::Refused)?, Vec::<String>::new());
+        let (tool, mut rules) = (self.tool.parse::<Tool>().map_err(Error::Refused)?, Vec::<String>::new());
         for word in &self.rules {
-            match rules.last_mut().filter(|last| tool == Tool::Http && !last.contains([' ', ':'])) {
+            match rules.last_mut().filter(|last| tool.facts().rule_has_two_words && !last.contains([' ', ':'])) {
                 Some(method) => *method = format!("{method} {word}"),
                 None => rules.push(word.clone()),
             }
@@ -67,6 +75,6 @@ impl What {
 
 impl From<TermsArgs> for Terms {
     fn from(TermsArgs { secret, header, allow_private }: TermsArgs) -> Self {
-        Self { secret: secret.map(|name| Attachment { name, header }), allow_private }
+        Self { secret: secret.map(|name| Attachment { name, header }), allow_private, replace: false }
     }
 }

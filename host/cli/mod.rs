@@ -38,7 +38,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::artifact::{Size, SkillFile, Span};
 use crate::config::{Home, Settings};
-use crate::manage::{Error, Fetch, Host, Result, read_skill};
+use crate::manage::{Error, Fetch, Host, OutputFile, Result, read_skill};
 use crate::sandbox::compiler;
 
 /// An A2A server that runs each skill in a fresh WebAssembly sandbox, linked only to the tools it declared.
@@ -64,6 +64,9 @@ struct Context {
     /// Print JSON
     #[arg(long, global = true)]
     json: bool,
+    /// Go ahead with a change that grants what a skill asks for, or that blocks, strands or removes something
+    #[arg(long, short, global = true)]
+    yes: bool,
 }
 
 #[derive(Subcommand)]
@@ -124,7 +127,7 @@ enum Command {
     /// Say whose signatures are trusted
     #[command(subcommand)]
     Publisher(publisher::Command),
-    /// Show how two versions differ in tools, rules, limits, exposure and signer
+    /// Show how two versions differ in what they ask for, their signer, Markdown and schemas
     Diff(versions::Diff),
     /// Issue keys for your own programs
     #[command(subcommand)]
@@ -305,7 +308,13 @@ impl Context {
 
     fn open(&self) -> Result<Host> {
         let (home, settings, compiler) = self.locate()?;
-        Host::open(home, settings, compiler)
+        Ok(Host::open(home, settings, compiler)?.answered(self.yes, output::warn))
+    }
+
+    /// Every path that a command writes to is checked here first.
+    fn output(&self, path: &Path) -> Result<OutputFile> {
+        let (home, settings, _) = self.locate()?;
+        OutputFile::at(path, &home, &settings)
     }
 }
 

@@ -9,10 +9,9 @@ use super::Context;
 use super::author::KEY_FILE;
 use super::output::{fields, print, say, table};
 use crate::a2a::text::escape_block;
-use crate::manage::{
-    self, Applying, Error, Plan, Result, find_agent, read_key, read_policy, release_of, subject_of, write_whole,
-};
+use crate::manage::{self, Error, Plan, Result, find_agent, read_key, read_policy, release_of, subject_of};
 use crate::policy::Approval;
+use crate::review::Inspection;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -30,10 +29,9 @@ pub enum Command {
         /// Only show what would change
         #[arg(long)]
         dry_run: bool,
-        /// Also remove the agents, skills and peers that it lacks, with their keys and stored data
-        #[arg(long, short)]
-        yes: bool,
     },
+    /// Vouch for a policy that was changed in the store, past Writ. First review it with `export`
+    Accept,
 }
 
 #[derive(Args)]
@@ -59,7 +57,9 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             let document = manage::reviewing::export_policy(&host).await?;
             let text = document.to_toml().map_err(Error::Refused)?;
             match output {
-                Some(file) => write_whole(&file, text.as_bytes())
+                Some(file) => context
+                    .output(&file)?
+                    .write(text.as_bytes())
                     .map(|()| context.done(&document, &format!("Wrote {}.", file.display())))?,
                 None if escape_block(&text) != text && !context.json => {
                     return Err(Error::Refused(
@@ -70,19 +70,18 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
                 None => context.show(&document, |_| text.trim_end().to_owned()),
             }
         }
-        Command::Apply { file, skills, dry_run, yes } => {
+        Command::Apply { file, skills, dry_run } => {
             let (document, mut files) = (read_policy(&file)?, Vec::new());
             for source in &skills {
                 files.push(context.read_skill(source, false).await?);
             }
-            let how = if dry_run {
-                Applying::DryRun
-            } else if yes {
-                Applying::Removing
-            } else {
-                Applying::Keeping
-            };
-            show_plan(&manage::apply::apply(&host, &document, files, how).await?, context);
+            show_plan(&manage::apply::apply(&host, &document, files, dry_run).await?, context);
+        }
+        Command::Accept => {
+            let accepted = manage::trail::accept_policy(&host).await?;
+            let words =
+                if accepted { "Accepted, and recorded." } else { "The audit trail already vouches for this policy." };
+            context.done(&json!({ "accepted": accepted }), words);
         }
     }
     Ok(())
@@ -98,9 +97,9 @@ fn show_plan(plan: &Plan, context: &Context) {
         Plan { applied: true, tokens, .. } => {
             format!("Applied.{}", if tokens.is_empty() { "" } else { " Tokens are shown only this once." })
         }
-        Plan { removes, .. } if removes.is_empty() => "Nothing was changed.".to_owned(),
-        Plan { removes, .. } => {
-            format!("Nothing was changed. It would remove {}, which takes --yes.", removes.join(", "))
+        Plan { consequences, .. } if consequences.is_empty() => "Nothing was changed.".to_owned(),
+        Plan { consequences, .. } => {
+            format!("Nothing was changed. Applying it takes --yes, because {}.", consequences.join("; and "))
         }
     });
 }
@@ -110,9 +109,10 @@ pub async fn approve(Approve { file, policy, key, output }: Approve, context: &C
     let (agent, name) = (find_agent(&subject.policy, context.agent())?, release_of(&file)?.declaration.name);
     let skill = subject.to_approve(agent, file.manifest());
     let (approval, limits) =
-        (Approval::sign(&key, &agent.name, &skill, &subject.limits), subject.limits.for_skill(&skill));
+        (Approval::sign(&key, &subject.policy, &agent.name, &skill, &subject.limits), subject.limits.for_skill(&skill));
     let output = output.unwrap_or_else(|| format!("{name}.approval").into());
-    write_whole(&output, format!("{}\n", String::from(approval.clone())).as_bytes())?;
+    context.output(&output)?.write(format!("{}\n", String::from(approval.clone())).as_bytes())?;
+    let inspection = Inspection::of_file(&file, &subject.limits);
     if !context.json {
         let grants = skill
             .grant
@@ -121,10 +121,17 @@ pub async fn approve(Approve { file, policy, key, output }: Approve, context: &C
         let facts = [("skill", format!("{}/{name}", agent.name)), ("digest", skill.digest.to_string())]
             .into_iter()
             .chain(grants);
-        print(&fields(facts.chain([("limits", format!("{} of memory, {} a call", limits.memory, limits.timeout))])));
+        let destinations = approval
+            .terms
+            .destinations
+            .iter()
+            .flatten()
+            .map(|(name, leads)| ("destination", format!("{name}: {leads}")));
+        let limits = ("limits", format!("{} of memory, {} a call", limits.memory, limits.timeout));
+        print(&(fields(facts.chain(destinations).chain([limits])) + &super::files::markdown(&inspection)));
     }
     context.done(
-        &json!({ "file": output.to_string_lossy(), "reviewer": approval.reviewer, "approved": approval.terms }),
+        &json!({ "file": output.to_string_lossy(), "reviewer": approval.reviewer, "approved": approval.terms, "markdown": inspection.markdown }),
         &format!("Approved that as {}. The operator runs: writ skill approve {}", approval.reviewer, output.display()),
     );
     Ok(())

@@ -4,8 +4,8 @@ use clap::{Subcommand, ValueEnum};
 use serde_json::json;
 
 use super::Context;
-use super::output::{list, table_under, warn};
-use crate::manage::{self, Host, PublisherView, Result};
+use super::output::{list, table_under};
+use crate::manage::{self, PublisherView, Result};
 use crate::policy::Publisher;
 use crate::trust::{Fingerprint, PublicKey};
 
@@ -71,7 +71,6 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
         Command::Remove { name } => {
             manage::publishers::remove(&host, &name).await?;
             context.done(&json!({ "removed": name }), &format!("Removed {name}."));
-            warn_of_blocked(&host).await?;
         }
         Command::Require { what: Requirement::Approvals, off } => {
             manage::publishers::require_approvals(&host, !off).await?;
@@ -79,7 +78,6 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
                 &json!({ "approvals": !off }),
                 if off { "No skill waits for approval." } else { "Only what a trusted reviewer approved may run." },
             );
-            warn_of_blocked(&host).await?;
         }
         Command::Require { what: Requirement::Signatures, off } => {
             manage::publishers::require_signatures(&host, !off).await?;
@@ -87,19 +85,8 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
                 &json!({ "signatures": !off }),
                 if off { "Any skill may run." } else { "Only skills that a trusted publisher signed may run." },
             );
-            warn_of_blocked(&host).await?;
         }
     }
-    Ok(())
-}
-
-async fn warn_of_blocked(host: &Host) -> Result<()> {
-    manage::status::status(&host, None)
-        .await?
-        .warnings
-        .iter()
-        .filter(|warning| warning.starts_with("the skill"))
-        .for_each(|warning| warn(warning));
     Ok(())
 }
 

@@ -12,7 +12,7 @@ use crate::a2a::text::inert_json;
 use crate::a2a::{CallerConstraints, EXTENSION, Message, Object, Task, Timestamp, Update};
 use crate::artifact::{Size, Tool};
 use crate::audit::receipt::Receipt;
-use crate::manage::{Error, Result, read_text, write_whole};
+use crate::manage::{Error, Result, read_text};
 use crate::trust::{Digest, Fingerprint};
 
 #[derive(Args)]
@@ -54,13 +54,18 @@ impl ConstraintArgs {
     }
 
     /// Saves the task before it checks it, so that a bad receipt is evidence too. `pinned` is the peer's key.
-    pub fn keep_receipt(&self, task: Option<&Task<String>>, pinned: Option<Fingerprint>) -> Result<()> {
+    pub fn keep_receipt(
+        &self,
+        task: Option<&Task<String>>,
+        pinned: Option<Fingerprint>,
+        context: &Context,
+    ) -> Result<()> {
         let Some(file) = &self.receipt else { return Ok(()) };
         let task =
             task.ok_or_else(|| Error::Refused("the peer answered with no task, and so with no receipt".to_owned()))?;
         let name = String::from_iter(task.id.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(64));
         let file = file.clone().unwrap_or_else(|| format!("{name}.receipt.json").into());
-        write_whole(&file, (inert_json(task) + "\n").as_bytes())?;
+        context.output(&file)?.write((inert_json(task) + "\n").as_bytes())?;
         let receipt = Receipt::of_task(task, pinned).and_then(|receipt| match self.expect_digest {
             Some(digest) if digest != receipt.digest => Err(format!("it says that {} ran", receipt.digest)),
             _ => Ok(receipt),

@@ -9,9 +9,10 @@ use super::output::{print, say, table, table_under, warn};
 use super::{Context, usage_error};
 use crate::a2a::text::{escape_line, inert_json};
 use crate::artifact::Tool;
-use crate::manage::{self, Result, find_agent, subject_of, write_whole};
+use crate::manage::{self, Result, find_agent, subject_of};
 use crate::policy::Agent;
-use crate::review::{self, Chain, Question, Severity, Sought, Subject, html, layout, markdown};
+use crate::policy::capabilities::Sought;
+use crate::review::{self, Chain, Question, Search, Severity, Subject, html, layout, markdown};
 
 #[derive(Args)]
 pub struct Source {
@@ -118,17 +119,19 @@ pub async fn who_can(WhoCan { url, path, secret, tool, peer, source }: WhoCan, c
             |known: &std::path::Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
         path.ancestors().filter(|_| source.policy.is_none()).find_map(through_links).unwrap_or_else(|| path.clone())
     };
-    let sought = Sought { url, path: path.map(real), secret, tool, peer };
-    let chains = subject.who_can(only(&subject, context)?, &sought);
-    subject.unknown_names(&sought).for_each(|name| warn(&format!("this host has no {name}; check the spelling")));
-    let nobody = sought
+    let search = Search { sought: Sought { url, path: path.map(real) }, secret, tool, peer };
+    let chains = subject.who_can(only(&subject, context)?, &search);
+    subject.unknown_names(&search).for_each(|name| warn(&format!("this host has no {name}; check the spelling")));
+    let nobody = search
+        .sought
         .path
         .as_ref()
         .map_or("Nobody can.".to_owned(), |path| format!("Nobody can reach {} on the host.", path.display()));
-    let row = |Chain { agent, peer, skill, to }: &Chain| {
+    let row = |Chain { agent, peer, skill, to, standing }: &Chain| {
         let [tool, name, terms] =
-            to.as_ref().map(|to| [to.tool.to_string(), to.name.clone(), to.terms()]).unwrap_or_default();
-        [peer.clone(), format!("{agent}/{skill}"), tool, name, terms]
+            to.as_ref().map(|to| [to.tool.to_string(), to.destination.clone(), to.terms()]).unwrap_or_default();
+        let standing = standing.label().map(|label| format!(" ({label})")).unwrap_or_default();
+        [peer.clone(), format!("{agent}/{skill}{standing}"), tool, name, terms]
     };
     context.show_all(&chains, &nobody, |chains| {
         table_under(["PEER", "SKILL", "TOOL", "DESTINATION", "TERMS"], chains.iter().map(row))
@@ -158,9 +161,10 @@ pub async fn report(
         Format::Json => inert_json(&report),
     };
     match &output {
-        Some(file) => {
-            write_whole(file, (page + "\n").as_bytes()).map(|()| say(&format!("Wrote {}.", file.display())))?
-        }
+        Some(file) => context
+            .output(&file)?
+            .write((page + "\n").as_bytes())
+            .map(|()| say(&format!("Wrote {}.", file.display())))?,
         None => print(&page),
     }
     Ok(fail_on.is_none_or(|least| report.findings.iter().all(|finding| finding.severity < least)))

@@ -10,7 +10,8 @@ use super::grant::TermsArgs;
 use super::progress::Progress;
 use crate::a2a::{Json, Message};
 use crate::artifact::Tool;
-use crate::manage::{GrantRequest, Result, Terms, trial};
+use crate::manage::{Result, trial};
+use crate::policy::{GrantRequest, Terms};
 
 #[derive(Args)]
 pub struct Run {
@@ -39,13 +40,13 @@ pub struct MessageArgs {
 pub async fn run(Run { source, message, grants, terms }: Run, context: &Context) -> Result<bool> {
     context.refuse_agent_flag("run");
     let terms = Terms::from(terms);
-    if (terms.secret.is_some() || terms.allow_private) && grants.iter().all(|(tool, _)| *tool != Tool::Http) {
+    if (terms.secret.is_some() || terms.allow_private) && grants.iter().all(|(tool, _)| !tool.facts().takes_terms) {
         super::usage_error("--secret and --allow-private go with --grant http=RULE");
     }
-    let request = |(tool, rules)| GrantRequest {
+    let request = |(tool, rules): (Tool, _)| GrantRequest {
         tool,
         rules,
-        terms: if tool == Tool::Http { terms.clone() } else { Terms::default() },
+        terms: if tool.facts().takes_terms { terms.clone() } else { Terms::default() },
     };
     let grants: Vec<_> = grants.into_iter().map(request).collect();
     let place = context.locate()?;

@@ -2,11 +2,12 @@
 
 use std::io::{IsTerminal, stderr, stdin};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::Subcommand;
 use serde_json::json;
 
-use super::output::{fields, list, say, table_under, warn};
+use super::output::{block, fields, list, say, table_under, warn};
 use super::progress::Progress;
 use super::{Context, files};
 use crate::artifact::{LimitRequest, Size, SkillFile, Span, Tool};
@@ -16,14 +17,11 @@ use crate::review::Inspection;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Install a skill, or a new version of one. Shows what it asks for
+    /// Install a skill, or a new version of one. Shows what it asks for, and grants that with --yes
     Add {
         /// A .wasm file, a folder to build, example:NAME or oci://…
         #[arg(value_name = "FILE")]
         source: PathBuf,
-        /// Grant the tools, rules, limits and exposure that it asks for
-        #[arg(long, short)]
-        yes: bool,
         /// Expose it to peers
         #[arg(long)]
         expose: bool,
@@ -40,12 +38,7 @@ pub enum Command {
     /// List the files that a skill has had
     History { skill: String },
     /// Go back to the file that a skill had before, or to SKILL@VERSION
-    Rollback {
-        skill: String,
-        /// Grant what that one asks for beyond the current one
-        #[arg(long, short)]
-        yes: bool,
-    },
+    Rollback { skill: String },
     /// Keep a file from running on any agent, and stop its running tasks
     Block {
         #[arg(value_name = "SKILL[@VERSION]|DIGEST")]
@@ -103,25 +96,20 @@ pub enum Command {
 pub async fn run(command: Command, context: &Context) -> Result<()> {
     let (host, agent) = (context.open()?, context.agent());
     let changed = match command {
-        Command::Add { source, yes, expose } => {
+        Command::Add { source, expose } => {
             let file = context.read_skill(&source, true).await?;
-            let consent = ask(&host, &file, Consent { yes, expose }, context).await?;
+            let (host, consent) = ask(&host, &file, expose, context).await?;
             let _progress = Progress::compiling(&file);
             manage::install::add_skill(&host, agent, &file, consent).await?
         }
-        Command::Rollback { skill, yes } => {
+        Command::Rollback { skill } => {
             let file = if skill.contains('@') {
                 manage::versions::installed_file(&host, agent, &skill).await?
             } else {
                 manage::versions::earlier_file(&host, agent, &skill).await?
             };
-            manage::versions::roll_back(
-                &host,
-                agent,
-                &file,
-                ask(&host, &file, Consent { yes, expose: false }, context).await?,
-            )
-            .await?
+            let (host, consent) = ask(&host, &file, false, context).await?;
+            manage::versions::roll_back(&host, agent, &file, consent).await?
         }
         Command::Approve { file } => {
             let refused = |cause| {
@@ -170,7 +158,11 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
                 .await;
         }
         Command::Show { skill } => {
-            context.show(&manage::skills::show(&host, agent, &skill).await?, details);
+            let view = manage::skills::show(&host, agent, &skill).await?;
+            let inspection = manage::reviewing::inspect_skill(&host, agent, &skill).await?;
+            let mut value = json!(view);
+            value["markdown"] = json!(inspection.markdown);
+            context.show(&value, |_| details(&view) + &files::markdown(&inspection));
             return Ok(());
         }
         Command::Remove { skill } => {
@@ -210,28 +202,33 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
     confirm(&host, &changed, context).await
 }
 
-/// Shows what a file asks for beyond the installed one and, on a terminal, asks for a yes.
-async fn ask(host: &Host, file: &SkillFile, mut consent: Consent, context: &Context) -> Result<Consent> {
-    let request = manage::install::request_of(&host, context.agent(), file).await?;
-    let inspection = Inspection::of_file(file.manifest(), &host.settings.limits);
+/// Shows what a file asks for and what installing it would change. On a terminal, it asks for a yes if one is needed.
+async fn ask(host: &Host, file: &Arc<SkillFile>, expose: bool, context: &Context) -> Result<(Host, Consent)> {
+    let preview = manage::install::preview(host, context.agent(), file, expose).await?;
+    let inspection = Inspection::of_file(file, &host.settings.limits);
     say(&files::heading(&inspection));
     inspection.warnings.iter().for_each(|warning| warn(warning));
-    if !request.is_empty() {
-        say(&format!("It asks for:\n  {}", request.join("\n  ")));
-        if !consent.yes && stdin().is_terminal() && stderr().is_terminal() {
-            say("Grant this? [y/N]");
-            let answer = stdin().lines().next().and_then(std::io::Result::ok).unwrap_or_default();
-            consent.yes = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
-            if !consent.yes {
-                return Err(Error::Refused("nothing was installed".to_owned()));
-            }
+    if !preview.request.is_empty() {
+        say(&block("It asks for", &preview.request.join("\n")));
+    }
+    if preview.replaces_another_file && !preview.differences.is_empty() {
+        say(&block("What changes", &super::versions::lay_out(&preview.differences)));
+    }
+    let mut yes = context.yes;
+    let needs_yes = !preview.request.is_empty() || !preview.consequences.is_empty();
+    if needs_yes && !yes && stdin().is_terminal() && stderr().is_terminal() {
+        preview.consequences.iter().for_each(|consequence| warn(consequence));
+        say("Grant this? [y/N]");
+        let answer = stdin().lines().next().and_then(std::io::Result::ok).unwrap_or_default();
+        yes = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
+        if !yes {
+            return Err(Error::Refused("nothing was installed".to_owned()));
         }
     }
-
-    if !request.is_empty() && !consent.yes {
+    if !preview.request.is_empty() && !yes {
         say("This grants none of that. To grant it, run this again with --yes.");
     }
-    Ok(consent)
+    Ok((host.clone().answered(yes, warn), Consent { yes, expose }))
 }
 
 /// Says how the skill stands after a change.

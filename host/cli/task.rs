@@ -49,6 +49,8 @@ enum Command {
     },
     /// Show a task's admission, tool calls and denials, and where its time went
     Explain { id: String },
+    /// Show what a task's skill printed, and what its models and peers said when they failed
+    Logs { id: String },
     /// Stop a task
     Cancel { id: String },
 }
@@ -90,6 +92,9 @@ pub async fn run(Tasks { mut command, mut peer }: Tasks, context: &Context) -> R
         Command::Explain { id } => {
             context.show(&manage::explain::explain(&host, agent, &id).await?, super::explain::describe)
         }
+        Command::Logs { id } => {
+            context.show(&manage::explain::logs(&host, agent, &id).await?, |turns| super::explain::logs(turns))
+        }
         Command::Cancel { id } => {
             context.done(&operator_tasks().await?.cancel(id.clone()).await?, &format!("Canceled {id}."))
         }
@@ -119,7 +124,9 @@ async fn at_peer(host: &Host, peer: &str, command: Command, context: &Context) -
                 say(&format!("These are the latest {} of {total}.", tasks.len()));
             }
         }
-        Command::Explain { .. } => usage_error("only a peer's own operator can explain its task; see `writ history`"),
+        Command::Explain { .. } | Command::Logs { .. } => {
+            usage_error("only a peer's own operator can explain its task; see `writ history`")
+        }
         Command::Get { id } => {
             outbound.get(peer, &id).await?.task().into_iter().for_each(|task| context.show(task, details))
         }

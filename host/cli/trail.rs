@@ -14,10 +14,7 @@ use crate::a2a::Timestamp;
 use crate::a2a::text::{escape_line, inert_json};
 use crate::artifact::Size;
 use crate::audit::Break;
-use crate::config;
-use crate::manage::{
-    self, Checkpoint, Error, Format, Result, Verdict, folder_of, read_text, verdict_json, verify_export, write_whole,
-};
+use crate::manage::{self, Checkpoint, Error, Format, Result, Verdict, read_text, verdict_json, verify_export};
 use crate::trust::Fingerprint;
 
 #[derive(Subcommand)]
@@ -92,7 +89,7 @@ pub async fn run(command: Command, context: &Context) -> Result<bool> {
             bar.end();
             match (&verdict, output) {
                 (Ok(found), Some(file)) => {
-                    write_whole(&file, (inert_json(found) + "\n").as_bytes())?;
+                    context.output(&file)?.write((inert_json(found) + "\n").as_bytes())?;
                     context.done(found, &format!("Wrote {}. Keep it where this host cannot write.", file.display()));
                 }
                 (Ok(found), None) => print_json(found),
@@ -108,10 +105,10 @@ pub async fn run(command: Command, context: &Context) -> Result<bool> {
                 if format.map_or(is_csv, |format| format == FormatArg::Csv) { Format::Csv } else { Format::JsonLines };
             let records = match &output {
                 Some(file) => {
-                    let mut partial =
-                        tempfile::NamedTempFile::new_in(folder_of(file)).map_err(config::Error::io("write", file))?;
-                    let records = manage::trail::export(&host, format, &mut partial, progress).await?;
-                    partial.persist(file).map_err(|error| config::Error::io("write", file)(error.error))?;
+                    let output = context.output(file)?;
+                    let (scratch, partial) = output.begin()?;
+                    let records = manage::trail::export(&host, format, &partial, progress).await?;
+                    output.finish(&scratch, &partial)?;
                     records
                 }
                 None => manage::trail::export(&host, format, stdout(), &|_, _| {}).await?,

@@ -41,7 +41,7 @@ pub async fn mcp(Mcp { api_key }: Mcp, context: &Context) -> Result<()> {
 
 pub async fn backup(Backup { file, without_key }: Backup, context: &Context) -> Result<()> {
     context.refuse_agent_flag("backup");
-    let has_key = manage::backup::back_up(&context.open()?, &file, !without_key).await?;
+    let has_key = manage::backup::back_up(&context.open()?, &context.output(&file)?, !without_key).await?;
     let note = if has_key {
         "It holds the master key, so keep it secret."
     } else {

@@ -1,24 +1,25 @@
 //! `writ diff`, and how `writ skill history` is laid out.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 use serde_json::json;
 
 use super::Context;
-use super::output::{list, table, table_under};
+use super::output::{block, list, table, table_under};
 use super::review::Source;
-use crate::artifact::is_skill_name;
+use crate::artifact::{SkillFile, is_skill_name};
 use crate::manage::{self, Result, VersionView, find_agent, find_skill, release_of, subject_of};
-use crate::policy::{self, Release};
-use crate::review::Subject;
+use crate::policy::{Difference, Release};
+use crate::review::{Subject, diff_files};
 
 #[derive(Args)]
 pub struct Diff {
     /// Each is a file, a prompt skill's folder, example:NAME, oci://…, or an installed SKILL or SKILL@VERSION
     old: String,
     new: String,
-    /// Exit 1 if the new one asks for more, or if anything that it asks for differs
+    /// Exit 1 if the new one asks for more, or if it differs at all
     #[arg(long, value_name = "widen|change")]
     fail_on: Option<FailOn>,
     #[command(flatten)]
@@ -33,18 +34,19 @@ enum FailOn {
 
 pub async fn diff(Diff { old, new, fail_on, host }: Diff, context: &Context) -> Result<bool> {
     let exported = host.policy.as_deref().map(subject_of).transpose()?;
-    let (old, new) = (read(&old, exported.as_ref(), context).await?, read(&new, exported.as_ref(), context).await?);
+    let (old, old_file) = read(&old, exported.as_ref(), context).await?;
+    let (new, new_file) = read(&new, exported.as_ref(), context).await?;
     let limits = exported.map_or_else(|| context.locate().map(|place| place.1.limits), |subject| Ok(subject.limits))?;
-    let differences = policy::diff(Some((&old.declaration, old.signer)), (&new.declaration, new.signer), &limits);
+    let differences = diff_files((&old, old_file.as_deref()), (&new, new_file.as_deref()), &limits);
     let widens = differences.iter().any(|difference| difference.wider);
     let value = json!({ "old": old.digest, "new": new.digest, "widens": widens, "differences": differences });
-    context.show(&value, |_| match differences.is_empty() {
-        true => "They ask for the same.".to_owned(),
-        false => table(
-            differences
-                .iter()
-                .map(|each| [if each.wider { "wider" } else { "narrower" }.to_owned(), each.text.clone()]),
-        ),
+    context.show(&value, |_| {
+        let texts =
+            differences.iter().filter_map(|each| Some(format!("\n\n{}", block(&each.text, each.lines.as_ref()?))));
+        match differences.is_empty() {
+            true => "They are the same file.".to_owned(),
+            false => lay_out(&differences) + &String::from_iter(texts),
+        }
     });
     Ok(match fail_on {
         Some(FailOn::Widen) => !widens,
@@ -54,16 +56,24 @@ pub async fn diff(Diff { old, new, fail_on, host }: Diff, context: &Context) -> 
 }
 
 /// A bare name is a skill even beside a file of that name, so that no stray file can answer for it.
-async fn read(source: &str, exported: Option<&Subject>, context: &Context) -> Result<Release> {
-    match (is_skill_name(source.split('@').next().unwrap_or_default()) && !source.ends_with(".wasm"), exported) {
-        (true, Some(Subject { policy, .. })) => {
-            Ok(find_skill(policy, find_agent(policy, context.agent())?, source)?.release())
-        }
-        (true, None) => {
-            release_of(&*manage::versions::installed_file(&context.open()?, context.agent(), source).await?)
-        }
-        (false, _) => release_of(&*context.read_skill(Path::new(source), false).await?),
-    }
+async fn read(
+    source: &str,
+    exported: Option<&Subject>,
+    context: &Context,
+) -> Result<(Release, Option<Arc<SkillFile>>)> {
+    let file =
+        match (is_skill_name(source.split('@').next().unwrap_or_default()) && !source.ends_with(".wasm"), exported) {
+            (true, Some(Subject { policy, .. })) => {
+                return Ok((find_skill(policy, find_agent(policy, context.agent())?, source)?.release(), None));
+            }
+            (true, None) => manage::versions::installed_file(&context.open()?, context.agent(), source).await?,
+            (false, _) => context.read_skill(Path::new(source), false).await?,
+        };
+    Ok((release_of(&file)?, Some(file)))
+}
+
+pub fn lay_out(differences: &[Difference]) -> String {
+    table(differences.iter().map(|each| [each.direction().to_owned(), each.text.clone()]))
 }
 
 pub fn history(versions: &[VersionView]) -> String {

@@ -6,8 +6,8 @@ use super::outbound_call::Underway;
 use super::{Card, Cause, Client, Error, OutboundCall, Result, Watcher};
 use crate::a2a::outbound::{self, Ask, Outgoing, Protocol};
 use crate::a2a::text::excerpt;
-use crate::a2a::{Answer, EXTENSION, ListQuery, Part, SendRequest, Task, Timestamp, new_id};
-use crate::store::{Exchange, ExchangeQuery};
+use crate::a2a::{Answer, EXTENSION, ListQuery, Part, SendRequest, Task, Timestamp, Wait, new_id};
+use crate::store::{Contact, Exchange, ExchangeQuery};
 
 /// Of each text that the history keeps.
 const HISTORY_CHARS: usize = 8_000;
@@ -22,11 +22,13 @@ impl Client {
     ) -> Result<Answer<String>> {
         let scrubber = self.scrubber(&*self.policy.current().await?);
         let given = outgoing.message.parts.clone();
-        outgoing.message.parts.iter_mut().for_each(|part| scrubber.part(part));
+        scrubber.parts(&mut outgoing.message.parts);
         if given != outgoing.message.parts {
             tracing::warn!("a message to a peer held a secret or a token, and goes with [redacted] in its place");
         }
+        let started_by = call.for_task.filter(|_| outgoing.message.task_id.is_none());
         let exchange = Exchange {
+            started_by,
             id: outgoing.message.message_id.clone(),
             agent: call.agent,
             peer: call.peer,
@@ -41,8 +43,13 @@ impl Client {
             answer: None,
             error: None,
         };
-        let (underway, mut progress) =
-            (self.begin(call, SendRequest::EVENT, Some(&exchange)).await?, Progress::new(watcher));
+        let underway = self.begin(call, SendRequest::EVENT, Some(&exchange)).await?;
+        let mut progress = Progress::new(watcher, scrubber);
+        // A peer that is asked to wait names its task only at the end, which is too late to cancel it.
+        let follows = started_by.is_some() && outgoing.wait == Wait::UntilSettled;
+        if follows {
+            outgoing.wait = Wait::No;
+        }
         let work = async {
             let link = self.link(&underway.policy, &underway.route).await?;
             let has_constraints = outgoing.message.extensions.iter().any(|uri| uri == EXTENSION);
@@ -57,14 +64,19 @@ impl Client {
             }
             link.send(&outgoing, &call.terms, &mut progress).await
         };
-        let ended = underway.guard(work).await;
+        let mut ended =
+            if started_by.is_some() { underway.guard_start(work).await } else { underway.guard(work).await };
+        if follows && ended.is_ok() && !progress.is_settled() {
+            ended = underway.guard(self.follow_started(call, &underway, &exchange, &mut progress)).await;
+        }
         conclude(underway, ended, progress, Some(exchange)).await
     }
 
     /// Until the task ends or pauses, or time runs out.
     pub async fn watch(&self, call: &OutboundCall, id: &str, watcher: Watcher<'_>) -> Result<Answer<String>> {
-        let (exchange, mut progress) = (self.exchange_of(call, id).await?, Progress::new(watcher));
+        let exchange = self.exchange_of(call, id).await?;
         let underway = self.begin(call, "tasks/subscribe", None).await?;
+        let mut progress = Progress::new(watcher, self.scrubber(&underway.policy));
         let work =
             async { self.link(&underway.policy, &underway.route).await?.follow(id, &call.terms, &mut progress).await };
         let ended = underway.guard(work).await;
@@ -77,6 +89,14 @@ impl Client {
 
     pub async fn cancel_task(&self, call: &OutboundCall, id: &str) -> Result<Answer<String>> {
         self.about_task(call, "tasks/cancel", id, Ask::Cancel(id)).await
+    }
+
+    /// Cancels the task unless it is known to have ended.
+    pub async fn cancel_unless_ended(&self, call: &OutboundCall, id: &str) -> Result<()> {
+        match self.exchange_of(call, id).await?.and_then(|exchange| exchange.state) {
+            Some(state) if state.is_terminal() => Ok(()),
+            _ => self.cancel_task(call, id).await.map(drop),
+        }
     }
 
     /// The first page, and how many there are in all.
@@ -93,6 +113,20 @@ impl Client {
     /// The peer's card as this agent may see it.
     pub async fn card(&self, call: &OutboundCall) -> Result<Card> {
         self.look(call, "card", async |link: &Link| link.own_view(&call.terms).await).await
+    }
+
+    /// Stores the remote task's id, where whoever cancels the local task finds it, and waits for the remote one.
+    async fn follow_started(
+        &self,
+        call: &OutboundCall,
+        underway: &Underway<'_>,
+        exchange: &Exchange,
+        progress: &mut Progress<'_>,
+    ) -> Result<()> {
+        let id = progress.task_id().ok_or_else(|| Cause::InvalidReply.because("its answer named no task"))?;
+        let exchange = Exchange { task: Some(id.clone()), ..exchange.clone() };
+        self.store.note_contact(call.peer, Contact::default(), Some(exchange), Vec::new()).await?;
+        self.link(&underway.policy, &underway.route).await?.follow(&id, &call.terms, progress).await
     }
 
     async fn look<T>(&self, call: &OutboundCall, event: &str, look: impl AsyncFnOnce(&Link) -> Result<T>) -> Result<T> {

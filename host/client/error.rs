@@ -3,17 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::a2a::text::excerpt;
 use crate::policy::CallDenied;
 use crate::{egress, store};
 
-/// What the libraries' words for the usual mistakes mean.
-const HINTS: [(&str, &str); 5] = [
-    ("Connection refused", "check that its server runs, and the URL's port"),
-    ("InvalidContentType", "that port may not speak TLS, so try http://"),
-    ("invalid HTTP version", "that port may speak TLS, so try https://"),
-    ("UnknownIssuer", "to trust a private authority, set `tls_ca`"),
-    ("CaUsedAsEndEntity", "a server's own certificate needs `basicConstraints=CA:FALSE`"),
-];
+/// Of what the other end said, as the operator is shown it.
+const SAID_CHARS: usize = 1_000;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -28,6 +23,10 @@ pub struct Error {
     pub status: Option<u16>,
     pub code: Option<i64>,
     pub retry_after: Option<Duration>,
+    /// The body that came with `status`, scrubbed. It may name the operator's account, so no skill is told it.
+    pub body: Option<Box<str>>,
+    /// The `ErrorInfo` reason of the peer's refusal.
+    pub reason: Option<Box<str>>,
 }
 
 /// The names are stable: programs switch on them.
@@ -75,16 +74,36 @@ impl Cause {
 
     pub fn because(self, message: impl Into<String>) -> Error {
         let message = message.into();
-        Error { cause: self, message, may_have_been_delivered: false, status: None, code: None, retry_after: None }
+        Error {
+            cause: self,
+            message,
+            may_have_been_delivered: false,
+            status: None,
+            code: None,
+            retry_after: None,
+            body: None,
+            reason: None,
+        }
     }
 
-    /// Whether this host said no, rather than something going wrong.
+    /// Whether this host or the peer's handshake said no, rather than something going wrong.
     pub fn is_denial(self) -> bool {
-        matches!(self, Self::NotAllowed | Self::UrlNotAllowed | Self::CardInvalid | Self::KeyChanged)
+        matches!(
+            self,
+            Self::NotAllowed | Self::UrlNotAllowed | Self::CardInvalid | Self::KeyChanged | Self::HandshakeFailed
+        )
     }
 }
 
 impl Error {
+    /// With the other end's status and its own words, whatever form those had.
+    pub fn for_operator(&self) -> String {
+        match (self.status, &self.body) {
+            (Some(status), Some(body)) => format!("HTTP {status}: {}", excerpt(body.trim(), SAID_CHARS)),
+            _ => excerpt(&self.to_string(), SAID_CHARS),
+        }
+    }
+
     /// Whether the request that ended so may have been acted on.
     pub fn leaves_doubt(&self) -> bool {
         matches!(self.cause, Cause::TimedOut | Cause::Broken | Cause::TooLarge | Cause::InvalidReply)
@@ -108,13 +127,11 @@ impl From<egress::Error> for Error {
     fn from(error: egress::Error) -> Self {
         let cause = match error {
             egress::Error::Denied(_) => Cause::UrlNotAllowed,
-            egress::Error::Unreachable(_) => Cause::Unreachable,
+            egress::Error::Unreachable(..) => Cause::Unreachable,
             egress::Error::TimedOut => Cause::TimedOut,
-            egress::Error::Broken(_) => Cause::Broken,
+            egress::Error::Broken(..) => Cause::Broken,
         };
-        let said = error.to_string();
-        let hint = HINTS.iter().find(|(sign, _)| said.contains(sign)).map(|(_, hint)| format!("; {hint}"));
-        cause.because(said + &hint.unwrap_or_default())
+        cause.because(format!("{error}{}", error.hint().map(|hint| format!("; {hint}")).unwrap_or_default()))
     }
 }
 

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use super::http::Texts;
 use super::link::{Doubt, Link};
+use super::scrubbed_watcher::ScrubbedWatcher;
 use super::{Cause, Result, Terms};
 use crate::a2a::outbound::{Ask, Outgoing, Protocol};
 use crate::a2a::{
     Answer, Artifact, ArtifactUpdate, Event, Message, Origin, State, Status, StatusUpdate, Task, Update, Wait,
 };
+use crate::trust::Scrubber;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -24,7 +26,7 @@ pub(super) struct Progress<'a> {
     task: Option<Task<String>>,
     unapplied: Vec<Event>,
     reply: Option<Message>,
-    watcher: Watcher<'a>,
+    watcher: ScrubbedWatcher<'a>,
 }
 
 impl Link {
@@ -97,7 +99,8 @@ impl Link {
 }
 
 impl<'a> Progress<'a> {
-    pub fn new(watcher: Watcher<'a>) -> Self {
+    pub fn new(watcher: Watcher<'a>, scrubber: Scrubber) -> Self {
+        let watcher = ScrubbedWatcher::new(watcher, scrubber);
         Self { doubt: Doubt::default(), task: None, unapplied: Vec::new(), reply: None, watcher }
     }
 
@@ -105,13 +108,16 @@ impl<'a> Progress<'a> {
         self.task.as_ref().map(|task| task.id.clone()).filter(|id| !id.is_empty())
     }
 
-    pub fn into_answer(self) -> Option<Answer<String>> {
+    pub fn into_answer(mut self) -> Option<Answer<String>> {
+        self.watcher.flush();
         let Some(mut task) = self.task else { return self.reply.map(Answer::Message) };
         task.apply(self.unapplied);
+        // Each chunk was scrubbed as it came, but a secret may lie across two.
+        task.artifacts.iter_mut().for_each(|artifact| self.watcher.scrubber.parts(&mut artifact.parts));
         Some(Answer::Task(task))
     }
 
-    fn is_settled(&self) -> bool {
+    pub fn is_settled(&self) -> bool {
         self.task.as_ref().map_or(self.reply.is_some(), |task| task.status.state.is_settled())
     }
 
@@ -129,9 +135,9 @@ impl<'a> Progress<'a> {
             known.apply(self.unapplied.drain(..));
             let news =
                 news(known, now).into_iter().filter_map(|event| Update::of(event, now.id.clone(), &now.context_id));
-            news.for_each(|update| (self.watcher)(&update));
+            news.for_each(|update| self.watcher.show(&update));
         } else {
-            (self.watcher)(&update);
+            self.watcher.show(&update);
         }
         match update {
             Update::Task(mut task) => {

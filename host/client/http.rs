@@ -82,14 +82,19 @@ impl Http {
             }
             _ => Cause::Refused.because(format!("the answer was HTTP {status}")),
         };
-        Err(Error { status: Some(status.as_u16()), retry_after, ..error })
+        let body = (!body.trim().is_empty()).then(|| self.scrubber.text(&body).into());
+        Err(Error { status: Some(status.as_u16()), retry_after, body, ..error })
     }
 
     pub(super) fn refusal(&self, fault: Fault) -> Error {
         match fault {
-            Fault::Error { code, message, .. } => {
+            Fault::Error { code, reason, message, .. } => {
                 let number = code.map(|code| format!(" ({code})")).unwrap_or_default();
-                Error { code, ..Cause::Refused.because(format!("it said{number}: {}", self.quote(&message))) }
+                Error {
+                    code,
+                    reason: reason.map(String::into),
+                    ..Cause::Refused.because(format!("it said{number}: {}", self.quote(&message)))
+                }
             }
             Fault::NotJson => Cause::InvalidReply.because("the answer is not a JSON object"),
         }

@@ -203,12 +203,12 @@ impl Link {
     }
 
     fn scrub_message(&self, message: &mut Message) {
-        message.parts.iter_mut().for_each(|part| self.http.scrubber.part(part));
+        self.http.scrubber.parts(&mut message.parts);
         self.http.scrubber.metadata(&mut message.metadata);
     }
 
     fn scrub_artifact(&self, Artifact { parts, name, description, metadata, .. }: &mut Artifact) {
-        parts.iter_mut().for_each(|part| self.http.scrubber.part(part));
+        self.http.scrubber.parts(parts);
         [name, description].into_iter().flatten().for_each(|text| *text = self.http.scrubber.text(text).into_owned());
         self.http.scrubber.metadata(metadata);
     }

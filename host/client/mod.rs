@@ -13,6 +13,7 @@ mod http;
 mod link;
 pub mod model;
 mod outbound_call;
+mod scrubbed_watcher;
 mod session;
 
 use std::sync::{Arc, Mutex};

@@ -9,7 +9,7 @@ use crate::a2a::{Json, Trace};
 use crate::policy::network::Reach;
 use crate::policy::{Model, Policy};
 
-/// What the model said, scrubbed.
+/// What the model said, not yet scrubbed.
 pub struct Completion {
     pub text: String,
     /// Each one's id, name and arguments, which may not be JSON.
@@ -42,9 +42,10 @@ impl Client {
                 Ok(text) => break text,
                 Err(error) => error,
             };
-            // OpenAI's newer models refuse the name that local servers know, and say which they want.
+            // OpenAI's newer models refuse the name that local servers know, and name the one that they want.
+            // Gateways pass that on in no fixed field, so the whole body is searched.
             if error.status == Some(400)
-                && error.message.contains("max_completion_tokens")
+                && error.body.as_ref().is_some_and(|body| body.contains("max_completion_tokens"))
                 && let Some(most) = request.as_object_mut().and_then(|request| request.remove("max_tokens"))
             {
                 request["max_completion_tokens"] = most;
@@ -58,19 +59,17 @@ impl Client {
         let unreadable = || Cause::InvalidReply.because(format!("it is no chat completion: {}", http.quote(&text)));
         let Reply { choices, usage } = serde_json::from_str(&text).map_err(|_| unreadable())?;
         let Choice { message, finish_reason } = choices.into_iter().next().ok_or_else(unreadable)?;
-        let scrub = |value: &Value| {
-            http.scrubber.text(&value.as_str().map_or_else(|| value.to_string(), str::to_owned)).into_owned()
-        };
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let call = |call: &Value| {
             (
-                call["id"].is_string().then(|| scrub(&call["id"])),
-                scrub(&call["function"]["name"]),
-                scrub(&call["function"]["arguments"]),
+                call["id"].as_str().map(str::to_owned),
+                text(&call["function"]["name"]),
+                text(&call["function"]["arguments"]),
             )
         };
         let counted = || usage["prompt_tokens"].as_u64()?.checked_add(usage["completion_tokens"].as_u64()?);
         Ok(Completion {
-            text: http.scrubber.text(&message.content.or(message.refusal).unwrap_or_default()).into_owned(),
+            text: message.content.or(message.refusal).unwrap_or_default(),
             calls: message.tool_calls.iter().flatten().map(call).collect(),
             is_truncated: finish_reason.as_deref() == Some("length"),
             tokens: usage["total_tokens"].as_u64().or_else(counted),

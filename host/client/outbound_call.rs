@@ -1,16 +1,19 @@
 //! What every call to a peer goes through, before, while and after it runs.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
 use super::{Cause, Client, Error, Result};
-use crate::a2a::{Answer, Timestamp, Trace};
+use crate::a2a::{Answer, TaskId, Timestamp, Trace};
 use crate::artifact::Size;
 use crate::audit::{Category, Record};
 use crate::policy::{AgentId, PeerId, Policy, Route};
-use crate::store::{Contact, Exchange, MAX_STALENESS, Sender};
+use crate::store::{Contact, Exchange, Sender};
+
+/// How long a call that was given up still waits to learn which remote task it started.
+const GRACE: Duration = Duration::from_secs(2);
 
 /// Who calls whom, and for how long.
 #[derive(Clone)]
@@ -19,6 +22,8 @@ pub struct OutboundCall {
     pub peer: PeerId,
     /// `None` is the operator.
     pub sender: Option<Sender>,
+    /// The task whose skill makes it. Cancelling that task cancels the remote one.
+    pub for_task: Option<TaskId>,
     pub terms: Terms,
     /// What its records say beside the agent, the peer and the trace.
     pub record: Record,
@@ -40,6 +45,7 @@ pub(super) struct Underway<'a> {
     call: &'a OutboundCall,
     pub policy: Arc<Policy>,
     pub route: Route,
+    began: Instant,
 }
 
 impl Client {
@@ -55,7 +61,7 @@ impl Client {
         match policy.permit_call(call.agent, call.peer) {
             Ok(route) => {
                 self.store.note_contact(call.peer, Contact::default(), exchange.cloned(), vec![record]).await?;
-                Ok(Underway { client: self, call, policy, route })
+                Ok(Underway { client: self, call, policy, route, began: Instant::now() })
             }
             Err(denied) => {
                 self.store.record(vec![record.denied(Cause::NotAllowed.name())]).await?;
@@ -68,19 +74,35 @@ impl Client {
 impl Underway<'_> {
     /// Drops `work` when time is up, or the call is given up or no longer allowed.
     pub async fn guard<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.guard_with_grace(Duration::ZERO, work).await
+    }
+
+    /// The same, for a request whose answer names a remote task that may have to be cancelled.
+    pub async fn guard_start<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.guard_with_grace(GRACE, work).await
+    }
+
+    async fn guard_with_grace<T>(&self, grace: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
         let OutboundCall { agent, peer, timeout, stop, .. } = self.call;
         let denied = async {
+            let mut policy = self.client.policy.current().await?;
             loop {
-                self.client.policy.current().await?.permit_call(*agent, *peer)?;
-                tokio::time::sleep(MAX_STALENESS / 4).await;
+                policy.permit_call(*agent, *peer)?;
+                policy = self.client.policy.changed(policy.generation).await?;
+            }
+        };
+        let given_up = async {
+            stop.cancelled().await;
+            if !grace.is_zero() {
+                tokio::time::sleep(grace).await;
             }
         };
         tokio::select! {
             biased;
             denied = denied => denied,
-            () = stop.cancelled() => Err(Cause::Abandoned.because("the call was given up")),
+            () = given_up => Err(Cause::Abandoned.because("the call was given up")),
             done = work => done,
-            () = tokio::time::sleep(*timeout) => {
+            () = tokio::time::sleep(timeout.saturating_sub(self.began.elapsed())) => {
                 Err(Cause::TimedOut.because(format!("it had not finished after {}", humantime::format_duration(*timeout))))
             }
         }

@@ -1,11 +1,12 @@
 //! Where things are in the home folder, and its master key.
 
+use std::ffi::OsStr;
 use std::fs::{self, DirBuilder};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use super::{Error, PublicUrl};
+use super::{Error, PublicUrl, Scratch};
 use crate::trust::MasterKey;
 
 const KEY_VARIABLE: &str = "WRIT_MASTER_KEY";
@@ -84,9 +85,22 @@ impl Home {
     }
 
     /// A folder inside the home, which goes when it is dropped.
-    pub fn scratch(&self) -> Result<tempfile::TempDir, Error> {
+    pub fn scratch(&self) -> Result<Scratch, Error> {
         self.make_folder()?;
-        tempfile::tempdir_in(&self.0).map_err(Error::io("write to", &self.0))
+        Scratch::new(&self.0, self).map_err(Error::io("write to", &self.0))
+    }
+
+    /// Whether `folder` is some home.
+    pub fn is_at(folder: &Path) -> bool {
+        let home = Self(folder.to_owned());
+        [home.database(), home.key_file(), home.settings_file()].iter().any(|file| file.exists())
+    }
+
+    /// Whether a file or folder of that name in a home is Writ's own. SQLite keeps more files beside its database.
+    pub fn owns_name(name: &OsStr) -> bool {
+        let name = name.to_string_lossy().to_lowercase();
+        ["master.key", "writ.toml", "writ.db", "serve.lock", "cache"].contains(&name.as_str())
+            || name.starts_with("writ.db-")
     }
 
     pub fn make_folder(&self) -> Result<(), Error> {

@@ -4,7 +4,9 @@ mod database;
 mod home;
 mod lock;
 mod public_url;
+mod scratch;
 mod settings;
+mod variables;
 
 use std::path::{Path, PathBuf};
 
@@ -12,6 +14,7 @@ pub use database::Database;
 pub use home::Home;
 pub use lock::{Running, ServeLock};
 pub use public_url::PublicUrl;
+pub use scratch::Scratch;
 pub use settings::Settings;
 
 #[derive(Debug, thiserror::Error)]

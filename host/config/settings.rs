@@ -6,11 +6,11 @@ use std::path::PathBuf;
 
 use ipnet::IpNet;
 
-use super::{Database, Error, Home, PublicUrl};
+use super::{Database, Error, Home, PublicUrl, variables};
 use crate::artifact::Size;
 use crate::policy::Limits;
 
-const KEYS: [&str; 12] = [
+pub(super) const KEYS: [&str; 12] = [
     "listen",
     "admin_listen",
     "admin_url",
@@ -57,7 +57,7 @@ impl Settings {
             settings.set(&key, &value).map_err(|cause| Error::Invalid(format!("{}: {cause}", place())))?;
         }
         for (name, value) in std::env::vars_os() {
-            let Some(key) = name.to_str().and_then(key_of_variable) else { continue };
+            let Some(key) = variables::setting_of(&name.to_string_lossy())? else { continue };
             let result = settings.set(&key, &value.to_string_lossy());
             result.map_err(|cause| Error::Invalid(format!("the variable {}: {cause}", name.display())))?;
         }
@@ -73,6 +73,12 @@ impl Settings {
             return Err(Error::Invalid("`tls_cert` and `tls_key` go together; set both, or neither".to_owned()));
         }
         Ok(settings)
+    }
+
+    /// The files that the settings name.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        let authorities = self.store.as_ref().map(|database| &database.authorities);
+        [&self.tls_cert, &self.tls_key, &self.tls_ca].into_iter().chain(authorities).flatten()
     }
 
     /// The public address and the admin one, if it is safe to listen on them.
@@ -223,14 +229,5 @@ fn as_text(value: toml::Value) -> String {
         toml::Value::Array(items) => items.into_iter().map(|item| as_text(item) + ",").collect(),
         // No setting takes any other type, so this is refused with what the setting expects.
         other => other.type_str().to_owned(),
-    }
-}
-
-/// `limits.call_memory` for `WRIT_LIMITS_CALL_MEMORY`.
-fn key_of_variable(name: &str) -> Option<String> {
-    let key = name.strip_prefix("WRIT_")?.to_lowercase();
-    match key.strip_prefix("limits_") {
-        Some(limit) => Some(format!("limits.{limit}")),
-        None => KEYS.contains(&key.as_str()).then_some(key),
     }
 }

@@ -7,10 +7,12 @@ mod resolver;
 
 use std::collections::HashMap;
 use std::error::Error as _;
+use std::io;
 use std::net::SocketAddr;
 use std::sync::{Mutex, PoisonError};
 
 use reqwest::{Certificate, Client, Request, Response, redirect};
+use tokio_rustls::rustls::{self, CertificateError};
 use url::Url;
 
 use crate::policy::network::{AddressRule, Denial, Reach};
@@ -33,17 +35,24 @@ pub enum Error {
     Denied(#[from] Denial),
     /// Nothing was sent.
     #[error("cannot connect: {0}")]
-    Unreachable(String),
+    Unreachable(String, Option<Hint>),
     #[error("no answer came in time")]
     TimedOut,
     #[error("the exchange broke off: {0}")]
-    Broken(String),
+    Broken(String, Option<Hint>),
 }
+
+/// The fix for a usual mistake of the operator's.
+type Hint = &'static str;
 
 impl Egress {
     /// `admin` is the admin listener, which no request may reach.
     pub fn new(admin: Option<SocketAddr>, authorities: Vec<Certificate>) -> Self {
         Self { admin, authorities, pools: Mutex::default() }
+    }
+
+    pub fn admin(&self) -> Option<SocketAddr> {
+        self.admin
     }
 
     /// Judges a URL as far as that can be done without resolving it.
@@ -85,10 +94,42 @@ impl From<reqwest::Error> for Error {
         let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last().unwrap_or(&error);
         match cause.downcast_ref::<Denial>() {
             Some(denial) => Self::Denied(*denial),
-            None if error.is_connect() || error.is_builder() => Self::Unreachable(cause.to_string()),
+            None if error.is_connect() || error.is_builder() => Self::Unreachable(cause.to_string(), hint_for(cause)),
             None if error.is_timeout() => Self::TimedOut,
-            None => Self::Broken(cause.to_string()),
+            None => Self::Broken(cause.to_string(), hint_for(cause)),
         }
+    }
+}
+
+impl Error {
+    pub fn hint(&self) -> Option<Hint> {
+        match self {
+            Self::Unreachable(_, hint) | Self::Broken(_, hint) => *hint,
+            Self::Denied(_) | Self::TimedOut => None,
+        }
+    }
+}
+
+fn hint_for(cause: &(dyn std::error::Error + 'static)) -> Option<Hint> {
+    if let Some(error) = cause.downcast_ref::<io::Error>() {
+        // An I/O error does not give the one that it wraps as its source.
+        return match error.kind() {
+            io::ErrorKind::ConnectionRefused => Some("check that its server runs, and the URL's port"),
+            _ => hint_for(error.get_ref()?),
+        };
+    }
+    if cause.downcast_ref::<hyper::Error>().is_some_and(hyper::Error::is_parse) {
+        return Some("that port may speak TLS, so try https://");
+    }
+    match cause.downcast_ref::<rustls::Error>()? {
+        rustls::Error::InvalidMessage(_) => Some("that port may not speak TLS, so try http://"),
+        rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
+            Some("to trust a private authority, set `tls_ca`")
+        }
+        rustls::Error::InvalidCertificate(CertificateError::Other(_)) => {
+            Some("a server's own certificate needs `basicConstraints=CA:FALSE`")
+        }
+        _ => None,
     }
 }
 

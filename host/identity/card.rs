@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::a2a::{EXTENSION, Refusal};
-use crate::artifact::{Declaration, Tool};
+use crate::artifact::Declaration;
 use crate::config::PublicUrl;
-use crate::policy::{Agent, Peer, Policy, Skill, rules};
+use crate::policy::capabilities::kv::shares_keys;
+use crate::policy::{Agent, Peer, Policy, Skill};
 use crate::trust::PrivateKey;
 
 /// For an agent that has none of its own.
@@ -103,8 +104,8 @@ fn entry(skill: &Declaration) -> Value {
 fn extension(agent: &Agent, skills: &[&Skill], url: &PublicUrl) -> Value {
     let facts = |Skill { digest, declaration, grant, .. }: &Skill| {
         let mut facts = json!({ "digest": digest, "tools": declaration.tools });
-        if let Some(rules) = grant.rules(Tool::Kv) {
-            facts["sharedStorage"] = rules::shares_keys(rules).into();
+        if let Some(is_shared) = shares_keys(grant) {
+            facts["sharedStorage"] = is_shared.into();
         }
         for (key, schema) in [("inputSchema", &declaration.input_schema), ("outputSchema", &declaration.output_schema)]
         {

@@ -2,11 +2,10 @@
 
 use serde::Serialize;
 
-use super::change::{Change, find_agent};
+use super::change::Change;
+use super::lookup::find_agent;
 use super::{Host, Result, check_name, refuse};
-use crate::artifact::Tool;
-use crate::policy::{Agent, Exposure, Policy, Skill, SkillId};
-use crate::store::Edit;
+use crate::policy::{Agent, Policy, Skill};
 use crate::trust::{Fingerprint, PrivateKey};
 
 #[derive(Clone, Copy, Default)]
@@ -58,7 +57,7 @@ pub async fn add(host: &Host, new: NewAgent<'_>) -> Result<()> {
         let agent = new_agent(host, policy, new)?;
         change.put_agent("agent.add", &agent).detail = Some(format!("fingerprint={}", agent.public_key.fingerprint()));
         if policy.default_agent().is_none() {
-            change.edits.push(Edit::SetDefaultAgent(agent.id));
+            change.draft.default_agent = Some(agent.id);
         }
         if new.from.is_some() {
             copy_skills(policy, find_agent(policy, new.from)?, &agent, change);
@@ -74,7 +73,7 @@ pub async fn remove(host: &Host, name: &str) -> Result<()> {
         if AgentView::of(policy, agent).default && policy.agents().count() > 1 {
             return refuse(format!("{name} is the default agent; first choose another with `writ agent default NAME`"));
         }
-        change.edits.push(Edit::RemoveAgent(agent.id));
+        change.draft.agents.retain(|known| known.id != agent.id);
         change.record("agent.remove", agent);
         Ok(())
     })
@@ -84,7 +83,7 @@ pub async fn remove(host: &Host, name: &str) -> Result<()> {
 pub async fn set_default(host: &Host, name: &str) -> Result<()> {
     host.change(|policy, change| {
         let agent = find_agent(policy, Some(name))?;
-        change.edits.push(Edit::SetDefaultAgent(agent.id));
+        change.draft.default_agent = Some(agent.id);
         change.record("agent.default", agent);
         Ok(())
     })
@@ -96,6 +95,7 @@ pub async fn switch(host: &Host, name: Option<&str>, all: bool, switches: Switch
     host.change(|policy, change| {
         let agents =
             if all { policy.agents().map(|agent| &**agent).collect() } else { vec![find_agent(policy, name)?] };
+        change.is_meant_to_stop = !on;
         for &agent in &agents {
             let inbound = if switches.inbound { on } else { agent.inbound };
             let outbound = if switches.outbound { on } else { agent.outbound };
@@ -146,16 +146,9 @@ impl AgentView {
 
 fn copy_skills(policy: &Policy, source: &Agent, agent: &Agent, change: &mut Change) {
     for skill in policy.skills_of(source.id) {
-        let mut copy = Skill {
-            id: SkillId::generate(),
-            agent: agent.id,
-            exposure: Exposure::Hidden,
-            earlier: Vec::new(),
-            pending: None,
-            ..Skill::clone(skill)
-        };
+        let mut copy = Skill { settings: skill.settings.clone(), ..Skill::new(agent.id, skill.release()) };
         // Peers are not copied.
-        copy.grant.retain_rules(Tool::A2aSend, |_| false);
+        copy.grant.retain_peers(|_| false);
         change.put_skill("skill.add", agent, &copy).detail = Some(format!("from={}", source.name));
     }
 }

@@ -5,7 +5,6 @@ use serde::Serialize;
 use super::{Host, Result, check_name, refuse};
 use crate::a2a::Timestamp;
 use crate::policy::{ApiKey, KeyScope};
-use crate::store::Edit;
 use crate::trust::Token;
 
 #[derive(Serialize)]
@@ -33,12 +32,12 @@ pub async fn create(host: &Host, name: &str, scope: KeyScope) -> Result<Token> {
         if policy.api_keys().any(|key| key.name == name) {
             return refuse(format!("there is already an API key `{name}`; first run `writ api-key remove {name}`"));
         }
-        change.edits.push(Edit::PutApiKey(ApiKey {
+        change.draft.api_keys.push(ApiKey {
             name: name.to_owned(),
             scope,
             token: token.hash(),
             created: Timestamp::now(),
-        }));
+        });
         change.record_of_host("api-key.create", format!("name={name} scope={}", scope.name()));
         Ok(())
     })
@@ -51,7 +50,7 @@ pub async fn remove(host: &Host, name: &str) -> Result<()> {
         if policy.api_keys().all(|key| key.name != name) {
             return refuse("there is no API key of that name; see `writ api-key list`");
         }
-        change.edits.push(Edit::RemoveApiKey(name.to_owned()));
+        change.draft.api_keys.retain(|key| key.name != name);
         change.record_of_host("api-key.remove", format!("name={name}"));
         Ok(())
     })

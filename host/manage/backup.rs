@@ -5,8 +5,8 @@ use std::io;
 use std::path::Path;
 
 use super::trail::verify_store;
-use super::{Checkpoint, Error, Host, Result, folder_of, refuse};
-use crate::config::{self, Home, Settings};
+use super::{Checkpoint, Error, Host, OutputFile, Result, refuse};
+use crate::config::{self, Home, Scratch, Settings};
 use crate::store::postgres::Postgres;
 use crate::store::sqlite;
 
@@ -15,9 +15,8 @@ const KEY: &str = "master.key";
 const SETTINGS: &str = "writ.toml";
 
 /// Says whether the file holds the master key. One that is given in a variable is never written.
-pub async fn back_up(host: &Host, file: &Path, with_key: bool) -> Result<bool> {
-    let folder = folder_of(file);
-    let scratch = tempfile::tempdir_in(folder).map_err(config::Error::io("write", file))?;
+pub async fn back_up(host: &Host, output: &OutputFile, with_key: bool) -> Result<bool> {
+    let (scratch, file) = output.begin()?;
     let with_key = with_key && host.home.key_file().exists();
     host.record("backup", Some(format!("master_key={with_key}"))).await?;
     host.store.snapshot(scratch.path().join(STORE)).await?;
@@ -30,15 +29,14 @@ pub async fn back_up(host: &Host, file: &Path, with_key: bool) -> Result<bool> {
                 without_store(std::fs::read_to_string(host.home.settings_file())?),
             )?;
         }
-        let mut archive = tar::Builder::new(tempfile::NamedTempFile::new_in(folder)?);
+        let mut archive = tar::Builder::new(&file);
         for (name, path) in members.iter().filter(|(name, path)| path.exists() && (with_key || *name != KEY)) {
             archive.append_path_with_name(path, name)?;
         }
-        let written = archive.into_inner()?;
-        written.as_file().sync_all()?;
-        Ok(written.persist(file).map(drop)?)
+        archive.finish()
     };
-    write().map_err(config::Error::io("write", file))?;
+    write().map_err(|error| output.failed(error))?;
+    output.finish(&scratch, &file)?;
     Ok(with_key)
 }
 
@@ -50,6 +48,7 @@ pub async fn restore(
     file: &Path,
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> Result<Checkpoint> {
+    Scratch::sweep(home.path());
     let postgres = settings.store.as_ref().map(Postgres::find).transpose()?;
     if postgres.as_ref().is_some_and(|postgres| !postgres.is_empty()) {
         return refuse("the PostgreSQL database already has a store; restore into a new database");

@@ -1,5 +1,5 @@
-//! How every change to the policy is made: worked out from one generation, compiled if it lets a skill
-//! run, committed with its audit record, and waited for.
+//! The one write path of the policy. A command edits a copy of it; here that is settled, checked for what it would stop,
+//! compiled, committed with its audit records, and waited for. A preview takes the same steps up to the check.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,38 +7,58 @@ use std::time::Duration;
 use super::{Error, Host, Result, refuse};
 use crate::artifact::SkillFile;
 use crate::audit::{Category, Record};
-use crate::policy::{Agent, Peer, Policy, Skill, admit};
+use crate::policy::{Agent, Contents, Impact, Limits, Peer, Policy, Skill, Unfinished, admit};
 use crate::store::{self, Edit, MAX_STALENESS, PolicyChange};
 use crate::trust::Digest;
 
 const ATTEMPTS: u32 = 100;
 
-#[derive(Default)]
-pub(super) struct Change {
-    pub edits: Vec<Edit>,
+pub(super) struct Change<'a> {
+    /// The policy as the command wants it.
+    pub draft: Contents,
+    /// Those of its skills' files that the store may lack.
+    pub files: Vec<Arc<SkillFile>>,
+    /// The command exists to stop something, and can be undone. Making it wait for a yes would leave that running.
+    pub is_meant_to_stop: bool,
+    /// Further consequences that need a yes, each as a clause.
+    pub losses: Vec<String>,
     records: Vec<Record>,
-    /// Skills that this change may let run. Each is compiled first unless it still lacks a tool.
-    pub compile: Vec<Skill>,
+    old: &'a Policy,
+    unfinished: &'a [Unfinished],
+    limits: &'a Limits,
+}
+
+/// What would come of a change.
+pub(super) struct Outcome {
+    pub policy: Policy,
+    /// What it stops, loses or sends elsewhere, each as a clause.
+    pub consequences: Vec<String>,
+    needs_yes: bool,
 }
 
 impl Host {
     /// `plan` is called again if another command changed the policy in the meantime.
     pub(super) async fn change<T>(&self, plan: impl Fn(&Policy, &mut Change) -> Result<T>) -> Result<T> {
         for _ in 0..ATTEMPTS {
-            let (policy, mut change) = (self.policy().await?, Change::default());
-            let result = plan(&policy, &mut change)?;
-            change.await_approvals(&policy);
-            let Change { edits, mut records, compile } = change;
-            records.iter_mut().for_each(|record| record.actor = Some(self.actor.clone()));
-            for skill in compile.iter().filter(|skill| skill.has_its_tools()) {
-                self.compile(skill, &edits).await?;
+            let (old, unfinished) = (self.policy().await?, self.store.unfinished().await?);
+            let mut change = Change::new(&old, &unfinished, &self.settings.limits);
+            let result = plan(&old, &mut change)?;
+            let Outcome { policy: new, consequences, needs_yes } = change.outcome();
+            if needs_yes && !self.yes {
+                return Err(Error::NeedsYes(consequences));
             }
-            match self.store.change_policy(PolicyChange { based_on: policy.generation, edits, records }).await {
+            change.record_approvals(&new);
+            let Change { files, mut records, .. } = change;
+            records.iter_mut().for_each(|record| record.actor = Some(self.actor.clone()));
+            self.compile(&old, &new, &files).await?;
+            let edits = files.into_iter().map(Edit::AddFile).chain(Edit::between(&old, &new)).collect();
+            match self.store.change_policy(PolicyChange { based_on: old.generation, edits, records }).await {
                 Err(store::Error::Conflict) => {
                     tokio::time::sleep(Duration::from_millis(rand::random_range(1..20))).await
                 }
                 committed => {
                     committed?;
+                    consequences.iter().for_each(|consequence| (self.warn)(consequence));
                     if self.is_shared {
                         tokio::time::sleep(MAX_STALENESS).await;
                     }
@@ -47,6 +67,13 @@ impl Host {
             }
         }
         Err(store::Error::Conflict.into())
+    }
+
+    /// What [`change`](Self::change) would do with `plan`.
+    pub(super) async fn preview<T>(&self, plan: impl Fn(&Policy, &mut Change) -> Result<T>) -> Result<(T, Outcome)> {
+        let (old, unfinished) = (self.policy().await?, self.store.unfinished().await?);
+        let mut change = Change::new(&old, &unfinished, &self.settings.limits);
+        Ok((plan(&old, &mut change)?, change.outcome()))
     }
 
     /// For what the operator does without changing the policy.
@@ -66,22 +93,61 @@ impl Host {
         }
     }
 
-    async fn compile(&self, skill: &Skill, edits: &[Edit]) -> Result<()> {
-        let added = edits.iter().find_map(|edit| match edit {
-            Edit::AddFile(file) if file.manifest().digest == skill.digest => Some(file.clone()),
-            _ => None,
-        });
-        let file = match added {
-            Some(file) => file,
-            None => Arc::new(self.stored_file(skill.digest).await?),
-        };
-        let admitted = admit(file.manifest(), &skill.grant).map_err(Error::Inadmissible)?;
-        self.sandbox().await?.prepare(&admitted, &file).await?;
+    /// Compiles each version that gets its tools, or whose file is given, so that a call never waits for that.
+    async fn compile(&self, old: &Policy, new: &Policy, files: &[Arc<SkillFile>]) -> Result<()> {
+        let runnable = |skill: &Skill| [skill.clone(), skill.proposed()].into_iter().filter(Skill::has_its_tools);
+        for skill in new.all_skills() {
+            let known = Vec::from_iter(
+                old.skill(skill.id).into_iter().flat_map(|known| runnable(known)).map(|known| known.digest),
+            );
+            let mut versions = Vec::from_iter(runnable(skill));
+            versions.dedup_by_key(|version| version.digest);
+            for version in versions {
+                let file = match files.iter().find(|file| file.manifest().digest == version.digest) {
+                    Some(file) => file.clone(),
+                    None if known.contains(&version.digest) => continue,
+                    None => Arc::new(self.stored_file(version.digest).await?),
+                };
+                let admitted = admit(file.manifest(), &version.grant).map_err(Error::Inadmissible)?;
+                self.sandbox().await?.prepare(&admitted, &file).await?;
+            }
+        }
         Ok(())
     }
 }
 
-impl Change {
+impl<'a> Change<'a> {
+    fn new(old: &'a Policy, unfinished: &'a [Unfinished], limits: &'a Limits) -> Self {
+        let (files, losses, records) = Default::default();
+        Self { draft: old.contents(), files, is_meant_to_stop: false, losses, records, old, unfinished, limits }
+    }
+
+    /// Of the draft as it is now.
+    pub fn outcome(&self) -> Outcome {
+        let policy = self.draft.clone().settle(self.old, self.unfinished, self.limits);
+        let impacts = self.old.impacts(&policy, self.unfinished);
+        let is_unmeant = |impact: &Impact| match impact {
+            Impact::Blocks { .. } | Impact::Strands { .. } => !self.is_meant_to_stop,
+            Impact::Redirects { .. } => true,
+        };
+        let needs_yes = !self.losses.is_empty() || impacts.iter().any(is_unmeant);
+        let consequences = self.losses.iter().cloned().chain(impacts.iter().map(Impact::to_string)).collect();
+        Outcome { policy, consequences, needs_yes }
+    }
+
+    /// Records what began to wait for a reviewer, and what took over.
+    fn record_approvals(&mut self, new: &Policy) {
+        for (agent, skill) in new.agents().flat_map(|agent| std::iter::repeat(agent).zip(new.skills_of(agent.id))) {
+            let event = match (self.old.skill(skill.id).map(|installed| &installed.pending), &skill.pending) {
+                (Some(before), Some(_)) if *before != skill.pending => "skill.hold",
+                (Some(Some(before)), None) if **before == skill.release() => "skill.release",
+                _ => continue,
+            };
+            let proposed = skill.proposed();
+            self.record_skill(event, agent, &proposed).detail = Some(format!("granted=[{}]", proposed.grant));
+        }
+    }
+
     /// Adds the audit record of something done to an agent, for the caller to fill in.
     pub fn record(&mut self, event: &str, agent: &Agent) -> &mut Record {
         self.records.push_mut(Record { agent: Some(agent.name.clone()), ..Record::new(Category::Admin, event) })
@@ -92,12 +158,12 @@ impl Change {
     }
 
     pub fn put_agent(&mut self, event: &str, agent: &Agent) -> &mut Record {
-        self.edits.push(Edit::PutAgent(Box::new(agent.clone())));
+        put(&mut self.draft.agents, agent.clone(), |known| known.id == agent.id);
         self.record(event, agent)
     }
 
     pub fn put_skill(&mut self, event: &str, agent: &Agent, skill: &Skill) -> &mut Record {
-        self.edits.push(Edit::PutSkill(Box::new(skill.clone())));
+        put(&mut self.draft.skills, skill.clone(), |known| known.id == skill.id);
         self.record_skill(event, agent, skill)
     }
 
@@ -108,33 +174,15 @@ impl Change {
     }
 
     pub fn put_peer(&mut self, event: &str, agent: &Agent, peer: &Peer) -> &mut Record {
-        self.edits.push(Edit::PutPeer(Box::new(peer.clone())));
+        put(&mut self.draft.peers, peer.clone(), |known| known.id == peer.id);
         let record = self.record(event, agent);
         record.peer = Some(peer.name.clone());
         record
     }
 }
 
-/// The agent of that name, or the default one.
-pub fn find_agent<'a>(policy: &'a Policy, name: Option<&str>) -> Result<&'a Agent> {
-    match (name.map_or_else(|| policy.default_agent(), |name| policy.agent_named(name)), name) {
-        (Some(agent), _) => Ok(agent),
-        (None, Some(name)) => Err(Error::Missing(format!("there is no agent `{name}`; see `writ agent list`"))),
-        (None, None) => refuse("there is no default agent; pass --agent NAME, or run `writ agent default NAME`"),
-    }
-}
-
-pub fn find_skill<'a>(policy: &'a Policy, agent: &Agent, name: &str) -> Result<&'a Skill> {
-    let missing = || {
-        Error::Missing(format!("the agent {0} has no skill `{name}`; see `writ skill list --agent {0}`", agent.name))
-    };
-    policy.skill_named(agent.id, name).map(Arc::as_ref).ok_or_else(missing)
-}
-
-/// By name, or by fingerprint.
-pub(super) fn find_peer<'a>(policy: &'a Policy, agent: &Agent, name: &str) -> Result<&'a Peer> {
-    let missing =
-        || Error::Missing(format!("the agent {0} has no peer `{name}`; see `writ peer list --agent {0}`", agent.name));
-    let by_key = || policy.peer_with_key(agent.id, name.parse().ok()?);
-    policy.peer_named(agent.id, name).or_else(by_key).map(Arc::as_ref).ok_or_else(missing)
+/// Adds `item`, in place of the one that it `replaces`.
+pub(super) fn put<T>(items: &mut Vec<T>, item: T, replaces: impl Fn(&T) -> bool) {
+    items.retain(|known| !replaces(known));
+    items.push(item);
 }

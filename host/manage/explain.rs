@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::change::find_agent;
+use super::lookup::find_agent;
 use super::{Error, Host, Result};
 use crate::a2a::{TaskId, Timestamp};
-use crate::tasks::TurnLog;
+use crate::tasks::{Step, TurnLog};
 use crate::trust::Digest;
 
 #[derive(Serialize)]
@@ -25,7 +25,40 @@ pub struct Explanation {
     pub has_untold_turn: bool,
 }
 
+/// What one turn left for the operator to read. None of it is escaped yet.
+#[derive(Serialize)]
+pub struct TurnOutput {
+    pub began: Timestamp,
+    /// What the skill wrote to stdout and stderr.
+    pub printed: Option<String>,
+    /// The tool calls that failed, with what the model or the peer said.
+    pub errors: Vec<ToolFailure>,
+}
+
+#[derive(Serialize)]
+pub struct ToolFailure {
+    pub event: String,
+    pub detail: String,
+}
+
 pub async fn explain(host: &Host, agent: Option<&str>, id: &str) -> Result<Explanation> {
+    let mut story = read(host, agent, id).await?;
+    story.turns.iter_mut().for_each(|turn| turn.printed = None);
+    Ok(story)
+}
+
+/// Of each turn that has ended.
+pub async fn logs(host: &Host, agent: Option<&str>, id: &str) -> Result<Vec<TurnOutput>> {
+    let failure = |step: Step| Some(ToolFailure { detail: step.call.detail?, event: step.call.event });
+    let output = |TurnLog { began, printed, steps, .. }| TurnOutput {
+        began,
+        printed,
+        errors: steps.into_iter().filter_map(failure).collect(),
+    };
+    Ok(read(host, agent, id).await?.turns.into_iter().map(output).collect())
+}
+
+async fn read(host: &Host, agent: Option<&str>, id: &str) -> Result<Explanation> {
     let policy = host.policy().await?;
     let (agent, missing) = (find_agent(&policy, agent)?, super::operator_tasks::no_such_task);
     let head = host.store.task_head(TaskId::parse(id).ok_or_else(missing)?).await?;

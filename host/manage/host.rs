@@ -8,16 +8,17 @@ use tokio::sync::OnceCell;
 
 use super::agents;
 use super::{NewAgent, Result, refuse};
+use crate::audit::Record;
 use crate::client::Client;
-use crate::config::{self, Home, PublicUrl, Running, Settings};
+use crate::config::{self, Home, PublicUrl, Running, Scratch, Settings};
 use crate::egress::Egress;
 use crate::identity::Authenticator;
-use crate::policy::Policy;
+use crate::policy::{ApiKey, Policy};
 use crate::sandbox::{Options, Sandbox};
 use crate::store::postgres::Postgres;
 use crate::store::{Store, sqlite};
 use crate::tasks::{LogSink, Tasks};
-use crate::trust::MasterKey;
+use crate::trust::{MasterKey, TokenHash};
 
 const FIRST_AGENT: &str = "main";
 const EMPTY_DATABASE: &str = "the PostgreSQL database holds no host; in a new home, make one with `writ init`, or move one \
@@ -35,6 +36,12 @@ pub struct Host {
     sandbox: Arc<OnceCell<Arc<Sandbox>>>,
     /// Whom the audit trail names for a change.
     pub(super) actor: String,
+    /// The API key with which the operator acts, if any.
+    pub(super) api_key: Option<TokenHash>,
+    /// Whether the operator has said yes to whatever a change stops or removes.
+    pub yes: bool,
+    /// Is told each such consequence of a change that was made.
+    pub(super) warn: Arc<dyn Fn(&str) + Send + Sync>,
     tasks: Arc<OnceCell<Arc<Tasks>>>,
     /// This process, if it is a server.
     server: Option<Running>,
@@ -80,6 +87,7 @@ impl Host {
     }
 
     fn on_store(postgres: Option<Postgres>, home: Home, settings: Settings, compiler: PathBuf) -> Result<Self> {
+        Scratch::sweep(home.path());
         let master = home.master_key()?;
         let store =
             postgres.map_or_else(|| sqlite::open(&home.database(), &master), |postgres| postgres.open(&master))?;
@@ -115,6 +123,16 @@ impl Host {
     /// The same host, for changes that the audit trail puts down to someone else.
     pub fn acting(&self, actor: String) -> Self {
         Self { actor, ..self.clone() }
+    }
+
+    /// The same, for changes and calls that are made with an API key.
+    pub fn acting_with(&self, key: &ApiKey) -> Self {
+        Self { api_key: Some(key.token), ..self.acting(Record::key_actor(&key.name)) }
+    }
+
+    /// With the operator's answer to what a change would stop or remove, and a way to tell them of it.
+    pub fn answered(self, yes: bool, warn: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { yes, warn: Arc::new(warn), ..self }
     }
 
     pub fn running(&self) -> Option<Running> {
@@ -177,6 +195,9 @@ impl Host {
             compiler,
             sandbox: Arc::default(),
             actor,
+            api_key: None,
+            yes: false,
+            warn: Arc::new(|_| {}),
             tasks: Arc::default(),
             server: None,
         }

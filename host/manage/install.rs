@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::change::{Change, find_agent};
-use super::{Error, Host, Result, refuse};
+use super::change::Change;
+use super::lookup::find_agent;
+use super::{Error, Host, Result, refuse, release_of};
 use crate::artifact::{Declaration, SkillFile};
-use crate::policy::{Agent, Exposure, Limits, Policy, Skill, diff, judge};
-use crate::store::Edit;
+use crate::policy::{Agent, Difference, Exposure, Limits, Policy, Skill, diff, diff_installed, judge};
 
 /// What the operator said to a skill's request.
 #[derive(Clone, Copy, Default)]
@@ -17,12 +17,38 @@ pub struct Consent {
     pub expose: bool,
 }
 
-/// What installing `file` would need a yes for, a line each.
-pub async fn request_of(host: &Host, agent: Option<&str>, file: &SkillFile) -> Result<Vec<String>> {
-    let (policy, declaration) = (host.policy().await?, declaration_of(file)?);
-    let installed = policy.skill_named(find_agent(&policy, agent)?.id, &declaration.name);
-    check_trust(&policy, file, declaration)?;
-    Ok(asks_for(file, declaration, installed.map(Arc::as_ref), &host.settings.limits))
+/// What would come of installing a file with a yes.
+pub struct Preview {
+    /// What it needs that yes for, a line each.
+    pub request: Vec<String>,
+    pub replaces_another_file: bool,
+    /// From what the skill has now to what it would have.
+    pub differences: Vec<Difference>,
+    /// What that would stop, each as a clause.
+    pub consequences: Vec<String>,
+}
+
+/// It works the change out as [`add_skill`] does, and commits nothing.
+pub async fn preview(host: &Host, agent: Option<&str>, file: &Arc<SkillFile>, expose: bool) -> Result<Preview> {
+    let limits = &host.settings.limits;
+    let plan = |policy: &Policy, change: &mut Change| {
+        let agent = find_agent(policy, agent)?;
+        let skill = plan_skill(host, policy, agent, file, Consent { yes: true, expose })?;
+        let installed = policy.skill(skill.id).cloned();
+        let request = asks_for(file, &skill.declaration, installed.as_deref(), limits);
+        let id = skill.id;
+        change.install(agent, file, skill);
+        Ok((id, installed, request))
+    };
+    let ((id, installed, request), outcome) = host.preview(plan).await?;
+    let differences =
+        outcome.policy.skill(id).map(|skill| diff_installed(installed.as_deref(), &skill.proposed(), limits));
+    Ok(Preview {
+        request,
+        replaces_another_file: installed.is_some_and(|skill| skill.digest != file.manifest().digest),
+        differences: differences.unwrap_or_default(),
+        consequences: outcome.consequences,
+    })
 }
 
 /// Installs a skill, or replaces the file of the one with its name. Returns that name.
@@ -54,24 +80,24 @@ pub(super) fn plan_skill(
             "this version of {name} asks for more than the installed one ({more}); add --yes to grant that"
         ));
     }
-    let skill = policy.upgraded(agent.id, manifest, consent.yes, limits);
-    Ok(Skill {
-        exposure: skill.exposure.max(if consent.expose { Exposure::Exposed } else { Exposure::Hidden }),
-        ..skill
-    })
+    let mut skill = policy.upgraded(agent.id, &release_of(file)?, consent.yes, limits);
+    if consent.expose {
+        skill.set_exposure(skill.exposure.max(Exposure::Exposed));
+    }
+    Ok(skill)
 }
 
-impl Change {
+impl Change<'_> {
     /// Returns the skill's name.
     pub(super) fn install(&mut self, agent: &Agent, file: &Arc<SkillFile>, skill: Skill) -> String {
         self.install_as("skill.add", agent, file, skill)
     }
 
     pub(super) fn install_as(&mut self, event: &str, agent: &Agent, file: &Arc<SkillFile>, skill: Skill) -> String {
-        self.edits.push(Edit::AddFile(file.clone()));
+        self.files.push(file.clone());
         self.put_skill(event, agent, &skill).detail =
             Some(format!("granted=[{}] exposure={}", skill.grant, skill.exposure.name()));
-        self.compile.push_mut(skill).name().to_owned()
+        skill.name().to_owned()
     }
 }
 

@@ -13,9 +13,11 @@ pub mod explain;
 pub mod grants;
 mod host;
 pub mod install;
+mod lookup;
 pub mod models;
 pub mod operator_tasks;
 pub mod outbound;
+mod output_file;
 pub mod peering;
 pub mod peers;
 pub mod publishers;
@@ -30,25 +32,25 @@ pub mod versions;
 
 pub use agents::{AgentView, NewAgent, Switches};
 pub use api_keys::ApiKeyView;
-pub use apply::{Applying, Plan};
+pub use apply::Plan;
 pub use audit::AuditFilter;
 pub use backup::restore;
-pub use change::{find_agent, find_skill};
 pub use examples::{Examples, Shown};
 pub use explain::Explanation;
-pub use grants::{GrantRequest, Terms};
 pub use host::{Host, egress};
 pub use install::Consent;
+pub use lookup::{find_agent, find_skill};
 pub use models::NewModel;
 pub use operator_tasks::TaskSummary;
 pub use outbound::{Audience, HistoryEntry, Outbound, Response};
+pub use output_file::OutputFile;
 pub use peering::{CardView, Introduction, discover};
 pub use peers::{PeerChanges, PeerView};
 pub use publishers::PublisherView;
 pub use reviewing::{read_policy, subject_of};
 pub use secrets::{MAX_SECRET_BYTES, SecretView};
 pub use skills::SkillView;
-pub use source::{Fetch, folder_of, read_file, read_key, read_skill, read_text, write_key, write_whole};
+pub use source::{Fetch, read_file, read_key, read_skill, read_text};
 pub use trail::{Checkpoint, Format, Verdict, verdict_json, verify_export};
 pub use trial::trial;
 pub use versions::{VersionView, release_of};
@@ -67,6 +69,9 @@ pub enum Error {
     /// The same, for a name that nothing has.
     #[error("{0}")]
     Missing(String),
+    /// A change that the operator must say yes to, with each of its consequences.
+    #[error("nothing was changed, because {}; add --yes to do it anyway", .0.join("; and "))]
+    NeedsYes(Vec<String>),
     #[error("the skill is refused")]
     Inadmissible(Vec<Problem>),
     /// With all that the program printed.
@@ -107,8 +112,12 @@ fn refuse<T>(message: impl Into<String>) -> Result<T> {
 }
 
 fn check_name(kind: &str, name: &str) -> Result<()> {
-    if crate::policy::rules::is_name(name) {
+    if crate::policy::is_name(name) {
         return Ok(());
     }
     refuse(format!("`{name}` cannot name {kind}; use up to 64 lower-case letters and digits, with - or _ between them"))
+}
+
+fn check_secret_name(name: &str) -> Result<()> {
+    crate::policy::check_secret_name(name).map_err(Error::Refused)
 }

@@ -2,12 +2,11 @@
 
 use url::Url;
 
-use super::change::Change;
-use super::secrets::check_secret_name;
+use super::change::{Change, put};
+use super::check_secret_name;
 use super::{Error, Host, Result, check_name, refuse};
 use crate::policy::network::Reach;
 use crate::policy::{Model, Policy};
-use crate::store::Edit;
 
 pub struct NewModel {
     pub name: String,
@@ -34,7 +33,14 @@ pub async fn add(host: &Host, NewModel { name, mut url, id, secret, allow_privat
     host.change(|policy, change| {
         let model =
             Model { default: policy.default_model().is_none_or(|default| default.name == model.name), ..model.clone() };
-        change.put_model(&model);
+        if let Some(old) = policy.model(&model.name) {
+            let secret = old.secret.as_ref().filter(|_| model.secret.is_none()).map(|name| format!("--secret {name}"));
+            let network = (old.allow_private && !model.allow_private).then(|| "--allow-private".to_owned());
+            let dropped = secret.into_iter().chain(network);
+            change.losses.extend(dropped.map(|term| format!("it drops {term} from the model {}", model.name)));
+        }
+        put(&mut change.draft.models, model.clone(), |known| known.name == model.name);
+        change.record_model(&model);
         Ok(model)
     })
     .await
@@ -46,7 +52,7 @@ pub async fn remove(host: &Host, name: &str) -> Result<()> {
         if find_model(policy, name)?.default && policy.models().count() > 1 {
             return refuse(format!("{name} is the default model; first choose another with `writ model default NAME`"));
         }
-        change.edits.push(Edit::RemoveModel(name.to_owned()));
+        change.draft.models.retain(|model| model.name != name);
         change.record_of_host("model.remove", format!("name={name}"));
         Ok(())
     })
@@ -56,19 +62,18 @@ pub async fn remove(host: &Host, name: &str) -> Result<()> {
 pub async fn set_default(host: &Host, name: &str) -> Result<Model> {
     host.change(|policy, change| {
         let chosen = Model { default: true, ..find_model(policy, name)?.clone() };
-        let former = policy.default_model().map(|former| Model { default: false, ..former.clone() });
-        change.edits.extend(former.into_iter().chain([chosen.clone()]).map(|model| Edit::PutModel(Box::new(model))));
+        change.draft.models.iter_mut().for_each(|model| model.default = model.name == name);
         change.record_of_host("model.default", format!("name={name}"));
         Ok(chosen)
     })
     .await
 }
 
-impl Change {
-    pub(super) fn put_model(&mut self, model: &Model) {
+impl Change<'_> {
+    pub(super) fn record_model(&mut self, model: &Model) {
         let Model { name, url, secret, allow_private, .. } = model;
         let (origin, secret) = (url.origin().ascii_serialization(), secret.as_deref().unwrap_or_default());
-        self.edits.push(Edit::PutModel(Box::new(model.clone())));
+
         self.record_of_host(
             "model.add",
             format!("name={name} origin={origin} secret={secret} allow_private={allow_private}"),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::change::{find_agent, find_peer};
+use super::lookup::{find_agent, find_peer};
 use super::{Error, Host, Result};
 use crate::a2a::{
     Answer, Call, ListQuery, Message, Reason, Refusal, Reply, SendRequest, State, TaskId, Timestamp, Update,
@@ -31,7 +31,8 @@ pub struct TaskSummary {
 }
 
 pub async fn open(host: &Host, agent: Option<&str>, log: LogSink) -> Result<OperatorTasks> {
-    let operator = Caller::operator(find_agent(&host.policy().await?, agent)?.id);
+    let agent = find_agent(&host.policy().await?, agent)?.id;
+    let operator = host.api_key.map_or(Caller::operator(agent), |key| Caller::with_api_key(agent, key));
     Ok(OperatorTasks { tasks: host.tasks(log).await?, operator })
 }
 
@@ -50,7 +51,7 @@ pub async fn list(
         Some(name) => Some(find_peer(&policy, agent, name)?.id.into()),
     };
     let size = filter.page_size;
-    let (heads, total) = host.store.list_tasks(TaskQuery { agent: agent.id, owner, filter }).await?;
+    let (heads, total) = host.store.list_tasks(TaskQuery { agent: agent.id, owner, skills: None, filter }).await?;
     let summary = |head: TaskHead| TaskSummary {
         id: head.id,
         state: head.state.name(),
@@ -124,6 +125,7 @@ impl OperatorTasks {
     async fn call(&self, call: Call) -> Result<Served> {
         let served = self.tasks.call(&self.operator, call, &mut self.tasks.reserve()).await;
         self.tasks.flush().await;
+        self.tasks.finish_remote_cancels().await;
         served.map_err(|refusal| match refusal.reason {
             Reason::TaskNotFound => no_such_task(),
             _ => refusal.into(),

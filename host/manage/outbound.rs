@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::change::{find_agent, find_peer};
+use super::lookup::{find_agent, find_peer};
 use super::{CardView, Host, Result, refuse};
 use crate::a2a::outbound::Outgoing;
 use crate::a2a::{Answer, ListQuery, State, Task, Timestamp, Trace, new_id};
@@ -26,6 +26,8 @@ pub struct Outbound {
     client: Arc<Client>,
     policy: Arc<Policy>,
     agent: Agent,
+    /// The API key that the calls are made with, as the audit trail names it.
+    actor: Option<String>,
     pub trace: Trace,
     timeout: Duration,
     /// Gives up the calls that are under way, each with its record.
@@ -69,6 +71,7 @@ pub async fn open(host: &Host, agent: Option<&str>, timeout: Option<Span>) -> Re
         client,
         policy,
         agent,
+        actor: host.api_key.map(|_| host.actor.clone()),
         trace: Trace::start(),
         timeout: timeout.duration(),
         stop: CancellationToken::new(),
@@ -184,6 +187,7 @@ impl Outbound {
     async fn send_to(&self, peer: &Peer, outgoing: Outgoing, watcher: Watcher<'_>) -> client::Result<Answer<String>> {
         let record = Record {
             skill: outgoing.skill.as_deref().map(|skill| crate::a2a::text::excerpt(skill, 128)),
+            actor: self.actor.clone(),
             ..Record::default()
         };
         self.client.send(&OutboundCall { record, ..self.call(peer) }, outgoing, watcher).await
@@ -195,12 +199,13 @@ impl Outbound {
 
     fn call(&self, peer: &Peer) -> OutboundCall {
         let Self { agent, trace, timeout, stop, .. } = self;
-        let (terms, record) =
-            (Terms { trace: trace.clone(), reply_limit: self.client.limits.outbound_reply }, Record::default());
+        let terms = Terms { trace: trace.clone(), reply_limit: self.client.limits.outbound_reply };
+        let record = Record { actor: self.actor.clone(), ..Record::default() };
         OutboundCall {
             agent: agent.id,
             peer: peer.id,
             sender: None,
+            for_task: None,
             terms,
             record,
             timeout: *timeout,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use url::Url;
 
-use super::change::{find_agent, find_peer};
+use super::lookup::{find_agent, find_peer};
 use super::peers::new_peer;
 use super::{Host, PeerChanges, Result, egress, refuse};
 use super::{outbound, peers};
@@ -76,7 +76,7 @@ pub async fn add_url_peer(
     changes: &PeerChanges,
 ) -> Result<String> {
     let secret = if let Introduction::Secret(name) = introduction { Some(name.clone()) } else { None };
-    secret.iter().try_for_each(|name| super::secrets::check_secret_name(name))?;
+    secret.iter().try_for_each(|name| super::check_secret_name(name))?;
     let met = async {
         let card = fetch_card(host, url, secret.as_deref(), changes.allow_private.unwrap_or_default()).await?;
         let key = match introduction {

@@ -3,14 +3,15 @@
 use serde::Serialize;
 use url::Url;
 
-use super::change::{Change, find_agent, find_peer, find_skill};
+use super::change::Change;
+use super::lookup::{find_agent, find_peer, find_skill};
 use super::operator_tasks;
 use super::{Host, Result, check_name, refuse};
 use crate::a2a::Timestamp;
 use crate::a2a::outbound::Protocol;
-use crate::artifact::{Tool, is_skill_name};
-use crate::policy::{Agent, Allowance, Grant, OPERATOR, Peer, PeerId, Policy, Scope, Skill};
-use crate::store::{Contact, Edit};
+use crate::artifact::is_skill_name;
+use crate::policy::{Agent, Allowance, OPERATOR, Peer, PeerId, Policy, Scope, Skill};
+use crate::store::Contact;
 use crate::trust::{Fingerprint, Token};
 
 /// What to set on a peer. What is `None` stays as it is.
@@ -108,6 +109,8 @@ pub async fn add_anonymous_peer(host: &Host, agent: Option<&str>, name: &str, ch
 
 pub async fn set(host: &Host, agent: Option<&str>, name: &str, changes: &PeerChanges) -> Result<()> {
     change_peer(host, agent, name, |policy, agent, peer, change| {
+        // A narrower scope shuts the peer out of a skill. Its network is part of what a reviewer approved.
+        change.is_meant_to_stop = changes.allow_private.is_none();
         put_changed_peer(host, "peer.set", policy, agent, peer, changes, change)
     })
     .await
@@ -115,6 +118,7 @@ pub async fn set(host: &Host, agent: Option<&str>, name: &str, changes: &PeerCha
 
 pub async fn switch(host: &Host, agent: Option<&str>, name: &str, enabled: bool) -> Result<()> {
     change_peer(host, agent, name, |_, agent, peer, change| {
+        change.is_meant_to_stop = !enabled;
         change.put_peer(if enabled { "peer.enable" } else { "peer.disable" }, agent, &Peer { enabled, ..peer });
         Ok(())
     })
@@ -139,12 +143,13 @@ pub async fn remove(host: &Host, agent: Option<&str>, name: &str) -> Result<()> 
     change_peer(host, agent, name, |policy, agent, peer, change| {
         // A later peer of that name inherits no grant.
         for mut skill in policy.skills_of(agent.id).map(|skill| Skill::clone(skill)) {
-            let take = |grant: &mut Grant| grant.retain_rules(Tool::A2aSend, |rule| rule.text() != peer.name);
-            if take(&mut skill.grant) | skill.pending.as_mut().is_some_and(|pending| take(&mut pending.grant)) {
-                change.put_grant("revoke", agent, &skill, Tool::A2aSend, std::slice::from_ref(&peer.name));
+            let taken =
+                Vec::from_iter(skill.grants_mut().flat_map(|grant| grant.retain_peers(|name| name != peer.name)));
+            if let Some((tool, _)) = taken.first() {
+                change.put_grant("revoke", agent, &skill, *tool, std::slice::from_ref(&peer.name));
             }
         }
-        change.edits.push(Edit::RemovePeer(peer.id));
+        change.draft.peers.retain(|known| known.id != peer.id);
         change.record("peer.remove", agent).peer = Some(peer.name);
         Ok(())
     })

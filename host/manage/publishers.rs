@@ -4,7 +4,6 @@ use serde::Serialize;
 
 use super::{Host, Result, check_name, refuse};
 use crate::policy::{Publisher, Trust};
-use crate::store::Edit;
 use crate::trust::Fingerprint;
 
 #[derive(Serialize)]
@@ -21,9 +20,7 @@ pub async fn list(host: &Host) -> Result<Vec<PublisherView>> {
     let view = |(name, Publisher { fingerprint, reviewer }): (&String, &Publisher)| {
         let skills = policy.agents().flat_map(|agent| policy.skills_of(agent.id).map(move |skill| (agent, skill)));
         let skills = skills
-            .filter(|(agent, skill)| {
-                skill.signer == Some(*fingerprint) || policy.trust.approver(&agent.name, skill) == Some(name)
-            })
+            .filter(|(_, skill)| skill.signer == Some(*fingerprint) || policy.approver(skill) == Some(name))
             .map(|(agent, skill)| format!("{}/{}", agent.name, skill.name()));
         PublisherView { name: name.clone(), fingerprint: *fingerprint, reviewer: *reviewer, skills: skills.collect() }
     };
@@ -85,10 +82,8 @@ pub(super) async fn change_trust(
     detail: String,
     edit: impl Fn(&mut Trust) -> Result<()>,
 ) -> Result<()> {
-    host.change(|policy, change| {
-        let mut trust = policy.trust.clone();
-        edit(&mut trust)?;
-        change.edits.push(Edit::SetTrust(trust));
+    host.change(|_, change| {
+        edit(&mut change.draft.trust)?;
         change.record_of_host(event, detail.clone());
         Ok(())
     })

@@ -8,6 +8,7 @@ use crate::artifact::Size;
 use crate::config::Settings;
 use crate::policy::document::Document;
 use crate::review::{Inspection, Subject, Usage};
+use crate::store;
 
 const MAX_POLICY: Size = Size::mib(256);
 
@@ -17,24 +18,33 @@ pub fn read_policy(path: &Path) -> Result<Document> {
 
 /// It touches no home.
 pub fn subject_of(path: &Path) -> Result<Subject> {
-    let (policy, limits) = read_policy(path)?.for_review(Settings::default().limits).map_err(unusable(path))?;
-    Ok(Subject { policy, limits, admin: None })
+    let (policy, limits, unfinished) =
+        read_policy(path)?.for_review(Settings::default().limits).map_err(unusable(path))?;
+    Ok(Subject::new(policy, limits, None, unfinished))
 }
 
 pub async fn subject(host: &Host) -> Result<Subject> {
     let admin = host.running().map(|running| running.admin_listen);
-    Ok(Subject { policy: host.policy().await?, limits: host.settings.limits.clone(), admin })
+    Ok(Subject::new(host.policy().await?, host.settings.limits.clone(), admin, host.store.unfinished().await?))
 }
 
 pub async fn export_policy(host: &Host) -> Result<Document> {
-    Ok(Document::of(&host.policy().await?, &host.settings.limits))
+    let policy = match host.store.policy().await {
+        // This is how the operator gets to see what was changed.
+        Err(altered @ store::Error::PolicyAltered) => {
+            (host.warn)(&altered.to_string());
+            host.store.unchecked_policy().await?.0
+        }
+        policy => policy?,
+    };
+    Ok(Document::of(&policy, &host.settings.limits, &host.store.unfinished().await?))
 }
 
 pub async fn inspect_skill(host: &Host, agent: Option<&str>, name: &str) -> Result<Inspection> {
     let subject = subject(host).await?;
     let agent = super::find_agent(&subject.policy, agent)?;
     let skill = super::find_skill(&subject.policy, agent, name)?;
-    Ok(subject.inspect_skill(agent, skill, Some(host.stored_file(skill.digest).await?.manifest())))
+    Ok(subject.inspect_skill(agent, skill, Some(&host.stored_file(skill.digest).await?)))
 }
 
 /// Reads the whole audit trail.

@@ -2,15 +2,12 @@
 
 use serde::Serialize;
 
-use super::{Host, Result, refuse};
+use super::change::put;
+use super::{Host, Result, check_secret_name, refuse};
 use crate::a2a::Timestamp;
-use crate::artifact::Tool;
-use crate::policy::{Policy, Rule, Secret};
-use crate::store::Edit;
+use crate::policy::{Policy, Secret};
 
 pub const MAX_SECRET_BYTES: usize = 8_192;
-/// Shorter than tokens and API keys are, so that one given in place of its name is refused, not recorded.
-const MAX_NAME_BYTES: usize = 30;
 
 #[derive(Serialize)]
 pub struct SecretView {
@@ -39,8 +36,11 @@ pub async fn set(host: &Host, name: &str, value: &str) -> Result<SecretView> {
         ));
     }
     host.change(|policy, change| {
-        let secret = Secret::seal(name, value, &host.master);
-        change.edits.push(Edit::PutSecret(secret.clone()));
+        // The same value keeps its seal, which is what approvals are pinned to.
+        let same = policy.secret(name).filter(|known| known.expose(&host.master).as_deref() == Some(value));
+        let mut secret = same.cloned().unwrap_or_else(|| Secret::seal(name, value, &host.master));
+        secret.updated = Timestamp::now();
+        put(&mut change.draft.secrets, secret.clone(), |known| known.name == name);
         change.record_of_host("secret.set", format!("name={name}"));
         Ok(SecretView::of(policy, &secret))
     })
@@ -54,7 +54,7 @@ pub async fn remove(host: &Host, name: &str) -> Result<SecretView> {
         let Some(secret) = policy.secret(name) else {
             return refuse(format!("there is no secret `{name}`; see `writ secret list`"));
         };
-        change.edits.push(Edit::RemoveSecret(name.to_owned()));
+        change.draft.secrets.retain(|secret| secret.name != name);
         change.record_of_host("secret.remove", format!("name={name}"));
         Ok(SecretView::of(policy, secret))
     })
@@ -70,24 +70,10 @@ impl SecretView {
                 .peers_of(agent.id)
                 .filter(|peer| peer.remote.as_ref().is_some_and(|remote| remote.secret.as_ref() == Some(name)));
             used_by.extend(peers.map(|peer| format!("peer {}/{}", agent.name, peer.name)));
-            let attaches = |rule: &Rule| rule.secret.as_ref().is_some_and(|secret| secret.name == *name);
-            let skills = policy
-                .skills_of(agent.id)
-                .filter(|skill| skill.grant.rules(Tool::Http).unwrap_or_default().iter().any(attaches));
+            let skills =
+                policy.skills_of(agent.id).filter(|skill| skill.grant.secrets().any(|attached| attached == name));
             used_by.extend(skills.map(|skill| format!("skill {}/{}", agent.name, skill.name())));
         }
         Self { name: name.clone(), updated: *updated, used_by }
     }
-}
-
-pub(super) fn check_secret_name(name: &str) -> Result<()> {
-    if (1..=MAX_NAME_BYTES).contains(&name.len())
-        && name.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_.".contains(&c))
-    {
-        return Ok(());
-    }
-    // Not repeated, since it may be the value given in the wrong place.
-    refuse(format!(
-        "a secret's name has up to {MAX_NAME_BYTES} letters, digits and `-_.`; its value goes to `writ secret set NAME` on stdin"
-    ))
 }

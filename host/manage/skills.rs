@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::approvals::amend;
-use super::change::{Change, find_agent, find_skill};
+use super::change::Change;
+use super::lookup::{find_agent, find_skill};
 use super::{Error, Host, Result, refuse};
 use crate::artifact::{LimitRequest, Tool};
 use crate::policy::{Agent, CallLimits, Exposure, Limits, Peer, Policy, Skill, TokenBudget};
 
-use crate::store::Edit;
 use crate::trust::Digest;
 
 /// They are copied into every call.
@@ -59,10 +59,10 @@ pub async fn remove(host: &Host, agent: Option<&str>, name: &str) -> Result<()> 
     host.change(|policy, change| {
         let agent = find_agent(policy, agent)?;
         let skill = find_skill(policy, agent, name)?;
-        change.edits.push(Edit::RemoveSkill(skill.id));
+        change.draft.skills.retain(|known| known.id != skill.id);
         change.record_skill("skill.remove", agent, skill);
-        if agent.default_skill == Some(skill.id) {
-            change.edits.push(Edit::PutAgent(Box::new(Agent { default_skill: None, ..agent.clone() })));
+        for known in &mut change.draft.agents {
+            known.default_skill.take_if(|id| *id == skill.id);
         }
         for peer in policy.peers_of(agent.id) {
             let mut peer = Peer::clone(peer);
@@ -77,7 +77,8 @@ pub async fn remove(host: &Host, agent: Option<&str>, name: &str) -> Result<()> 
 
 pub async fn set_exposure(host: &Host, agent: Option<&str>, name: &str, exposure: Exposure) -> Result<()> {
     change_skill(host, agent, name, |agent, mut skill, change| {
-        skill.exposure = exposure;
+        skill.set_exposure(exposure);
+        change.is_meant_to_stop = exposure == Exposure::Hidden;
         let event = if exposure == Exposure::Hidden { "skill.hide" } else { "skill.expose" };
         change.put_skill(event, agent, &skill).detail = Some(format!("exposure={}", exposure.name()));
         Ok(())
@@ -110,7 +111,7 @@ pub async fn set_limits(
             memory: limits.memory.or(skill.limits.memory),
             timeout: limits.timeout.or(skill.limits.timeout),
         };
-        if tokens != TokenBudget::default() && !skill.declaration.tools.contains(&Tool::Llm) {
+        if tokens != TokenBudget::default() && !skill.spends_tokens() {
             return refuse(format!("{name} does not declare llm, so it spends no tokens"));
         }
         skill.tokens = TokenBudget { call: tokens.call.or(skill.tokens.call), day: tokens.day.or(skill.tokens.day) };
@@ -119,7 +120,7 @@ pub async fn set_limits(
     host.change(|policy, change| {
         let agent = find_agent(policy, agent)?;
         let (skill, (CallLimits { memory, timeout }, (call_tokens, day_tokens))) =
-            amend(policy, agent, find_skill(policy, agent, name)?, limit)?;
+            amend(policy, find_skill(policy, agent, name)?, limit)?;
         change.put_skill("skill.limit", agent, &skill).detail =
             Some(format!("memory={memory} timeout={timeout} call_tokens={call_tokens} day_tokens={day_tokens}"));
         Ok(())
@@ -155,8 +156,7 @@ pub(super) async fn change_skill(
 
 pub(super) fn view(host: &Host, policy: &Policy, agent: &Agent, skill: &Skill) -> SkillView {
     let declaration = &skill.declaration;
-    let (call_tokens, day_tokens) =
-        declaration.tools.contains(&Tool::Llm).then(|| host.settings.limits.tokens_of(skill)).unzip();
+    let (call_tokens, day_tokens) = skill.spends_tokens().then(|| host.settings.limits.tokens_of(skill)).unzip();
     SkillView {
         name: declaration.name.clone(),
         version: declaration.version.clone(),
@@ -173,7 +173,7 @@ pub(super) fn view(host: &Host, policy: &Policy, agent: &Agent, skill: &Skill) -
         day_tokens,
         limits: host.settings.limits.for_skill(skill),
         settings: skill.settings.clone(),
-        approved_by: policy.trust.approver(&agent.name, skill).map(str::to_owned),
+        approved_by: policy.approver(skill).map(str::to_owned),
         pending: skill.pending.is_some().then(|| {
             let proposed = skill.proposed();
             Box::new(view(host, policy, agent, &Skill { needs: policy.needs(&proposed), ..proposed }))

@@ -1,8 +1,7 @@
-//! Where a skill's file, and a person's key, come from and go to.
+//! Where a skill's file, and a person's key, come from.
 
 use std::fs::File;
-use std::io::{Read, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -101,34 +100,6 @@ pub fn read_text(path: &Path, limit: Size) -> Result<String> {
     let text = str::from_utf8(&bytes)
         .map_err(|_| Error::Refused(format!("{} is not UTF-8 text; save it as UTF-8", path.display())))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
-
-/// The output may be the input, so it is replaced whole or not at all.
-pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || {
-        let mut file =
-            tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder_of(path))?;
-        file.write_all(bytes)?;
-        Ok(file.persist(path).map(drop)?)
-    };
-    Ok(write().map_err(config::Error::io("write", path))?)
-}
-
-/// Where a file is made before it is renamed into place.
-pub fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
-}
-
-/// Never replaces a file.
-pub fn write_key(path: &Path, key: &PrivateKey) -> Result<()> {
-    let write = |mut file: File| writeln!(file, "{}", key.expose()).and_then(|()| file.sync_all());
-    Ok(File::options()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(path)
-        .and_then(write)
-        .map_err(config::Error::io("make", path))?)
 }
 
 pub fn read_key(path: &Path) -> Result<PrivateKey> {

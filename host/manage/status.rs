@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::change::{find_agent, find_peer};
+use super::lookup::{find_agent, find_peer};
 use super::skills;
 use super::{AgentView, Host, Result};
 use crate::config::{PublicUrl, Running};

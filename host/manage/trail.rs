@@ -12,9 +12,9 @@ use super::audit::unreadable;
 use super::{Error, Host, Result, refuse};
 use crate::a2a::Timestamp;
 use crate::a2a::text::{excerpt, inert_json};
-use crate::audit::{Break, Link, Record, Row, Verified, Verifier};
+use crate::audit::{Break, Category, Link, Record, Row, Verified, Verifier};
 use crate::config;
-use crate::store::{ChainSpan, Store};
+use crate::store::{self, ChainSpan, Store};
 use crate::trust::{Fingerprint, PublicKey};
 
 /// Far above any record, so that a file which is no export is not read into memory.
@@ -39,8 +39,15 @@ pub enum Format {
     Csv,
 }
 
+/// The chains, and that the policy is the one which they last bound.
 pub async fn verify(host: &Host, since: Option<Checkpoint>, progress: Progress<'_>) -> Result<Verdict> {
-    verify_store(&host.store, since, progress).await
+    let verdict = verify_store(&host.store, since, progress).await?;
+    match host.store.policy().await {
+        Err(altered @ store::Error::PolicyAltered) => {
+            Ok(verdict.and(Err(Break { seq: 0, message: altered.to_string() })))
+        }
+        policy => Ok(policy.map(|_| verdict)?),
+    }
 }
 
 /// Returns how many records it wrote.
@@ -92,7 +99,9 @@ pub async fn prune(host: &Host, before: Timestamp, progress: Progress<'_>) -> Re
     }
     let count = spans.iter().zip(&through).map(|(span, through)| through - span.start.seq).sum();
     if count > 0 {
-        host.store.record(vec![Record { actor: Some(host.actor.clone()), ..Record::of_pruning(&through) }]).await?;
+        host.store
+            .record_with_policy(Record { actor: Some(host.actor.clone()), ..Record::of_pruning(&through) })
+            .await?;
     }
     for (chain, (span, through)) in spans.iter().zip(through).enumerate() {
         for from in (span.start.seq..through).step_by(PRUNE_BATCH as usize) {
@@ -100,6 +109,22 @@ pub async fn prune(host: &Host, before: Timestamp, progress: Progress<'_>) -> Re
         }
     }
     Ok(count)
+}
+
+/// Binds the policy into the trail as the store has it now, after it was changed past Writ. False if it was not.
+pub async fn accept_policy(host: &Host) -> Result<bool> {
+    match host.store.policy().await {
+        Err(store::Error::PolicyAltered) => {}
+        policy => return Ok(policy.map(|_| false)?),
+    }
+    let (_, seen) = host.store.unchecked_policy().await?;
+    if !host.yes {
+        return Err(Error::NeedsYes(vec![
+            "it vouches for a change that was made past Writ, whoever made it".to_owned(),
+        ]));
+    }
+    let record = Record { actor: Some(host.actor.clone()), ..Record::new(Category::Admin, "policy.accept") };
+    Ok(host.store.accept_policy(seen, record.failed("POLICY_ALTERED")).await.map(|()| true)?)
 }
 
 pub fn verdict_json(verdict: &Verdict) -> serde_json::Value {

@@ -3,15 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::change::find_agent;
-use super::{Consent, Error, GrantRequest, Host, Result};
+use super::lookup::find_agent;
+use super::{Consent, Error, Host, Result};
 use super::{grants, install, operator_tasks};
 use crate::a2a::{Answer, Message};
-use crate::artifact::{Fault, SkillFile, Tool};
+use crate::artifact::{Fault, SkillFile};
 use crate::config::{self, Home, Settings};
-use crate::policy::Need;
-use crate::policy::rules::quoted;
-use crate::store::Edit;
+use crate::policy::{GrantRequest, Need, quoted};
 use crate::tasks::LogSink;
 use crate::trust::MasterKey;
 
@@ -25,13 +23,14 @@ pub async fn trial(
     log: LogSink,
     on_compiled: impl FnOnce(),
 ) -> Result<Answer> {
-    if grants.iter().any(|grant| grant.tool == Tool::A2aSend) {
+    if grants.iter().any(|grant| grant.tool.facts().calls_peers) {
         return super::refuse(
             "`writ run` has no peers; to try a skill that calls them, install it with `writ skill add`",
         );
     }
     let has_home = home.exists() || settings.store.is_some();
-    let borrows = has_home && grants.iter().any(|grant| matches!(grant.tool, Tool::Llm | Tool::Http));
+    let borrows =
+        has_home && grants.iter().any(|grant| grant.tool.facts().spends_tokens || grant.tool.facts().takes_terms);
     let lender = borrows.then(|| Host::open(home.clone(), settings.clone(), compiler.clone())).transpose()?;
     let scratch = (!has_home)
         .then(tempfile::tempdir)
@@ -43,8 +42,9 @@ pub async fn trial(
     if let Some(lender) = lender {
         let lent = lender.policy().await?;
         host.change(|_, change| {
-            change.edits.extend(lent.secrets().cloned().map(Edit::PutSecret));
-            change.edits.extend(lent.models().map(|model| Edit::PutModel(Box::new(model.clone()))));
+            change.draft.secrets.extend(lent.secrets().cloned());
+            change.draft.models.extend(lent.models().cloned());
+            change.record_of_host("policy.apply", "the secrets and models of the home".to_owned());
             Ok(())
         })
         .await?;

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::change::{find_agent, find_skill};
 use super::install;
 use super::install::declaration_of;
+use super::lookup::{find_agent, find_skill};
 use super::{Consent, Error, Host, Result, refuse};
 use crate::a2a::Timestamp;
 use crate::artifact::{SkillFile, Tool};
 use crate::policy::Release;
-use crate::store::Edit;
 use crate::trust::{Digest, Fingerprint};
 
 #[derive(Serialize)]
@@ -88,19 +87,19 @@ pub async fn roll_back(host: &Host, agent: Option<&str>, file: &Arc<SkillFile>, 
     .await
 }
 
-/// For every agent. `named` is a whole digest, or as for [`installed_file`](Self::installed_file).
+/// For every agent. `named` is a whole digest, or as for [`installed_file`].
 pub async fn set_blocked(host: &Host, agent: Option<&str>, named: &str, blocked: bool) -> Result<Digest> {
     let digest = match Digest::try_from(named.to_owned()) {
         Ok(digest) => digest,
         Err(_) => installed_file(host, agent, named).await?.manifest().digest,
     };
-    host.change(|policy, change| {
-        let mut trust = policy.trust.clone();
+    host.change(|_, change| {
+        change.is_meant_to_stop = blocked;
+        let trust = &mut change.draft.trust;
         if !blocked && !trust.blocked.remove(&digest) {
             return refuse(format!("{} is not blocked; see `writ skill history SKILL`", digest.short()));
         }
         trust.blocked.extend(blocked.then_some(digest));
-        change.edits.push(Edit::SetTrust(trust));
         change.record_of_host(if blocked { "skill.block" } else { "skill.unblock" }, format!("digest={digest}"));
         Ok(digest)
     })

@@ -1,12 +1,13 @@
-//! Who is calling, which skills they may see and call, and which tools a running call may use.
+//! Who is calling, and which skills they may see and call.
 
 use std::sync::Arc;
 
-use super::network::Reach;
-use super::{Agent, AgentId, ApiKey, Exposure, KeyScope, Owner, Peer, PeerId, PeerKey, Policy, Rule, Skill, SkillId};
+use super::{
+    Agent, AgentId, ApiKey, Exposure, KeyScope, KvSpace, Owner, Peer, PeerId, PeerKey, Policy, RunningCall, Skill,
+    SkillId,
+};
 use crate::a2a::{Reason, Refusal, Timestamp};
-use crate::artifact::Tool;
-use crate::trust::{Claims, Fingerprint, PublicKey, TokenHash};
+use crate::trust::{Claims, Digest, Fingerprint, PublicKey, TokenHash};
 
 /// The name by which skills and the audit trail know the operator. No peer can have it.
 pub const OPERATOR: &str = "operator";
@@ -36,13 +37,37 @@ enum Credential {
 pub struct Permit {
     pub agent: Arc<Agent>,
     pub peer: Option<Arc<Peer>>,
+    /// The version that runs, with that version's grant.
     pub skill: Arc<Skill>,
+    /// The name of the API key with which the operator called.
+    pub api_key: Option<String>,
+    pub(super) caller: Caller,
 }
+
+/// A caller's agent and peer, and one version of a skill in its scope.
+type Reached<'a> = (&'a Arc<Agent>, Option<&'a Arc<Peer>>, &'a Arc<Skill>);
 
 impl Caller {
     /// Whoever can open the home. They alone may run hidden skills, and on disabled agents.
     pub fn operator(agent: AgentId) -> Self {
         Self { agent, peer: None, shown: None, is_anonymous: false }
+    }
+
+    /// The operator, through an API key.
+    pub fn with_api_key(agent: AgentId, key: TokenHash) -> Self {
+        Self { shown: Some(Credential::Token(key)), ..Self::operator(agent) }
+    }
+
+    pub fn api_key(&self) -> Option<TokenHash> {
+        match self.shown {
+            Some(Credential::Token(token)) if self.peer.is_none() => Some(token),
+            _ => None,
+        }
+    }
+
+    /// A new token does not take back the calls that a peer has already made. A removed API key does.
+    pub(super) fn after_admission(&self) -> Self {
+        Self { shown: self.shown.filter(|_| self.peer.is_none()), ..self.clone() }
     }
 
     pub fn agent(&self) -> AgentId {
@@ -60,11 +85,6 @@ impl Caller {
     /// Anonymous visitors share one peer. All that keeps them apart is that they cannot guess each other's ids.
     pub fn is_anonymous(&self) -> bool {
         self.is_anonymous
-    }
-
-    /// Whether a task exists at all, as far as this caller can tell. The operator sees all of an agent's.
-    pub fn may_see(&self, agent: AgentId, owner: Owner) -> bool {
-        agent == self.agent && (self.peer.is_none() || owner == self.owner())
     }
 
     /// Whether a name of the caller's own choosing may later lead it back to a task.
@@ -112,8 +132,7 @@ impl Policy {
         let is_meant = |agent: &&Arc<Agent>| only.is_none_or(|only| only == agent.id);
         let token = token.ok_or_else(no_token)?;
         if self.api_key(&token).is_some_and(|key| key.scope == KeyScope::Chat) {
-            let caller =
-                |agent: &Arc<Agent>| Caller { shown: Some(Credential::Token(token)), ..Caller::operator(agent.id) };
+            let caller = |agent: &Arc<Agent>| Caller::with_api_key(agent.id, token);
             return Ok(self.agents().filter(is_meant).filter(|agent| agent.inbound).map(caller).collect());
         }
         let agent = self
@@ -170,19 +189,18 @@ impl Policy {
         self.owning_peer(owner).map(|peer| peer.name.as_str()).or((owner == agent.into()).then_some(OPERATOR))
     }
 
-    /// Where the webhooks of a task's owner may be, or `None` if it is shut out and gets no notifications.
-    pub fn webhook_reach(&self, owner: Owner) -> Option<Reach> {
-        let peer = self.owning_peer(owner).filter(|peer| peer.enabled)?;
-        self.agent(peer.agent).filter(|agent| agent.inbound).map(|_| Reach::of(peer.allow_private))
-    }
-
     /// The caller's agent and peer, if both are still enabled and the token or key is still the peer's.
     pub fn standing(&self, caller: &Caller) -> Result<(&Arc<Agent>, Option<&Arc<Peer>>), Refusal> {
         let agent = self.agent(caller.agent).ok_or_else(Refusal::no_such_agent)?;
         let peer = match (caller.peer, caller.shown) {
             (None, None) => return Ok((agent, None)),
+            // An admin key is the operator's hand, and reaches a disabled agent too. A chat key uses the public routes.
+            (None, Some(Credential::Token(token)))
+                if self.api_key(&token).is_some_and(|key| agent.inbound || key.scope != KeyScope::Chat) =>
+            {
+                return Ok((agent, None));
+            }
             _ if !agent.inbound => return Err(Refusal::no_such_agent()),
-            (None, Some(Credential::Token(token))) if self.api_key(&token).is_some() => return Ok((agent, None)),
             (peer, _) => peer.ok_or_else(bad_token)?,
         };
         let peer = self.peer(peer).filter(|peer| peer.agent == agent.id && peer.enabled);
@@ -243,53 +261,60 @@ impl Policy {
 
     /// May this caller start a call to this skill?
     pub fn permit(&self, caller: &Caller, skill: SkillId) -> Result<Permit, Refusal> {
-        let permit = self.reach(caller, skill)?;
-        if permit.skill.is_blocked() {
-            return Err(Refusal::tool_not_granted(permit.skill.name()));
+        self.permit_version(caller, skill, self.skill(skill).map(|skill| skill.digest).unwrap_or_default())
+    }
+
+    /// May this caller run this version of it? A task stays on the version that it began with.
+    pub fn permit_version(&self, caller: &Caller, skill: SkillId, digest: Digest) -> Result<Permit, Refusal> {
+        let (agent, peer, skill) = self.reach_version(caller, skill, digest)?;
+        if skill.is_blocked() {
+            return Err(Refusal::tool_not_granted(skill.name()));
         }
-        Ok(permit)
+        let api_key = caller.api_key().and_then(|key| self.api_key(&key)).map(|key| key.name.clone());
+        Ok(Permit { agent: agent.clone(), peer: peer.cloned(), skill: skill.clone(), api_key, caller: caller.clone() })
     }
 
-    /// The rules under which a running call may use `tool` now, or why it may not.
-    pub fn permit_tool(&self, caller: &Caller, skill: SkillId, tool: Tool) -> Result<&[Rule], Reason> {
-        // A new token does not take back the calls that the peer had already made. A removed API key does.
-        self.reach(&Caller { shown: caller.shown.filter(|_| caller.peer.is_none()), ..caller.clone() }, skill)
-            .map_err(|refusal| refusal.reason)?;
-        self.skill(skill).and_then(|skill| skill.grant.rules(tool)).ok_or(Reason::ToolNotGranted)
+    /// What [`permit_version`](Self::permit_version) would say to a peer that showed its credential, or to the operator.
+    /// It proves nothing, so it gives out no [`Permit`], without which nothing runs.
+    pub fn would_run(&self, peer: Option<&Peer>, version: &Skill) -> Result<RunningCall, Reason> {
+        let caller = self.stand_in(version.agent, peer)?;
+        let permit = self.permit_version(&caller, version.id, version.digest).map_err(|refusal| refusal.reason)?;
+        Ok(permit.running(KvSpace::of_task(self, version.id, caller.owner(), ""), 0))
     }
 
-    /// What [`permit`](Self::permit) and then [`permit_tool`](Self::permit_tool) would say to a peer that showed its
-    /// credential, or to the operator. It proves nothing, so it gives out no [`Caller`].
-    pub fn would_permit(
+    /// Why a call for a skill that does not exist would be refused.
+    pub fn would_refuse_unknown_skill(&self, agent: AgentId, peer: Option<&Peer>) -> Reason {
+        let standing =
+            self.stand_in(agent, peer).and_then(|caller| self.standing(&caller).map_err(|refusal| refusal.reason));
+        standing.err().unwrap_or(forbidden().reason)
+    }
+
+    fn stand_in(&self, agent: AgentId, peer: Option<&Peer>) -> Result<Caller, Reason> {
+        let Some(peer) = peer else { return Ok(Caller::operator(agent)) };
+        self.agent(agent).filter(|agent| agent.inbound).ok_or(Refusal::no_such_agent().reason)?;
+        let shown = peer.key.map(|key| Credential::Key(key.public)).or(peer.token.map(Credential::Token));
+        if shown.is_none() && !peer.anonymous {
+            return Err(Reason::Unauthenticated);
+        }
+        Ok(Caller { agent, peer: Some(peer.id), shown, is_anonymous: peer.anonymous })
+    }
+
+    /// The version may be blocked.
+    pub(super) fn reach_version(
         &self,
-        agent: &Agent,
-        peer: Option<&Peer>,
-        skill: &str,
-        tool: Option<Tool>,
-    ) -> Result<&[Rule], Reason> {
-        let reason = |refusal: Refusal| refusal.reason;
-        let mut caller = Caller::operator(agent.id);
-        if let Some(peer) = peer {
-            self.reachable_agent(Some(&agent.name)).map_err(reason)?;
-            caller.peer = Some(peer.id);
-            caller.shown = peer.key.map(|key| Credential::Key(key.public)).or(peer.token.map(Credential::Token));
-            if caller.shown.is_none() && !peer.anonymous {
-                return Err(Reason::Unauthenticated);
-            }
-        }
-        let skill = self.choose_skill(&caller, Some(skill)).map_err(reason)?;
-        self.permit(&caller, skill).map_err(reason)?;
-        tool.map_or(Ok(&[]), |tool| self.permit_tool(&caller, skill, tool))
-    }
-
-    fn reach(&self, caller: &Caller, skill: SkillId) -> Result<Permit, Refusal> {
+        caller: &Caller,
+        skill: SkillId,
+        digest: Digest,
+    ) -> Result<Reached<'_>, Refusal> {
         let (agent, peer) = self.standing(caller)?;
-        let skill = self.skill(skill).filter(|skill| skill.agent == agent.id && in_scope(peer.map(Arc::as_ref), skill));
-        Ok(Permit { agent: agent.clone(), peer: peer.cloned(), skill: skill.ok_or_else(forbidden)?.clone() })
+        let current =
+            self.skill(skill).filter(|skill| skill.agent == agent.id && in_scope(peer.map(Arc::as_ref), skill));
+        let name = current.ok_or_else(forbidden)?.name();
+        Ok((agent, peer, self.version(skill, digest).ok_or_else(|| Refusal::tool_not_granted(name))?))
     }
 }
 
-fn in_scope(peer: Option<&Peer>, skill: &Skill) -> bool {
+pub(super) fn in_scope(peer: Option<&Peer>, skill: &Skill) -> bool {
     peer.is_none_or(|peer| skill.exposure != Exposure::Hidden && peer.scope.covers(skill.name()))
 }
 
@@ -303,7 +328,7 @@ fn bad_token() -> Refusal {
 }
 
 /// One answer for a skill that is unknown, hidden or out of scope.
-fn forbidden() -> Refusal {
+pub(super) fn forbidden() -> Refusal {
     Reason::ForbiddenScope
         .because("no such skill is open to you; fetch the agent's card with your token to see those that are")
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Grant, Limits, rules};
+use super::{Grant, Limits, Rule};
 use crate::a2a::text::excerpt;
 use crate::artifact::{Class, Declaration, Fault, Import, Manifest, Problem, Tool};
 
@@ -35,7 +35,7 @@ pub fn judge(manifest: &Manifest) -> Vec<Problem> {
         let asked = declaration
             .rules
             .iter()
-            .flat_map(|(&tool, rules)| rules.iter().map(move |text| rules::parse_declared(tool, text)));
+            .flat_map(|(&tool, rules)| rules.iter().map(move |text| Rule::parse_declared(tool, text)));
         let memory = declaration.limits.memory.map(Limits::check_memory);
         let faults = asked.filter_map(Result::err).chain(memory.and_then(Result::err));
         problems.extend(

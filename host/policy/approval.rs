@@ -1,17 +1,29 @@
-//! A reviewer's signature over a file together with its grant, and what waits for one.
+//! A reviewer's signature over a file, its grant, and where the names in that grant lead.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Grant, Limits, Skill, Trust};
+use super::capabilities::Name;
+use super::{AgentId, Contents, Grant, Limits, Policy, Skill};
 use crate::a2a::Timestamp;
 use crate::artifact::{Size, Span};
 use crate::trust::{Digest, Fingerprint, PrivateKey, jose};
 
 const KIND: &str = "writ-approval+jwt";
 
-/// A JWS whose signature holds. Whether its reviewer is trusted is for [`Trust::approves`] to say.
+const SECRET: &str = "secret ";
+
+/// By a label such as `model local` or `secret github`, what that stands for.
+type Destinations = BTreeMap<String, String>;
+
+/// By approval, the destinations that it does not sign, as they were when this host first had both it and them. A
+/// reviewer never sees a secret's value, so those are always here. Entries outlive their approvals, so that adding an
+/// approval again does not pin it anew.
+pub type ApprovalPins = BTreeMap<Digest, Destinations>;
+
+/// A JWS whose signature holds. Whether its reviewer is trusted is for [`Policy::approver`] to say.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 #[non_exhaustive]
@@ -31,6 +43,9 @@ pub struct Approved {
     timeout_ms: Bound,
     call_tokens: Bound,
     day_tokens: Bound,
+    /// Of its models and peers. An approval without this key is held to the host's pins.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub destinations: Option<Destinations>,
     pub time: Timestamp,
 }
 
@@ -42,7 +57,9 @@ struct Bound {
 }
 
 impl Approval {
-    pub fn sign(key: &PrivateKey, agent: &str, skill: &Skill, limits: &Limits) -> Self {
+    pub fn sign(key: &PrivateKey, policy: &Policy, agent: &str, skill: &Skill, limits: &Limits) -> Self {
+        let mut destinations = policy.destinations(skill.agent, &skill.grant);
+        destinations.retain(|label, _| !label.starts_with(SECRET));
         let (call, (call_tokens, day_tokens)) = (limits.for_skill(skill), limits.tokens_of(skill));
         let terms = Approved {
             agent: agent.to_owned(),
@@ -53,11 +70,21 @@ impl Approval {
             timeout_ms: Bound { most: call.timeout.0, default: skill.limits.timeout.is_none() },
             call_tokens: Bound { most: call_tokens, default: skill.tokens.call.is_none() },
             day_tokens: Bound { most: day_tokens, default: skill.tokens.day.is_none() },
+            destinations: Some(destinations),
             time: Timestamp::now(),
         };
         Self { text: jose::sign_with_key(key, KIND, &terms), reviewer: key.public().fingerprint(), terms }
     }
 
+    pub(super) fn id(&self) -> Digest {
+        Digest::of(self.text.as_bytes())
+    }
+
+    fn signs(&self, label: &str) -> bool {
+        self.terms.destinations.is_some() && !label.starts_with(SECRET)
+    }
+
+    /// Leaves aside where names lead.
     fn covers(&self, agent: &str, skill: &Skill) -> bool {
         let terms = &self.terms;
         let limits = [
@@ -73,31 +100,94 @@ impl Approval {
     }
 }
 
-impl Trust {
-    /// The name of a trusted reviewer who approved this file with this grant, or with a wider one.
-    pub fn approver(&self, agent: &str, skill: &Skill) -> Option<&str> {
-        let mut covering = self.approvals.iter().filter(|approval| approval.covers(agent, skill));
-        covering.find_map(|approval| self.reviewer_of(approval.reviewer))
+impl Contents {
+    /// For a policy file, which may be older than an approval: keeps those of `old` that cover one of its skills, as it is
+    /// to be or as it is on its way there.
+    pub fn keep_approvals_of(&mut self, old: &Policy) {
+        let covers_one = |approval: &&Approval| {
+            self.skills.iter().filter(|skill| skill.name() == approval.terms.skill).any(|skill| {
+                let retired = skill.retired.iter().map(|release| skill.with(release.clone()));
+                let installed = old.skill(skill.id).map(|installed| Skill::clone(installed));
+                let mut versions = [skill.clone(), skill.proposed()].into_iter().chain(installed).chain(retired);
+                old.agent(skill.agent)
+                    .is_some_and(|agent| versions.any(|version| approval.covers(&agent.name, &version)))
+            })
+        };
+        let is_kept = |approval: &&Approval| self.trust.approvals.contains(approval) || covers_one(approval);
+        let added = self.trust.approvals.iter().filter(|approval| !old.trust.approvals.contains(approval));
+        self.trust.approvals = old.trust.approvals.iter().filter(is_kept).chain(added).cloned().collect();
+    }
+}
+
+impl Policy {
+    /// The name of a trusted reviewer who approved this file with this grant, or with a wider one, and with the
+    /// destinations that it has today.
+    pub fn approver(&self, skill: &Skill) -> Option<&str> {
+        let agent = self.agent(skill.agent)?;
+        let holds = |approval: &&Approval| {
+            approval.covers(&agent.name, skill) && self.repointed(approval, agent.id, &skill.grant).next().is_none()
+        };
+        self.trust.approvals.iter().filter(holds).find_map(|approval| self.trust.reviewer_of(approval.reviewer))
     }
 
-    pub fn approves(&self, agent: &str, skill: &Skill) -> bool {
-        !self.requires_approval || self.approver(agent, skill).is_some()
+    pub fn approves(&self, skill: &Skill) -> bool {
+        !self.trust.requires_approval || self.approver(skill).is_some()
     }
 
-    /// What comes of changing `installed` to `wanted`. What is approved takes over; the rest waits behind what is.
-    pub fn settle(&self, agent: &str, installed: Option<&Skill>, wanted: Skill) -> Skill {
-        let proposed = wanted.proposed();
-        if self.approves(agent, &proposed) && self.objection(proposed.digest, proposed.signer).is_none() {
-            return proposed;
+    /// The labels of those names in `grant` that lead elsewhere than they did for `approval`.
+    pub fn repointed(&self, approval: &Approval, agent: AgentId, grant: &Grant) -> impl Iterator<Item = String> {
+        let pins = self.approval_pins.get(&approval.id());
+        self.destinations(agent, grant).into_iter().filter_map(move |(label, today)| {
+            let approved = if approval.signs(&label) { approval.terms.destinations.as_ref() } else { pins };
+            (approved.and_then(|approved| approved.get(&label)) != Some(&today)).then_some(label)
+        })
+    }
+
+    /// Pins what is not pinned yet. It must run before skills are added to the snapshot.
+    pub fn pin_approvals(&mut self) {
+        for approval in &self.trust.approvals {
+            let Some(agent) = self.agent_named(&approval.terms.agent) else { continue };
+            for (label, today) in self.destinations(agent.id, &approval.terms.grant) {
+                if !approval.signs(&label) {
+                    self.approval_pins.entry(approval.id()).or_default().entry(label).or_insert(today);
+                }
+            }
         }
-        match installed.filter(|installed| self.approves(agent, installed) && !self.approves(agent, &wanted)) {
-            Some(installed) => Skill {
-                pending: Some(Box::new(wanted.release())),
-                earlier: installed.earlier.clone(),
-                ..wanted.with(installed.release())
-            },
-            None => wanted,
+    }
+
+    /// A name that leads nowhere is left out. Nothing can be sent to it.
+    fn destinations(&self, agent: AgentId, grant: &Grant) -> Destinations {
+        let mut found = Destinations::new();
+        let mut secrets = Vec::from_iter(grant.secrets());
+        let terms = |secret: &Option<String>, allow_private: bool| {
+            let secret = secret.as_ref().map(|name| format!(" --secret {name}")).unwrap_or_default();
+            format!("{secret}{}", if allow_private { " --allow-private" } else { "" })
+        };
+        for name in grant.names() {
+            match name {
+                Name::Model(name) => {
+                    let Some(model) = self.model_or_default(name.as_deref()) else { continue };
+                    let label = name.map_or("default model".to_owned(), |name| format!("model {name}"));
+                    found.insert(
+                        label,
+                        format!("{} --id {}{}", model.url, model.id, terms(&model.secret, model.allow_private)),
+                    );
+                    secrets.extend(model.secret.as_deref());
+                }
+                Name::Peer(name) => {
+                    let Some(peer) = self.peer_named(agent, &name) else { continue };
+                    let Some(remote) = &peer.remote else { continue };
+                    let key =
+                        peer.key.map(|key| format!(" --fingerprint {}", key.public.fingerprint())).unwrap_or_default();
+                    let terms = terms(&remote.secret, peer.allow_private);
+                    found.insert(format!("peer {name}"), format!("{}{key}{terms}", remote.card_url));
+                    secrets.extend(remote.secret.as_deref());
+                }
+            }
         }
+        let secrets = secrets.into_iter().filter_map(|name| self.secret(name));
+        found.extend(secrets.map(|secret| (format!("{SECRET}{}", secret.name), secret.revision().to_string())));
+        found
     }
 }
 

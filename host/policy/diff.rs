@@ -1,17 +1,23 @@
-//! How two versions of a skill differ in what they ask for. What cannot be proved narrower counts as wider.
+//! How two versions of a skill differ in what they ask for, or in what they are granted.
+//! What cannot be proved narrower counts as wider.
+
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{Limits, rules};
-use crate::artifact::Declaration;
+use super::{CallLimits, Exposure, Limits, Rule, Skill};
+use crate::artifact::{Declaration, Tool};
 use crate::trust::Fingerprint;
 
 #[derive(Debug, Serialize)]
 pub struct Difference {
-    /// `tool`, `rule`, `limit`, `exposure` or `signer`.
+    /// `tool`, `rule`, `limit`, `exposure` or `signer`. Between two files, also `digest`, `prompt` or `schema`.
     pub kind: &'static str,
     pub wider: bool,
     pub text: String,
+    /// For a text that changed, a unified diff.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lines: Option<String>,
 }
 
 /// A file's declaration, and who signed it.
@@ -19,111 +25,110 @@ pub type Request<'a> = (&'a Declaration, Option<Fingerprint>);
 
 /// With no `old`, all that `new` needs a yes for is among the wider ones.
 pub fn diff(old: Option<Request>, (new, signer): Request, limits: &Limits) -> Vec<Difference> {
-    let (nothing, mut found) = (Declaration::default(), Vec::new());
+    let (nothing, mut found) = (Declaration::default(), Differences::default());
     let (old, old_signer) = old.unwrap_or((&nothing, signer));
-    let mut note = |kind, wider, text: String| found.push(Difference { kind, wider, text });
-    new.tools.difference(&old.tools).for_each(|tool| note("tool", true, format!("the tool {tool}")));
-    old.tools.difference(&new.tools).for_each(|tool| note("tool", false, format!("no longer the tool {tool}")));
+    found.of_tools(&old.tools, &new.tools);
     for &tool in &new.tools {
         let [had, wants] = [old, new].map(|declaration| declaration.rules.get(&tool).map_or(&[][..], Vec::as_slice));
-        for text in wants.iter().filter(|text| !had.iter().any(|old| rules::is_same(tool, old, text))) {
-            match had.iter().find(|old| rules::covers(tool, old, text)) {
-                Some(old) => note("rule", false, format!("the {tool} rule `{text}`, within `{old}`")),
-                None => note("rule", true, format!("the {tool} rule `{text}`")),
+        let parse = |text: &String| Rule::parse_declared(tool, text).ok().flatten();
+        let encloses = |outer: &String, inner: &String| {
+            outer == inner || parse(outer).zip(parse(inner)).is_some_and(|(outer, inner)| outer.encloses(&inner))
+        };
+        let is_among =
+            |text: &String, all: &[String]| all.iter().any(|other| encloses(other, text) && encloses(text, other));
+        for text in wants.iter().filter(|text| !is_among(text, had)) {
+            match had.iter().find(|old| encloses(old, text)) {
+                Some(old) => found.note("rule", false, format!("the {tool} rule `{text}`, within `{old}`")),
+                None => found.note("rule", true, format!("the {tool} rule `{text}`")),
             }
         }
-        for text in had.iter().filter(|old| !wants.iter().any(|text| rules::is_same(tool, old, text))) {
-            let is_default = wants.is_empty() && tool == crate::artifact::Tool::Llm;
-            let instead = if is_default { ", but the default model" } else { "" };
-            note("rule", is_default, format!("no longer the {tool} rule `{text}`{instead}"));
+        for text in had.iter().filter(|old| !is_among(old, wants)) {
+            let falls_back = wants.is_empty() && !tool.capability().covers(parse(text).as_slice(), &[]);
+            found.of_lost_rule(tool, text, falls_back);
         }
     }
-    let (wanted, had) = (limits.with(new.limits, new), limits.with(old.limits, old));
-    let way = |is_up: bool| if is_up { "up" } else { "down" };
-    if wanted.memory != had.memory {
-        let is_up = wanted.memory > had.memory;
-        note("limit", is_up, format!("{} of memory, {} from {}", wanted.memory, way(is_up), had.memory));
-    }
-    if wanted.timeout != had.timeout {
-        let is_up = wanted.timeout > had.timeout;
-        note("limit", is_up, format!("{} a call, {} from {}", wanted.timeout, way(is_up), had.timeout));
-    }
+    found.of_limits(limits.with(old.limits, old), limits.with(new.limits, new));
     if new.expose != old.expose {
-        note("exposure", new.expose, format!("{}to be exposed to peers", if new.expose { "" } else { "no longer " }));
+        found.of_exposure(new.expose);
     }
-    if signer != old_signer {
-        let name = |signer: Option<Fingerprint>| signer.map_or("nobody".to_owned(), String::from);
-        note("signer", true, format!("another signer: {}, in place of {}", name(signer), name(old_signer)));
-    }
-    found
+    found.of_signer(old_signer, signer);
+    found.0
 }
 
-#[cfg(test)]
-mod tests {
-    use rand::prelude::*;
-
-    use super::*;
-    use crate::artifact::{Size, Tool};
-    use crate::policy::Grant;
-    use crate::policy::rules::url::Target;
-
-    fn request(random: &mut StdRng, wild: bool) -> (&'static str, String) {
-        let mut pick = |plain: &[&'static str], wildcards: &[&'static str]| {
-            *[plain, if wild { wildcards } else { &[] }].concat().choose(random).unwrap()
-        };
-        let path = [
-            pick(&["/a", "/b", "/%2A"], &["/*"]),
-            pick(&["", "/", "/a"], &["/*"]),
-            pick(&["", "", "/a"], &["/**", "/**"]),
-        ]
-        .concat();
-        (pick(&["GET", "POST"], &["*"]), format!("https://{}.test{path}", pick(&["a", "b"], &["*"])))
-    }
-
-    fn declaration(random: &mut StdRng) -> Declaration {
-        let rules = (0..random.random_range(1..4))
-            .map(|_| request(random, true))
-            .map(|(method, url)| format!("{method} {url}"));
-        let mut declaration = Declaration {
-            tools: [Tool::Http].into(),
-            rules: [(Tool::Http, rules.collect())].into(),
-            ..Declaration::default()
-        };
-        declaration.tools.extend(random.random_bool(0.1).then_some(Tool::Kv));
-        declaration.limits.memory = random.random_bool(0.1).then_some(Size::mib(256));
-        declaration.expose = random.random_bool(0.1);
-        declaration
-    }
-
-    #[test]
-    fn what_is_not_called_wider_allows_nothing_new() {
-        let (mut random, limits, mut proved) = (StdRng::seed_from_u64(7), Limits::defaults(Size::mib(1024)), 0);
-        let requests = Vec::from_iter(
-            (0..200).map(|_| request(&mut random, false)).map(|(method, url)| Target::parse(method, &url).unwrap()),
-        );
-        for _ in 0..10_000 {
-            let (old, new) = (declaration(&mut random), declaration(&mut random));
-            let [had, has] = [&old, &new].map(|declaration| {
-                let mut grant = Grant::default();
-                grant.accept(declaration, &Declaration::default());
-                grant
-            });
-            let is_safe = diff(Some((&old, None)), (&new, None), &limits).iter().all(|difference| !difference.wider);
-            assert!(
-                !is_safe
-                    || new.tools.is_subset(&old.tools)
-                        && new.limits.memory <= old.limits.memory
-                        && new.expose <= old.expose
-            );
-            if is_safe || had.covers(&has) {
-                proved += 1;
-                let allows = |grant: &Grant, request: &Target| request.rule(grant.rules(Tool::Http).unwrap()).is_ok();
-                assert!(
-                    requests.iter().all(|request| allows(&had, request) || !allows(&has, request)),
-                    "{had} against {has}"
-                );
-            }
+/// What changes when `new` takes the place of the installed skill, if there is one.
+pub fn diff_installed(old: Option<&Skill>, new: &Skill, limits: &Limits) -> Vec<Difference> {
+    let mut found = Differences::default();
+    let nothing = Skill::new(new.agent, Default::default());
+    let before = old.unwrap_or(&nothing);
+    found.of_tools(&before.grant.tools().collect(), &new.grant.tools().collect());
+    for tool in Tool::ALL {
+        let [had, has] = [before, new].map(|skill| skill.grant.rules(tool));
+        let (had, covers) = (had.unwrap_or_default(), |old: &[Rule], new: &[Rule]| tool.capability().covers(old, new));
+        for rule in has.unwrap_or_default().iter().filter(|rule| !had.contains(rule)) {
+            found.note("rule", !covers(had, std::slice::from_ref(rule)), format!("the {tool} rule `{rule}`"));
         }
-        assert!(proved > 50, "only {proved} pairs were called safe");
+        for rule in had.iter().filter(|rule| has.is_some_and(|has| !has.contains(rule))) {
+            found.of_lost_rule(tool, &rule.to_string(), has.is_some_and(<[_]>::is_empty) && !covers(had, &[]));
+        }
+    }
+    found.of_limits(limits.for_skill(before), limits.for_skill(new));
+    let [was_exposed, is_exposed] = [before, new].map(|skill| skill.exposure != Exposure::Hidden);
+    if is_exposed != was_exposed {
+        found.of_exposure(is_exposed);
+    }
+    old.into_iter().for_each(|old| found.of_signer(old.signer, new.signer));
+    found.0
+}
+
+impl Difference {
+    /// `changed` is for what is no part of the request, and so neither wider nor narrower.
+    pub fn direction(&self) -> &'static str {
+        match self.kind {
+            "digest" | "prompt" | "schema" => "changed",
+            _ if self.wider => "wider",
+            _ => "narrower",
+        }
+    }
+}
+
+#[derive(Default)]
+struct Differences(Vec<Difference>);
+
+impl Differences {
+    fn note(&mut self, kind: &'static str, wider: bool, text: String) {
+        self.0.push(Difference { kind, wider, text, lines: None });
+    }
+
+    fn of_tools(&mut self, old: &BTreeSet<Tool>, new: &BTreeSet<Tool>) {
+        new.difference(old).for_each(|tool| self.note("tool", true, format!("the tool {tool}")));
+        old.difference(new).for_each(|tool| self.note("tool", false, format!("no longer the tool {tool}")));
+    }
+
+    fn of_lost_rule(&mut self, tool: Tool, text: &str, falls_back: bool) {
+        let instead = if falls_back { ", but the default model" } else { "" };
+        self.note("rule", falls_back, format!("no longer the {tool} rule `{text}`{instead}"));
+    }
+
+    fn of_limits(&mut self, had: CallLimits, wanted: CallLimits) {
+        let way = |is_up: bool| if is_up { "up" } else { "down" };
+        if wanted.memory != had.memory {
+            let is_up = wanted.memory > had.memory;
+            self.note("limit", is_up, format!("{} of memory, {} from {}", wanted.memory, way(is_up), had.memory));
+        }
+        if wanted.timeout != had.timeout {
+            let is_up = wanted.timeout > had.timeout;
+            self.note("limit", is_up, format!("{} a call, {} from {}", wanted.timeout, way(is_up), had.timeout));
+        }
+    }
+
+    fn of_exposure(&mut self, exposed: bool) {
+        self.note("exposure", exposed, format!("{}to be exposed to peers", if exposed { "" } else { "no longer " }));
+    }
+
+    fn of_signer(&mut self, old: Option<Fingerprint>, new: Option<Fingerprint>) {
+        let name = |signer: Option<Fingerprint>| signer.map_or("nobody".to_owned(), String::from);
+        if new != old {
+            self.note("signer", true, format!("another signer: {}, in place of {}", name(new), name(old)));
+        }
     }
 }

@@ -5,82 +5,14 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::rules;
+use super::Rule;
+use super::capabilities::Name;
+use super::rule::StoredRule;
 use crate::artifact::{Declaration, Tool};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Grant(BTreeMap<Tool, Vec<Rule>>);
-
-/// One rule, in the spelling that [`rules::parse`] gave it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rule {
-    pub(super) text: String,
-    /// These two are the operator's alone to give, and only to a rule for `http`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub secret: Option<Attachment>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub allow_private: bool,
-}
-
-/// A secret that the host adds to the requests of one rule.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Attachment {
-    pub name: String,
-    /// With none, it is a bearer token.
-    pub header: Option<String>,
-}
-
-impl Rule {
-    pub(super) fn new(text: String) -> Self {
-        Self { text, secret: None, allow_private: false }
-    }
-
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
-    /// What follows it on the `writ grant` line that makes it.
-    pub fn flags(&self) -> String {
-        let secret = self.secret.iter().flat_map(|secret| {
-            [
-                Some(format!(" --secret {}", secret.name)),
-                secret.header.as_ref().map(|header| format!(" --header {header}")),
-            ]
-        });
-        secret.flatten().chain(self.allow_private.then(|| " --allow-private".to_owned())).collect()
-    }
-
-    /// Reads what `Display` writes.
-    pub fn parse_with_flags(tool: Tool, line: &str) -> Result<Self, String> {
-        let mut pieces = if tool == Tool::Http { line.split(" --").collect() } else { vec![line] }.into_iter();
-        let mut rule = rules::parse(tool, pieces.next().unwrap_or_default())?;
-        for flag in pieces {
-            match (&flag.split_whitespace().collect::<Vec<_>>()[..], &mut rule.secret) {
-                (["allow-private"], _) => rule.allow_private = true,
-                (["secret", name], secret @ None) => {
-                    *secret = Some(Attachment { name: (*name).to_owned(), header: None })
-                }
-                (["header", name], Some(secret)) => secret.header = Some((*name).to_owned()),
-                _ => {
-                    return Err(format!(
-                        "`{}` may go on with --secret NAME, then --header NAME, and --allow-private",
-                        rule.text
-                    ));
-                }
-            }
-        }
-        Ok(rule)
-    }
-
-    /// What two rules of one tool cannot share: a mount has one folder, and a skill one model.
-    fn slot(&self, tool: Tool) -> &str {
-        match tool {
-            Tool::FsRead | Tool::FsWrite => self.text.split('=').next().unwrap_or_default(),
-            Tool::Llm => "",
-            _ => &self.text,
-        }
-    }
-}
+#[serde(try_from = "BTreeMap<Tool, Vec<StoredRule>>")]
+pub struct Grant(pub(super) BTreeMap<Tool, Vec<Rule>>);
 
 impl Grant {
     /// The rules of a granted tool.
@@ -105,51 +37,46 @@ impl Grant {
 
     /// Whether this allows all that `inner` does, as far as that can be proved.
     pub fn covers(&self, inner: &Self) -> bool {
-        inner.0.iter().all(|(&tool, wanted)| {
-            let Some(held) = self.rules(tool) else { return false };
-            let is_held = |rule: &Rule| {
-                held.iter().any(|outer| {
-                    rules::covers(tool, &outer.text, &rule.text)
-                        && (rule.secret.is_none() || rule.secret == outer.secret)
-                        && (outer.allow_private || !rule.allow_private)
-                })
+        inner
+            .0
+            .iter()
+            .all(|(&tool, wanted)| self.rules(tool).is_some_and(|held| tool.capability().covers(held, wanted)))
+    }
+
+    /// The models and peers that it refers to.
+    pub(super) fn names(&self) -> impl Iterator<Item = Name> {
+        self.0.iter().flat_map(|(tool, rules)| tool.capability().names(rules))
+    }
+
+    /// The secrets that its rules attach.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.0.values().flatten().filter_map(|rule| Some(rule.secret.as_ref()?.name.as_str()))
+    }
+
+    /// Takes away the rules that name a peer which is not to be kept, and returns them.
+    pub fn retain_peers(&mut self, keep: impl Fn(&str) -> bool) -> Vec<(Tool, Rule)> {
+        let mut taken = Vec::new();
+        for (&tool, rules) in &mut self.0 {
+            let must_go = |rule: &mut Rule| {
+                let names = tool.capability().names(std::slice::from_ref(rule));
+                names.iter().any(|name| matches!(name, Name::Peer(peer) if !keep(peer)))
             };
-            // With no rule, `llm` gives the default model, which is not the named one.
-            wanted.iter().all(is_held) && (tool != Tool::Llm || wanted.len() == held.len())
-        })
+            taken.extend(rules.extract_if(.., must_go).map(|rule| (tool, rule)));
+        }
+        taken
     }
 
     pub(super) fn sorted(&self) -> Self {
         let mut sorted = self.clone();
-        sorted.0.values_mut().for_each(|rules| rules.sort_by(|one, other| one.text.cmp(&other.text)));
+        sorted.0.values_mut().for_each(|rules| rules.sort_by(|one, other| one.text().cmp(other.text())));
         sorted
     }
 
     pub fn add(&mut self, tool: Tool, rules: impl IntoIterator<Item = Rule>) {
         let held = self.0.entry(tool).or_default();
         for rule in rules {
-            held.retain(|other| other.slot(tool) != rule.slot(tool));
+            held.retain(|other| other.slot() != rule.slot());
             held.push(rule);
-        }
-    }
-
-    /// Says yes to the tools and rules of `declaration`. A rule that `previous` also asked for is left as
-    /// the operator has it, so that an upgrade does not bring back one that was taken away.
-    pub fn accept(&mut self, declaration: &Declaration, previous: &Declaration) {
-        for &tool in &declaration.tools {
-            let was_granted = self.0.contains_key(&tool);
-            let is_new = |text: &&String| !(was_granted && asks_for_rule(previous, tool, text));
-            let asked = declaration.rules.get(&tool).into_iter().flatten().filter(is_new);
-            let held = self.0.entry(tool).or_default();
-            for rule in asked.filter_map(|text| rules::parse_declared(tool, text).ok().flatten()) {
-                // A narrower rule would win over the operator's, and go without its secret.
-                if held
-                    .iter()
-                    .all(|other| other.slot(tool) != rule.slot(tool) && !rules::covers(tool, &other.text, &rule.text))
-                {
-                    held.push(rule);
-                }
-            }
         }
     }
 
@@ -158,9 +85,30 @@ impl Grant {
         self.0.remove(&tool).is_some()
     }
 
-    /// Takes away the rules that are not to be kept, and leaves the tool. Says whether there were any.
+    /// Takes away the rules that are not to be kept, and says whether there were any. Without its last rule a tool may
+    /// fall back to something else, as `llm` would to the default model; then the tool goes too.
     pub fn retain_rules(&mut self, tool: Tool, keep: impl Fn(&Rule) -> bool) -> bool {
-        self.0.get_mut(&tool).is_some_and(|held| held.extract_if(.., |rule| !keep(rule)).count() > 0)
+        let Some(held) = self.0.get_mut(&tool) else { return false };
+        let taken = Vec::from_iter(held.extract_if(.., |rule| !keep(rule)));
+        if held.is_empty() && !tool.capability().covers(&taken, &[]) {
+            self.0.remove(&tool);
+        }
+        !taken.is_empty()
+    }
+
+    /// Takes from this grant, an older version's, what was taken from the current version's on the way from `old` to
+    /// `new`. It never gains by that: where it would, it loses the whole tool.
+    pub(super) fn narrow_like(&mut self, old: &Self, new: &Self) {
+        self.0.retain(|&tool, held| {
+            let Some(before) = old.rules(tool) else { return true };
+            let Some(after) = new.rules(tool) else { return false };
+            let was_taken = |rule: &Rule| before.iter().any(|gone| gone.slot() == rule.slot() && !after.contains(gone));
+            let (taken, kept): (Vec<Rule>, Vec<Rule>) = held.iter().cloned().partition(was_taken);
+            let successors = after.iter().filter(|rule| taken.iter().any(|gone| gone.slot() == rule.slot()));
+            let replaced = kept.iter().chain(successors).cloned().collect();
+            let narrower = [replaced, kept].into_iter().find(|rules| tool.capability().covers(held, rules));
+            narrower.map(|rules| *held = rules).is_some()
+        });
     }
 
     pub fn keep_declared(&mut self, declaration: &Declaration) {
@@ -178,12 +126,13 @@ impl fmt::Display for Grant {
     }
 }
 
-impl fmt::Display for Rule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.text, self.flags())
-    }
-}
+impl TryFrom<BTreeMap<Tool, Vec<StoredRule>>> for Grant {
+    type Error = String;
 
-fn asks_for_rule(declaration: &Declaration, tool: Tool, text: &str) -> bool {
-    declaration.rules.get(&tool).is_some_and(|rules| rules.iter().any(|rule| rules::covers(tool, rule, text)))
+    fn try_from(stored: BTreeMap<Tool, Vec<StoredRule>>) -> Result<Self, String> {
+        let parse = |(tool, rules): (Tool, Vec<StoredRule>)| {
+            Ok((tool, rules.into_iter().map(|rule| Rule::from_stored(tool, rule)).collect::<Result<_, String>>()?))
+        };
+        stored.into_iter().map(parse).collect::<Result<_, _>>().map(Self)
+    }
 }

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::{Peer, Skill};
-use crate::artifact::{Declaration, LimitRequest, Size, Span, Tool};
+use crate::artifact::{Declaration, LimitRequest, Size, Span};
 
 /// All that a 32-bit memory can address.
 const MOST_MEMORY: Size = Size::mib(4096);
@@ -151,7 +151,7 @@ impl Limits {
     }
 
     pub fn with(&self, limits: LimitRequest, declaration: &Declaration) -> CallLimits {
-        let is_slow = [Tool::Llm, Tool::A2aSend].iter().any(|tool| declaration.tools.contains(tool));
+        let is_slow = declaration.tools.iter().any(|tool| tool.facts().is_slow);
         CallLimits {
             memory: limits.memory.unwrap_or(self.call_memory),
             timeout: limits.timeout.unwrap_or(if is_slow { self.slow_call_timeout } else { self.call_timeout }),

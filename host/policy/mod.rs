@@ -1,42 +1,61 @@
-//! Grants, peers and limits, and every allow-or-deny decision. No I/O.
+//! Grants, peers and limits, and every decision to allow, refuse or deny. No I/O.
 //!
 //! - [`admit`]: may this file run under this grant?
 //! - [`Policy::authenticate`] and [`Policy::permit`]: who is calling, and may they call this skill?
-//! - [`Policy::permit_tool`] and `rules`: may this running skill make this tool call?
+//! - `task_access`: may they read or answer this task?
+//! - [`Decider::decide`] and [`capabilities`]: may this running skill take this action?
 //! - [`Policy::permit_call`]: may this agent call this peer?
-//! - [`Trust::approves`]: has a reviewer approved this file with this grant?
-//! - `network`: may the host connect to this address?
+//! - [`Policy::approver`]: has a reviewer approved this file with this grant?
+//! - [`Contents::settle`] and [`Policy::impacts`]: what comes of a change, and what would it stop?
+//! - [`network`]: may the host connect to this address?
 
 mod access;
 mod admission;
 mod approval;
+pub mod capabilities;
+mod change;
+mod decision;
 mod diff;
 pub mod document;
+mod flow;
 mod grant;
+mod granting;
 mod input;
 mod limits;
 mod model;
+pub mod mount;
 mod needs;
 pub mod network;
 mod outbound;
+#[cfg(test)]
+pub mod random;
 mod release;
-pub mod rules;
+mod rule;
 mod snapshot;
+pub mod task_access;
 mod trust;
+mod upgrade;
+pub mod url_pattern;
 
 pub use access::{Caller, OPERATOR, Permit};
 pub use admission::{Admitted, admit, judge};
-pub use approval::Approval;
-pub use diff::diff;
-pub use grant::{Attachment, Grant, Rule};
+pub use approval::{Approval, ApprovalPins};
+pub use change::{Impact, Unfinished};
+pub use decision::{Allowed, Decider, DenialKind, Denied, RunningCall};
+pub use diff::{Difference, diff, diff_installed};
+pub use flow::{Breadth, Effects, Flow};
+pub use grant::Grant;
+pub use granting::{GrantRequest, Granting, Terms};
 pub use input::{check_constraints, check_media_types};
 pub use limits::{Allowance, CallLimits, Limits, TokenBudget};
 pub use model::{
-    Agent, AgentId, ApiKey, Exposure, KeyScope, Model, Owner, Peer, PeerId, PeerKey, Remote, Scope, Secret, Skill,
-    SkillId,
+    Agent, AgentId, ApiKey, Exposure, KeyScope, KvSpace, Model, Owner, Peer, PeerId, PeerKey, Remote, Scope, Secret,
+    Skill, SkillId, check_secret_name, is_name,
 };
 pub use needs::Need;
 pub use outbound::{CallDenied, Route};
 pub use release::Release;
+pub use rule::{Attachment, Rule, quoted};
 pub use snapshot::{Contents, Policy};
 pub use trust::{Publisher, Trust};
+pub use upgrade::OperatorsOwn;

@@ -8,15 +8,18 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Allowance, Grant, Need, Release, TokenBudget};
+use super::{Allowance, Grant, Need, OperatorsOwn, Policy, Release, TokenBudget};
 use crate::a2a::Timestamp;
 use crate::a2a::outbound::Protocol;
-use crate::artifact::{Declaration, LimitRequest, Tool};
+use crate::artifact::{Declaration, LimitRequest, Tool, is_skill_name};
 use crate::trust::{Digest, Fingerprint, MasterKey, PrivateKey, PublicKey, Sealed, TokenHash};
+
+/// Shorter than tokens and API keys are, so that one given in place of its name is refused, not recorded.
+const MAX_SECRET_NAME_BYTES: usize = 30;
 
 macro_rules! ids {
     ($($name:ident),*) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub struct $name(pub i64);
 
         impl $name {
@@ -43,6 +46,15 @@ impl AgentId {
 /// Whose a task or a stored key is: a peer's, the operator's (the agent's id), or shared (the skill's id).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Owner(pub i64);
+
+/// One skill and one owner: the line that keeps stored keys, folders and onward calls apart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KvSpace {
+    pub skill: SkillId,
+    pub owner: Owner,
+    /// Empty unless the space belongs to one context.
+    pub context: String,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
@@ -79,6 +91,15 @@ pub struct Skill {
     pub tokens: TokenBudget,
     /// What takes over once a reviewer has approved it.
     pub pending: Option<Box<Release>>,
+    /// The exposure that comes with `pending`, if that is more than it has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending_exposure: Option<Exposure>,
+    /// Earlier versions that tasks may still be on, each with the grant that it had. Latest last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retired: Vec<Release>,
+    /// What it had from the operator before this version asked for anything.
+    #[serde(default)]
+    pub own: OperatorsOwn,
     /// As the snapshot that holds it worked them out.
     #[serde(skip)]
     pub needs: Vec<Need>,
@@ -141,7 +162,7 @@ pub struct Remote {
 }
 
 /// A token with which the operator's own programs call the host.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ApiKey {
     pub name: String,
     pub scope: KeyScope,
@@ -174,7 +195,7 @@ pub struct Model {
 }
 
 /// A credential of the operator's, which the host attaches to requests and shows to nobody.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Secret {
     pub name: String,
     value: Sealed,
@@ -187,6 +208,11 @@ impl Secret {
         Self { name: name.to_owned(), value, updated: Timestamp::now() }
     }
 
+    /// Changes with its value, and tells nothing of that, since it is a hash of the ciphertext.
+    pub(super) fn revision(&self) -> Digest {
+        Digest::of(self.value.0.as_bytes())
+    }
+
     /// `None` if it was altered, or moved from another name.
     pub fn expose(&self, master: &MasterKey) -> Option<String> {
         String::from_utf8(master.open(&format!("secret {}", self.name), &self.value)?).ok()
@@ -196,6 +222,14 @@ impl Secret {
 /// Skill names, or `*` for every exposed skill.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Scope(pub BTreeSet<String>);
+
+impl KvSpace {
+    /// The private space of a task. Anonymous visitors are one peer, so each of their contexts has its own.
+    pub fn of_task(policy: &Policy, skill: SkillId, owner: Owner, context: &str) -> Self {
+        let is_anonymous = policy.owning_peer(owner).is_some_and(|peer| peer.anonymous);
+        Self { skill, owner, context: if is_anonymous { context.to_owned() } else { String::new() } }
+    }
+}
 
 impl Agent {
     /// Disabled.
@@ -222,6 +256,10 @@ impl Skill {
     /// Whether every tool that it declares is granted, which is when it is compiled.
     pub fn has_its_tools(&self) -> bool {
         self.grant.lacks(&self.declaration).next().is_none()
+    }
+
+    pub fn spends_tokens(&self) -> bool {
+        self.declaration.tools.iter().any(|tool| tool.facts().spends_tokens)
     }
 
     pub fn is_blocked(&self) -> bool {
@@ -293,4 +331,20 @@ impl PeerId {
     pub(super) fn folder(self, name: &str) -> String {
         format!("{name}.{:x}", self.0)
     }
+}
+
+/// Of a mount, a model, a peer or an agent. It goes into URLs, shell lines and tables as it is.
+pub fn is_name(text: &str) -> bool {
+    is_skill_name(&text.replace('_', "-"))
+}
+
+pub fn check_secret_name(name: &str) -> Result<(), String> {
+    let is_allowed = |c: u8| c.is_ascii_alphanumeric() || b"-_.".contains(&c);
+    if (1..=MAX_SECRET_NAME_BYTES).contains(&name.len()) && name.bytes().all(is_allowed) {
+        return Ok(());
+    }
+    // Not repeated, since it may be the value given in the wrong place.
+    Err(format!(
+        "a secret's name has up to {MAX_SECRET_NAME_BYTES} letters, digits and `-_.`; its value goes to `writ secret set NAME` on stdin"
+    ))
 }

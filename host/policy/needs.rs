@@ -1,8 +1,7 @@
 //! What a skill still lacks before it can run. While there is anything, it is blocked.
 
-use super::rules::mount::Mount;
-use super::rules::quoted;
-use super::{Policy, Rule, Skill};
+use super::capabilities::Name;
+use super::{Policy, Skill, quoted};
 use crate::artifact::{Fault, Problem, Tool};
 use crate::trust::{Digest, Fingerprint};
 
@@ -31,9 +30,10 @@ impl Need {
             }
             Self::Secret(name) => (Fault::ToolNotGranted, format!("the secret {name} is missing")),
             Self::Model(_) => (Fault::ToolNotGranted, "its model is missing".to_owned()),
-            Self::Approval => {
-                (Fault::NotApproved, "no trusted reviewer has approved this file with this grant".to_owned())
-            }
+            Self::Approval => (
+                Fault::NotApproved,
+                "no trusted reviewer has approved this file with this grant and these destinations".to_owned(),
+            ),
             Self::Unblock(_) => (Fault::Blocked, "the operator has blocked this file".to_owned()),
             Self::Publisher(Some(signer)) => {
                 (Fault::PublisherNotTrusted, format!("its signer {signer} is not a trusted publisher"))
@@ -71,44 +71,33 @@ impl Need {
 impl Policy {
     pub fn needs(&self, skill: &Skill) -> Vec<Need> {
         let mut needs = Vec::from_iter(self.trust.objection(skill.digest, skill.signer));
-        let is_approved = self.agent(skill.agent).is_some_and(|agent| self.trust.approves(&agent.name, skill));
-        needs.extend((!is_approved).then_some(Need::Approval));
+        needs.extend((!self.approves(skill)).then_some(Need::Approval));
         for &tool in &skill.declaration.tools {
-            let (granted, declared) =
-                (skill.grant.rules(tool), skill.declaration.rules.get(&tool).cloned().unwrap_or_default());
-            let rules = granted.unwrap_or_default();
-            let lacking = lacking_rules(tool, declared, rules, granted.is_some());
+            let granted = skill.grant.rules(tool);
+            let declared = skill.declaration.rules.get(&tool).map_or(&[][..], Vec::as_slice);
+            let lacking = tool.capability().lacking_rules(declared, granted);
             if granted.is_none() || !lacking.is_empty() {
                 needs.push(Need::Grant(tool, lacking));
             }
-            let model = (tool == Tool::Llm).then(|| self.granted_model(rules));
-            if model.is_some_and(|model| model.is_none()) {
-                needs.push(Need::Model(rules.first().map(|rule| rule.text.clone())));
+            let rules = granted.unwrap_or_default();
+            let mut secrets = Vec::from_iter(rules.iter().filter_map(|rule| Some(&rule.secret.as_ref()?.name)));
+            for name in tool.capability().names(rules) {
+                match name {
+                    Name::Model(name) => match self.model_or_default(name.as_deref()) {
+                        Some(model) => secrets.extend(&model.secret),
+                        None => needs.push(Need::Model(name)),
+                    },
+                    // A skill can go on without one of its peers. Calls to that one are denied.
+                    Name::Peer(_) => {}
+                }
             }
-            let attached = rules.iter().filter_map(|rule| Some(&rule.secret.as_ref()?.name));
-            for name in attached.chain(model.flatten().and_then(|model| model.secret.as_ref())) {
+            for name in secrets.into_iter().filter(|name| self.secret(name).is_none()) {
                 let need = Need::Secret(name.clone());
-                if self.secret(name).is_none() && !needs.contains(&need) {
+                if !needs.contains(&need) {
                     needs.push(need);
                 }
             }
         }
         needs
-    }
-}
-
-fn lacking_rules(tool: Tool, mut declared: Vec<String>, rules: &[Rule], is_granted: bool) -> Vec<String> {
-    let or = |declared: Vec<String>, example: &str| {
-        if declared.is_empty() && rules.is_empty() { vec![example.to_owned()] } else { declared }
-    };
-    match tool {
-        Tool::FsRead | Tool::FsWrite => {
-            declared.retain(|name| !rules.iter().filter_map(Mount::of).any(|mount| mount.name == name));
-            or(declared, "NAME").into_iter().map(|name| format!("{name}=FOLDER")).collect()
-        }
-        Tool::Http if rules.is_empty() => or(declared, "GET https://HOST/**"),
-        Tool::A2aSend if rules.is_empty() => or(declared, "PEER"),
-        _ if is_granted => Vec::new(),
-        _ => declared,
     }
 }

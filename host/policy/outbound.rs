@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::network::Reach;
 use super::{Agent, AgentId, Limits, Peer, PeerId, Policy, Remote};
-use crate::a2a::{Reason, Refusal, Trace};
+use crate::a2a::{Reason, Refusal};
 
 /// Proof that an agent may call a peer, with the policy's view of both at that moment.
 #[derive(Clone, Debug)]
@@ -53,8 +53,8 @@ impl Policy {
 
 impl Limits {
     /// Stops agents that call each other in a circle.
-    pub fn check_depth(&self, Trace { depth, .. }: &Trace) -> Result<(), Refusal> {
-        if *depth < self.delegation_depth {
+    pub fn check_depth(&self, depth: u32) -> Result<(), Refusal> {
+        if depth < self.delegation_depth {
             return Ok(());
         }
         Err(Reason::DelegationTooDeep

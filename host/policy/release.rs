@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, Exposure, Grant, Limits, Policy, Skill, SkillId, TokenBudget};
+use super::{AgentId, Exposure, Grant, OperatorsOwn, Skill, SkillId, TokenBudget};
 use crate::artifact::{Declaration, LimitRequest, Manifest, Tool};
 use crate::trust::{Digest, Fingerprint};
 
@@ -60,6 +60,9 @@ impl Skill {
             settings: BTreeMap::new(),
             tokens,
             pending: None,
+            pending_exposure: None,
+            retired: Vec::new(),
+            own: OperatorsOwn::default(),
             needs: Vec::new(),
         }
     }
@@ -79,44 +82,30 @@ impl Skill {
             earlier,
             exposure: self.exposure,
             settings: self.settings.clone(),
+            retired: self.retired.clone(),
+            own: self.own.clone(),
             ..Self::new(self.agent, release)
         }
     }
 
     /// The skill as the operator wants it, whether or not that has been approved.
     pub fn proposed(&self) -> Self {
-        self.pending.as_deref().map_or_else(|| self.clone(), |pending| self.with(pending.clone()))
+        match self.pending.as_deref() {
+            Some(pending) => {
+                Self { exposure: self.pending_exposure.unwrap_or(self.exposure), ..self.with(pending.clone()) }
+            }
+            None => self.clone(),
+        }
     }
-}
 
-impl Policy {
-    /// What installing an admissible file makes of the skill with its name. `yes` grants what it newly asks for.
-    pub fn upgraded(&self, agent: AgentId, manifest: &Manifest, yes: bool, limits: &Limits) -> Skill {
-        let fresh = Release::default().on_file(manifest);
-        let installed = self.skill_named(agent, &fresh.declaration.name);
-        // The request that the operator has already answered. Adding the same file again asks afresh.
-        let previous = installed.filter(|skill| skill.digest != manifest.digest).map(|skill| skill.declaration.clone());
-        let (previous, declaration) = (previous.unwrap_or_default(), &fresh.declaration.clone());
-        let mut skill =
-            installed.map_or(Skill::new(agent, fresh), |skill| skill.with(skill.release().on_file(manifest)));
+    /// The grants of its current, pending and retired versions.
+    pub fn grants_mut(&mut self) -> impl Iterator<Item = &mut Grant> {
+        let others = self.pending.as_deref_mut().into_iter().chain(&mut self.retired);
+        std::iter::once(&mut self.grant).chain(others.map(|release| &mut release.grant))
+    }
 
-        skill.grant.keep_declared(declaration);
-        if yes {
-            skill.grant.accept(declaration, &previous);
-            // A yes is to the peers that there are, not to whoever gets such a name later.
-            skill.grant.retain_rules(Tool::A2aSend, |rule| self.peer_named(agent, rule.text()).is_some());
-        }
-        let (asked, before, now) = (declaration.limits, previous.limits, limits.for_skill(&skill));
-        // A limit that it asks for as before stays as the operator has it, and a lower one needs no yes.
-        if asked.memory != before.memory && (yes || limits.with(asked, declaration).memory < now.memory) {
-            skill.limits.memory = asked.memory;
-        }
-        if asked.timeout != before.timeout && (yes || limits.with(asked, declaration).timeout < now.timeout) {
-            skill.limits.timeout = asked.timeout;
-        }
-        if yes && declaration.expose && !previous.expose {
-            skill.exposure = skill.exposure.max(Exposure::Exposed);
-        }
-        skill
+    /// Whether the store would hold the same for both.
+    pub fn is_stored_as(&self, other: &Self) -> bool {
+        *self == Self { needs: self.needs.clone(), ..other.clone() }
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Agent, AgentId, ApiKey, Model, Owner, Peer, PeerId, Secret, Skill, SkillId, Trust};
+use super::{Agent, AgentId, ApiKey, ApprovalPins, Model, Owner, Peer, PeerId, Secret, Skill, SkillId, Trust};
 use crate::a2a::Timestamp;
-use crate::trust::{Fingerprint, TokenHash};
+use crate::trust::{Digest, Fingerprint, TokenHash};
 
 #[derive(Debug, Default)]
 pub struct Policy {
@@ -14,10 +14,13 @@ pub struct Policy {
     /// When this process read it: no earlier than its last change.
     pub loaded: Timestamp,
     pub trust: Trust,
+    pub approval_pins: ApprovalPins,
     api_keys: HashMap<TokenHash, ApiKey>,
     default_agent: Option<AgentId>,
     agents: HashMap<AgentId, Arc<Agent>>,
     skills: HashMap<SkillId, Arc<Skill>>,
+    /// Each retired version as a skill of its own, with its own grant and needs.
+    retired: HashMap<(SkillId, Digest), Arc<Skill>>,
     peers: HashMap<PeerId, Arc<Peer>>,
     agent_names: BTreeMap<String, Arc<Agent>>,
     skill_names: HashMap<AgentId, BTreeMap<String, Arc<Skill>>>,
@@ -42,14 +45,26 @@ pub struct Contents {
     pub models: Vec<Model>,
     pub api_keys: Vec<ApiKey>,
     pub trust: Trust,
+    pub approval_pins: ApprovalPins,
     /// Of every peer that the host has ever had.
     pub folders: HashSet<String>,
 }
 
 impl Policy {
-    pub fn new(
-        Contents { generation, default_agent, agents, skills, peers, secrets, models, api_keys, trust, folders }: Contents,
-    ) -> Self {
+    pub fn new(contents: Contents) -> Self {
+        let Contents {
+            generation,
+            default_agent,
+            agents,
+            skills,
+            peers,
+            secrets,
+            models,
+            api_keys,
+            trust,
+            approval_pins,
+            folders,
+        } = contents;
         let secrets = secrets.into_iter().map(|secret| (secret.name.clone(), secret)).collect();
         let models = models.into_iter().map(|model| (model.name.clone(), model)).collect();
         let api_keys = api_keys.into_iter().map(|key| (key.token, key)).collect();
@@ -61,17 +76,13 @@ impl Policy {
             models,
             api_keys,
             trust,
+            approval_pins,
             folders,
             ..Self::default()
         };
         for agent in agents.into_iter().map(Arc::new) {
             policy.agent_names.insert(agent.name.clone(), agent.clone());
             policy.agents.insert(agent.id, agent);
-        }
-        for skill in skills {
-            let skill = Arc::new(Skill { needs: policy.needs(&skill), ..skill });
-            policy.skill_names.entry(skill.agent).or_default().insert(skill.name().to_owned(), skill.clone());
-            policy.skills.insert(skill.id, skill);
         }
         for peer in peers.into_iter().map(Arc::new) {
             policy.peer_names.entry(peer.agent).or_default().insert(peer.name.clone(), peer.clone());
@@ -80,7 +91,49 @@ impl Policy {
             policy.anonymous.extend(peer.anonymous.then(|| (peer.agent, peer.clone())));
             policy.peers.insert(peer.id, peer);
         }
-        policy
+        policy.with_skills(skills)
+    }
+
+    /// What a skill needs depends on all the rest, so skills are added last.
+    pub(super) fn with_skills(mut self, skills: Vec<Skill>) -> Self {
+        for skill in skills {
+            for release in &skill.retired {
+                let version = Skill { retired: Vec::new(), ..skill.with(release.clone()) };
+                self.retired
+                    .insert((skill.id, release.digest), Arc::new(Skill { needs: self.needs(&version), ..version }));
+            }
+            let skill = Arc::new(Skill { needs: self.needs(&skill), ..skill });
+            self.skill_names.entry(skill.agent).or_default().insert(skill.name().to_owned(), skill.clone());
+            self.skills.insert(skill.id, skill);
+        }
+        self
+    }
+
+    /// A copy to be edited.
+    pub fn contents(&self) -> Contents {
+        let agents = || self.agents().map(|agent| agent.id);
+        Contents {
+            generation: self.generation,
+            default_agent: self.default_agent,
+            agents: self.agents().map(|agent| Agent::clone(agent)).collect(),
+            skills: agents().flat_map(|agent| self.skills_of(agent)).map(|skill| Skill::clone(skill)).collect(),
+            peers: agents().flat_map(|agent| self.peers_of(agent)).map(|peer| Peer::clone(peer)).collect(),
+            secrets: self.secrets().cloned().collect(),
+            models: self.models().cloned().collect(),
+            api_keys: self.api_keys().cloned().collect(),
+            trust: self.trust.clone(),
+            approval_pins: self.approval_pins.clone(),
+            folders: self.folders.clone(),
+        }
+    }
+
+    /// The skill's current version or a retired one, with the grant of that version.
+    pub fn version(&self, id: SkillId, digest: Digest) -> Option<&Arc<Skill>> {
+        self.skill(id).filter(|skill| skill.digest == digest).or_else(|| self.retired.get(&(id, digest)))
+    }
+
+    pub fn model_or_default(&self, name: Option<&str>) -> Option<&Model> {
+        name.map_or_else(|| self.default_model(), |name| self.model(name))
     }
 
     pub fn default_agent(&self) -> Option<&Arc<Agent>> {
@@ -116,7 +169,8 @@ impl Policy {
         self.peer_names.get(&agent)?.get(name)
     }
 
-    pub(super) fn peer_with_token(&self, token: &TokenHash) -> Option<&Arc<Peer>> {
+    /// It may be disabled.
+    pub fn peer_with_token(&self, token: &TokenHash) -> Option<&Arc<Peer>> {
         self.tokens.get(token)
     }
 
@@ -129,7 +183,7 @@ impl Policy {
         self.api_keys.values()
     }
 
-    pub(super) fn api_key(&self, token: &TokenHash) -> Option<&ApiKey> {
+    pub fn api_key(&self, token: &TokenHash) -> Option<&ApiKey> {
         self.api_keys.get(token)
     }
 
@@ -179,6 +233,10 @@ impl Policy {
 
     pub fn peers_of(&self, agent: AgentId) -> impl Iterator<Item = &Arc<Peer>> {
         self.peer_names.get(&agent).into_iter().flat_map(BTreeMap::values)
+    }
+
+    pub fn all_peers(&self) -> impl Iterator<Item = &Arc<Peer>> {
+        self.peers.values()
     }
 
     pub fn all_skills(&self) -> impl Iterator<Item = &Arc<Skill>> {

@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Approval, Need, Permit, Policy};
-use crate::a2a::Refusal;
-use crate::artifact::Manifest;
+use super::{Approval, Need};
 use crate::trust::{Digest, Fingerprint};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -49,20 +47,5 @@ impl Trust {
             return Some(Need::Unblock(digest));
         }
         (self.requires_signature && self.publisher_of(signer).is_none()).then_some(Need::Publisher(signer))
-    }
-}
-
-impl Policy {
-    /// For the file that a call would run on, which for a paused task may be an earlier one of its skill's.
-    pub fn check_file(&self, Permit { agent, skill, .. }: &Permit, manifest: &Manifest) -> Result<(), Refusal> {
-        let is_approved = || {
-            let mut earlier = skill.with(skill.release().on_file(manifest));
-            earlier.grant.keep_declared(&earlier.declaration);
-            self.trust.approves(&agent.name, &earlier)
-        };
-        match self.trust.objection(manifest.digest, manifest.signer) {
-            None if manifest.digest == skill.digest || is_approved() => Ok(()),
-            _ => Err(Refusal::tool_not_granted(skill.name())),
-        }
     }
 }

@@ -4,13 +4,10 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::destination::{Destination, destinations};
-use super::{Subject, Usage};
+use super::{Standing, Subject, Usage};
 use crate::artifact::Tool;
-use crate::policy::rules::mount::{CALLER, Mount};
-use crate::policy::rules::quoted;
-use crate::policy::rules::url::Pattern;
-use crate::policy::{Agent, Exposure, Peer, Policy, Rule, Scope, Skill};
+use crate::policy::mount::{CALLER, Mount};
+use crate::policy::{Agent, Breadth, Exposure, Flow, Peer, Policy, Rule, Scope, Skill, quoted};
 
 /// More than these are not spelled out in a command.
 const MAX_NAMED: usize = 12;
@@ -33,6 +30,8 @@ pub struct Finding {
     pub peer: Option<String>,
     pub message: String,
     pub fix: String,
+    #[serde(flatten)]
+    pub standing: Standing,
 }
 
 /// The findings about one skill or peer.
@@ -42,117 +41,146 @@ struct Notes<'a> {
     flag: String,
     skill: Option<&'a str>,
     peer: Option<&'a str>,
+    standing: Standing,
+    /// Where this skill's findings begin in `found`.
+    first: usize,
 }
 
-/// A mount that a skill reads.
+/// A mount that some version of a skill reads.
 struct Reader<'a> {
     agent: &'a Agent,
     skill: &'a Skill,
-    mount: Mount<'a>,
+    standing: Standing,
+    tool: Tool,
+    mount: Mount,
 }
 
 pub(super) fn find(subject: &Subject, only: Option<&Agent>, usage: Option<&Usage>) -> Vec<Finding> {
     let (policy, mut found, mut readers) = (&subject.policy, Vec::new(), Vec::new());
     for agent in subject.agents(None) {
-        for skill in policy.skills_of(agent.id) {
-            readers.extend(mounts(skill, Tool::FsRead).map(|mount| Reader { agent, skill, mount }));
+        for version in policy.skills_of(agent.id).flat_map(|skill| subject.versions(skill)) {
+            let (skill, standing) = (version.skill, version.standing);
+            let read = version.policy.flows(skill).into_iter().filter(|flow| flow.effects.reads_private);
+            readers.extend(
+                read.filter_map(|flow| Some(Reader { agent, skill, standing, tool: flow.tool, mount: flow.mount? })),
+            );
         }
     }
+    readers.sort_by_key(|reader| reader.standing != Standing::default());
     for agent in subject.agents(only) {
+        let flag = policy.agent_flag(agent);
         for skill in policy.skills_of(agent.id) {
-            let mut notes = Notes {
-                found: &mut found,
-                agent,
-                flag: policy.agent_flag(agent),
-                skill: Some(skill.name()),
-                peer: None,
-            };
-            let reached = destinations(policy, skill);
-            notes.combinations(skill, &reached);
-            notes.shared_mounts(policy, skill, &readers);
-            notes.wide_rules(&reached);
-            notes.signature(policy, skill);
+            let mut notes = Notes { skill: Some(skill.name()), ..Notes::new(&mut found, agent, &flag) };
+            for version in subject.versions(skill) {
+                let flows = version.policy.flows(version.skill);
+                notes.standing = version.standing;
+                notes.exfiltration(&flows);
+                notes.injection(version.skill, &flows);
+                notes.wide_rules(&flows);
+                notes.signature(policy, version.skill);
+                notes.shared_mounts(policy, &flows, &readers);
+            }
+            notes.standing = Standing::default();
             usage.into_iter().for_each(|usage| notes.unused(skill, usage));
         }
         for peer in policy.peers_of(agent.id).filter(|peer| peer.enabled) {
-            Notes { found: &mut found, agent, flag: policy.agent_flag(agent), skill: None, peer: Some(&peer.name) }
-                .of_peer(policy, peer);
+            Notes { peer: Some(&peer.name), ..Notes::new(&mut found, agent, &flag) }.of_peer(policy, peer);
         }
     }
     found.sort_by_key(|finding| (Reverse(finding.severity), finding.kind));
     found
 }
 
-impl Notes<'_> {
-    fn combinations(&mut self, skill: &Skill, reached: &[Destination]) {
-        // What a service is told of its own data is no leak. A model is the likeliest way out to be wanted, so it comes last.
-        let mut ways_out = Vec::from_iter(reached.iter().filter(|to| to.leaves_the_host()));
-        ways_out.sort_by_key(|to| to.tool == Tool::Llm);
-        let leak = ways_out
-            .iter()
-            .find_map(|out| Some((reached.iter().find(|from| from.is_private() && from.name != out.name)?, out)));
-        if let Some((from, out)) = leak {
-            let message = format!(
-                "It can read {} through {}, and send data to {} through {}.",
-                from.name, from.tool, out.name, out.tool
-            );
-            self.add(
-                "exfiltration",
-                Severity::High,
-                message,
-                self.revoke(out.tool, out.rule.as_deref().filter(|_| out.tool != Tool::Llm)),
-            );
+impl<'a> Notes<'a> {
+    fn new(found: &'a mut Vec<Finding>, agent: &'a Agent, flag: &str) -> Self {
+        Self {
+            first: found.len(),
+            found,
+            agent,
+            flag: flag.to_owned(),
+            skill: None,
+            peer: None,
+            standing: Standing::default(),
         }
-        let has = |tool: Tool| reached.iter().any(|to| to.tool == tool);
-        let hears_peers = skill.exposure != Exposure::Hidden || has(Tool::A2aSend);
-        if let Some(to) = reached.iter().find(|to| to.is_written() && has(Tool::Llm) && hears_peers) {
+    }
+
+    fn exfiltration(&mut self, flows: &[Flow]) {
+        // What a service is told of its own data is no leak, unless it can be written elsewhere there, where others read.
+        let can_leak = |from: &Flow, out: &Flow| {
+            let is_elsewhere = from.only_url.is_none() || from.only_url != out.only_url;
+            from.destination != out.destination
+                || out.breadth == Some(Breadth::Hosts)
+                || out.effects.changes && is_elsewhere
+        };
+        // A model is the likeliest way out to be wanted, so it comes last.
+        let mut ways_out = Vec::from_iter(flows.iter().filter(|flow| flow.effects.sends));
+        ways_out.sort_by_key(|flow| flow.is_model);
+        let source_for = |out: &Flow| flows.iter().find(|from| from.effects.reads_private && can_leak(from, out));
+        if let Some((from, out)) = ways_out.into_iter().find_map(|out| Some((source_for(out)?, out))) {
+            let onward = if from.destination == out.destination { "elsewhere on" } else { "to" };
             let message = format!(
-                "Its model reads what peers write, and could be talked into writing to {} through {}.",
-                to.name, to.tool
+                "It can read {} through {}, and send data {onward} {} through {}.",
+                from.destination, from.tool, out.destination, out.tool
             );
-            self.add("injection", Severity::High, message, self.revoke(to.tool, to.rule.as_deref()));
+            self.add("exfiltration", Severity::High, message, self.close(out));
+        }
+    }
+
+    fn injection(&mut self, skill: &Skill, flows: &[Flow]) {
+        let hears_others = skill.exposure != Exposure::Hidden || flows.iter().any(|flow| flow.effects.reads_untrusted);
+        let can_be_steered = hears_others && flows.iter().any(|flow| flow.is_model);
+        if let Some(to) = flows.iter().find(|flow| flow.effects.changes && can_be_steered) {
+            let message = format!(
+                "Its model reads what others write, and could be talked into writing to {} through {}.",
+                to.destination, to.tool
+            );
+            self.add("injection", Severity::High, message, self.close(to));
         }
     }
 
     /// The reader may be another skill, of any agent.
-    fn shared_mounts(&mut self, policy: &Policy, skill: &Skill, readers: &[Reader]) {
-        for written in mounts(skill, Tool::FsWrite) {
-            let overlaps = |read: &Mount| read.base.starts_with(written.base) || written.base.starts_with(read.base);
+    fn shared_mounts(&mut self, policy: &Policy, flows: &[Flow], readers: &[Reader]) {
+        let own_standing = self.standing;
+        for (flow, written) in
+            flows.iter().filter(|flow| flow.effects.changes).filter_map(|flow| Some((flow, flow.mount.as_ref()?)))
+        {
+            let overlaps = |read: &Mount| read.base.starts_with(&written.base) || written.base.starts_with(&read.base);
             let is_shared = |read: &Mount| read.below_caller.is_none() || written.below_caller.is_none();
             let Some(reader) = readers.iter().find(|reader| overlaps(&reader.mount) && is_shared(&reader.mount)) else {
                 continue;
             };
             let sides = [
-                (skill, Tool::FsWrite, &written, self.agent),
-                (reader.skill, Tool::FsRead, &reader.mount, reader.agent),
+                (self.skill.unwrap_or_default(), flow.tool, written, self.agent),
+                (reader.skill.name(), reader.tool, &reader.mount, reader.agent),
             ];
             let split = sides.into_iter().filter(|(_, _, mount, _)| mount.below_caller.is_none()).map(
                 |(skill, tool, mount, agent)| {
                     let rule = quoted(&format!("{}={}", mount.name, mount.base.join(CALLER).display()));
-                    format!("writ grant {} {tool} {rule}{}", skill.name(), policy.agent_flag(agent))
+                    format!("writ grant {skill} {tool} {rule}{}", policy.agent_flag(agent))
                 },
             );
             let (folder, by) = (written.base.display(), format!("{}/{}", reader.agent.name, reader.skill.name()));
             let message = format!("What one caller writes in {folder}, another can read through {by}.");
+            self.standing = if own_standing == Standing::default() { reader.standing } else { own_standing };
             self.add("shared-mount", Severity::Medium, message, Vec::from_iter(split).join(" && "));
         }
     }
 
-    fn wide_rules(&mut self, reached: &[Destination]) {
-        for to in reached.iter().filter(|to| matches!(to.tool, Tool::Http | Tool::Llm)) {
-            let fix = self.revoke(to.tool, to.rule.as_deref().filter(|_| to.tool == Tool::Http));
-            if to.allow_private {
+    fn wide_rules(&mut self, flows: &[Flow]) {
+        for to in flows {
+            // A peer on a private network is a finding about that peer.
+            if to.allow_private && to.peer.is_none() {
                 let message =
-                    format!("Through {}, it may reach {} on loopback or a private network.", to.tool, to.name);
-                self.add("private-network", Severity::Medium, message, fix.clone());
+                    format!("Through {}, it may reach {} on loopback or a private network.", to.tool, to.destination);
+                self.add("private-network", Severity::Medium, message, self.close(to));
             }
-            if let Some(rule) = to.rule.as_deref().filter(|rule| rule.contains('*')) {
-                let (severity, what) = match Pattern::parse(rule) {
-                    Ok(pattern) if pattern.origin().contains('*') => (Severity::Medium, "many hosts"),
-                    _ if rule.starts_with('*') => (Severity::Medium, "every method"),
-                    _ => (Severity::Low, "many paths"),
+            if let Some((breadth, rule)) = to.breadth.zip(to.rule.as_ref()) {
+                let (severity, what) = match breadth {
+                    Breadth::Hosts => (Severity::Medium, "many hosts"),
+                    Breadth::Methods => (Severity::Medium, "every method"),
+                    Breadth::Paths => (Severity::Low, "many paths"),
                 };
-                self.add("wildcard", severity, format!("Its rule `{rule}` allows {what}."), fix);
+                self.add("wildcard", severity, format!("Its rule `{rule}` allows {what}."), self.close(to));
             }
         }
     }
@@ -169,8 +197,13 @@ impl Notes<'_> {
         let how_long = if usage.days == 0 { "at all".to_owned() } else { format!("for {} days", usage.days) };
         let (agent, name) = (&self.agent.name, skill.name());
         for tool in skill.grant.tools() {
-            let has_many = matches!(tool, Tool::Http | Tool::FsRead | Tool::FsWrite | Tool::A2aSend);
-            let rules = skill.grant.rules(tool).filter(|_| has_many).unwrap_or_default().iter().map(Rule::text);
+            let rules = skill
+                .grant
+                .rules(tool)
+                .filter(|_| tool.facts().has_many_rules)
+                .unwrap_or_default()
+                .iter()
+                .map(Rule::text);
             if usage.is_unused(agent, name, tool, None) {
                 self.add(
                     "unused",
@@ -212,14 +245,23 @@ impl Notes<'_> {
         }
     }
 
+    /// The command that closes a flow.
+    fn close(&self, flow: &Flow) -> String {
+        self.revoke(flow.tool, flow.rule.as_deref().filter(|_| !flow.is_model))
+    }
+
     fn revoke(&self, tool: Tool, rule: Option<&str>) -> String {
         let rule = rule.map(|rule| format!(" {}", quoted(rule))).unwrap_or_default();
         format!("writ revoke {} {tool}{rule}{}", self.skill.unwrap_or_default(), self.flag)
     }
 
+    /// What was found of one version is not repeated for another.
     fn add(&mut self, kind: &'static str, severity: Severity, message: String, fix: String) {
-        let (skill, peer) = (self.skill.map(str::to_owned), self.peer.map(str::to_owned));
-        self.found.push(Finding { kind, severity, agent: self.agent.name.clone(), skill, peer, message, fix });
+        if self.found[self.first..].iter().all(|known| known.standing == self.standing || known.message != message) {
+            let (skill, peer) = (self.skill.map(str::to_owned), self.peer.map(str::to_owned));
+            let (agent, standing) = (self.agent.name.clone(), self.standing);
+            self.found.push(Finding { kind, severity, agent, skill, peer, message, fix, standing });
+        }
     }
 }
 
@@ -228,7 +270,8 @@ impl Finding {
     pub fn title(&self) -> String {
         let (what, name) =
             self.skill.as_deref().map_or(("peer", self.peer.as_deref().unwrap_or_default()), |name| ("skill", name));
-        format!("{}: the {what} {}/{name}", self.kind, self.agent)
+        let standing = self.standing.label().map(|label| format!(" ({label})")).unwrap_or_default();
+        format!("{}: the {what} {}/{name}{standing}", self.kind, self.agent)
     }
 }
 
@@ -240,8 +283,4 @@ impl Severity {
             Self::High => "high",
         }
     }
-}
-
-fn mounts(skill: &Skill, tool: Tool) -> impl Iterator<Item = Mount<'_>> {
-    skill.grant.rules(tool).filter(|_| skill.imported.contains(&tool)).unwrap_or_default().iter().filter_map(Mount::of)
 }

@@ -6,7 +6,6 @@ use maud::{Markup, PreEscaped, html};
 
 use super::AgentExposure;
 use crate::a2a::text::{escape_line, excerpt};
-use crate::artifact::Tool;
 use crate::policy::Exposure;
 
 /// In one column. More could not be told apart, and the tables have them all.
@@ -34,8 +33,8 @@ pub fn svg(agent: &AgentExposure) -> Markup {
         edges.extend(audience.skills.iter().map(|name| (0, row, skill_rows[name.as_str()], "")));
     }
     for (skill, row) in agent.skills.iter().zip(0..MAX_ROWS) {
-        for to in skill.destinations.iter().filter(|to| to.tool != Tool::Progress) {
-            let end = (format!("{}: {}", to.tool, to.name), if to.leaves_the_host() { "out" } else { "" });
+        for to in skill.destinations.iter().filter(|to| !to.is_the_caller) {
+            let end = (format!("{}: {}", to.tool, to.destination), if to.effects.sends { "out" } else { "" });
             let known = ends.iter().position(|known| *known == end);
             edges.insert((1, row, known.unwrap_or(ends.len()), end.1));
             ends.extend(known.is_none().then_some(end));

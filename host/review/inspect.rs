@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::Subject;
-use crate::artifact::{Class, Manifest, Problem, Tool};
+use crate::artifact::{Class, Manifest, Problem, SkillFile, Tool};
 use crate::policy::{Agent, CallLimits, Limits, Need, Release, Skill, judge};
 use crate::trust::{Digest, Fingerprint};
 
@@ -21,6 +21,10 @@ pub struct Inspection {
     pub name: Option<String>,
     pub version: Option<String>,
     pub description: Option<String>,
+    /// Of its `SKILL.md`, below the front matter. `None` also where there was only an exported policy.
+    pub markdown: Option<String>,
+    /// Its code was checked to do nothing but give a model that Markdown.
+    pub markdown_is_prompt: bool,
     /// Whether this is an installed skill. A file has no grant, and is judged without one.
     pub installed: bool,
     pub declared: BTreeSet<Tool>,
@@ -38,7 +42,8 @@ pub struct Inspection {
 }
 
 impl Inspection {
-    pub fn of_file(manifest: &Manifest, limits: &Limits) -> Self {
+    pub fn of_file(file: &SkillFile, limits: &Limits) -> Self {
+        let manifest = file.manifest();
         let (problems, mut functions) = (judge(manifest), BTreeMap::<_, Vec<_>>::new());
         for import in &manifest.imports {
             if let Class::Tool(tool) = import.class {
@@ -48,6 +53,8 @@ impl Inspection {
         Self {
             admissible: problems.is_empty(),
             functions,
+            markdown: file.markdown(),
+            markdown_is_prompt: file.is_prompt_skill(),
             baseline: Some(manifest.baseline()),
             problems,
             ..Self::of_release(Release::default().on_file(manifest), limits)
@@ -66,6 +73,8 @@ impl Inspection {
             name: Some(declaration.name).filter(|name| !name.is_empty()),
             version: declaration.version,
             description: Some(declaration.description).filter(|text| !text.is_empty()),
+            markdown: None,
+            markdown_is_prompt: false,
             installed: false,
             warnings: unused.map(|tool| format!("{tool} is declared but not imported, so it is not linked")).collect(),
             declared: declaration.tools,
@@ -81,12 +90,12 @@ impl Inspection {
 }
 
 impl Subject {
-    pub fn inspect_skill(&self, agent: &Agent, skill: &Skill, manifest: Option<&Manifest>) -> Inspection {
+    pub fn inspect_skill(&self, agent: &Agent, skill: &Skill, file: Option<&SkillFile>) -> Inspection {
         let Self { policy, limits, .. } = self;
-        let mut found = manifest
+        let mut found = file
             .map_or_else(|| Inspection::of_release(skill.release(), limits), |file| Inspection::of_file(file, limits));
         found.problems.extend(policy.needs(skill).iter().map(|need| {
-            let mut imports = manifest.iter().flat_map(|manifest| &manifest.imports);
+            let mut imports = file.iter().flat_map(|file| &file.manifest().imports);
             let import =
                 imports.find(|import| matches!(need, Need::Grant(tool, _) if import.class == Class::Tool(*tool)));
             Problem {
@@ -100,7 +109,7 @@ impl Subject {
         Inspection {
             admissible: found.problems.is_empty(),
             publisher: policy.trust.publisher_of(skill.signer).map(str::to_owned),
-            approved_by: policy.trust.approver(&agent.name, skill).map(str::to_owned),
+            approved_by: policy.approver(skill).map(str::to_owned),
             installed: true,
             granted: skill.grant.tools().collect(),
             granted_rules: skill.grant.rule_texts(),
@@ -110,16 +119,17 @@ impl Subject {
     }
 
     /// With the grant that the agent has for that file, or else by whether the host would take it.
-    pub fn inspect_file(&self, agent: &Agent, manifest: &Manifest) -> Inspection {
-        match self.with_file(agent, manifest) {
-            Some(skill) => self.inspect_skill(agent, &skill, Some(manifest)),
-            None => self.judge_file(manifest),
+    pub fn inspect_file(&self, agent: &Agent, file: &SkillFile) -> Inspection {
+        match self.with_file(agent, file.manifest()) {
+            Some(skill) => self.inspect_skill(agent, &skill, Some(file)),
+            None => self.judge_file(file),
         }
     }
 
     /// Whether the host would install it.
-    pub fn judge_file(&self, manifest: &Manifest) -> Inspection {
-        let (mut found, trust) = (Inspection::of_file(manifest, &self.limits), &self.policy.trust);
+    pub fn judge_file(&self, file: &SkillFile) -> Inspection {
+        let (manifest, trust) = (file.manifest(), &self.policy.trust);
+        let mut found = Inspection::of_file(file, &self.limits);
         let objection = trust.objection(manifest.digest, manifest.signer);
         found.problems.extend(objection.map(|need| need.problem(found.name.as_deref().unwrap_or_default(), "")));
         Inspection {
@@ -132,14 +142,20 @@ impl Subject {
     /// What a reviewer who has this file is asked to approve: the grant that waits or serves for it, or else the one
     /// that a yes would give it.
     pub fn to_approve(&self, agent: &Agent, manifest: &Manifest) -> Skill {
-        self.with_file(agent, manifest).unwrap_or_else(|| self.policy.upgraded(agent.id, manifest, true, &self.limits))
+        let upgraded = || self.policy.upgraded(agent.id, &Release::default().on_file(manifest), true, &self.limits);
+        self.with_file(agent, manifest).unwrap_or_else(upgraded)
     }
 
     /// What the file says of itself is taken from the file, since an export may lie.
     fn with_file(&self, agent: &Agent, manifest: &Manifest) -> Option<Skill> {
         let installed = self.policy.skill_named(agent.id, &manifest.declaration.as_ref()?.name)?;
+        let older = installed.retired.iter().map(|release| installed.with(release.clone()));
+        let older = older.filter(|older| {
+            self.unfinished.iter().any(|tasks| (tasks.skill, tasks.digest) == (older.id, older.digest))
+        });
         let skill = [installed.proposed(), Skill::clone(installed)]
             .into_iter()
+            .chain(older)
             .find(|skill| skill.digest == manifest.digest)?;
         Some(skill.with(skill.release().on_file(manifest)))
     }

@@ -53,7 +53,10 @@ pub fn tables(agent: &AgentExposure) -> impl Iterator<Item = Table> {
         ]
     });
     let reach = agent.skills.iter().flat_map(|skill| {
-        skill.destinations.iter().map(|to| vec![skill.name.clone(), to.tool.to_string(), to.name.clone(), to.terms()])
+        skill
+            .destinations
+            .iter()
+            .map(|to| vec![skill.name.clone(), to.tool.to_string(), to.destination.clone(), to.terms()])
     });
     let tables = [
         Table { caption: "Who can call what", titles: &["Peers", "Can call"], rows: callers.collect() },

@@ -1,7 +1,7 @@
 //! Read-only answers for reviewers. They come from the same `policy` code that the server runs,
 //! and no guest code is compiled or run for them.
 
-mod destination;
+mod diff;
 mod findings;
 pub mod graph;
 pub mod html;
@@ -10,39 +10,49 @@ pub mod layout;
 pub mod markdown;
 mod report;
 mod usage;
+mod versions;
 mod who_can;
 mod why;
 
 use std::net::SocketAddr;
+use std::sync::OnceLock;
 
-pub use destination::Destination;
+pub use diff::diff_files;
 pub use findings::{Finding, Severity};
 pub use inspect::Inspection;
 pub use report::{AgentExposure, Report};
-use url::Url;
 pub use usage::Usage;
-pub use who_can::{Chain, Sought};
+pub use versions::Standing;
+pub use who_can::{Chain, Search};
 pub use why::Question;
 
-use crate::policy::network::{AddressRule, Denial, Reach};
-use crate::policy::{Agent, Limits, Policy};
+use crate::policy::{Agent, Decider, Limits, Policy, Unfinished};
 
 /// The host under review: as its store has it, or as an exported policy describes it.
 pub struct Subject {
     pub policy: Policy,
     pub limits: Limits,
     /// Its admin listener, if a server is known to run.
-    pub admin: Option<SocketAddr>,
+    admin: Option<SocketAddr>,
+    unfinished: Vec<Unfinished>,
+    as_if_approved: OnceLock<Policy>,
 }
 
 impl Subject {
+    pub fn new(policy: Policy, limits: Limits, admin: Option<SocketAddr>, unfinished: Vec<Unfinished>) -> Self {
+        Self { policy, limits, admin, unfinished, as_if_approved: OnceLock::new() }
+    }
+
     /// One agent, or all.
     fn agents<'a>(&'a self, only: Option<&'a Agent>) -> impl Iterator<Item = &'a Agent> {
         self.policy.agents().map(|agent| &**agent).filter(move |agent| only.is_none_or(|only| only.id == agent.id))
     }
 
-    /// No name is resolved, so only what the URL itself shows is judged.
-    fn check_address(&self, url: &Url, allow_private: bool) -> Result<(), Denial> {
-        AddressRule::for_url(url, Reach::of(allow_private), self.admin).map(drop)
+    /// What the broker decides with. `policy` is the host's, or the one that approvals would give it.
+    fn decider<'a>(&'a self, policy: &'a Policy) -> Decider<'a> {
+        Decider { policy, limits: &self.limits, admin: self.admin }
     }
 }
+
+#[cfg(test)]
+mod agreement;

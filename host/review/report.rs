@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::destination::destinations;
-use super::{Destination, Finding, Subject, Usage, findings};
+use super::{Finding, Subject, Usage, findings};
 use crate::a2a::Timestamp;
-use crate::policy::{Agent, Exposure, KeyScope, Skill};
+use crate::policy::{Agent, Exposure, Flow, KeyScope, Skill};
 use crate::trust::{Digest, Fingerprint};
 
 #[derive(Serialize)]
@@ -49,7 +48,7 @@ pub struct SkillExposure {
     pub approved_by: Option<String>,
     pub exposure: Exposure,
     pub blocked: bool,
-    pub destinations: Vec<Destination>,
+    pub destinations: Vec<Flow>,
 }
 
 impl Subject {
@@ -68,8 +67,8 @@ impl Subject {
         let skills: Vec<&Skill> = policy.skills_of(agent.id).map(|skill| &**skill).collect();
         let mut audiences = BTreeMap::<Vec<&str>, Vec<String>>::new();
         for peer in policy.peers_of(agent.id) {
-            let names = skills.iter().map(|skill| skill.name());
-            let callable = names.filter(|name| policy.would_permit(agent, Some(peer), name, None).is_ok());
+            let callable =
+                skills.iter().filter(|skill| policy.would_run(Some(peer), skill).is_ok()).map(|skill| skill.name());
             audiences.entry(callable.collect()).or_default().push(peer.name.clone());
         }
         let audience = |(skills, peers): (Vec<&str>, _)| Audience {
@@ -83,10 +82,10 @@ impl Subject {
             digest: skill.digest,
             signer: skill.signer,
             publisher: policy.trust.publisher_of(skill.signer).map(str::to_owned),
-            approved_by: policy.trust.approver(&agent.name, skill).map(str::to_owned),
+            approved_by: policy.approver(skill).map(str::to_owned),
             exposure: skill.exposure,
             blocked: skill.is_blocked(),
-            destinations: destinations(policy, skill),
+            destinations: policy.flows(skill),
         };
         AgentExposure {
             name: agent.name.clone(),

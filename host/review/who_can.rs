@@ -1,24 +1,18 @@
-//! Every chain of caller, skill, tool and destination that reaches something.
-
-use std::path::PathBuf;
+//! Every chain of caller, skill, tool and destination that reaches something. A chain counts only if the policy allows
+//! an action along it.
 
 use serde::Serialize;
-use url::Url;
 
-use super::Subject;
-use super::destination::{Destination, destinations};
+use super::versions::Version;
+use super::{Standing, Subject};
 use crate::artifact::Tool;
-use crate::policy::rules::mount::Mount;
-use crate::policy::rules::url::Pattern;
-use crate::policy::{Agent, OPERATOR, Peer};
+use crate::policy::capabilities::Sought;
+use crate::policy::{Agent, Flow, OPERATOR, Peer};
 
 /// A chain must meet all that is given.
 #[derive(Default)]
-pub struct Sought {
-    /// That, or anything below it, with that method or with any.
-    pub url: Option<(Option<String>, Url)>,
-    /// That, or anything in it. It is absolute.
-    pub path: Option<PathBuf>,
+pub struct Search {
+    pub sought: Sought,
     pub secret: Option<String>,
     pub tool: Option<Tool>,
     /// At either end.
@@ -32,39 +26,38 @@ pub struct Chain {
     pub skill: String,
     /// `None` for a skill that only answers.
     #[serde(flatten)]
-    pub to: Option<Destination>,
+    pub to: Option<Flow>,
+    #[serde(flatten)]
+    pub standing: Standing,
 }
 
 impl Subject {
-    pub fn who_can(&self, only: Option<&Agent>, sought: &Sought) -> Vec<Chain> {
-        let (policy, mut chains) = (&self.policy, Vec::new());
-        let wants_any =
-            sought.url.is_none() && sought.path.is_none() && sought.secret.is_none() && sought.tool.is_none();
+    pub fn who_can(&self, only: Option<&Agent>, search: &Search) -> Vec<Chain> {
+        let mut chains = Vec::new();
         for (agent, skill) in
-            self.agents(only).flat_map(|agent| policy.skills_of(agent.id).map(move |skill| (agent, skill)))
+            self.agents(only).flat_map(|agent| std::iter::repeat(agent).zip(self.policy.skills_of(agent.id)))
         {
-            let mut ends = Vec::from_iter(
-                destinations(policy, skill).into_iter().filter(|to| self.leads_to(to, sought)).map(Some),
+            let versions = Vec::from_iter(
+                self.versions(skill).into_iter().map(|version| (version.policy.flows(version.skill), version)),
             );
-            ends.extend((ends.is_empty() && wants_any).then_some(None));
-            let callers = policy.peers_of(agent.id).map(|peer| Some(&**peer)).chain([None]);
-            for peer in
-                callers.filter(|peer| !ends.is_empty() && policy.would_permit(agent, *peer, skill.name(), None).is_ok())
-            {
-                let name = peer.map_or(OPERATOR, |peer| &peer.name);
-                let is_at_an_end = |wanted: &String, to: &Option<Destination>| {
-                    name == wanted
-                        || to.as_ref().is_some_and(|to| to.tool == Tool::A2aSend && to.rule.as_ref() == Some(wanted))
-                };
-                let ends = ends.iter().filter(|to| sought.peer.iter().all(|wanted| is_at_an_end(wanted, to)));
-                for to in ends.filter(|to| sought.path.iter().all(|path| to.iter().any(|to| overlaps(to, peer, path))))
-                {
-                    chains.push(Chain {
-                        agent: agent.name.clone(),
-                        peer: name.to_owned(),
-                        skill: skill.name().to_owned(),
-                        to: to.clone(),
-                    });
+            for peer in self.policy.peers_of(agent.id).map(|peer| Some(&**peer)).chain([None]) {
+                let first = chains.len();
+                for (flows, version) in &versions {
+                    for to in self.ends(version, flows, peer, search) {
+                        // What the installed version reaches already is not listed again for another.
+                        let is_listed = |chain: &Chain| {
+                            chain.standing == Standing::default() && chain.to.as_ref().map(identity) == to.map(identity)
+                        };
+                        if !chains[first..].iter().any(is_listed) {
+                            chains.push(Chain {
+                                agent: agent.name.clone(),
+                                peer: peer.map_or(OPERATOR, |peer| &peer.name).to_owned(),
+                                skill: skill.name().to_owned(),
+                                to: to.cloned(),
+                                standing: version.standing,
+                            });
+                        }
+                    }
                 }
             }
         }
@@ -72,7 +65,7 @@ impl Subject {
     }
 
     /// Nothing reaches a name that is misspelled, which must not pass for an all-clear.
-    pub fn unknown_names(&self, Sought { secret, peer, .. }: &Sought) -> impl Iterator<Item = String> {
+    pub fn unknown_names(&self, Search { secret, peer, .. }: &Search) -> impl Iterator<Item = String> {
         let is_peer = |name: &str| {
             name == OPERATOR || self.policy.agents().any(|agent| self.policy.peer_named(agent.id, name).is_some())
         };
@@ -82,29 +75,33 @@ impl Subject {
         peer.into_iter().chain(secret)
     }
 
-    fn leads_to(&self, to: &Destination, Sought { url, secret, tool, .. }: &Sought) -> bool {
-        let reaches = |(method, url): &(Option<String>, Url)| match (&to.url, &to.rule) {
-            // A peer's card may send its calls to any path of its origin.
-            (Some(own), _) => {
-                own.origin() == url.origin() && (to.tool == Tool::A2aSend || own.path().starts_with(url.path()))
-            }
-            (None, Some(rule)) if to.tool == Tool::Http => {
-                Pattern::parse(rule).is_ok_and(|pattern| pattern.reaches(method.as_deref(), url))
-                    && self.check_address(url, to.allow_private).is_ok()
-            }
-            _ => false,
+    /// Those of a version's `flows` by which this caller reaches what is searched for.
+    fn ends<'a>(
+        &self,
+        version: &Version,
+        flows: &'a [Flow],
+        peer: Option<&Peer>,
+        search: &Search,
+    ) -> Vec<Option<&'a Flow>> {
+        let Search { sought, secret, tool, peer: either_end } = search;
+        let is_the_caller = either_end.iter().all(|name| name == peer.map_or(OPERATOR, |peer| &peer.name));
+        let fits = |to: &&Flow| {
+            (secret.is_none() || *secret == to.secret)
+                && tool.is_none_or(|tool| tool == to.tool)
+                && (is_the_caller || *either_end == to.peer)
         };
-        url.iter().all(reaches) && (secret.is_none() || *secret == to.secret) && tool.is_none_or(|tool| tool == to.tool)
+        let wants_any = is_the_caller && sought.is_anything() && secret.is_none() && tool.is_none();
+        if !wants_any && !flows.iter().any(|to| fits(&to)) {
+            return Vec::new();
+        }
+        let Ok(call) = version.call_by(peer) else { return Vec::new() };
+        let is_allowed = |to: &&Flow| to.tool.capability().reaches(self.decider(version.policy), &call, to, sought);
+        let mut ends = Vec::from_iter(flows.iter().filter(fits).filter(is_allowed).map(Some));
+        ends.extend((ends.is_empty() && wants_any).then_some(None));
+        ends
     }
 }
 
-/// Whether the folder that this caller sees holds `path`, or lies in it.
-fn overlaps(to: &Destination, peer: Option<&Peer>, path: &std::path::Path) -> bool {
-    let mount = to
-        .rule
-        .as_deref()
-        .filter(|_| matches!(to.tool, Tool::FsRead | Tool::FsWrite))
-        .and_then(|rule| Mount::parse(rule).ok());
-    let folder = mount.map(|mount| mount.folder(peer.map_or(OPERATOR, |peer| &peer.folder)));
-    folder.is_some_and(|folder| folder.starts_with(path) || path.starts_with(folder))
+fn identity(flow: &Flow) -> (Tool, &str, String) {
+    (flow.tool, &flow.destination, flow.terms())
 }

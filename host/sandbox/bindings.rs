@@ -1,24 +1,30 @@
-//! Typed host bindings for the skill contract.
+//! Typed host bindings for the skill contract: its types and its handler here, and each tool in that tool's file.
 
 wasmtime::component::bindgen!({
     path: "wit",
-    inline: "
-        package writ:host;
-
-        world every-tool {
-            import writ:skill/a2a-send@1.0.0;
-            import writ:skill/fs-read@1.0.0;
-            import writ:skill/fs-write@1.0.0;
-            import writ:skill/http@1.0.0;
-            import writ:skill/kv@1.0.0;
-            import writ:skill/llm@1.0.0;
-            import writ:skill/progress@1.0.0;
-            export writ:skill/handler@1.0.0;
-        }
-    ",
-    world: "writ:host/every-tool",
-    imports: { default: async | trappable },
+    inline: "package writ:host; world handler-only { export writ:skill/handler@1.0.0; }",
+    world: "writ:host/handler-only",
     exports: { default: async },
 });
 
-pub use self::writ::skill::{a2a_send, fs_read, fs_write, http, kv, llm, progress, types};
+pub use self::writ::skill::types;
+
+/// Gives a tool's file `wit`, the bindings of its interface, and `link`, which adds that interface to a linker.
+macro_rules! bind_tool {
+    ($module:ident, $import:tt) => {
+        mod generated {
+            wasmtime::component::bindgen!({
+                path: "wit",
+                interfaces: $import,
+                with: { "writ:skill/types": crate::sandbox::bindings::types },
+                imports: { default: async | trappable },
+            });
+        }
+        use generated::writ::skill::$module as wit;
+
+        pub(super) fn link(linker: &mut wasmtime::component::Linker<Guest>) -> wasmtime::Result<()> {
+            wit::add_to_linker::<_, wasmtime::component::HasSelf<_>>(linker, |guest| guest)
+        }
+    };
+}
+pub(super) use bind_tool;

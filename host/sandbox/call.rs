@@ -8,8 +8,7 @@ use wasmtime::{FrameInfo, PoolConcurrencyLimitError, Store, Trap, WasmBacktrace}
 
 use super::baseline::Baseline;
 use super::limiter::Limiter;
-use super::tools::UntrustedTag;
-use super::{Log, Output, Prepared, Request, Reservation, Sandbox, Toolbox, scheduler};
+use super::{Broker, Log, Output, Prepared, Request, Reservation, Sandbox, UntrustedTag, scheduler};
 use crate::a2a::text::excerpt;
 use crate::a2a::{Artifact, Failure, Part, State};
 use crate::artifact::Size;
@@ -22,7 +21,7 @@ pub struct Call {
     pub request: Request,
     pub limits: CallLimits,
     pub output: Output,
-    pub tools: Toolbox,
+    pub broker: Broker,
     pub log: Log,
 }
 
@@ -58,7 +57,7 @@ pub(super) struct Guest {
     pub baseline: Option<Box<Baseline>>,
     pub log: Log,
     pub output: Output,
-    pub tools: Toolbox,
+    pub broker: Broker,
     pub tag: Option<UntrustedTag>,
 }
 
@@ -81,9 +80,9 @@ impl Sandbox {
     }
 
     fn instantiate_and_call(&self, call: Call) -> impl Future<Output = Result<Finished, Fault>> + Send + use<> {
-        let Call { skill, request, limits, output, tools, log } = call;
+        let Call { skill, request, limits, output, broker, log } = call;
         let limiter = Limiter { limit: limits.memory, used: self.budget.reserve() };
-        let mut store = Store::new(&self.engine, Guest { limiter, baseline: None, log, output, tools, tag: None });
+        let mut store = Store::new(&self.engine, Guest { limiter, baseline: None, log, output, broker, tag: None });
         store.limiter(|guest| &mut guest.limiter);
         store.set_max_component_handles(MAX_HANDLES);
         // Bounds what the host allocates for one value from the guest, before any check can look at it.

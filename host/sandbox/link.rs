@@ -2,15 +2,16 @@
 
 use wasmtime::component::{Component, Linker};
 
-use super::bindings::EveryToolPre;
+use super::bindings::HandlerOnlyPre;
 use super::call::Guest;
 use super::{Error, baseline, tools};
+use crate::a2a::text::excerpt;
 use crate::artifact::Fault;
 use crate::policy::Admitted;
 
 /// A skill that is compiled and linked. Every call makes a fresh instance of it.
 pub struct Prepared {
-    pub(super) pre: EveryToolPre<Guest>,
+    pub(super) pre: HandlerOnlyPre<Guest>,
     admitted: Admitted,
 }
 
@@ -29,13 +30,9 @@ pub(super) fn prepare(component: &Component, admitted: &Admitted) -> Result<Prep
     linked.map_err(|error| Error::Host(format!("cannot set up the skill's imports: {error}")))?;
 
     // The second lock. What can still fail here is a baseline import with other functions or types than WASI's.
-    let pre = linker.instantiate_pre(component).and_then(EveryToolPre::new).map_err(|error| {
-        let error = error.to_string();
-        let import =
-            manifest.imports.iter().map(|import| &import.name).find(|name| error.contains(&format!("`{name}`")));
-        let message = format!("{} does not match the host's definition", import.map_or("its handler", String::as_str));
-        let problem = Fault::ContractMismatch.problem(message, "rebuild it against wit/ and an unchanged WASI 0.2");
-        Error::Refused(crate::artifact::Problem { import: import.cloned(), ..problem })
+    let pre = linker.instantiate_pre(component).and_then(HandlerOnlyPre::new).map_err(|error| {
+        let message = format!("it does not match the host's definitions: {}", excerpt(&error.to_string(), 300));
+        Error::Refused(Fault::ContractMismatch.problem(message, "rebuild it against wit/ and an unchanged WASI 0.2"))
     })?;
     Ok(Prepared { pre, admitted: admitted.clone() })
 }

@@ -1,24 +1,28 @@
-//! Runs admitted skills: the engine, the compile cache, linking, limits and tools.
+//! Runs admitted skills: the engine, the compile cache, linking, limits, the broker and the tools.
 
 mod baseline;
 mod bindings;
+mod broker;
 mod budget;
 mod cache;
 mod call;
 pub mod compiler;
 mod conformity;
 mod engine;
+mod folder;
 mod input;
 mod limiter;
 mod link;
 mod log;
 mod output;
+mod prompt_escaping;
 mod scheduler;
 mod tools;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use broker::{Broker, Entry, Ledger, Signal};
 pub use budget::{Budget, Reservation, out_of_memory};
 pub use call::{Call, Fault, Finished, Outcome};
 pub use conformity::Mismatch;
@@ -26,7 +30,7 @@ pub use input::{Input, Request};
 pub use link::Prepared;
 pub use log::Log;
 pub use output::Output;
-pub use tools::{Entry, Ledger, Signal, Toolbox, UntrustedTag};
+pub use prompt_escaping::UntrustedTag;
 
 use crate::artifact::{Problem, SkillFile};
 use crate::policy::{Admitted, Limits};
@@ -59,7 +63,7 @@ pub struct Sandbox {
     compiler: PathBuf,
     limits: Arc<Limits>,
     budget: Budget,
-    folders: tools::Folders,
+    folders: folder::Folders,
 }
 
 impl Sandbox {
@@ -70,7 +74,7 @@ impl Sandbox {
             scheduler: scheduler::Scheduler::start(&engine)?,
             engine,
             compiler,
-            folders: tools::Folders::new(protected),
+            folders: folder::Folders::new(protected),
             budget: Budget::new(limits.memory_budget),
             limits: Arc::new(limits),
         })

@@ -42,6 +42,11 @@ pub(super) async fn read(
     tokio::time::timeout(timeout.duration(), read).await.map_err(too_slow)?
 }
 
+/// For a body that is parsed into JSON values, which take many times its length.
+pub(super) fn pay_for_values(body: &[u8], held: &mut Reservation) -> Result<(), Refusal> {
+    held.take(body.len() * 32)
+}
+
 /// A web page can post other types to any address without asking first, so they are not read.
 pub(super) fn check_is_json(headers: &HeaderMap) -> Result<(), Refusal> {
     let stated = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next()).unwrap_or_default();

@@ -31,6 +31,7 @@ pub(super) async fn handshake(State(app): State<Arc<App>>, target: Target, reque
         app.strangers.check_rate(&head).inspect_err(|refusal| app.tasks.count_refusal(refusal))?;
         let (limits, mut held) = (app.tasks.limits(), app.tasks.reserve());
         let body = body::read(body, limits.handshake_body, limits.header_timeout, &mut held).await?;
+        body::pay_for_values(&body, &mut held)?;
         let policy = app.tasks.policy().await?;
         let agent = policy.reachable_agent(target.agent.as_deref())?;
         let answer = match step {

@@ -131,9 +131,11 @@ impl App {
     ) -> Result<T, Refusal> {
         let AuthRefusal { refusal, claimed } = match result {
             Ok(value) => return Ok(value),
-            Err(turned) => turned,
+            Err(refused) => refused,
         };
-        let attempt = Attempt::by_stranger(&*self.tasks.policy().await?, agent, self.strangers.address(head), claimed);
+        let token = bearer(&head.headers).map(TokenHash::of);
+        let attempt =
+            Attempt::by_stranger(&*self.tasks.policy().await?, agent, self.strangers.address(head), claimed, token);
         self.tasks.note_refusal(attempt, &refusal).await;
         Err(refusal)
     }

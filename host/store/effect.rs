@@ -8,7 +8,8 @@ pub struct Effect {
     /// It is let through only while this task is running.
     pub task: TaskId,
     pub draw: Option<Draw>,
-    pub record: Record,
+    /// Its own, behind those of the earlier tool calls that have none yet.
+    pub records: Vec<Record>,
 }
 
 /// As much of `most` as fits under `limit` is taken, unless that is less than `least`.

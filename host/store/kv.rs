@@ -3,7 +3,7 @@
 use crate::a2a::TaskId;
 use crate::artifact::Size;
 use crate::audit::Record;
-use crate::policy::rules::KvSpace;
+use crate::policy::KvSpace;
 
 pub struct KvWrite {
     /// The write happens only while this task is running.
@@ -15,7 +15,7 @@ pub struct KvWrite {
     pub condition: KvCondition,
     /// A write that would take the space past this is refused, unless it frees bytes.
     pub quota: Size,
-    pub record: Record,
+    pub records: Vec<Record>,
 }
 
 pub enum KvCondition {

@@ -42,6 +42,11 @@ pub enum Error {
     OverQuota,
     #[error("a task may have {0} webhooks at most")]
     TooManyWebhooks(u32),
+    #[error(
+        "the policy in the store is not the one that the audit trail signed, so it was changed past Writ; restore a \
+         backup, or review it with `writ policy export` and then run `writ policy accept`"
+    )]
+    PolicyAltered,
     /// The store is there, but this program must not use it. The text gives the cause and the fix.
     #[error("{0}")]
     Unusable(String),
@@ -70,7 +75,7 @@ impl From<Error> for Refusal {
             Error::Conflict => {
                 Reason::UnsupportedOperation.because("another call changed the task first; get it again")
             }
-            Error::Unusable(_) | Error::Unavailable(_) | Error::Away(_) => {
+            Error::PolicyAltered | Error::Unusable(_) | Error::Unavailable(_) | Error::Away(_) => {
                 error.log();
                 Reason::StoreUnavailable.because("the host cannot use its store; try again later")
             }

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::a2a::{State, Timestamp};
-use crate::policy::rules::KvSpace;
+use crate::a2a::{State, TaskId, Timestamp};
+use crate::policy::KvSpace;
 use crate::policy::{AgentId, PeerId};
 use crate::trust::{Fingerprint, Sealed};
 
@@ -38,6 +38,9 @@ pub struct Exchange {
     pub peer: PeerId,
     /// `None` is the operator.
     pub sender: Option<Sender>,
+    /// The task here that waits for, or owns, the remote task which this message starts. Only its first write keeps it.
+    #[serde(skip)]
+    pub started_by: Option<TaskId>,
     pub time: Timestamp,
     pub trace: String,
     pub skill: Option<String>,

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use crate::artifact::SkillFile;
 use crate::audit::Record;
-use crate::policy::{Agent, AgentId, ApiKey, Model, Peer, PeerId, Secret, Skill, SkillId, Trust};
+use crate::policy::{Agent, AgentId, ApiKey, ApprovalPins, Model, Peer, PeerId, Policy, Secret, Skill, SkillId, Trust};
 
 /// All or nothing.
 pub struct PolicyChange {
     /// The generation from which the edits were worked out.
     pub based_on: i64,
     pub edits: Vec<Edit>,
+    /// At least one. The last binds the new policy into the trail.
     pub records: Vec<Record>,
 }
 
@@ -35,4 +36,42 @@ pub enum Edit {
     PutApiKey(ApiKey),
     RemoveApiKey(String),
     SetTrust(Trust),
+    SetApprovalPins(ApprovalPins),
+}
+
+impl Edit {
+    /// The edits that make `new` of `old`. What is added comes first, so that a file is never unused in between.
+    pub fn between(old: &Policy, new: &Policy) -> Vec<Self> {
+        let mut edits = Vec::new();
+        let agents = new.agents().filter(|agent| old.agent(agent.id) != Some(agent));
+        edits.extend(agents.map(|agent| Self::PutAgent(Box::new(Agent::clone(agent)))));
+        let skills =
+            new.all_skills().filter(|skill| old.skill(skill.id).is_none_or(|known| !known.is_stored_as(skill)));
+        edits.extend(skills.map(|skill| Self::PutSkill(Box::new(Skill::clone(skill)))));
+        let peers = new.all_peers().filter(|peer| old.peer(peer.id) != Some(peer));
+        edits.extend(peers.map(|peer| Self::PutPeer(Box::new(Peer::clone(peer)))));
+        edits.extend(
+            new.secrets().filter(|secret| old.secret(&secret.name) != Some(secret)).cloned().map(Self::PutSecret),
+        );
+        let models = new.models().filter(|model| old.model(&model.name) != Some(model));
+        edits.extend(models.map(|model| Self::PutModel(Box::new(model.clone()))));
+        edits.extend(new.api_keys().filter(|key| old.api_key(&key.token) != Some(key)).cloned().map(Self::PutApiKey));
+        edits.extend(new.default_agent().map(|agent| Self::SetDefaultAgent(agent.id)));
+        edits.extend((new.trust != old.trust).then(|| Self::SetTrust(new.trust.clone())));
+        edits
+            .extend((new.approval_pins != old.approval_pins).then(|| Self::SetApprovalPins(new.approval_pins.clone())));
+
+        edits.extend(
+            old.all_skills().map(|skill| skill.id).filter(|id| new.skill(*id).is_none()).map(Self::RemoveSkill),
+        );
+        edits.extend(old.all_peers().map(|peer| peer.id).filter(|id| new.peer(*id).is_none()).map(Self::RemovePeer));
+        edits.extend(old.agents().map(|agent| agent.id).filter(|id| new.agent(*id).is_none()).map(Self::RemoveAgent));
+        let secrets = old.secrets().filter(|secret| new.secret(&secret.name).is_none());
+        edits.extend(secrets.map(|secret| Self::RemoveSecret(secret.name.clone())));
+        let models = old.models().filter(|model| new.model(&model.name).is_none());
+        edits.extend(models.map(|model| Self::RemoveModel(model.name.clone())));
+        let keys = old.api_keys().filter(|key| new.api_keys().all(|kept| kept.name != key.name));
+        edits.extend(keys.map(|key| Self::RemoveApiKey(key.name.clone())));
+        edits
+    }
 }

@@ -70,6 +70,8 @@ pub struct TaskQuery {
     pub agent: AgentId,
     /// `None` is everyone's.
     pub owner: Option<Owner>,
+    /// With an owner, only the tasks of these skills.
+    pub skills: Option<Vec<SkillId>>,
     pub filter: ListQuery,
 }
 

@@ -9,8 +9,7 @@ use super::{Attempt, Tasks};
 use crate::a2a::{Dialect, Message, Origin, Reason, Refusal, SendRequest, State, Task, TaskId, Timestamp, new_id};
 use crate::artifact::Declaration;
 use crate::audit::receipt;
-use crate::policy::rules::KvSpace;
-use crate::policy::{Caller, Permit, Policy, check_constraints, check_media_types};
+use crate::policy::{Caller, KvSpace, Permit, Policy, check_constraints, check_media_types, task_access};
 use crate::sandbox::{Mismatch, Prepared, Reservation, out_of_memory};
 use crate::store::{NewWebhook, TaskHead};
 
@@ -69,7 +68,7 @@ impl Tasks {
     ) -> Result<Box<Turn>, Refusal> {
         let received = Instant::now();
         self.check_ready()?;
-        request.trace.iter().try_for_each(|trace| self.limits.check_depth(trace))?;
+        request.trace.iter().try_for_each(|trace| self.limits.check_depth(trace.depth))?;
         let peer = policy.standing(&caller)?.1;
         let share = peer.map(|peer| self.load_limits.enter(peer)).transpose()?;
         let is_callable = |name: &String| {
@@ -82,30 +81,35 @@ impl Tasks {
             None => policy.choose_skill(&caller, named.as_deref())?,
         };
         attempt.skill = Some(skill_id);
-        let permit = policy.permit(&caller, skill_id)?;
+        // A paused task resumes on its own version, which may not be the skill's current one.
+        let permit_under = |policy: &Policy| match &paused {
+            Some(head) => policy.permit_version(&caller, skill_id, head.digest),
+            None => policy.permit(&caller, skill_id),
+        };
+        let wanted = permit_under(policy)?.skill;
+
         let waiting = Instant::now();
-        let chosen = match paused {
+        let stand_in = match paused {
             Some(_) => None,
-            None => Some((permit.skill.digest, self.library.choose(policy, &permit).await)),
+            None => self.library.stand_in(policy, &caller, &wanted).await,
         };
         let (slot, queued) = (self.load_limits.slot(skill_id).await?, waiting.elapsed());
         // The call may have queued for seconds, and a change binds queued calls too.
         let policy = self.policy().await?;
-        let permit = policy.permit(&caller, skill_id)?;
-        let digest = match chosen {
-            Some((current, chosen)) if current == permit.skill.digest => chosen,
-            _ => permit.skill.digest,
-        };
-        let head = paused.unwrap_or_else(|| TaskHead { digest, ..new_head(&caller, &permit, &request) });
-        let skill = self.library.get(&permit.skill, head.digest).await?;
-        // A paused task resumes on its own file, which may not be the skill's current one.
-        policy.check_file(&permit, skill.admitted().manifest())?;
+        let mut permit = permit_under(&policy)?;
+        if let Some(digest) = stand_in.filter(|_| permit.skill.digest == wanted.digest) {
+            permit = policy.permit_version(&caller, skill_id, digest)?;
+        }
+        let head = paused.unwrap_or_else(|| new_head(&caller, &permit, &request));
+        let skill = self.library.get(&permit.skill).await?;
+
         let declaration = skill.admitted().declaration();
         check_media_types(declaration, &request)?;
         let constraints = request.constraints()?;
         constraints.iter().try_for_each(|constraints| check_constraints(constraints, head.digest, declaration))?;
         self.check_schema(declaration, &request.message, head.version == 0).await?;
-        let webhook = request.push.take().map(|config| self.new_webhook(&policy, &head, config, request.dialect));
+        let webhook =
+            request.push.take().map(|config| self.new_webhook(&policy, &caller, &head, config, request.dialect));
         let webhook = webhook.transpose()?;
 
         let history = match request.history.take() {
@@ -146,29 +150,24 @@ impl Tasks {
     ) -> Result<Place, Refusal> {
         let SendRequest { message, alias, dialect, .. } = request;
         let continued = match (&message.task_id, alias) {
-            (Some(id), _) => Some(self.find(caller, id).await?),
-            (None, Some(alias)) => self.try_find(caller, alias).await?,
+            (Some(id), _) => Some(self.find_own(caller, id).await?.ok_or_else(Refusal::task_not_found)?),
+            (None, Some(alias)) => self.find_own(caller, alias).await?,
             (None, None) => None,
         };
-        let paused = continued.map(|head| check_resumable(head, message)).transpose()?;
+        if let Some(head) = &continued {
+            policy.check_may_read(caller, head.skill)?;
+            task_access::check_resumable(head.state, &head.context, message.context_id.as_deref())?;
+        }
+        let paused = continued;
         let Some(context) = paused.as_ref().map(|head| &head.context).or(message.context_id.as_ref()) else {
             return Ok(Place::default());
         };
         let owner = paused.as_ref().map_or(caller.owner(), |head| head.owner);
         let context = self.store.context_tasks(owner, context.clone()).await?;
-        if caller.is_anonymous() && context.is_empty() {
-            // Since 0.3, a caller's context id must be kept or refused. Before, the server was free to choose.
-            if *dialect != Dialect::Early {
-                return Err(Reason::InvalidParams.because(
-                    "without a token you cannot choose a `contextId`; leave it out, then use the one in the reply",
-                ));
-            }
+        if context.is_empty() && !caller.may_open_context(*dialect)? {
             message.context_id = None;
         }
-        let most = self.limits.context_turns;
-        if context.iter().map(|head| head.turns).sum::<u32>() >= most {
-            return Err(Reason::ContextFull.because(format!("this context has had its {most} turns; start a new one")));
-        }
+        self.limits.check_context_has_room(context.iter().map(|head| head.turns).sum())?;
         // Some clients never send a task id, so a context's one paused task is resumed without it.
         let is_meant = |head: &&TaskHead| {
             policy.skill(head.skill).is_some_and(|skill| named.is_none_or(|name| name == skill.name()))
@@ -194,17 +193,6 @@ impl Tasks {
             Mismatch::NoMemory => out_of_memory(),
         })
     }
-}
-
-fn check_resumable(head: TaskHead, message: &Message) -> Result<TaskHead, Refusal> {
-    if message.context_id.as_ref().is_some_and(|context| *context != head.context) {
-        return Err(Reason::InvalidParams.because("the task belongs to another context; leave out `contextId`"));
-    }
-    if head.state.is_paused() {
-        return Ok(head);
-    }
-    let fix = if head.state.is_terminal() { "start a new one" } else { "wait until it asks for input" };
-    Err(Reason::UnsupportedOperation.because(format!("the task is {}; {fix}", head.state.name())))
 }
 
 fn new_head(caller: &Caller, permit: &Permit, request: &SendRequest) -> TaskHead {

@@ -12,7 +12,7 @@ use crate::a2a::Reason;
 use crate::audit::{Category, Record};
 use crate::policy::{AgentId, Caller, OPERATOR, PeerId, Policy, SkillId};
 use crate::store::{Store, TaskHead};
-use crate::trust::Fingerprint;
+use crate::trust::{Fingerprint, TokenHash};
 
 /// Who tried what. A caller chooses none of the values that make a kind, so there are only so many.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -21,6 +21,7 @@ pub struct Attempt {
     event: &'static str,
     agent: AgentId,
     peer: Option<PeerId>,
+    api_key: Option<TokenHash>,
     pub(super) skill: Option<SkillId>,
     /// Where a stranger called from, and the key that it claimed. Only the first record of a kind shows them.
     source: Option<(IpAddr, Option<Fingerprint>)>,
@@ -38,13 +39,41 @@ pub(super) struct AuditAggregator {
 
 impl Attempt {
     pub fn by(caller: &Caller, event: &'static str) -> Self {
-        Self { category: Category::Rpc, event, agent: caller.agent(), peer: caller.peer(), skill: None, source: None }
+        Self {
+            category: Category::Rpc,
+            event,
+            agent: caller.agent(),
+            peer: caller.peer(),
+            api_key: caller.api_key(),
+            skill: None,
+            source: None,
+        }
     }
 
-    /// Someone who could not authenticate.
-    pub fn by_stranger(policy: &Policy, agent: AgentId, address: IpAddr, claimed: Option<Fingerprint>) -> Self {
-        let peer = claimed.and_then(|fingerprint| policy.peer_with_key(agent, fingerprint)).map(|peer| peer.id);
-        Self { category: Category::Auth, event: "a2a-auth", agent, peer, skill: None, source: Some((address, claimed)) }
+    /// Someone who could not authenticate. The key or the token that they showed may be a peer's that is shut out.
+    pub fn by_stranger(
+        policy: &Policy,
+        agent: AgentId,
+        address: IpAddr,
+        claimed: Option<Fingerprint>,
+        token: Option<TokenHash>,
+    ) -> Self {
+        let peer = match (claimed, token) {
+            (Some(fingerprint), _) => policy.peer_with_key(agent, fingerprint),
+            (None, Some(token)) => {
+                policy.peer_with_token(&token).filter(|peer| [peer.agent, AgentId::NONE].contains(&agent))
+            }
+            (None, None) => None,
+        };
+        Self {
+            category: Category::Auth,
+            event: "a2a-auth",
+            agent: peer.map_or(agent, |peer| peer.agent),
+            peer: peer.map(|peer| peer.id),
+            api_key: token.filter(|token| policy.api_key(token).is_some()),
+            skill: None,
+            source: Some((address, claimed)),
+        }
     }
 
     pub(super) fn named(self, event: &'static str) -> Self {
@@ -60,6 +89,7 @@ impl Attempt {
     fn record(self, policy: &Policy, refused: Option<Reason>) -> Record {
         let operator = (self.peer.is_none() && self.category == Category::Rpc).then(|| OPERATOR.to_owned());
         let record = Record {
+            actor: self.api_key.and_then(|key| policy.api_key(&key)).map(|key| Record::key_actor(&key.name)),
             agent: policy.agent(self.agent).map(|agent| agent.name.clone()),
             peer: self.peer.and_then(|id| policy.peer(id)).map(|peer| peer.name.clone()).or(operator),
             skill: self.skill.and_then(|id| policy.skill(id)).map(|skill| skill.name().to_owned()),

@@ -151,7 +151,7 @@ impl Tasks {
 
     async fn post(&self, delivery: &Delivery, config: &PushConfig, body: Json) -> Result<Result<(), Miss>, Refusal> {
         let (denied, failed) = (|reason| Miss { reason, is_denial: true }, |reason| Miss { reason, is_denial: false });
-        let Some(reach) = self.policy().await?.webhook_reach(delivery.head.owner) else {
+        let Some(reach) = self.policy().await?.webhook_reach(delivery.head.owner, delivery.head.skill) else {
             return Ok(Err(denied("PEER_SHUT_OUT")));
         };
         let Ok(url) = config.url.parse() else { return Ok(Err(denied("WEBHOOK_NOT_ALLOWED"))) };
@@ -169,7 +169,7 @@ impl Tasks {
             Ok(_) => Err(failed("WEBHOOK_REFUSED")),
             Err(egress::Error::Denied(_)) => Err(denied("WEBHOOK_NOT_ALLOWED")),
             Err(egress::Error::TimedOut) => Err(failed("WEBHOOK_TIMED_OUT")),
-            Err(egress::Error::Unreachable(_) | egress::Error::Broken(_)) => Err(failed("WEBHOOK_UNREACHABLE")),
+            Err(egress::Error::Unreachable(..) | egress::Error::Broken(..)) => Err(failed("WEBHOOK_UNREACHABLE")),
         })
     }
 }

@@ -1,17 +1,21 @@
 //! The skills that this process has linked, by digest.
 //!
 //! A request may load one from the cache. Only [`Library::refresh`], which no request calls, compiles.
+//!
+//! A linked skill holds a file descriptor, so only the most recently used ones stay linked.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
+use rustix::process::{Resource, getrlimit};
 use tokio::sync::watch;
 
 use super::lock;
 use crate::a2a::text::escape_line;
 use crate::a2a::{Reason, Refusal};
 use crate::artifact::SkillFile;
-use crate::policy::{Admitted, Grant, Permit, Policy, Skill, admit};
+use crate::policy::{Admitted, Caller, Grant, Policy, Skill, admit};
 use crate::sandbox::{Prepared, Sandbox};
 use crate::store::{self, Store};
 use crate::trust::Digest;
@@ -19,7 +23,8 @@ use crate::trust::Digest;
 pub(super) struct Library {
     store: Arc<Store>,
     sandbox: Arc<Sandbox>,
-    linked: Mutex<HashMap<Digest, Arc<Prepared>>>,
+    /// Each with the time of its last use.
+    linked: Mutex<HashMap<Digest, (Arc<Prepared>, Instant)>>,
     /// So that many first calls read a file once.
     loading: tokio::sync::Mutex<()>,
     /// The policy of the last refresh that has ended.
@@ -37,53 +42,48 @@ impl Library {
         }
     }
 
-    /// The file for a new task. A version that was added elsewhere takes over once it is compiled here. Until then the
-    /// one before serves, if today's policy allows it; otherwise the call waits for the compiler, as it would in the queue.
-    pub async fn choose(&self, policy: &Policy, permit: &Permit) -> Digest {
-        let wanted = permit.skill.digest;
-        if self.linked(wanted).is_some() || self.sandbox.is_compiled(wanted) {
-            return wanted;
+    /// The earlier version that a new task runs on while `wanted`, which was added elsewhere, is being compiled here.
+    /// If today's policy allows none, the call waits for the compiler, as it would in the queue.
+    pub async fn stand_in(&self, policy: &Policy, caller: &Caller, wanted: &Skill) -> Option<Digest> {
+        let is_ready = |digest: Digest| self.linked(digest).is_some() || self.sandbox.is_compiled(digest);
+        if is_ready(wanted.digest) {
+            return None;
         }
         let mut refreshed = self.refreshed.subscribe();
+        let earlier = refreshed.borrow().as_ref().and_then(|earlier| Some(earlier.skill(wanted.id)?.digest));
         let earlier =
-            refreshed.borrow().as_ref().and_then(|earlier| self.linked(earlier.skill(permit.skill.id)?.digest));
-        let is_allowed = |file: &&Admitted| {
-            permit.skill.grant.lacks(file.declaration()).next().is_none()
-                && policy.check_file(permit, file.manifest()).is_ok()
-        };
-        if let Some(file) = earlier.as_deref().map(Prepared::admitted).filter(is_allowed) {
-            return file.manifest().digest;
+            earlier.filter(|digest| is_ready(*digest) && policy.permit_version(caller, wanted.id, *digest).is_ok());
+        if earlier.is_none() {
+            let has_tried =
+                refreshed.wait_for(|done| done.as_ref().is_none_or(|done| done.generation >= policy.generation));
+            let _ = tokio::time::timeout(self.sandbox.limits().queue_timeout.duration(), has_tried).await;
         }
-        let has_tried =
-            refreshed.wait_for(|done| done.as_ref().is_none_or(|done| done.generation >= policy.generation));
-        let _ = tokio::time::timeout(self.sandbox.limits().queue_timeout.duration(), has_tried).await;
-        wanted
+        earlier
     }
 
-    /// A file of `skill`, current or not, if today's grant covers what that file declares.
-    pub async fn get(&self, skill: &Skill, digest: Digest) -> Result<Arc<Prepared>, Refusal> {
-        let prepared = match self.linked(digest) {
-            Some(prepared) => prepared,
-            None => Box::pin(self.load(skill, digest)).await?,
-        };
-        if skill.grant.lacks(prepared.admitted().declaration()).next().is_some() {
-            return Err(Refusal::tool_not_granted(skill.name()));
+    /// The file of a version that the policy has permitted.
+    pub async fn get(&self, version: &Skill) -> Result<Arc<Prepared>, Refusal> {
+        match self.linked(version.digest) {
+            Some(prepared) => Ok(prepared),
+            None => Box::pin(self.load(version, version.digest)).await,
         }
-        Ok(prepared)
     }
 
     /// Links every file that a call may need, compiling it if it must, and lets go of the rest. In a `hurry`, it leaves
     /// out those that a call can load from the cache.
     pub async fn refresh(&self, policy: &Arc<Policy>, hurry: bool) -> store::Result<()> {
-        let paused = self.store.paused_versions().await?;
-        let paused = paused.into_iter().filter_map(|(skill, digest)| Some((policy.skill(skill)?, digest)));
-        let current = policy.all_skills().filter(|skill| skill.has_its_tools()).map(|skill| (skill, skill.digest));
-        let wanted: Vec<_> = current.chain(paused).collect();
-        let digests: HashSet<Digest> = wanted.iter().map(|(_, digest)| *digest).collect();
-
-        for (skill, digest) in wanted {
-            if self.linked(digest).is_none()
-                && !(hurry && self.sandbox.is_compiled(digest))
+        let unfinished = self.store.unfinished().await?;
+        let older = unfinished.iter().filter_map(|tasks| policy.version(tasks.skill, tasks.digest));
+        let wanted: Vec<_> = policy.all_skills().chain(older).filter(|skill| skill.has_its_tools()).collect();
+        let digests: HashSet<Digest> = wanted.iter().map(|skill| skill.digest).collect();
+        for skill in wanted {
+            let digest = skill.digest;
+            let (is_linked, is_full) = {
+                let linked = lock(&self.linked);
+                (linked.contains_key(&digest), linked.len() >= most_linked())
+            };
+            if !is_linked
+                && !((hurry || is_full) && self.sandbox.is_compiled(digest))
                 && let Err(cause) = self.prepare(skill, digest).await?
             {
                 tracing::error!("the skill {} ({}) cannot run: {}", skill.name(), digest.short(), escape_line(&cause));
@@ -95,7 +95,10 @@ impl Library {
     }
 
     fn linked(&self, digest: Digest) -> Option<Arc<Prepared>> {
-        lock(&self.linked).get(&digest).cloned()
+        let mut linked = lock(&self.linked);
+        let (prepared, used) = linked.get_mut(&digest)?;
+        *used = Instant::now();
+        Some(prepared.clone())
     }
 
     async fn load(&self, skill: &Skill, digest: Digest) -> Result<Arc<Prepared>, Refusal> {
@@ -141,7 +144,18 @@ impl Library {
 
     fn keep(&self, prepared: Prepared) -> Arc<Prepared> {
         let prepared = Arc::new(prepared);
-        lock(&self.linked).insert(prepared.admitted().manifest().digest, prepared.clone());
+        let mut linked = lock(&self.linked);
+        if linked.len() >= most_linked()
+            && let Some(oldest) = linked.iter().min_by_key(|(_, (_, used))| *used).map(|(digest, _)| *digest)
+        {
+            linked.remove(&oldest);
+        }
+        linked.insert(prepared.admitted().manifest().digest, (prepared.clone(), Instant::now()));
         prepared
     }
+}
+
+/// Connections get half of the process's descriptors, and linked skills a quarter. The rest is for the store and the tools.
+fn most_linked() -> usize {
+    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |descriptors| (descriptors / 4).max(1) as usize)
 }

@@ -65,6 +65,8 @@ pub struct Tasks {
     log: LogSink,
     /// Each send runs here, apart from its connection, so that hanging up stops nothing.
     sends: TaskTracker,
+    /// Cancellations on their way to peers.
+    remote_cancels: TaskTracker,
     /// Ends the calls that a drain has waited for in vain.
     stopping: CancellationToken,
     /// Ends the streams that are still open once no call is left.
@@ -91,6 +93,7 @@ impl Tasks {
             log,
             notifier: task_notifier::TaskNotifier::default(),
             sends: TaskTracker::new(),
+            remote_cancels: TaskTracker::new(),
             stopping: CancellationToken::new(),
             drained: CancellationToken::new(),
             disk_is_low: AtomicBool::new(false),

@@ -1,4 +1,4 @@
-//! Reading tasks back. Someone else's task looks like a missing one.
+//! Reading tasks back. Someone else's task, or one whose skill has left the caller's scope, looks like a missing one.
 
 use super::Tasks;
 use crate::a2a::{Answer, Cursor, ListQuery, Refusal, Task, TaskId, TaskPage};
@@ -31,7 +31,8 @@ impl Tasks {
     ) -> Result<TaskPage, Refusal> {
         caller.check_is_known()?;
         let ListQuery { page_size, history_length, with_artifacts, .. } = filter;
-        let query = TaskQuery { agent: caller.agent(), owner: Some(caller.owner()), filter };
+        let skills = self.policy().await?.readable_skills(caller)?;
+        let query = TaskQuery { agent: caller.agent(), owner: Some(caller.owner()), skills, filter };
         let (mut heads, total) = self.store.list_tasks(query).await?;
         let sizes = heads.iter().scan(0, |sum, head| Some(std::mem::replace(sum, *sum + head.stored_bytes)));
         let fitting = sizes.take_while(|before| *before <= self.limits.task_output.bytes()).count();
@@ -53,11 +54,11 @@ impl Tasks {
         })
     }
 
-    /// The only way from an id that a caller gave to a task.
-    pub(super) async fn try_find(&self, caller: &Caller, id: &str) -> Result<Option<TaskHead>, Refusal> {
+    /// The only way from an id that a caller gave to a task. Its skill may have left the caller's scope.
+    pub(super) async fn find_own(&self, caller: &Caller, id: &str) -> Result<Option<TaskHead>, Refusal> {
         if let Some(id) = TaskId::parse(id)
             && let Some(head) = self.store.task_head(id).await?
-            && caller.may_see(head.agent, head.owner)
+            && caller.owns(head.agent, head.owner)
         {
             return Ok(Some(head));
         }
@@ -65,7 +66,9 @@ impl Tasks {
     }
 
     pub(super) async fn find(&self, caller: &Caller, id: &str) -> Result<TaskHead, Refusal> {
-        self.try_find(caller, id).await?.ok_or_else(Refusal::task_not_found)
+        let (head, policy) = (self.find_own(caller, id).await?, self.policy().await?);
+        policy.standing(caller)?;
+        head.filter(|head| policy.check_may_read(caller, head.skill).is_ok()).ok_or_else(Refusal::task_not_found)
     }
 
     /// Of a task whose ownership is already settled.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::send::Opening;
 use super::{Attempt, Tasks};
 use crate::a2a::{Json, Message, Reason, Refusal, SendRequest, TaskId, Wait};
-use crate::policy::{Caller, Owner, Policy};
+use crate::policy::task_access::check_idempotency_key;
+use crate::policy::{Caller, Policy};
 use crate::store::{SendKey, TaskHead};
 use crate::trust::Digest;
 
@@ -13,10 +14,7 @@ use crate::trust::Digest;
 pub(super) fn key_of(policy: &Policy, caller: &Caller, request: &SendRequest) -> Result<Option<SendKey>, Refusal> {
     let Message { message_id, parts, context_id, task_id, metadata, .. } = &request.message;
     let key = match &request.idempotency_key {
-        Some(key) if caller.may_find_by(key) => format!("key {key}"),
-        Some(_) => {
-            return Err(Reason::InvalidParams.because("without a token, an `Idempotency-Key` must be a random UUID"));
-        }
+        Some(key) => check_idempotency_key(caller, key).map(|()| format!("key {key}"))?,
         None if policy.standing(caller)?.1.is_some_and(|peer| peer.deduplicate) => format!("message {message_id}"),
         None => return Ok(None),
     };
@@ -29,12 +27,13 @@ impl Tasks {
     pub(super) async fn earlier_send(
         &self,
         policy: &Policy,
-        owner: Owner,
+        caller: &Caller,
         key: Option<&SendKey>,
         attempt: Attempt,
     ) -> Result<Option<Opening>, Refusal> {
         let Some(key) = key else { return Ok(None) };
-        let Some(used) = self.store.key_use(owner, key.key.clone()).await? else { return Ok(None) };
+        let Some(used) = self.store.key_use(caller.owner(), key.key.clone()).await? else { return Ok(None) };
+        policy.check_may_read(caller, used.head.skill)?;
         if used.fingerprint != key.fingerprint {
             return Err(Reason::IdempotencyConflict
                 .because("this `Idempotency-Key` or `messageId` was used for another message; choose a new one"));

@@ -121,11 +121,11 @@ impl Tasks {
     ) -> Result<Progress, Refusal> {
         request.check()?;
         let policy = self.policy().await?;
-        let (owner, key) = (caller.owner(), key_of(&policy, &caller, &request)?);
-        if let Some(opening) = self.earlier_send(&policy, owner, key.as_ref(), *attempt).await? {
+        let key = key_of(&policy, &caller, &request)?;
+        if let Some(opening) = self.earlier_send(&policy, &caller, key.as_ref(), *attempt).await? {
             return Ok(Progress::Repeated(opening));
         }
-        let ran = match self.admit(&policy, caller, request, attempt, held).await {
+        let ran = match self.admit(&policy, caller.clone(), request, attempt, held).await {
             Ok(turn) => {
                 let span = turn.span();
                 self.run(turn, key.clone(), tell, held).instrument(span).await
@@ -135,9 +135,11 @@ impl Tasks {
         match ran {
             Ok((opening, answer)) => Ok(Progress::Ended(opening, Box::new(answer))),
             // A twin may have got in first since the key was looked up.
-            Err(refusal) => {
-                self.earlier_send(&policy, owner, key.as_ref(), *attempt).await?.map(Progress::Repeated).ok_or(refusal)
-            }
+            Err(refusal) => self
+                .earlier_send(&policy, &caller, key.as_ref(), *attempt)
+                .await?
+                .map(Progress::Repeated)
+                .ok_or(refusal),
         }
     }
 

@@ -1,4 +1,4 @@
-//! What one turn did and where its time went: as audit records, and as the line that `writ task explain` reads.
+//! What one turn did and where its time went, as the line that `writ task explain` and `writ task logs` read.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -7,11 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::a2a::Timestamp;
 use crate::artifact::Tool;
-use crate::audit::Record;
 use crate::sandbox::Entry;
 
-/// A skill chooses how many kinds of call it makes, so both lists are bounded.
-const MAX_RECORDS: usize = 64;
+/// A skill chooses how many kinds of call it makes, so the list is bounded.
 const MAX_STEPS: usize = 200;
 
 /// Durations are in microseconds. It is stored for every turn, so what is empty is left out.
@@ -44,6 +42,9 @@ pub struct TurnLog {
     /// The host's words, such as the limit that was hit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    /// What the skill wrote to stdout and stderr: scrubbed, within `call_log`, and not yet escaped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub printed: Option<String>,
 }
 
 /// Like tool calls, one after the other.
@@ -67,6 +68,9 @@ pub struct StepKind {
     pub reason: Option<String>,
     pub target: Option<String>,
     pub fix: Option<String>,
+    /// What the other end said when it failed, or why the operator's setup denied it. The skill was not told this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
 }
 
 /// When a turn reached each stage.
@@ -135,32 +139,10 @@ impl StepKind {
             denied: entry.is_denied,
             reason: entry.reason.or(entry.took.is_none().then_some("UNFINISHED")).map(str::to_owned),
             target: entry.target.clone(),
+            detail: entry.detail.clone(),
             fix: entry.fix.as_ref().map(|(exact, _)| crate::a2a::text::excerpt(exact, 500)),
         }
     }
-}
-
-/// The reads and denials, counted. Once there are many kinds, further ones lose what the skill chose of them.
-pub(super) fn records(entries: &[Entry]) -> Vec<Record> {
-    let mut kinds: Vec<(Entry, u64)> = Vec::new();
-    for entry in entries.iter().filter(|entry| entry.is_denied || !entry.is_recorded) {
-        let plain;
-        let entry = if kinds.len() < MAX_RECORDS {
-            entry
-        } else {
-            plain = Entry { target: None, fix: None, ..entry.clone() };
-            &plain
-        };
-        let key = |entry: &Entry| (entry.tool, entry.function, entry.is_denied, entry.reason);
-        match kinds
-            .iter_mut()
-            .find(|(known, _)| key(known) == key(entry) && (&known.rule, &known.target) == (&entry.rule, &entry.target))
-        {
-            Some((_, count)) => *count += 1,
-            None => kinds.push((entry.clone(), 1)),
-        }
-    }
-    kinds.into_iter().map(|(entry, count)| Record { count: Some(count), ..entry.record() }).collect()
 }
 
 fn micros(duration: Duration) -> u64 {

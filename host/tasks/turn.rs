@@ -8,20 +8,21 @@ use std::pin::pin;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
+use tokio_util::task::TaskTracker;
 
 use super::admit::Turn;
 use super::journal::Journal;
 use super::read::answer_with;
 use super::send::Opening;
 use super::task_notifier::Listener;
-use super::timeline::{self, Clock, TurnLog};
+use super::timeline::{Clock, TurnLog};
 use super::{Tasks, next_stage};
 use crate::a2a::{
     Answer, Event, Failure, Message, Part, Refusal, Role, SendRequest, State, Status, Task, Timestamp, Trace, Wait,
 };
 use crate::audit::{Category, Record};
-use crate::policy::Permit;
-use crate::sandbox::{Call, Fault, Finished, Input, Ledger, Log, Outcome, Output, Reservation, Signal, Toolbox};
+use crate::policy::{Permit, RunningCall};
+use crate::sandbox::{Broker, Call, Fault, Finished, Input, Ledger, Log, Outcome, Output, Reservation, Signal};
 use crate::store::{self, Follows, SendKey};
 
 /// How long a call may run before it is put on record.
@@ -30,9 +31,18 @@ const MOMENT: Duration = Duration::from_millis(100);
 /// How long after its time limit a task that is still marked as running counts as lost.
 const GRACE: Duration = Duration::from_secs(60);
 
+/// Why a turn's guest is no longer running.
+enum Ended {
+    Finished(Finished),
+    Failed(Fault),
+    /// The call would no longer be admitted.
+    Revoked,
+}
+
 struct Run<'a> {
     tasks: &'a Tasks,
     permit: Permit,
+    running: RunningCall,
     trace: Trace,
     journal: Journal,
     /// As far as it is durable.
@@ -42,6 +52,8 @@ struct Run<'a> {
     /// Whether a skill's reply may stand in for the task: nobody knows of it, and it has no artifacts.
     may_be_bare: bool,
     ledger: Ledger,
+    /// What the skill wrote to stdout and stderr, once it has ended.
+    printed: Option<String>,
     clock: Clock,
     opening: Opening,
     is_streamed: bool,
@@ -90,23 +102,24 @@ impl Tasks {
             metadata: request.metadata.as_ref(),
             accepted_modes: &request.accepted_modes,
         };
-        let tools = Toolbox {
+        let running = permit.running(private_keys, trace.depth);
+        let detached = TaskTracker::new();
+        let broker = Broker {
             client: self.client.clone(),
             sandbox: self.sandbox.clone(),
             io: tokio::runtime::Handle::current(),
-            caller,
             permit: permit.clone(),
-            digest: head.digest,
+            running: running.clone(),
+            detached: detached.clone(),
             task: head.id,
             trace: trace.clone(),
-            own: private_keys,
             deadline: clock.started + limits.timeout.duration(),
             signals,
             ledger: ledger.clone(),
         };
         let schema = skill.admitted().declaration().output_schema.as_ref();
         let output = Output::new(&self.sandbox, schema, head.output_bytes, &task.artifacts);
-        let call = Call { skill, request: input.into(), limits, output, tools, log: log.clone() };
+        let call = Call { skill, request: input.into(), limits, output, broker, log: log.clone() };
 
         let (opening, is_new) = (Opening { task: head.id, after: head.version }, head.version == 0);
         // Of two sends that answer one question, or share a key or an alias, only the first to commit runs.
@@ -123,6 +136,8 @@ impl Tasks {
         let mut run = Run {
             tasks: self,
             permit,
+            running,
+            printed: None,
             trace,
             journal,
             task,
@@ -145,8 +160,11 @@ impl Tasks {
         let ended = run.supervise(self.sandbox.run(call, slot), signalled).await;
         next_stage().await;
         if let Some(text) = log.text() {
+            let text = self.client.scrubber(&self.policy.last_seen()).text(&text).into_owned();
             (self.log)(&run.permit, run.task.id, &text);
+            run.printed = Some(text);
         }
+        let was_revoked = matches!(ended, Ok(Ended::Revoked));
         let committed = match ended {
             Ok(ended) => run.close(ended, held).await,
             Err(error) => Err(error),
@@ -159,6 +177,12 @@ impl Tasks {
         let (state, took) = (run.journal.head.state, clock.received.elapsed());
         self.metrics.turn_ended(&run.permit, state, took, &run.ledger.entries());
         tracing::info!(target: super::CALL_LOG, state = state.name(), duration_ms = took.as_secs_f64() * 1000.0, "call ended");
+        if was_revoked || state == State::Canceled {
+            if !run.ledger.entries().is_empty() {
+                self.cancel_remote_tasks(&run.journal.head, detached);
+            }
+            self.policy().await?.check_may_read(&caller, run.permit.skill.id)?;
+        }
         Ok((opening, answer_with(run.task, &run.journal.head)))
     }
 }
@@ -176,21 +200,23 @@ impl Run<'_> {
         &mut self,
         guest: impl Future<Output = Result<Finished, Fault>>,
         mut signals: mpsc::UnboundedReceiver<Signal>,
-    ) -> store::Result<Result<Finished, Fault>> {
+    ) -> store::Result<Ended> {
         let tasks = self.tasks;
         let (mut guest, mut moment, mut stopping) =
             (pin!(guest), pin!(tokio::time::sleep(MOMENT)), pin!(tasks.stopping.cancelled()));
-        let (mut blocked, mut received) = (pin!(tasks.until_blocked(self.journal.head.digest)), Vec::new());
+        let running = self.running.clone();
+        let mut revoked = pin!(tasks.until_revoked(&running));
+        let mut received = Vec::new();
         let ended = loop {
             tokio::select! {
                 biased;
-                ended = &mut guest => break ended,
-                () = &mut stopping => break Err(Fault::new(Failure::HostRestarted, "the host stopped before the skill had finished")),
+                ended = &mut guest => break ended.map_or_else(Ended::Failed, Ended::Finished),
+                () = &mut stopping => break Ended::Failed(Fault::new(Failure::HostRestarted, "the host stopped before the skill had finished")),
                 changed = changed_by_others(&mut self.listener, self.journal.head.version, tasks) => {
                     changed?;
                     return Err(store::Error::Conflict);
                 }
-                () = &mut blocked => break Err(Fault::new(Failure::SkillBlocked, "the operator has blocked this version of the skill")),
+                () = &mut revoked => break Ended::Revoked,
                 () = &mut moment, if self.tell.is_some() => self.announce().await?,
                 1.. = signals.recv_many(&mut received, 4096) => {
                     let has_news = received.iter().any(|signal| matches!(signal, Signal::Status(_) | Signal::Artifact { .. }));
@@ -208,7 +234,10 @@ impl Run<'_> {
         while let Ok(signal) = signals.try_recv() {
             self.take(signal);
         }
-        Ok(ended)
+        // A skill that was denied an action may end before the notification comes, and the result must not depend on that.
+        let was_denied = self.ledger.entries().iter().any(|entry| entry.is_denied);
+        let is_revoked = was_denied && tasks.policy.last_seen().permit_running(&running).is_err();
+        Ok(if is_revoked { Ended::Revoked } else { ended })
     }
 
     /// Notes a signal, and returns whom to tell after the next commit.
@@ -227,18 +256,29 @@ impl Run<'_> {
         None
     }
 
-    async fn close(&mut self, ended: Result<Finished, Fault>, held: &mut Reservation) -> store::Result<()> {
-        let failure = ended.as_ref().err().map(|fault| fault.reason);
-        // A skill's own words are in the task.
-        let detail =
-            ended.as_ref().err().filter(|fault| fault.reason != Failure::SkillFailed).map(|fault| fault.detail.clone());
+    async fn close(&mut self, ended: Ended, held: &mut Reservation) -> store::Result<()> {
+        let (mut failure, mut detail) = (None, None);
+        let mut fail = |fault: Fault| {
+            failure = Some(fault.reason);
+            // A skill's own words are in the task.
+            detail = (fault.reason != Failure::SkillFailed).then(|| fault.detail.clone());
+            (State::Failed, Some(fault.reason.message(&fault.detail)))
+        };
         let (state, mut message) = match ended {
-            Ok(finished) => {
+            Ended::Finished(finished) => {
                 self.journal.head.output_bytes = finished.output_bytes;
                 held.absorb(finished.held);
                 self.conclude(finished.outcome)
             }
-            Err(fault) => (State::Failed, Some(fault.reason.message(&fault.detail))),
+            Ended::Failed(fault) => fail(fault),
+            Ended::Revoked if self.tasks.policy.last_seen().trust.blocked.contains(&self.running.digest) => {
+                fail(Fault::new(Failure::SkillBlocked, "the operator has blocked this version of the skill"))
+            }
+            Ended::Revoked => {
+                const WHY: &str = "the operator no longer allows this call";
+                detail = Some(WHY.to_owned());
+                (State::Canceled, Some(from_agent(vec![Part::text(WHY)])))
+            }
         };
         if self.wants_receipt {
             let mut task = self.task.clone();
@@ -272,15 +312,21 @@ impl Run<'_> {
     }
 
     fn tool_records(&self) -> Vec<Record> {
-        let records = timeline::records(&self.ledger.entries()).into_iter();
-        records
-            .map(|record| record.of_call(&self.permit, self.journal.head.digest, self.task.id, &self.trace))
+        self.ledger
+            .last_records()
+            .into_iter()
+            .map(|record| record.of_call(&self.permit, self.task.id, &self.trace))
             .collect()
     }
 
     fn log(&self) -> TurnLog {
         let (state, by_operator) = (self.journal.head.state.name().to_owned(), self.permit.peer.is_none());
-        TurnLog { state, by_operator, ..TurnLog::new(self.clock, &self.ledger.entries()) }
+        TurnLog {
+            state,
+            by_operator,
+            printed: self.printed.clone(),
+            ..TurnLog::new(self.clock, &self.ledger.entries())
+        }
     }
 
     fn conclude(&mut self, outcome: Outcome) -> (State, Option<Message>) {
@@ -305,7 +351,7 @@ impl Run<'_> {
     }
 
     fn record(&mut self, record: Record) {
-        self.journal.records.push(record.of_call(&self.permit, self.journal.head.digest, self.task.id, &self.trace));
+        self.journal.records.push(record.of_call(&self.permit, self.task.id, &self.trace));
     }
 
     /// Lets a caller that does not wait for the end know of the task.

@@ -83,6 +83,7 @@ impl Tasks {
         }
         self.sends.wait().await;
         self.drained.cancel();
+        self.finish_remote_cancels().await;
     }
 
     /// Writes what has been counted but not yet recorded.

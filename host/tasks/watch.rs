@@ -12,7 +12,7 @@ use super::send::Opening;
 use super::task_notifier::Listener;
 use super::upkeep::shutting_down;
 use crate::a2a::{Answer, Reason, Refusal, TaskId, Update};
-use crate::policy::Caller;
+use crate::policy::{Caller, SkillId};
 use crate::sandbox::Reservation;
 use crate::store::{EventBatch, TaskHead};
 
@@ -26,6 +26,7 @@ pub struct Watch {
     tasks: Arc<Tasks>,
     caller: Caller,
     task: TaskId,
+    skill: SkillId,
     context: String,
     /// The version up to which events have been read.
     read: u32,
@@ -88,6 +89,7 @@ impl Tasks {
             tasks: self.clone(),
             caller: caller.clone(),
             task: head.id,
+            skill: head.skill,
             context: head.context.clone(),
             read: head.version,
             known: head.version,
@@ -105,7 +107,7 @@ impl Watch {
     /// `None` at the end. Nothing is lost if the future is dropped.
     pub async fn next(&mut self) -> Result<Option<Update>, Refusal> {
         while !(self.is_over && self.pending.is_empty()) {
-            self.tasks.policy().await?.standing(&self.caller)?;
+            self.tasks.policy().await?.check_may_read(&self.caller, self.skill)?;
             if let Some(update) = self.pending.pop_front() {
                 return Ok(Some(update));
             }

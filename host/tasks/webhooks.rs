@@ -16,7 +16,7 @@ impl Tasks {
     ) -> Result<PushConfig, Refusal> {
         let (policy, head) = (self.policy().await?, self.find(caller, &config.task_id).await?);
         let named = config.task_id.clone();
-        let webhook = self.new_webhook(&policy, &head, config, dialect)?;
+        let webhook = self.new_webhook(&policy, caller, &head, config, dialect)?;
         let shown = self.unseal(head.id, &webhook.webhook)?.shown(&named);
         let record = attempt.record_on(&policy, &head);
         match self
@@ -59,12 +59,14 @@ impl Tasks {
     pub(super) fn new_webhook(
         &self,
         policy: &Policy,
+        caller: &Caller,
         head: &TaskHead,
         mut config: PushConfig,
         dialect: Dialect,
     ) -> Result<NewWebhook, Refusal> {
+        caller.check_may_set_webhook()?;
         config.check()?;
-        let reach = policy.webhook_reach(head.owner).unwrap_or(Reach::Public);
+        let reach = policy.webhook_reach(head.owner, head.skill).unwrap_or(Reach::Public);
         let denied = |denial| Reason::WebhookNotAllowed.because(format!("the webhook's URL is not allowed: {denial}"));
         self.client.egress.check(&config.url, reach).map_err(denied)?;
         if config.id.is_empty() {

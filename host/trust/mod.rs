@@ -11,7 +11,7 @@ mod token;
 
 pub use digest::Digest;
 pub use key::{Fingerprint, PrivateKey, PublicKey};
-pub use scrub::Scrubber;
+pub use scrub::{ChunkScrubber, Scrubber};
 pub use seal::{MasterKey, Sealed};
 pub use statement::Statement;
 pub use token::{Claims, Holder, Token, TokenHash};

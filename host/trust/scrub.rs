@@ -1,18 +1,37 @@
-//! Takes known secrets out of what goes to, or comes from, someone else. It finds a secret as it stands, and as JSON
-//! and URLs escape it, but not one that was split up or encoded on purpose.
+//! Takes known secrets out of what goes to, or comes from, someone else.
+//!
+//! It finds a secret as it stands and in base64 or hex; under up to two layers of percent or JSON escaping; wrapped over
+//! lines; and split between parts or chunks. A server that sets out to hide one can always do so.
 
 use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::Token;
 use crate::a2a::{Content, Json, Object, Part};
 
 const REDACTED: &str = "[redacted]";
+const ESCAPE_LAYERS: usize = 2;
+/// A chunk that ends in fewer bytes of a secret than this is not held back, or nearly every chunk would be.
+const SHORTEST_HELD: usize = 4;
 
 #[derive(Clone)]
-pub struct Scrubber(Regex);
+pub struct Scrubber {
+    pattern: Regex,
+    spellings: Arc<[String]>,
+}
+
+/// One text that is shown a chunk at a time.
+#[derive(Default)]
+pub struct ChunkScrubber {
+    /// The end of what has been shown, followed by what is held back.
+    text: String,
+    shown: usize,
+}
 
 impl Scrubber {
     /// A shorter secret would be found in ordinary words.
@@ -20,33 +39,22 @@ impl Scrubber {
 
     /// It also finds every bearer token of a Writ host. Secrets are printable ASCII.
     pub fn new<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Self {
-        let spellings = |secret: &str| {
-            let escaped = secret.replace('\\', "\\\\").replace('"', "\\\"");
-            let unreserved = const { &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~') };
-            [
-                escaped.replace('/', "\\/"),
-                escaped,
-                utf8_percent_encode(secret, unreserved).to_string(),
-                secret.to_owned(),
-            ]
-        };
-        let mut known: Vec<String> =
-            secrets.into_iter().filter(|secret| secret.len() >= Self::SHORTEST).flat_map(spellings).collect();
+        let mut known =
+            Vec::from_iter(secrets.into_iter().flat_map(spellings).filter(|text| text.len() >= Self::SHORTEST));
         // The first alternative that matches wins, and one secret may begin with another.
         known.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         known.dedup();
         let pattern = known.iter().map(|secret| regex::escape(secret) + "|").collect::<String>() + Token::PATTERN;
-        Self(
-            RegexBuilder::new(&pattern)
-                .unicode(false)
-                .size_limit(usize::MAX)
-                .build()
-                .expect("escaped text is a pattern"),
-        )
+        let pattern =
+            RegexBuilder::new(&pattern).unicode(false).size_limit(usize::MAX).dfa_size_limit(64 << 20).build();
+        Self { pattern: pattern.expect("escaped text is a pattern"), spellings: known.into() }
     }
 
     pub fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        self.0.replace_all(bytes, REDACTED.as_bytes())
+        match &self.find(bytes)[..] {
+            [] => Cow::Borrowed(bytes),
+            found => Cow::Owned(redact(bytes, 0..bytes.len(), found)),
+        }
     }
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -56,33 +64,169 @@ impl Scrubber {
         }
     }
 
-    pub fn part(&self, part: &mut Part) {
+    /// A reader joins the text and bytes of parts, so those are searched as one.
+    pub fn parts(&self, parts: &mut [Part]) {
+        let joined = Vec::from_iter(parts.iter().map(joinable)).concat();
+        let (found, mut start) = (self.find(&joined), 0);
         let scrub = |text: &mut String| *text = self.text(text).into_owned();
-        match &mut part.content {
-            Content::Text(text) | Content::Url(text) => scrub(text),
-            Content::Raw(bytes) => *bytes = self.bytes(bytes).into_owned(),
-            // A secret that stood outside a string leaves no JSON behind, and then all of it goes.
-            Content::Data(json) => {
-                *json = Json::parse(&self.text(json.as_str())).unwrap_or_else(|_| Json::of(&REDACTED))
+        for part in parts {
+            let own = start..start + joinable(part).len();
+            start = own.end;
+            match &mut part.content {
+                Content::Text(_) | Content::Raw(_) if found.is_empty() => {}
+                Content::Text(text) => *text = String::from_utf8_lossy(&redact(&joined, own, &found)).into_owned(),
+                Content::Raw(bytes) => *bytes = redact(&joined, own, &found),
+                Content::Url(url) => scrub(url),
+                // A secret that stood outside a string leaves no JSON behind, and then all of it goes.
+                Content::Data(json) => {
+                    *json = Json::parse(&self.text(json.as_str())).unwrap_or_else(|_| Json::of(&REDACTED))
+                }
             }
+            [&mut part.filename, &mut part.media_type].into_iter().flatten().for_each(scrub);
+            self.metadata(&mut part.metadata);
         }
-        [&mut part.filename, &mut part.media_type].into_iter().flatten().for_each(scrub);
-        self.metadata(&mut part.metadata);
     }
 
     pub fn metadata(&self, metadata: &mut Option<Object>) {
         *metadata = metadata.take().and_then(|json| Object::parse(&self.text(json.as_str())).ok());
     }
+
+    /// In order, and without overlaps.
+    fn find(&self, bytes: &[u8]) -> Vec<Range<usize>> {
+        let mut found = through_layers(bytes, ESCAPE_LAYERS, &|layer| {
+            self.pattern.find_iter(layer).map(|hit| hit.range()).collect()
+        });
+        found.sort_by_key(|range| range.start);
+        found.dedup_by(|next, kept| (next.start < kept.end).then(|| kept.end = kept.end.max(next.end)).is_some());
+        found
+    }
+
+    /// Where the end of `bytes` that may be the start of a secret begins.
+    fn unfinished(&self, bytes: &[u8]) -> Option<usize> {
+        let in_layer = |layer: &[u8]| {
+            // The last few bytes may be half of an escape.
+            let cut_escape =
+                layer.iter().rev().take(5).position(|byte| b"%\\".contains(byte)).map_or(0, |back| back + 1);
+            let mut found = Vec::new();
+            for end in [layer.len(), layer.len() - cut_escape] {
+                let layer = &layer[..end];
+                let is_start = |spelling: &String, length: usize| layer.ends_with(&spelling.as_bytes()[..length]);
+                let longest = self
+                    .spellings
+                    .iter()
+                    .filter_map(|spelling| (SHORTEST_HELD..spelling.len()).rfind(|length| is_start(spelling, *length)));
+                found.extend(longest.chain(Token::unfinished(layer)).map(|length| end - length..end));
+            }
+            found
+        };
+        through_layers(bytes, ESCAPE_LAYERS, &in_layer).into_iter().map(|range| range.start).min()
+    }
+}
+
+impl ChunkScrubber {
+    /// What can be shown now. With `is_last`, nothing is held back.
+    pub fn push(&mut self, scrubber: &Scrubber, chunk: &str, is_last: bool) -> String {
+        self.text += chunk;
+        let (bytes, found) = (self.text.as_bytes(), scrubber.find(self.text.as_bytes()));
+        let held_from = scrubber.unfinished(bytes).filter(|_| !is_last).unwrap_or(bytes.len());
+        let held_from =
+            found.iter().find(|hit| hit.contains(&held_from)).map_or(held_from, |hit| hit.end).max(self.shown);
+        // A secret whose first bytes are already shown gets its mark where the rest of it begins.
+        let unshown = Vec::from_iter(
+            found.iter().filter(|hit| hit.end > self.shown).map(|hit| hit.start.max(self.shown)..hit.end),
+        );
+        let ready = String::from_utf8_lossy(&redact(bytes, self.shown..held_from, &unshown)).into_owned();
+        let kept_from = self.text.floor_char_boundary(held_from.saturating_sub(16 * SHORTEST_HELD));
+        self.text.drain(..kept_from);
+        self.shown = held_from - kept_from;
+        ready
+    }
+}
+
+fn spellings(secret: &str) -> Vec<String> {
+    if secret.len() < Scrubber::SHORTEST {
+        return Vec::new();
+    }
+    let mut found = vec![secret.to_owned(), secret.replace(' ', "+"), hex::encode(secret), hex::encode_upper(secret)];
+    // It may itself hold what looks like an escape, which would be undone along with the real ones.
+    found.extend(String::from_utf8(unescape(secret.as_bytes()).map(|(byte, _)| byte).collect()));
+    // Inside a longer text it begins at any of three offsets. The digits that it shares with its neighbours are left out.
+    for offset in 0..3_usize {
+        let shifted = [&[0; 2][..offset], secret.as_bytes()].concat();
+        let own_digits = (offset * 4).div_ceil(3)..shifted.len() * 4 / 3;
+        found.extend(
+            [STANDARD_NO_PAD, URL_SAFE_NO_PAD].map(|engine| engine.encode(&shifted)[own_digits.clone()].to_owned()),
+        );
+    }
+    found
+}
+
+/// What `search` finds in `bytes`, and under each further layer of escapes, as ranges of `bytes`.
+fn through_layers(bytes: &[u8], layers: usize, search: &dyn Fn(&[u8]) -> Vec<Range<usize>>) -> Vec<Range<usize>> {
+    let mut found = search(bytes);
+    if layers == 0 || !bytes.iter().any(|byte| b"%\\\r\n".contains(byte)) {
+        return found;
+    }
+    let mut inner = through_layers(&Vec::from_iter(unescape(bytes).map(|(byte, _)| byte)), layers - 1, search);
+    // Each bound is an index into the unescaped bytes. One more pass finds where in `bytes` those came from.
+    inner.iter_mut().for_each(|range| range.end -= 1);
+    let mut bounds =
+        Vec::from_iter(inner.iter_mut().flat_map(|range| [(&mut range.start, false), (&mut range.end, true)]));
+    bounds.sort_by_key(|(index, _)| **index);
+    let mut sources = unescape(bytes).map(|(_, source)| source).enumerate().peekable();
+    for (index, is_end) in bounds {
+        while sources.next_if(|(at, _)| at < index).is_some() {}
+        *index = sources.peek().map_or(bytes.len(), |(_, source)| if is_end { source.end } else { source.start });
+    }
+    found.extend(inner);
+    found
+}
+
+/// Undoes one layer of percent and JSON escapes, and drops line breaks. Each byte comes with the range that spelled it.
+fn unescape(bytes: &[u8]) -> impl Iterator<Item = (u8, Range<usize>)> {
+    let from_hex =
+        |high: &u8, low: &u8| Some((char::from(*high).to_digit(16)? * 16 + char::from(*low).to_digit(16)?) as u8);
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let (byte, length) = match &bytes[at..] {
+                [] => return None,
+                [b'%', high, low, ..] if let Some(byte) = from_hex(high, low) => (byte, 3),
+                [b'\\', b'u', b'0', b'0', high, low, ..] if let Some(byte) = from_hex(high, low) => (byte, 6),
+                [b'\\', byte @ (b'\\' | b'/' | b'"'), ..] => (*byte, 2),
+                [b'\\', b'n' | b'r', ..] => (b'\n', 2),
+                [byte, ..] => (*byte, 1),
+            };
+            at += length;
+            if !matches!(byte, b'\n' | b'\r') {
+                return Some((byte, at - length..at));
+            }
+        }
+    })
+}
+
+/// The `window` of `bytes` without what was `found`. Each find that begins in the window leaves a mark.
+fn redact(bytes: &[u8], window: Range<usize>, found: &[Range<usize>]) -> Vec<u8> {
+    let (mut kept, mut at) = (Vec::with_capacity(window.len()), window.start);
+    let first = found.partition_point(|hit| hit.end <= window.start);
+    for hit in found[first..].iter().take_while(|hit| hit.start < window.end) {
+        if hit.start >= at {
+            kept.extend_from_slice(&bytes[at..hit.start]);
+            kept.extend_from_slice(REDACTED.as_bytes());
+        }
+        at = hit.end.min(window.end);
+    }
+    kept.extend_from_slice(&bytes[at..window.end]);
+    kept
+}
+
+fn joinable(part: &Part) -> &[u8] {
+    match &part.content {
+        Content::Text(text) => text.as_bytes(),
+        Content::Raw(bytes) => bytes,
+        Content::Data(_) | Content::Url(_) => &[],
+    }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_secret_is_found_plain_and_escaped_and_a_longer_one_goes_whole() {
-        let scrubber = Scrubber::new(["a/b\"c d", "secret", "secret-and-more", "ab"]);
-        let text = r#"a/b"c d, a/b\"c d, a\/b\"c d, a%2Fb%22c%20d, secret-and-more, ab"#;
-        assert_eq!(scrubber.text(text), "[redacted], [redacted], [redacted], [redacted], [redacted], ab");
-    }
-}
+mod tests;

@@ -52,6 +52,13 @@ impl Token {
     /// What every bearer token of a Writ host looks like.
     pub(super) const PATTERN: &str = "writ_[A-Za-z0-9_-]{43}";
 
+    /// How many bytes at the end of `text` may be the start of a token.
+    pub(super) fn unfinished(text: &[u8]) -> Option<usize> {
+        let is_digit = |c: &&u8| c.is_ascii_alphanumeric() || b"_-".contains(c);
+        let longest = text.iter().rev().take("writ_".len() + 42).take_while(is_digit).count();
+        (1..=longest).rfind(|length| text[text.len() - length..].starts_with(b"writ_"))
+    }
+
     pub fn generate() -> Self {
         Self(format!("writ_{}", URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>())))
     }

@@ -8,11 +8,11 @@ use serde::de::IgnoredAny;
 use super::steps::{Prover, answer, encode};
 use crate::a2a::outbound::{self, Protocol};
 use crate::a2a::{Responder, rest};
-use crate::artifact::{Declaration, SkillFile, Tool, pack};
+use crate::artifact::{Declaration, SkillFile, pack};
 use crate::identity::{proof, signed};
-use crate::policy::rules::url::Target;
-use crate::policy::rules::{self, KvSpace, mount};
-use crate::policy::{Owner, Policy, SkillId};
+use crate::policy::mount::Mount;
+use crate::policy::url_pattern::{Pattern, Target};
+use crate::policy::{KvSpace, Owner, Policy, SkillId};
 use crate::trust::{Claims, PrivateKey};
 
 type Parser = fn(&[u8]);
@@ -56,17 +56,18 @@ fn rules(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     let [outer, inner, asked] = three(text.lines());
     let (method, url) = asked.split_once(' ').unwrap_or_default();
-    let allows = |rule: &str| {
-        let (rule, target) = (rules::parse(Tool::Http, rule).ok()?, Target::parse(method, url).ok()?);
-        assert_eq!(rules::parse(Tool::Http, rule.text()).as_ref(), Ok(&rule), "a stored rule means the same");
-        Some(target.rule(&[rule]).is_ok())
-    };
-    if allows(inner) == Some(true) && rules::covers(Tool::Http, outer, inner) {
-        assert_eq!(allows(outer), Some(true), "a narrower rule allows nothing more");
+    if let (Ok(outer), Ok(inner), Ok(target)) =
+        (Pattern::parse(outer), Pattern::parse(inner), Target::parse(method, url))
+    {
+        let stored = inner.to_string();
+        assert_eq!(Pattern::parse(&stored).map(|read| read.to_string()), Ok(stored), "a stored rule means the same");
+        assert!(
+            outer.matches(&target) || !(inner.matches(&target) && outer.covers(&inner)),
+            "a narrower rule allows nothing more"
+        );
     }
     let space = KvSpace { skill: SkillId(1), owner: Owner(1), context: String::new() };
-    if let Ok((_, place)) =
-        mount::locate(&Policy::default(), &Vec::from_iter(rules::parse(Tool::FsRead, outer)), &space, asked)
+    if let Some(place) = Mount::parse(outer).ok().and_then(|mount| mount.locate(&Policy::default(), &space, asked).ok())
     {
         let is_plain = |name: &String| std::path::Path::new(name).file_name() == Some(name.as_ref());
         assert!(place.inner.iter().all(is_plain), "a path stays in its mount");

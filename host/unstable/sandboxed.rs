@@ -11,9 +11,9 @@ use crate::audit::{Category, Record};
 use crate::client::Client;
 use crate::config::{Home, Settings};
 use crate::manage::{self, Consent, Host};
-use crate::policy::rules::KvSpace;
+use crate::policy::KvSpace;
 use crate::policy::{Caller, Permit, admit};
-use crate::sandbox::{Call, Input, Log, Outcome, Output, Prepared, Sandbox, Toolbox};
+use crate::sandbox::{Broker, Call, Input, Log, Outcome, Output, Prepared, Sandbox};
 
 pub struct SandboxedSkill {
     sandbox: Arc<Sandbox>,
@@ -60,17 +60,17 @@ impl SandboxedSkill {
             metadata: None,
             accepted_modes: &[],
         };
-        let tools = Toolbox {
+        let own = KvSpace { skill: self.permit.skill.id, owner: self.permit.agent.id.into(), context: String::new() };
+        let broker = Broker {
             client: self.client.clone(),
             sandbox: self.sandbox.clone(),
             io: tokio::runtime::Handle::current(),
             deadline: std::time::Instant::now() + limits.call_timeout.duration(),
-            caller: Caller::operator(self.permit.agent.id),
             permit: self.permit.clone(),
-            digest: self.permit.skill.digest,
+            running: self.permit.running(own, 0),
             task: self.task,
             trace: crate::a2a::Trace::named(self.task.to_string()),
-            own: KvSpace { skill: self.permit.skill.id, owner: self.permit.agent.id.into(), context: String::new() },
+            detached: Default::default(),
             signals: tokio::sync::mpsc::unbounded_channel().0,
             ledger: Default::default(),
         };
@@ -79,7 +79,7 @@ impl SandboxedSkill {
             request: input.into(),
             limits: limits.for_skill(&self.permit.skill),
             output: Output::new(&self.sandbox, None, 0, &[]),
-            tools,
+            broker,
             log: Log::new(limits.call_log),
         };
         let Outcome::Completed { artifacts, .. } = self.sandbox.run(call, ()).await?.outcome else { return Ok(None) };

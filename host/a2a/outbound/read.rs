@@ -30,6 +30,7 @@ pub enum Fault {
     Error {
         id: Option<Value>,
         code: Option<i64>,
+        reason: Option<String>,
         message: String,
     },
     NotJson,
@@ -50,10 +51,12 @@ pub fn open(body: &str) -> Result<Opened<'_>, Fault> {
             let reason = error["data"][0]["reason"].as_str().or(error["details"][0]["reason"].as_str());
             let said = error["message"].as_str().unwrap_or("an error with no message");
             let message = reason.map_or(said.to_owned(), |reason| format!("{reason}: {said}"));
-            Err(Fault::Error { id, code: error["code"].as_i64(), message })
+            Err(Fault::Error { id, code: error["code"].as_i64(), reason: reason.map(str::to_owned), message })
         }
         // Ethos' routes without JSON-RPC. Its tasks have an `error` too, but no `message`.
-        (Some(Value::String(_)), Some(Value::String(message))) => Err(Fault::Error { id, code: None, message }),
+        (Some(Value::String(_)), Some(Value::String(message))) => {
+            Err(Fault::Error { id, code: None, reason: None, message })
+        }
         _ => Ok(Opened { id, result: result.map(RawValue::get).filter(|json| json.starts_with('{')).unwrap_or(body) }),
     }
 }

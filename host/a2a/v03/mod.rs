@@ -10,11 +10,12 @@ pub(super) use part::{PartIn, WirePart};
 pub(super) use push::WireConfig;
 pub(super) use shapes::{MessageOut, TaskOut, role_name};
 
-use super::json::{count, non_empty, or_default};
+use super::json::{bounded, count, non_empty};
+use super::message::MessageIn;
 use super::rpc::{params, unknown_method};
 use super::{Answer, Call, Dialect, Object, Reason, Refusal, Reply, SendRequest, Update, Wait, v1};
 use push::TaskConfig;
-use shapes::{ArtifactUpdateOut, MessageIn, StatusUpdateOut};
+use shapes::{ArtifactUpdateOut, StatusUpdateOut};
 
 pub(super) fn decode(method: &str, text: &str) -> Result<Call, Refusal> {
     match method {
@@ -89,7 +90,7 @@ fn send(SendParams { message, metadata, configuration }: SendParams, is_stream: 
 
 #[derive(Deserialize)]
 struct SendParams {
-    message: MessageIn,
+    message: MessageIn<PartIn>,
     metadata: Option<Object>,
     configuration: Option<Configuration>,
 }
@@ -100,7 +101,7 @@ struct Configuration {
     #[serde(deserialize_with = "count")]
     history_length: Option<usize>,
     blocking: Option<bool>,
-    #[serde(deserialize_with = "or_default")]
+    #[serde(deserialize_with = "bounded")]
     accepted_output_modes: Vec<String>,
     #[serde(rename = "pushNotificationConfig")]
     push: Option<WireConfig>,

@@ -121,3 +121,9 @@ fn unwrap_data(data: &Json, metadata: Option<&Object>) -> Option<Part> {
 fn entries(object: &Json) -> Option<BTreeMap<String, Json>> {
     object.decode().ok()
 }
+
+impl From<PartIn> for Part {
+    fn from(part: PartIn) -> Self {
+        part.0
+    }
+}

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::a2a::PushConfig;
-use crate::a2a::json::{non_empty, or_default};
+use crate::a2a::json::{bounded, non_empty, or_default};
 use crate::a2a::push::Authentication;
 
 #[derive(Serialize, Deserialize)]
@@ -26,6 +26,7 @@ pub struct WireConfig {
 
 #[derive(Serialize, Deserialize)]
 struct WireAuthentication {
+    #[serde(deserialize_with = "bounded")]
     schemes: Vec<String>,
     #[serde(default, deserialize_with = "non_empty", skip_serializing_if = "Option::is_none")]
     credentials: Option<String>,

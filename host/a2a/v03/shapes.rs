@@ -1,27 +1,9 @@
 //! The JSON shapes of A2A 0.3, and their mapping to and from the model.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::{PartIn, WirePart};
-use crate::a2a::json::{non_empty, or_default};
+use super::WirePart;
 use crate::a2a::{Artifact, ArtifactUpdate, Message, Object, Role, Status, StatusUpdate, Task, TaskId, Timestamp};
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "a message object")]
-pub struct MessageIn {
-    message_id: String,
-    role: Role,
-    parts: Vec<PartIn>,
-    #[serde(default, deserialize_with = "non_empty")]
-    context_id: Option<String>,
-    #[serde(default, deserialize_with = "non_empty")]
-    task_id: Option<String>,
-    #[serde(default, deserialize_with = "or_default")]
-    reference_task_ids: Vec<String>,
-    #[serde(default, deserialize_with = "or_default")]
-    extensions: Vec<String>,
-    metadata: Option<Object>,
-}
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename = "message", rename_all = "camelCase")]
@@ -93,21 +75,6 @@ pub struct ArtifactUpdateOut<'a> {
     artifact: ArtifactOut<'a>,
     append: bool,
     last_chunk: bool,
-}
-
-impl From<MessageIn> for Message {
-    fn from(wire: MessageIn) -> Self {
-        Self {
-            message_id: wire.message_id,
-            role: wire.role,
-            parts: wire.parts.into_iter().map(|part| part.0).collect(),
-            context_id: wire.context_id,
-            task_id: wire.task_id,
-            reference_task_ids: wire.reference_task_ids,
-            extensions: wire.extensions,
-            metadata: wire.metadata,
-        }
-    }
 }
 
 pub fn role_name(role: Role) -> &'static str {

@@ -58,7 +58,7 @@ struct SkillEntry {
     #[serde(default, skip_serializing_if = "is_default")]
     settings: BTreeMap<String, String>,
     file: Option<FileFacts>,
-    /// What waits for approval. It has no exposure or settings of its own.
+    /// What waits for approval. It has no settings of its own, and an exposure only if it brings more.
     pending: Option<Box<SkillEntry>>,
 }
 
@@ -124,6 +124,22 @@ struct HostFacts {
     #[serde(skip_serializing_if = "is_default")]
     folders: BTreeMap<String, String>,
     limits: BTreeMap<String, String>,
+    /// By approval, the labels of what this host has repointed since, as far as the approval cannot show that itself.
+    #[serde(skip_serializing_if = "is_default")]
+    repointed: BTreeMap<Digest, BTreeSet<String>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    older_versions: Vec<OlderVersion>,
+}
+
+/// A version that is no longer installed, and on which tasks have not ended.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OlderVersion {
+    agent: String,
+    skill: String,
+    /// Whose tasks they are.
+    callers: BTreeSet<String>,
+    version: SkillEntry,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use super::{AgentEntry, Document, FORMAT, FileFacts, PeerEntry, SkillEntry};
+use super::{AgentEntry, Document, FORMAT, FileFacts, OlderVersion, PeerEntry, SkillEntry};
 use crate::a2a::Timestamp;
 use crate::a2a::outbound::Protocol;
 use crate::a2a::text::excerpt;
 use crate::artifact::{Declaration, LimitRequest, is_skill_name};
-use crate::policy::rules::is_name;
 use crate::policy::{
     Agent, AgentId, ApiKey, Contents, Exposure, Grant, Limits, Model, OPERATOR, Peer, PeerId, PeerKey, Policy, Release,
-    Remote, Rule, Secret, Skill, SkillId, TokenBudget,
+    Remote, Rule, Secret, Skill, SkillId, TokenBudget, Unfinished, is_name,
 };
 use crate::trust::{Digest, Fingerprint, MasterKey, PrivateKey, Token};
 
@@ -22,7 +21,7 @@ pub type Files<'a> = &'a dyn Fn(Digest) -> Result<Release>;
 
 #[derive(Default)]
 pub struct Resolved {
-    /// With no secrets or API keys.
+    /// With no secrets, API keys or pins.
     pub contents: Contents,
     /// Of the token peers that are new, by `agent/peer`.
     pub tokens: BTreeMap<String, Token>,
@@ -46,7 +45,7 @@ impl Document {
     }
 
     /// The host that it was exported from, on the file's word, with stand-ins for its keys and secrets.
-    pub fn for_review(&self, mut limits: Limits) -> Result<(Policy, Limits)> {
+    pub fn for_review(&self, mut limits: Limits) -> Result<(Policy, Limits, Vec<Unfinished>)> {
         for (name, value) in &self.host.limits {
             limits.set(name, value).map_err(at(&format!("host.limits.{name}")))?;
         }
@@ -65,7 +64,19 @@ impl Document {
             let folder = agent.and_then(|agent| self.host.folders.get(&format!("{}/{}", agent.name, peer.name)));
             peer.folder = folder.unwrap_or(&peer.name).clone();
         }
-        Ok((Policy::new(contents), limits))
+        let mut unfinished = Vec::new();
+        for older in &self.host.older_versions {
+            unfinished.extend(older.add_to(&mut contents).map_err(at("host.older_versions"))?);
+        }
+        for (approval, labels) in &self.host.repointed {
+            contents
+                .approval_pins
+                .insert(*approval, labels.iter().map(|label| (label.clone(), String::new())).collect());
+        }
+        let skills = std::mem::take(&mut contents.skills);
+        let mut policy = Policy::new(contents);
+        policy.pin_approvals();
+        Ok((policy.with_skills(skills), limits, unfinished))
     }
 
     /// What has the same name in `base` keeps its id, and with that its keys and data.
@@ -101,6 +112,24 @@ impl Document {
         ensure(names.all(|name| is_name(name)), "the name of a model or a publisher is not valid")?;
         contents.trust = self.trust.clone();
         Ok(resolved)
+    }
+}
+
+impl OlderVersion {
+    fn add_to(&self, Contents { agents, skills, peers, .. }: &mut Contents) -> Result<Vec<Unfinished>> {
+        let agent = agents.iter().find(|agent| agent.name == self.agent).map(|agent| agent.id);
+        // The file may have been edited to remove the skill, which ends its older versions too.
+        let Some(skill) = skills.iter_mut().find(|skill| Some(skill.agent) == agent && skill.name() == self.skill)
+        else {
+            return Ok(Vec::new());
+        };
+        skill.retired.push(self.version.release(&self.skill, None)?);
+        let tasks = |name: &String| {
+            let peer = peers.iter().find(|peer| peer.agent == skill.agent && peer.name == *name);
+            let owner = peer.map_or(skill.agent.into(), |peer| peer.id.into());
+            Unfinished { skill: skill.id, digest: self.version.digest, owner, paused: 1 }
+        };
+        Ok(self.callers.iter().map(tasks).collect())
     }
 }
 
@@ -164,14 +193,15 @@ impl SkillEntry {
         ensure(is_skill_name(name), "this is no name for a skill")?;
         let (release, installed) = (self.release(name, files)?, base.skill_named(agent, name));
         let pending = self.pending.as_deref().map(|pending| {
-            let is_plain = pending.exposure.is_none() && pending.settings.is_empty() && pending.pending.is_none();
-            ensure(is_plain, "`pending` takes no `exposure`, `settings` or `pending`")?;
+            let is_plain = pending.settings.is_empty() && pending.pending.is_none();
+            ensure(is_plain, "`pending` takes no `settings` or `pending`")?;
             pending.release(name, files).map(Box::new).map_err(at("pending"))
         });
         Ok(Skill {
             exposure: self.exposure.unwrap_or(Exposure::Hidden),
             settings: self.settings.clone(),
             pending: pending.transpose()?,
+            pending_exposure: self.pending.as_ref().and_then(|pending| pending.exposure),
             ..match installed {
                 Some(installed) => installed.with(release),
                 None => Skill::new(agent, release),

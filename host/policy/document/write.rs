@@ -1,10 +1,15 @@
 //! From a policy to its document, and how two documents differ.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::{Value, json};
 
-use super::{AgentEntry, Document, FORMAT, FileFacts, HostFacts, ModelEntry, PeerEntry, SkillEntry};
+use super::{AgentEntry, Document, FORMAT, FileFacts, HostFacts, ModelEntry, OlderVersion, PeerEntry, SkillEntry};
 use crate::a2a::text::{escape_line, excerpt};
-use crate::policy::{Agent, Limits, Model, Peer, Policy, Release, Rule, Skill, SkillId};
+use crate::policy::{
+    Agent, Approval, Limits, Model, OPERATOR, Peer, Policy, Release, Rule, Skill, SkillId, Unfinished,
+};
+use crate::trust::Digest;
 
 const HEADER: &str = "# A Writ host's policy. It names secrets, and holds none.
 # Each skill's `file` table, and the `host` table, are facts for reviewers: `writ policy apply` sets neither.
@@ -12,7 +17,7 @@ const HEADER: &str = "# A Writ host's policy. It names secrets, and holds none.
 ";
 
 impl Document {
-    pub fn of(policy: &Policy, limits: &Limits) -> Self {
+    pub fn of(policy: &Policy, limits: &Limits, unfinished: &[Unfinished]) -> Self {
         let model = |model: &Model| {
             let Model { name, url, id, secret, allow_private, default } = model.clone();
             (name, ModelEntry { url, id, secret, allow_private, default })
@@ -39,6 +44,8 @@ impl Document {
                     .map(|(agent, peer)| (format!("{}/{}", agent.name, peer.name), peer.folder.clone()))
                     .collect(),
                 limits: limits.map(|(name, value)| (name.to_owned(), value)).into(),
+                repointed: repointed(policy),
+                older_versions: older_versions(policy, unfinished),
             },
         }
     }
@@ -53,6 +60,14 @@ impl Document {
         compare("", &json!(self), &json!(new), &mut lines);
         lines
     }
+
+    /// Those of the changes that are to no agent and no model.
+    pub fn host_changes_to(&self, new: &Self) -> Vec<String> {
+        let mut lines = Vec::new();
+        compare("default_agent", &json!(self.default_agent), &json!(new.default_agent), &mut lines);
+        compare("trust", &json!(self.trust), &json!(new.trust), &mut lines);
+        lines
+    }
 }
 
 impl AgentEntry {
@@ -61,7 +76,8 @@ impl AgentEntry {
         let skill = |skill: &Skill| SkillEntry {
             exposure: Some(skill.exposure),
             settings: skill.settings.clone(),
-            pending: skill.pending.as_deref().map(|pending| Box::new(SkillEntry::of(pending))),
+            pending: (skill.pending.as_deref())
+                .map(|pending| Box::new(SkillEntry { exposure: skill.pending_exposure, ..SkillEntry::of(pending) })),
             ..SkillEntry::of(&skill.release())
         };
         let peer = |peer: &Peer| PeerEntry {
@@ -126,6 +142,41 @@ impl FileFacts {
     }
 }
 
+fn repointed(policy: &Policy) -> BTreeMap<Digest, BTreeSet<String>> {
+    let of = |approval: &Approval| {
+        let (agent, pins) = policy.agent_named(&approval.terms.agent).zip(policy.approval_pins.get(&approval.id()))?;
+        let labels =
+            policy.repointed(approval, agent.id, &approval.terms.grant).filter(|label| pins.contains_key(label));
+        Some((approval.id(), BTreeSet::from_iter(labels))).filter(|(_, labels)| !labels.is_empty())
+    };
+    policy.trust.approvals.iter().filter_map(of).collect()
+}
+
+fn older_versions(policy: &Policy, unfinished: &[Unfinished]) -> Vec<OlderVersion> {
+    let mut found = Vec::new();
+    for agent in policy.agents() {
+        for (skill, release) in
+            policy.skills_of(agent.id).flat_map(|skill| std::iter::repeat(skill).zip(&skill.retired))
+        {
+            let on_it = unfinished.iter().filter(|tasks| (tasks.skill, tasks.digest) == (skill.id, release.digest));
+            // The operator can still answer the task of a peer that was removed.
+            let callers = BTreeSet::from_iter(
+                on_it.map(|tasks| policy.owner_name(agent.id, tasks.owner).unwrap_or(OPERATOR).to_owned()),
+            );
+            if !callers.is_empty() {
+                let version = SkillEntry::of(release);
+                found.push(OlderVersion {
+                    agent: agent.name.clone(),
+                    skill: skill.name().to_owned(),
+                    callers,
+                    version,
+                });
+            }
+        }
+    }
+    found
+}
+
 /// What is removed is named once. What is added is shown in full, since it is what the operator says yes to.
 fn compare(path: &str, old: &Value, new: &Value, lines: &mut Vec<String>) {
     let is_fact = |key: &str| key == "host" && path.is_empty() || key == "file" && new.get("digest").is_some();
@@ -139,7 +190,7 @@ fn compare(path: &str, old: &Value, new: &Value, lines: &mut Vec<String>) {
         (_, Value::Null) => lines.push(format!("- {path}")),
         (_, Value::Object(entries)) => {
             let keys = old.as_object().into_iter().flatten().chain(entries).map(|(key, _)| key.as_str());
-            for key in keys.filter(|key| !is_fact(key)).collect::<std::collections::BTreeSet<_>>() {
+            for key in keys.filter(|key| !is_fact(key)).collect::<BTreeSet<_>>() {
                 compare(format!("{path}.{key}").trim_start_matches('.'), &old[key], &new[key], lines);
             }
         }

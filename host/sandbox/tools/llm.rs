@@ -2,19 +2,19 @@
 
 use serde_json::{Map, Value, json};
 
-use super::prompt_escaping::{UntrustedTag, escape_markers};
-use super::using::{over_limit, settings};
-use super::{Answer, Stop, Toolbox, Use, answer};
 use crate::a2a::text::escape_line;
 use crate::a2a::{Json, Timestamp};
-use crate::artifact::Tool;
 use crate::client::model::Completion;
 use crate::client::{self, Cause};
-use crate::policy::rules::Denied;
-use crate::sandbox::bindings::llm as wit;
+use crate::policy::Denied;
+use crate::policy::capabilities::llm::{Llm, ModelAccess};
+use crate::sandbox::bindings::bind_tool;
 use crate::sandbox::bindings::types::ToolError;
+use crate::sandbox::broker::{Answer, Reply, Stop, ToolCall, settings};
 use crate::sandbox::call::Guest;
+use crate::sandbox::prompt_escaping::{UntrustedTag, escape_markers};
 use crate::store::{Draw, Meter};
+use crate::trust::Scrubber;
 
 /// The options that are passed on. Any other could change the model, or what a call costs.
 const OPTIONS: [&str; 9] = [
@@ -32,6 +32,8 @@ const DEFAULT_OUTPUT_TOKENS: u64 = 4_096;
 /// For estimates, which stand until the endpoint has said what it counted.
 const BYTES_PER_TOKEN: usize = 3;
 
+bind_tool!(llm, "import writ:skill/llm@1.0.0;");
+
 impl wit::Host for Guest {
     async fn chat(
         &mut self,
@@ -41,64 +43,55 @@ impl wit::Host for Guest {
     ) -> Answer<wit::Answer> {
         // One for all the calls of a turn, so that the endpoint can reuse what it has read.
         let request = request(self.tag.get_or_insert_with(UntrustedTag::new), turns, functions, options.as_deref());
-        answer(chat(&self.tools, request).await)
+        Ok(self.broker.call("chat", None, |call| chat(call, request)).await?.map(to_answer))
     }
 }
 
-async fn chat(tools: &Toolbox, request: Result<(Value, u64), Stop>) -> Result<wit::Answer, Stop> {
-    let used = tools.open(Tool::Llm, "chat").await?;
-    let work = async {
-        let ((request, output), missing) =
-            (request?, Denied::new("MODEL_MISSING", "the operator has removed the skill's model"));
-        let model = used.policy.granted_model(&used.rules).ok_or(missing)?.clone();
-        used.matched(&model.name);
-        let bytes = request.to_string().len();
-        used.check_size(bytes)?;
-        let _held = used.reserve(2 * bytes)?;
-        let (input, meter) = (bytes.div_ceil(BYTES_PER_TOKEN) as u64, Meter::tokens(tools.permit.skill.id));
-        let drawn = draw(&used, &meter, input, output).await?;
+impl Reply for Completion {
+    fn scrub(&mut self, scrubber: impl FnOnce() -> Scrubber) {
+        let scrubber = scrubber();
+        let of_calls = self.calls.iter_mut().flat_map(|(id, name, arguments)| id.iter_mut().chain([name, arguments]));
+        of_calls.chain([&mut self.text]).for_each(|text| *text = scrubber.text(text).into_owned());
+    }
+}
 
-        let (client, policy, name, timeout) =
-            (tools.client.clone(), used.policy.clone(), model.name.clone(), used.timeout(None));
-        let trace = tools.trace.clone();
-        let asked = used.while_granted(used.rules.first(), async move {
-            let late = |_| Err(Cause::TimedOut.because("no answer came in time"));
-            tokio::time::timeout(timeout, client.chat(&policy, &model, request, drawn - input, &trace))
-                .await
-                .unwrap_or_else(late)
-        });
-        let asked = asked.await?;
-        let tokens = match &asked {
-            Ok(Completion { tokens: Some(tokens), .. }) => (*tokens).min(u32::MAX.into()),
-            Ok(Completion { text, calls, .. }) => {
-                input
-                    + (text.len() + calls.iter().map(|call| call.2.len()).sum::<usize>()).div_ceil(BYTES_PER_TOKEN)
-                        as u64
-            }
-            Err(error) if error.status.is_none() && error.leaves_doubt() => drawn,
-            Err(_) => 0,
-        };
-        used.note(|entry| entry.tokens = tokens);
-        tools.client.store.correct_meter(meter, tokens as i64 - drawn as i64).await?;
-        asked.map(|completion| to_answer(completion, tokens)).map_err(|error| explain(&name, &error))
+/// The completion's `tokens` are those that were charged.
+async fn chat(call: ToolCall<'_, Llm>, request: Result<(Value, u64), Stop>) -> Result<Completion, Stop> {
+    let (request, output) = request?;
+    let bytes = request.to_string().len();
+    call.check_size(bytes)?;
+    let _held = call.reserve(2 * bytes)?;
+    let input = bytes.div_ceil(BYTES_PER_TOKEN) as u64;
+    let meter = Meter::tokens(call.broker.permit.skill.id);
+    let drawn = draw(&call, &meter, input, output).await?;
+
+    let (client, policy, model) = (call.broker.client.clone(), call.policy.clone(), call.handle.model.clone());
+    let (trace, timeout) = (call.broker.trace.clone(), call.timeout(None));
+    let asked = call.on_io_threads(async move {
+        let late = |_| Err(Cause::TimedOut.because("no answer came in time"));
+        tokio::time::timeout(timeout, client.chat(&policy, &model, request, drawn - input, &trace)).await.unwrap_or_else(late)
+    });
+    let asked = asked.await?;
+    let tokens = match &asked {
+        Ok(Completion { tokens: Some(tokens), .. }) => (*tokens).min(u32::MAX.into()),
+        Ok(Completion { text, calls, .. }) => {
+            input + (text.len() + calls.iter().map(|call| call.2.len()).sum::<usize>()).div_ceil(BYTES_PER_TOKEN) as u64
+        }
+        Err(error) if error.status.is_none() && error.leaves_doubt() => drawn,
+        Err(_) => 0,
     };
-    used.close(work.await)
+    call.note(|entry| entry.tokens = tokens);
+    call.broker.client.store.correct_meter(meter, tokens as i64 - drawn as i64).await?;
+    asked.map(|completion| Completion { tokens: Some(tokens), ..completion }).map_err(|error| explain(&call, &error))
 }
 
 /// Takes the tokens before they are spent, so that calls side by side cannot overdraw the day.
-async fn draw(used: &Use<'_>, meter: &Meter, input: u64, output: u64) -> Result<u64, Stop> {
-    let skill = used.policy.skill(used.tools.permit.skill.id).unwrap_or(&used.tools.permit.skill);
-    let (of_turn, of_day) = used.limits.tokens_of(skill);
-    let left = of_turn.saturating_sub(used.tools.ledger.entries().iter().map(|entry| entry.tokens).sum());
-    if left <= input {
-        return Err(over_limit(format!("this call has too few of its {of_turn} tokens left")));
-    }
-    let draw = Draw { meter: meter.clone(), least: input + 1, most: left.min(input + output), limit: of_day };
-    let drawn = used
-        .begin_effect(Some(draw))
-        .await?
-        .ok_or_else(|| over_limit("the skill has too few of today's tokens left".to_owned()))?;
-    used.note(|entry| entry.tokens = drawn);
+async fn draw(call: &ToolCall<'_, Llm>, meter: &Meter, input: u64, output: u64) -> Result<u64, Stop> {
+    let spent = call.broker.ledger.entries().iter().map(|entry| entry.tokens).sum();
+    let most = call.handle.tokens_left(spent, input)?.min(input + output);
+    let draw = Draw { meter: meter.clone(), least: input + 1, most, limit: call.handle.day_tokens };
+    let drawn = call.begin_effect(Some(draw)).await?.ok_or_else(ModelAccess::day_is_spent)?;
+    call.note(|entry| entry.tokens = drawn);
     Ok(drawn)
 }
 
@@ -157,7 +150,7 @@ fn request(
     Ok((request.into(), output))
 }
 
-fn to_answer(Completion { text, calls, is_truncated, .. }: Completion, tokens: u64) -> wit::Answer {
+fn to_answer(Completion { text, calls, is_truncated, tokens }: Completion) -> wit::Answer {
     let call = |(id, name, arguments): (Option<String>, String, String)| wit::FunctionCall {
         id: id.unwrap_or_else(|| format!("call_{:08x}", rand::random::<u32>())),
         name,
@@ -176,9 +169,11 @@ fn to_answer(Completion { text, calls, is_truncated, .. }: Completion, tokens: u
     }
 }
 
-/// What the endpoint said may name the operator's account, so only the log has it.
-fn explain(model: &str, error: &client::Error) -> Stop {
-    tracing::warn!("the model {model} failed: {}", escape_line(&error.to_string()));
+/// What the endpoint said may name the operator's account, so only the operator is told it.
+fn explain(call: &ToolCall<Llm>, error: &client::Error) -> Stop {
+    let detail = format!("the model {} failed: {}", call.handle.model.name, error.for_operator());
+    tracing::warn!("{}", escape_line(&detail));
+    call.note(|entry| entry.detail = Some(detail));
     let said = format!(
         "the model failed: {}{}",
         error.cause.name(),
@@ -187,7 +182,7 @@ fn explain(model: &str, error: &client::Error) -> Stop {
     match error.cause {
         Cause::NotAllowed => Denied::new("SECRET_MISSING", said).into(),
         Cause::UrlNotAllowed => Denied::new("ADDRESS_NOT_ALLOWED", said).into(),
-        Cause::TooLarge => over_limit(said),
+        Cause::TooLarge => Denied::over_limit(said).into(),
         _ => ToolError::Unavailable(said).into(),
     }
 }

@@ -1,29 +1,29 @@
 //! `progress`: status and partial output, streamed to the caller.
 
-use super::{Answer, Signal, Stop, Toolbox, answer};
-use crate::artifact::Tool;
-use crate::sandbox::bindings::{progress, types};
+use crate::policy::capabilities::progress::Progress;
+use crate::sandbox::bindings::{bind_tool, types};
+use crate::sandbox::broker::{Answer, Signal, ToolCall};
 use crate::sandbox::call::Guest;
 
-impl progress::Host for Guest {
+bind_tool!(progress, "import writ:skill/progress@1.0.0;");
+
+impl wit::Host for Guest {
     async fn status(&mut self, text: String) -> Answer<()> {
-        let status = async { Ok(Signal::Status(self.output.text(text)?)) };
-        answer(report(&self.tools, "status", status).await)
+        let output = &mut self.output;
+        let work = |call: ToolCall<'_, Progress>| {
+            let signalled = output.text(text).map(|text| call.broker.signal(Signal::Status(text)));
+            std::future::ready(signalled.map_err(Into::into))
+        };
+        self.broker.call("status", (), work).await
     }
 
     async fn emit(&mut self, chunk: types::Artifact, append: bool, last: bool) -> Answer<()> {
-        let chunk = async {
-            Ok(Signal::Artifact { artifact: Box::new(self.output.artifact(chunk, append).await?), append, last })
+        let Self { broker, output, .. } = self;
+        let broker = &*broker;
+        let work = move |_: ToolCall<'_, Progress>| async move {
+            broker.signal(Signal::Artifact { artifact: Box::new(output.artifact(chunk, append).await?), append, last });
+            Ok(())
         };
-        answer(report(&self.tools, "emit", chunk).await)
+        broker.call("emit", (), work).await
     }
-}
-
-async fn report(
-    tools: &Toolbox,
-    function: &'static str,
-    checked: impl Future<Output = Result<Signal, Stop>>,
-) -> Result<(), Stop> {
-    let used = tools.open(Tool::Progress, function).await?;
-    used.close(checked.await.map(|signal| tools.signal(signal)))
 }

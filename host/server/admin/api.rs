@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 use super::openapi;
 use crate::a2a::Reason;
 use crate::identity::bearer;
-use crate::manage::{Error, Result};
+use crate::manage::{Error, Host, Result};
 use crate::policy::AgentId;
 use crate::server::operations::{self, Operation};
 use crate::server::{App, body, reply};
@@ -41,12 +41,13 @@ pub(super) fn routes() -> Router<Arc<App>> {
 
 async fn handle(app: &App, operation: &Operation, named: HashMap<String, String>, request: Request) -> Result<Value> {
     let ((head, body), changes) = (request.into_parts(), operation.method != Method::GET);
-    actor(app, &head, changes).await?;
+    authenticate(app, &head, changes).await?;
     let (limits, mut held) = (app.tasks.limits(), app.tasks.reserve());
     let most = if operation.takes_file() { limits.skill_file } else { limits.request_body };
     let (mut body, mut input) = (body::read(body, most, limits.body_timeout, &mut held).await?, Map::new());
     if !operation.takes_file() && !body.is_empty() {
         body::check_is_json(&head.headers)?;
+        body::pay_for_values(&body, &mut held)?;
         // The cause would quote the body, which may be a secret.
         input = serde_json::from_slice(&std::mem::take(&mut body))
             .map_err(|_| Reason::ParseError.because("the body must be a JSON object"))?;
@@ -58,17 +59,17 @@ async fn handle(app: &App, operation: &Operation, named: HashMap<String, String>
     }
     input.extend(named.into_iter().map(|(key, text)| (key, text.into())));
     // The key may have been removed while the body came.
-    operation.run(app.host.acting(actor(app, &head, changes).await?), input, body).await
+    operation.run(authenticate(app, &head, changes).await?, input, body).await
 }
 
-/// Whom the audit trail names for the request. A refusal is audited.
-async fn actor(app: &App, head: &Parts, changes: bool) -> Result<String> {
+/// The host, as whoever the audit trail names for the request. A refusal is audited.
+async fn authenticate(app: &App, head: &Parts, changes: bool) -> Result<Host> {
     let token = bearer(&head.headers).map(TokenHash::of);
     if let Some(actor) = token.and_then(|token| app.sessions.actor(token)) {
-        return Ok(actor);
+        return Ok(app.host.acting(actor));
     }
-    let actor = app.tasks.policy().await?.admin_key(token, changes).map(|key| format!("key:{}", key.name));
-    Ok(app.audited(AgentId::NONE, head, actor.map_err(Into::into)).await?)
+    let host = app.tasks.policy().await?.admin_key(token, changes).map(|key| app.host.acting_with(key));
+    Ok(app.audited(AgentId::NONE, head, host.map_err(Into::into)).await?)
 }
 
 pub(super) fn respond(output: Result<Value>) -> Response {
@@ -79,14 +80,16 @@ pub(super) fn failure(error: &Error) -> Response {
     let status = match error {
         Error::Missing(_) => 404,
         Error::Refused(_) | Error::Inadmissible(_) => 400,
+        Error::NeedsYes(_) => 409,
         Error::Call(refusal) => refusal.reason.http_status(),
         Error::Peer(_) => 502,
         Error::Store(_) => 503,
         Error::Config(_) | Error::Toolchain(..) => 500,
     };
     let problems = if let Error::Inadmissible(problems) = error { problems.as_slice() } else { &[] };
-    reply::json(
-        StatusCode::from_u16(status).unwrap_or_default(),
-        json!({ "error": error.to_string(), "problems": problems }).to_string().into(),
-    )
+    let mut body = json!({ "error": error.to_string(), "problems": problems });
+    if let Error::NeedsYes(consequences) = error {
+        body["consequences"] = json!(consequences);
+    }
+    reply::json(StatusCode::from_u16(status).unwrap_or_default(), body.to_string().into())
 }

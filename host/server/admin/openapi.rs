@@ -22,7 +22,11 @@ pub(super) fn describe(operations: &[Operation]) -> Value {
             "schemas": { "Error": {
                 "type": "object",
                 "required": ["error", "problems"],
-                "properties": { "error": { "type": "string" }, "problems": { "type": "array", "items": problem } },
+                "properties": {
+                    "error": { "type": "string" },
+                    "problems": { "type": "array", "items": problem },
+                    "consequences": { "type": "array", "items": { "type": "string" } },
+                },
             } },
         },
     })

@@ -80,10 +80,11 @@ impl ServerHandler for Local {
 
 impl Local {
     async fn run(&self, operation: &Operation, mut input: Map<String, Value>) -> Result<Value> {
-        let mut host = self.host.clone();
-        if CONTROLS.contains(&operation.name) {
-            host = host.acting(format!("key:{}", host.policy().await?.admin_key(self.key, true)?.name));
-        }
+        let is_control = CONTROLS.contains(&operation.name);
+        let host = match self.key {
+            None if !is_control => self.host.clone(),
+            key => self.host.acting_with(self.host.policy().await?.admin_key(key, is_control)?),
+        };
         if operation.keys().any(|(key, _)| key == "agent")
             && input.insert("agent".to_owned(), self.agent.as_str().into()).is_some()
         {

@@ -41,8 +41,7 @@ async fn respond(app: Arc<App>, target: &Target, head: Parts, body: Body) -> Res
     let agent = policy.reachable_agent(target.agent.as_deref())?.id;
     let caller = app.token_callers(&policy, &head, Some(agent)).await?.pop().ok_or_else(Refusal::no_such_agent)?;
     let body = body::read(body, limits.request_body, limits.body_timeout, &mut held).await?;
-    // The library parses it into values, which take many times their length.
-    held.take(body.len() * 32)?;
+    body::pay_for_values(&body, &mut held)?;
     // Any name may lead here, since a token is needed. No web page is a client.
     let config = StreamableHttpServerConfig::default().with_legacy_session_mode(false).with_json_response(true);
     let config = config.disable_allowed_hosts().enforce_origin_validation().with_max_request_body_bytes(body.len());

@@ -30,6 +30,9 @@ operations! { host, _file;
         manage::explain::explain(&host, Some(&agent), &task).await?
     }
 
+    /// What a task's skill printed in each turn, and what its models and peers said when they failed.
+    GET "/agents/{agent}/tasks/{task}/logs" get_task_logs(agent: String, task: String) { manage::explain::logs(&host, Some(&agent), &task).await? }
+
     /// Stops a task.
     POST "/agents/{agent}/tasks/{task}/cancel" cancel_task(agent: String, task: String) {
         manage::operator_tasks::open(&host, Some(&agent), no_log).await?.cancel(task).await?

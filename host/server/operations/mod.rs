@@ -16,6 +16,8 @@ use serde_json::{Map, Value};
 use crate::a2a::text::excerpt;
 use crate::manage::{Error, Host, Result};
 
+const YES: &str = "yes";
+
 pub(super) struct Operation {
     /// Only a GET changes nothing.
     pub method: Method,
@@ -27,7 +29,8 @@ pub(super) struct Operation {
     run: fn(Host, Value, Vec<u8>) -> LocalBoxFuture<'static, Result<Value>>,
 }
 
-/// Each entry is a summary, a method, a path, a name, the keys of its input, and what it does.
+/// Each entry is a summary, a method, a path, a name, the keys of its input, and what it does. All that may change the
+/// host also take the key `yes`.
 macro_rules! operations {
     ($host:ident, $file:ident; $(
         #[doc = $summary:literal]
@@ -43,7 +46,7 @@ macro_rules! operations {
                     path: $path,
                     name: stringify!($name),
                     summary: $summary.trim(),
-                    input_schema: super::schema_of::<Input>(),
+                    input_schema: super::with_yes(super::schema_of::<Input>(), http::Method::$method, $path),
                     run: |$host, input, file| Box::pin(async move {
                         #[allow(unused_variables, reason = "few operations take a file")]
                         let $file = file;
@@ -67,10 +70,23 @@ pub(super) fn all() -> Vec<Operation> {
 
 impl Operation {
     /// On a thread of its own, since some compute for long. It runs to its end even if nobody waits for it.
-    pub async fn run(&self, host: Host, input: Map<String, Value>, file: Vec<u8>) -> Result<Value> {
+    pub async fn run(&self, host: Host, mut input: Map<String, Value>, file: Vec<u8>) -> Result<Value> {
+        let takes_yes = self.keys().any(|(key, _)| key == YES);
+        let yes = takes_yes.then(|| input.remove(YES)).flatten().map(serde_json::from_value::<Option<bool>>);
+        let (warned, warnings) = std::sync::mpsc::channel();
+        // The receiver is gone if nobody waits for the result.
+        let host = host.answered(yes.transpose().map_err(invalid)?.flatten() == Some(true), move |text| {
+            drop(warned.send(text.to_owned()))
+        });
         let (run, runtime) = (self.run, tokio::runtime::Handle::current());
         let done = tokio::task::spawn_blocking(move || runtime.block_on(run(host, input.into(), file))).await;
-        done.unwrap_or_else(|_| Err(crate::a2a::Reason::Internal.because("the host failed; see its log").into()))
+        let mut output =
+            done.unwrap_or_else(|_| Err(crate::a2a::Reason::Internal.because("the host failed; see its log").into()))?;
+        let warnings = Vec::from_iter(warnings.try_iter());
+        if let Some(output) = output.as_object_mut().filter(|_| !warnings.is_empty()) {
+            output.insert("warnings".to_owned(), warnings.into());
+        }
+        Ok(output)
     }
 
     /// Its body is a skill's file, and not JSON.
@@ -89,6 +105,17 @@ fn schema_of<T: schemars::JsonSchema>() -> Value {
     let mut schema = settings.into_generator().into_root_schema_for::<T>();
     schema.remove("title");
     schema.into()
+}
+
+/// An operation without a path is a call to a peer, which changes no policy.
+fn with_yes(mut schema: Value, method: Method, path: &str) -> Value {
+    if method != Method::GET && !path.is_empty() {
+        let description =
+            "Grant what a skill asks for, and go ahead with a change that blocks, strands or removes something.";
+        schema["properties"][YES] =
+            serde_json::json!({ "type": "boolean", "default": false, "description": description });
+    }
+    schema
 }
 
 fn invalid(error: serde_json::Error) -> Error {

@@ -8,33 +8,30 @@ use serde_json::{Value, json};
 use super::{invalid, no_log, operations, optional};
 use crate::a2a::{Json, Message, Object, mcp};
 use crate::artifact::{LimitRequest, SkillFile, Tool};
-use crate::manage::{self, Consent, Error, GrantRequest, Terms, find_agent};
-use crate::policy::{Approval, Attachment, Exposure, TokenBudget, diff};
+use crate::manage::{self, Consent, Error, find_agent};
+use crate::policy::{Approval, Attachment, Exposure, GrantRequest, Terms, TokenBudget};
 
 operations! { host, file;
     /// An agent's skills, with their grants.
     GET "/agents/{agent}/skills" list_skills(agent: String) { manage::skills::list(&host, Some(&agent)).await? }
 
-    /// What a .wasm file asks for, and how that differs from the installed version. It installs and runs nothing.
+    /// What a .wasm file asks for, and what installing it with a yes would change. It installs and runs nothing.
     POST "/agents/{agent}/skill-previews" preview_skill(agent: String) {
-        let (file, subject) = (SkillFile::read(file), manage::reviewing::subject(&host).await?);
-        let (agent, manifest) = (find_agent(&subject.policy, Some(&agent))?, file.manifest());
-        let inspection = subject.judge_file(manifest);
-        let installed = inspection.name.as_ref().and_then(|name| subject.policy.skill_named(agent.id, name));
-        let old = installed.filter(|skill| skill.digest != manifest.digest).map(|skill| (&skill.declaration, skill.signer));
-        let differences = manifest.declaration.as_ref().map(|new| diff(old, (new, manifest.signer), &subject.limits));
+        let (file, subject) = (Arc::new(SkillFile::read(file)), manage::reviewing::subject(&host).await?);
+        let (id, inspection) = (find_agent(&subject.policy, Some(&agent))?.id, subject.judge_file(&file));
+        let installed = inspection.name.as_ref().and_then(|name| subject.policy.skill_named(id, name));
         let replaces = installed.map(|skill| json!({ "digest": skill.digest, "version": skill.declaration.version }));
-        json!({ "inspection": inspection, "replaces": replaces, "differences": differences.unwrap_or_default() })
+        let (differences, consequences) = match inspection.admissible {
+            true => manage::install::preview(&host, Some(&agent), &file, false).await.map(|it| (it.differences, it.consequences))?,
+            false => Default::default(),
+        };
+        json!({ "inspection": inspection, "replaces": replaces, "differences": differences, "consequences": consequences })
     }
 
     /// Installs a .wasm file, or upgrades the skill with its name.
-    POST "/agents/{agent}/skills" add_skill(
-        agent: String,
-        /// Grant all that it asks for.
-        #[serde(default)] yes: bool,
-        #[serde(default)] expose: bool,
-    ) {
-        let name = manage::install::add_skill(&host, Some(&agent), &Arc::new(SkillFile::read(file)), Consent { yes, expose }).await?;
+    POST "/agents/{agent}/skills" add_skill(agent: String, #[serde(default)] expose: bool) {
+        let consent = Consent { yes: host.yes, expose };
+        let name = manage::install::add_skill(&host, Some(&agent), &Arc::new(SkillFile::read(file)), consent).await?;
         manage::skills::show(&host, Some(&agent), &name).await?
     }
 
@@ -52,8 +49,9 @@ operations! { host, file;
     }
 
     /// Goes back to the file that a skill had before.
-    POST "/agents/{agent}/skills/{skill}/rollback" roll_back_skill(agent: String, skill: String, #[serde(default)] yes: bool) {
-        manage::versions::roll_back(&host, Some(&agent), &manage::versions::earlier_file(&host, Some(&agent), &skill).await?, Consent { yes, expose: false }).await?;
+    POST "/agents/{agent}/skills/{skill}/rollback" roll_back_skill(agent: String, skill: String) {
+        let file = manage::versions::earlier_file(&host, Some(&agent), &skill).await?;
+        manage::versions::roll_back(&host, Some(&agent), &file, Consent { yes: host.yes, expose: false }).await?;
         manage::skills::show(&host, Some(&agent), &skill).await?
     }
 
@@ -92,11 +90,13 @@ operations! { host, file;
         secret: Option<String>,
         header: Option<String>,
         #[serde(default)] allow_private: bool,
+        /// Drop the terms that these rules have and that are not named here.
+        #[serde(default)] replace: bool,
     ) {
         if header.is_some() && secret.is_none() {
             return Err(Error::Refused("`header` goes with `secret`".to_owned()));
         }
-        let terms = Terms { secret: secret.map(|name| Attachment { name, header }), allow_private };
+        let terms = Terms { secret: secret.map(|name| Attachment { name, header }), allow_private, replace };
         manage::grants::grant(&host, Some(&agent), &skill, &GrantRequest { tool, rules, terms }).await?;
         manage::skills::show(&host, Some(&agent), &skill).await?
     }

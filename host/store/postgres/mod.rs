@@ -9,13 +9,14 @@ use std::sync::Arc;
 use connection::Connection;
 use dialer::Dialer;
 
-use super::sql::{Backend, Db, Lock, Role, Signer, Store, copy, migrations_after};
+use super::sql::{Backend, Db, Lock, Role, Signer, Store, copy, migrate_data, migrations_after};
 use super::{Error, Result};
 use crate::config::Database;
 use crate::trust::MasterKey;
 
 /// The table `format` has a row for each of these that a database has had. A released one never changes.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/0001_initial.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("migrations/0001_initial.sql"), include_str!("migrations/0002_bound_policy.sql")];
 
 /// A database that answers, and may be empty.
 pub struct Postgres {
@@ -38,7 +39,7 @@ impl Postgres {
     pub fn open(self, master: &MasterKey) -> Result<Store> {
         let signer = off_runtime(|| match self.version == MIGRATIONS.len() {
             true => Signer::open(&self.dialer.open(Role::Reader)?, master),
-            false => self.migrate(|db, _| Signer::create(db, master)),
+            false => self.migrate(|db, found| migrate_data(db, found, master)),
         })?;
         Store::new(Arc::new(self.dialer), None, signer)
     }
@@ -55,7 +56,9 @@ impl Postgres {
     /// `then` runs in the same transaction, and is told the version that was found.
     fn migrate<T>(&self, then: impl FnOnce(&dyn Db, usize) -> Result<T>) -> Result<T> {
         let db = self.dialer.open(Role::Reader)?;
-        db.begin_write(&[Lock::named("migrate")])?;
+        let mut locks = ["migrate", "policy", "chains"].map(Lock::named);
+        locks.sort_unstable();
+        db.begin_write(&locks)?;
         (&db as &dyn Db).finish(|| {
             // Another process may have migrated it while this one waited for the lock.
             let found = version(&db)?;

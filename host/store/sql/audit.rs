@@ -7,9 +7,9 @@ use super::value::{Param, Value, values};
 use crate::a2a::new_id;
 use crate::audit::{Head, Link, Record, chain_name};
 use crate::store::{AUDIT_PAGE, ChainSpan, Error, Result};
-use crate::trust::{MasterKey, PrivateKey, Sealed};
+use crate::trust::{Digest, MasterKey, PrivateKey, Sealed};
 
-const CHAIN_BITS: u32 = 48;
+pub(super) const CHAIN_BITS: u32 = 48;
 const ROWS_AT_ONCE: usize = 16;
 
 /// What names and signs the host's chains.
@@ -81,6 +81,15 @@ pub(super) fn links(db: &dyn Db, chain: usize, after: i64) -> Result<Vec<Link>> 
     db.map(sql, values![base(chain) + after, base(chain + 1), AUDIT_PAGE], |row| {
         Ok(Link { seq: row.take::<i64>()? - base(chain), body: row.take()?, hash: row.take()?, signature: row.take()? })
     })
+}
+
+/// What the record `seq` of a chain follows, which may have been pruned.
+pub(super) fn head_before(db: &dyn Db, chain: usize, seq: i64) -> Result<Head> {
+    let root: String = db.one("SELECT audit_chain FROM host", &[])?.unwrap_or_default();
+    let sql = "SELECT hash FROM audit WHERE seq = ?1 UNION ALL SELECT pruned_hash FROM chains WHERE number = ?2 AND pruned = ?3 AND pruned > 0";
+    let hash = db.one::<Vec<u8>>(sql, values![base(chain) + seq - 1, chain, seq - 1])?;
+    let hash = hash.and_then(|hash| hash.try_into().ok()).map(Digest).unwrap_or_default();
+    Ok(Head { chain: chain_name(&root, chain), seq: seq - 1, hash })
 }
 
 pub(super) fn spans(db: &dyn Db) -> Result<Vec<ChainSpan>> {

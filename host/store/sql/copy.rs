@@ -4,7 +4,7 @@ use super::db::{Db, marks};
 use crate::store::Result;
 
 /// Each comes behind those that it refers to. Leases stay behind.
-pub(super) const TABLES: [&str; 25] = [
+pub(super) const TABLES: [&str; 26] = [
     "agents",
     "host",
     "skills",
@@ -20,6 +20,7 @@ pub(super) const TABLES: [&str; 25] = [
     "send_keys",
     "webhooks",
     "task_usage",
+    "task_skills",
     "kv_spaces",
     "kv",
     "labels",

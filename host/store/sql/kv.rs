@@ -2,7 +2,7 @@
 
 use super::db::Db;
 use super::value::values;
-use crate::policy::rules::KvSpace;
+use crate::policy::KvSpace;
 use crate::policy::{Owner, SkillId};
 use crate::store::{Error, KvCondition, KvWrite, Result};
 

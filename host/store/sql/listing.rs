@@ -6,6 +6,7 @@ use super::db::{Db, filter};
 use super::value::{Param, Value, values};
 use super::{task_queries, usage};
 use crate::a2a::{ListQuery, Timestamp};
+use crate::policy::SkillId;
 use crate::store::{Result, TaskHead, TaskQuery};
 
 /// An agent's owners that have tasks to list: how many, and when the latest changed. No owner has two agents.
@@ -15,10 +16,23 @@ const OWNERS: &str = "SELECT owner, listed,
     WHERE listed > 0 AND ? = (SELECT agent FROM tasks WHERE tasks.owner = owners.owner ORDER BY updated DESC LIMIT 1)
     ORDER BY latest DESC";
 
-pub(super) fn list(db: &dyn Db, TaskQuery { agent, owner, filter: only }: &TaskQuery) -> Result<(Vec<TaskHead>, u64)> {
-    let (owner, is_filtered) =
-        (owner.map(|owner| owner.0), only.context.is_some() || only.state.is_some() || only.since.is_some());
-    let (condition, values) = matching(agent.0, owner, only.since, only);
+pub(super) fn list(
+    db: &dyn Db,
+    TaskQuery { agent, owner, skills, filter: only }: &TaskQuery,
+) -> Result<(Vec<TaskHead>, u64)> {
+    let owner = owner.map(|owner| owner.0);
+    let (mut condition, mut values) = matching(agent.0, owner, only.since, only);
+    let mut left_out = Vec::new();
+    if let Some((owner, skills)) = owner.zip(skills.as_ref()) {
+        left_out = db.all::<i64>("SELECT skill FROM task_skills WHERE owner = ?", values![owner])?;
+        left_out.retain(|skill| !skills.contains(&SkillId(*skill)));
+    }
+    let is_filtered = only.context.is_some() || only.state.is_some() || only.since.is_some() || !left_out.is_empty();
+    if !left_out.is_empty() {
+        let (marks, skills) = super::db::list(left_out.into_iter().map(Value::Int));
+        condition += &format!(" AND skill NOT IN {marks}");
+        values.extend(skills);
+    }
     let total = match owner {
         _ if is_filtered => db.number(&format!("SELECT count(*) FROM tasks WHERE {condition}"), &values)?,
         Some(owner) => usage::total(db, "listed", owner)?,

@@ -6,9 +6,11 @@ mod db;
 mod effects;
 mod kv;
 mod listing;
+mod migration;
 mod operations;
 mod peering;
 mod policy;
+mod policy_binding;
 mod prune;
 mod readers;
 mod task_queries;
@@ -25,6 +27,7 @@ use std::sync::Arc;
 pub(super) use audit::Signer;
 pub(super) use copy::copy;
 pub(super) use db::{Backend, Db, Lock, Role};
+pub(super) use migration::{migrate_data, migrations_after};
 use readers::Readers;
 pub(super) use value::{Row, Value};
 use writer::{Tx, Writer};
@@ -84,12 +87,6 @@ impl Store {
     ) -> Result<T> {
         self.writer.run(vec![lock], Vec::new(), write).await
     }
-}
-
-/// The migrations that a store has yet to have, if it has had `found`.
-pub(super) fn migrations_after(found: usize, all: &'static [&'static str]) -> Result<&'static [&'static str]> {
-    all.get(found..).ok_or_else(|| Error::Unusable(format!(
-"this store was written by a newer version of writ (store format {found}; this one knows up to {}); upgrade writ", all.len())))
 }
 
 macro_rules! unavailable_from {

@@ -2,7 +2,7 @@
 
 use super::db::{Db, filter};
 use super::value::{Param, values};
-use crate::a2a::{Json, Timestamp};
+use crate::a2a::{Json, TaskId, Timestamp};
 use crate::policy::PeerId;
 use crate::store::{Challenge, Contact, Error, Exchange, ExchangeQuery, Result};
 use crate::trust::{Digest, Sealed};
@@ -42,13 +42,18 @@ pub(super) fn contact(db: &dyn Db, peer: PeerId) -> Result<Contact> {
 }
 
 pub(super) fn put_exchange(db: &dyn Db, exchange: &Exchange) -> Result<()> {
-    let Exchange { id, agent, peer, time, context, task, sender, .. } = exchange;
-    db.defer("DELETE FROM exchanges WHERE id = ?", values![id.as_bytes()])?;
+    let Exchange { id, agent, peer, time, context, task, sender, started_by, .. } = exchange;
     let (sender, body) = (sender.as_ref().map(Json::of), Json::of(exchange));
     db.defer(
-        "INSERT INTO exchanges SELECT ?, ?, id, ?, ?, ?, ?, ? FROM peers WHERE id = ?",
-        values![id.as_bytes(), agent.0, time, bytes(context), bytes(task), sender, body, peer.0],
+        "INSERT INTO exchanges SELECT ?, ?, id, ?, ?, ?, ?, ?, ? FROM peers WHERE id = ?
+            ON CONFLICT (id) DO UPDATE SET context = excluded.context, task = excluded.task, body = excluded.body",
+        values![id.as_bytes(), agent.0, time, bytes(context), bytes(task), sender, body, started_by, peer.0],
     )
+}
+
+pub(super) fn take_started_by(db: &dyn Db, task: TaskId) -> Result<Vec<Exchange>> {
+    let sql = "UPDATE exchanges SET started_by = NULL WHERE started_by = ? AND task IS NOT NULL RETURNING body";
+    db.map(sql, values![task], |row| Ok(serde_json::from_str(&row.take::<String>()?)?))
 }
 
 pub(super) fn exchanges(db: &dyn Db, query: &ExchangeQuery) -> Result<Vec<Exchange>> {

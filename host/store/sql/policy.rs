@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use super::db::Db;
 use super::value::values;
 use crate::a2a::{Json, Timestamp};
-use crate::policy::{AgentId, Contents, Policy, SkillId};
+use crate::policy::{AgentId, Contents, SkillId};
 use crate::store::{Edit, Error, Result};
 use crate::trust::Digest;
 
@@ -14,21 +14,73 @@ pub(super) fn generation(db: &dyn Db) -> Result<i64> {
     db.number("SELECT generation FROM host", &[])
 }
 
-pub(super) fn load(db: &dyn Db) -> Result<Policy> {
-    let host = db.one("SELECT generation, default_agent, trust FROM host", &[])?;
-    let (generation, default_agent, trust): (_, Option<_>, String) = host.unwrap_or_default();
-    Ok(Policy::new(Contents {
-        generation,
-        default_agent: default_agent.map(AgentId),
-        agents: bodies(db, "agents")?,
-        skills: bodies(db, "skills")?,
-        peers: bodies(db, "peers")?,
-        secrets: bodies(db, "secrets")?,
-        models: bodies(db, "models")?,
-        api_keys: bodies(db, "api_keys")?,
-        trust: serde_json::from_str(&trust)?,
-        folders: db.all("SELECT name FROM peer_folders", &[])?.into_iter().collect(),
-    }))
+/// The policy as the database has it, byte for byte.
+#[derive(Default, Serialize)]
+pub(super) struct Rows {
+    generation: i64,
+    default_agent: Option<i64>,
+    trust: String,
+    approval_pins: String,
+    /// Each of these is sorted, since the two databases order text differently.
+    agents: Vec<String>,
+    skills: Vec<String>,
+    peers: Vec<String>,
+    secrets: Vec<String>,
+    models: Vec<String>,
+    api_keys: Vec<String>,
+    folders: Vec<String>,
+}
+
+impl Rows {
+    pub fn read(db: &dyn Db) -> Result<Self> {
+        let host = db.one("SELECT generation, default_agent, trust, approval_pins FROM host", &[])?;
+        let (generation, default_agent, trust, approval_pins) = host.unwrap_or_default();
+        let sorted = |column: &str, table: &str| {
+            let mut texts = db.all::<String>(&format!("SELECT {column} FROM {table}"), &[])?;
+            texts.sort_unstable();
+            Ok::<_, Error>(texts)
+        };
+        Ok(Self {
+            generation,
+            default_agent,
+            trust,
+            approval_pins,
+            agents: sorted("body", "agents")?,
+            skills: sorted("body", "skills")?,
+            peers: sorted("body", "peers")?,
+            secrets: sorted("body", "secrets")?,
+            models: sorted("body", "models")?,
+            api_keys: sorted("body", "api_keys")?,
+            folders: sorted("name", "peer_folders")?,
+        })
+    }
+
+    /// The `policy` of an audit record. Stored records hold it, so how it is worked out changes only with a migration.
+    pub fn binding(&self) -> String {
+        format!("{}:{}", self.generation, Digest::of(Json::of(self).as_str().as_bytes()))
+    }
+
+    /// Whether this is a store to which no change has been made.
+    pub fn is_new(&self) -> bool {
+        let empty = || "{}".to_owned();
+        self.binding() == Self { trust: empty(), approval_pins: empty(), ..Self::default() }.binding()
+    }
+
+    pub fn parse(self) -> Result<Contents> {
+        Ok(Contents {
+            generation: self.generation,
+            default_agent: self.default_agent.map(AgentId),
+            agents: parse_all(&self.agents)?,
+            skills: parse_all(&self.skills)?,
+            peers: parse_all(&self.peers)?,
+            secrets: parse_all(&self.secrets)?,
+            models: parse_all(&self.models)?,
+            api_keys: parse_all(&self.api_keys)?,
+            trust: serde_json::from_str(&self.trust)?,
+            approval_pins: serde_json::from_str(&self.approval_pins)?,
+            folders: self.folders.into_iter().collect(),
+        })
+    }
 }
 
 pub(super) fn change(db: &dyn Db, based_on: i64, edits: &[Edit]) -> Result<()> {
@@ -36,6 +88,11 @@ pub(super) fn change(db: &dyn Db, based_on: i64, edits: &[Edit]) -> Result<()> {
         return Err(Error::Conflict);
     }
     edits.iter().try_for_each(|edit| apply(db, edit))
+}
+
+/// Moves the generation past both itself and `bound`.
+pub(super) fn skip_generations(db: &dyn Db, bound: i64) -> Result<()> {
+    db.defer("UPDATE host SET generation = ?", values![generation(db)?.max(bound).saturating_add(1)])
 }
 
 pub(super) fn file(db: &dyn Db, digest: Digest) -> Result<Option<Vec<u8>>> {
@@ -91,6 +148,7 @@ fn apply(db: &dyn Db, edit: &Edit) -> Result<()> {
         Edit::RemoveModel(name) => remove("models", name),
         Edit::PutApiKey(key) => put_named(db, "api_keys", &key.name, key),
         Edit::RemoveApiKey(name) => remove("api_keys", name),
+        Edit::SetApprovalPins(pins) => db.defer("UPDATE host SET approval_pins = ?", values![Json::of(pins)]),
         Edit::SetTrust(trust) => db.defer("UPDATE host SET trust = ?", values![Json::of(trust)]),
     }
 }
@@ -100,6 +158,6 @@ fn put_named(db: &dyn Db, table: &str, name: &str, body: &impl Serialize) -> Res
     db.defer(&sql, values![name, Json::of(body)])
 }
 
-fn bodies<T: DeserializeOwned>(db: &dyn Db, table: &str) -> Result<Vec<T>> {
-    db.map(&format!("SELECT body FROM {table}"), &[], |row| Ok(serde_json::from_str(&row.take::<String>()?)?))
+fn parse_all<T: DeserializeOwned>(bodies: &[String]) -> Result<Vec<T>> {
+    bodies.iter().map(|body| Ok(serde_json::from_str(body)?)).collect()
 }

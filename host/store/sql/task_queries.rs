@@ -3,9 +3,8 @@
 use super::db::{Db, list};
 use super::value::{Param, Row, Value, values};
 use crate::a2a::{Origin, TaskId, Timestamp};
-use crate::policy::{AgentId, Owner, SkillId};
+use crate::policy::{AgentId, Owner, SkillId, Unfinished};
 use crate::store::{KeyUse, Result, TaskHead};
-use crate::trust::Digest;
 
 const IDS_AT_ONCE: usize = 512;
 
@@ -45,9 +44,16 @@ pub(super) fn versions(db: &dyn Db, ids: &[TaskId]) -> Result<Vec<(TaskId, u32)>
     Ok(found)
 }
 
-pub(super) fn paused_versions(db: &dyn Db) -> Result<Vec<(SkillId, Digest)>> {
-    let sql = "SELECT DISTINCT skill, digest FROM tasks WHERE state = 'input-required' OR state = 'auth-required'";
-    db.map(sql, &[], |row| Ok((SkillId(row.take()?), row.take()?)))
+pub(super) fn unfinished(db: &dyn Db) -> Result<Vec<Unfinished>> {
+    // Each condition is that of an index.
+    let sql =
+        "SELECT skill, digest, owner, count(*) FROM tasks WHERE state = 'input-required' OR state = 'auth-required'
+        GROUP BY skill, digest, owner
+        UNION ALL SELECT DISTINCT skill, digest, owner, 0 FROM tasks WHERE state = 'working'";
+    db.map(sql, &[], |row| {
+        let (skill, digest, owner) = (SkillId(row.take()?), row.take()?, Owner(row.take()?));
+        Ok(Unfinished { skill, digest, owner, paused: row.take::<i64>()?.unsigned_abs() })
+    })
 }
 
 pub(super) fn select(db: &dyn Db, condition: &str, values: &[Value]) -> Result<Vec<TaskHead>> {

@@ -126,6 +126,7 @@ fn insert(tx: &Tx, TaskWrite { head, events, saved, timeline, .. }: &TaskWrite, 
         return Err(Error::Conflict);
     }
     tx.usage.add(head.owner.0, events.bytes() + length(saved) + length(timeline), (!head.bare).into());
+    tx.usage.note_skill(head.owner.0, head.skill.0);
     let add = |values| match whole {
         Some(_) => tx.db.defer(INSERT, values).map(|()| 0),
         None => tx.db.number(&format!("{INSERT} RETURNING row"), values),

@@ -4,7 +4,7 @@
 //! whole group.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::db::Db;
 use super::value::values;
@@ -12,7 +12,11 @@ use crate::artifact::Size;
 use crate::store::{Error, Result};
 
 #[derive(Default)]
-pub(super) struct Usage(RefCell<HashMap<i64, Account>>);
+pub(super) struct Usage {
+    accounts: RefCell<HashMap<i64, Account>>,
+    /// The owner and the skill of each new task. They are written in order, so that two servers cannot deadlock.
+    skills: RefCell<BTreeSet<(i64, i64)>>,
+}
 
 #[derive(Default)]
 struct Account {
@@ -24,22 +28,30 @@ struct Account {
 
 impl Usage {
     pub fn check(&self, db: &dyn Db, owner: i64, added: i64, quota: Size) -> Result<()> {
-        let mut accounts = self.0.borrow_mut();
+        let mut accounts = self.accounts.borrow_mut();
         let account = accounts.entry(owner).or_default();
         let stored = *account.stored.insert(account.stored.map_or_else(|| total(db, "bytes", owner), Ok)?);
         if (stored + account.bytes + added).unsigned_abs() > quota.0 { Err(Error::OverQuota) } else { Ok(()) }
     }
 
     pub fn add(&self, owner: i64, bytes: i64, listed: i64) {
-        let mut accounts = self.0.borrow_mut();
+        let mut accounts = self.accounts.borrow_mut();
         let account = accounts.entry(owner).or_default();
         (account.bytes, account.listed) = (account.bytes + bytes, account.listed + listed);
     }
 
+    pub fn note_skill(&self, owner: i64, skill: i64) {
+        self.skills.borrow_mut().insert((owner, skill));
+    }
+
     pub fn write(&self, db: &dyn Db, writer: usize) -> Result<()> {
+        for (owner, skill) in self.skills.take() {
+            db.defer("INSERT INTO task_skills VALUES (?, ?) ON CONFLICT DO NOTHING", values![owner, skill])?;
+        }
         let sql = "INSERT INTO task_usage VALUES (?, ?, ?, ?) ON CONFLICT (owner, writer)
                    DO UPDATE SET bytes = task_usage.bytes + excluded.bytes, listed = task_usage.listed + excluded.listed";
-        let mut changed = self.0.take().into_iter().filter(|(_, account)| (account.bytes, account.listed) != (0, 0));
+        let mut changed =
+            self.accounts.take().into_iter().filter(|(_, account)| (account.bytes, account.listed) != (0, 0));
         changed.try_for_each(|(owner, account)| db.defer(sql, values![owner, writer, account.bytes, account.listed]))
     }
 }

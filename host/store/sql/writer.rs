@@ -30,6 +30,8 @@ pub(super) struct Tx<'a> {
     pub usage: Usage,
     lease: Option<(i64, Duration)>,
     renews: Cell<bool>,
+    /// For the last record of the job that is running.
+    policy_binding: Cell<Option<String>>,
 }
 
 struct Committer {
@@ -103,6 +105,10 @@ impl Tx<'_> {
         self.lease.map(|(id, _)| id)
     }
 
+    pub fn bind_policy(&self, binding: String) {
+        self.policy_binding.set(Some(binding));
+    }
+
     fn close(&self, writer: usize) -> Result<()> {
         if let Some((id, length)) = self.lease.filter(|_| self.renews.get()) {
             let sql = format!(
@@ -138,7 +144,13 @@ impl Committer {
             signer.register(&*db, chain).map(|()| (db, chain))
         };
         let (db, chain) = begin(connection, |(db, _)| &**db, connect, |db| db.begin_write(&locks))?;
-        let tx = Tx { db: &**db, usage: Usage::default(), lease: lease.get().copied(), renews: Cell::new(false) };
+        let tx = Tx {
+            db: &**db,
+            usage: Usage::default(),
+            lease: lease.get().copied(),
+            renews: Cell::new(false),
+            policy_binding: Cell::new(None),
+        };
         let committed = db.finish(|| {
             for job in group.iter_mut() {
                 let changes = db.changes();
@@ -157,6 +169,9 @@ impl Committer {
 impl<T: Send, F: Fn(&Tx) -> Result<T> + Send> Job for Pending<T, F> {
     fn apply(&mut self, tx: &Tx) -> Result<()> {
         self.result = (self.operation)(tx);
+        if let Some((binding, last)) = tx.policy_binding.take().zip(self.records.last_mut()) {
+            last.policy = Some(binding);
+        }
         self.result.as_ref().map(drop).map_err(Error::clone)
     }
 

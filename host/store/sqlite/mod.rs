@@ -9,11 +9,12 @@ use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, OpenFlags, ToSql, params_from_iter};
 
 use super::Result;
-use super::sql::{Backend, Db, Lock, Role, Row, Signer, Store, Value, copy, migrations_after};
+use super::sql::{Backend, Db, Lock, Role, Row, Signer, Store, Value, copy, migrate_data, migrations_after};
 use crate::trust::MasterKey;
 
 /// A database's `user_version` is how many of these it has had. A released one never changes.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/0001_initial.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("migrations/0001_initial.sql"), include_str!("migrations/0002_bound_policy.sql")];
 
 /// `None` is in memory.
 struct File(Option<PathBuf>);
@@ -33,7 +34,7 @@ pub fn in_memory(master: &MasterKey) -> Result<Store> {
 pub(super) fn write_copy(from: &dyn Db, path: &Path) -> Result<()> {
     create(path)?;
     let to = File(Some(path.to_owned())).open()?;
-    migrate(&to, || copy(from, &to))
+    migrate(&to, |_| copy(from, &to))
 }
 
 /// In a read.
@@ -60,18 +61,20 @@ fn start(file: File, master: &MasterKey) -> Result<Store> {
          PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 1000;
          PRAGMA journal_size_limit = 67108864;",
     )?;
-    let signer = if is_current { Signer::open(&db, master) } else { migrate(&db, || Signer::create(&db, master)) }?;
+    let signer =
+        if is_current { Signer::open(&db, master) } else { migrate(&db, |found| migrate_data(&db, found, master)) }?;
     Store::new(Arc::new(file), Some(Box::new(db)), signer)
 }
 
-/// With `then` in the same transaction.
-fn migrate<T>(db: &Connection, then: impl FnOnce() -> Result<T>) -> Result<T> {
+/// `then` runs in the same transaction, and is told the format that was found.
+fn migrate<T>(db: &Connection, then: impl FnOnce(usize) -> Result<T>) -> Result<T> {
     db.begin_write(&[])?;
     (db as &dyn Db).finish(|| {
         // Another process may have migrated it while this one waited for the lock.
-        owed(db)?.iter().try_for_each(|migration| db.execute_batch(migration))?;
+        let owed = owed(db)?;
+        owed.iter().try_for_each(|migration| db.execute_batch(migration))?;
         db.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
-        then()
+        then(MIGRATIONS.len() - owed.len())
     })
 }
 

@@ -1,7 +1,7 @@
 //! What a running skill's tools read and write: stored keys, meters and labels.
 
 use crate::a2a::TaskId;
-use crate::policy::rules::KvSpace;
+use crate::policy::KvSpace;
 use crate::store::sql::{Lock, Store, Tx, effects, kv};
 use crate::store::{Effect, KvWrite, Meter, Result};
 
@@ -24,19 +24,19 @@ impl Store {
     /// Says whether the condition held. [`Error::Conflict`] if the task is no longer running.
     pub async fn kv_write(&self, mut write: KvWrite) -> Result<bool> {
         let locks = vec![Lock::task(write.task), Lock::keys(write.space.owner)];
-        self.writer.run(locks, vec![std::mem::take(&mut write.record)], move |tx| kv::write(tx.db, &write)).await
+        self.writer.run(locks, std::mem::take(&mut write.records), move |tx| kv::write(tx.db, &write)).await
     }
 
     /// Commits the effect's record, and returns what was drawn. [`Error::Conflict`] if the task is no longer running,
     /// and [`Error::OverQuota`] if the meter has too little left.
-    pub async fn begin_effect(&self, Effect { task, draw, record }: Effect) -> Result<u64> {
+    pub async fn begin_effect(&self, Effect { task, draw, records }: Effect) -> Result<u64> {
         let locks = draw.iter().map(|draw| Lock::named(&draw.meter.0)).chain([Lock::task(task)]).collect();
         let begin = move |tx: &Tx| {
             effects::running(tx.db, task)?;
             tx.renew_lease();
             draw.as_ref().map_or(Ok(0), |draw| effects::draw(tx.db, draw))
         };
-        self.writer.run(locks, vec![record], begin).await
+        self.writer.run(locks, records, begin).await
     }
 
     /// For when it is known how much of a draw was used.

@@ -1,6 +1,6 @@
 //! Handshakes, proofs, and calls to peers.
 
-use crate::a2a::Timestamp;
+use crate::a2a::{TaskId, Timestamp};
 use crate::audit::Record;
 use crate::policy::PeerId;
 use crate::store::sql::{Lock, Store, Tx, peering};
@@ -40,6 +40,11 @@ impl Store {
             exchange.iter().try_for_each(|exchange| peering::put_exchange(tx.db, exchange))
         };
         self.writer.run(vec![Lock::on("contact", peer.0, b"")], records, write).await
+    }
+
+    /// The messages with which `task` started remote tasks. Only the first to ask gets each.
+    pub async fn take_started_by(&self, task: TaskId) -> Result<Vec<Exchange>> {
+        self.write(Lock::task(task), move |tx| peering::take_started_by(tx.db, task)).await
     }
 
     /// Newest first.

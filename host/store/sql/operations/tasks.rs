@@ -2,10 +2,9 @@
 
 use crate::a2a::{Event, TaskId, Timestamp};
 use crate::audit::Record;
-use crate::policy::{Owner, SkillId};
+use crate::policy::{Owner, Unfinished};
 use crate::store::sql::{Lock, Store, listing, prune, task_queries, tasks};
 use crate::store::{KeyUse, Result, TaskHead, TaskQuery, TaskWrite};
-use crate::trust::Digest;
 
 impl Store {
     /// Creates a task or appends to one, and returns its new version.
@@ -66,9 +65,9 @@ impl Store {
         self.read(move |db| task_queries::lost(db, time)).await
     }
 
-    /// The files that paused tasks will resume on.
-    pub async fn paused_versions(&self) -> Result<Vec<(SkillId, Digest)>> {
-        self.read(task_queries::paused_versions).await
+    /// Who has running or paused tasks on which file.
+    pub async fn unfinished(&self) -> Result<Vec<Unfinished>> {
+        self.read(task_queries::unfinished).await
     }
 
     /// Deletes a bounded number of the exchanges, and of the tasks that are not running, that last changed before

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions, Permissions, PermissionsExt};
 
-use crate::policy::rules::mount::{Place, check_folder};
+use crate::policy::mount::{Place, check_folder};
 
 /// What a file or a folder counts for at least, so that empty ones cannot use up the inodes.
 const BLOCK: u64 = 4_096;

@@ -2,8 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::{Denied, KvSpace, is_name};
-use crate::policy::{OPERATOR, Policy, Rule};
+use super::{AgentId, Denied, KvSpace, OPERATOR, Policy, is_name};
 use crate::trust::Digest;
 
 pub const CALLER: &str = "{caller}";
@@ -11,16 +10,17 @@ const MAX_PATH_BYTES: usize = 1_024;
 const MAX_NAME_BYTES: usize = 255;
 const MAX_DEPTH: usize = 32;
 
-pub struct Mount<'a> {
-    pub name: &'a str,
+#[derive(Clone, Debug)]
+pub struct Mount {
+    pub name: String,
     /// The operator's folder, up to `{caller}`.
-    pub base: &'a Path,
+    pub base: PathBuf,
     /// What comes behind `{caller}`, if the rule has that.
-    pub below_caller: Option<&'a str>,
+    pub below_caller: Option<String>,
 }
 
 /// Where a skill's path leads: from `base`, through plain names alone.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Place {
     pub mount: String,
     pub base: PathBuf,
@@ -30,8 +30,8 @@ pub struct Place {
     pub inner: Vec<String>,
 }
 
-impl<'a> Mount<'a> {
-    pub fn parse(text: &'a str) -> Result<Self, &'static str> {
+impl Mount {
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
         let (name, folder) = text
             .split_once('=')
             .filter(|(name, _)| is_name(name))
@@ -47,7 +47,11 @@ impl<'a> Mount<'a> {
         {
             return Err("the folder may have `{caller}` once, as a whole part of its path, with no `..` behind it");
         }
-        Ok(Self { name, base: Path::new(base), below_caller: below })
+        Ok(Self {
+            name: name.to_owned(),
+            base: Path::new(base).components().collect(),
+            below_caller: below.map(str::to_owned),
+        })
     }
 
     /// A folder that all callers share covers those inside it. One for each caller covers only itself.
@@ -55,18 +59,37 @@ impl<'a> Mount<'a> {
         let is_plain = inner.base.components().all(|part| part != Component::ParentDir);
         self.name == inner.name
             && match self.below_caller {
-                None => is_plain && inner.base.starts_with(self.base),
-                Some(_) => (self.base, self.below_caller) == (inner.base, inner.below_caller),
+                None => is_plain && inner.base.starts_with(&self.base),
+                Some(_) => self.base == inner.base && self.below_caller == inner.below_caller,
             }
     }
 
-    /// The folder that the caller with this `{caller}` sees.
-    pub fn folder(&self, caller: &str) -> PathBuf {
-        self.below_caller.map_or(self.base.to_owned(), |below| self.base.join(format!("{caller}{below}")))
+    /// The text of the same rule over another folder.
+    pub(super) fn with_base(&self, base: &Path) -> Option<String> {
+        let below = self.below_caller.as_ref().map(|below| format!("/{CALLER}{}", below.trim_end_matches('/')));
+        Some(format!("{}={}{}", self.name, base.to_str()?, below.unwrap_or_default()))
     }
 
-    pub fn of(rule: &'a Rule) -> Option<Self> {
-        Self::parse(&rule.text).ok()
+    /// Where a skill's `path`, which starts with this mount's name, leads for the owner of `space`.
+    pub fn locate(&self, policy: &Policy, space: &KvSpace, path: &str) -> Result<Place, Denied> {
+        let inner = names(path).ok_or_else(|| malformed_path().at(&self.name))?.split_off(1);
+        let mut own = Vec::new();
+        if let Some(below) = &self.below_caller {
+            let is_operators = policy.agent(AgentId(space.owner.0)).is_some();
+            let folder =
+                policy.owning_peer(space.owner).map(|peer| peer.folder.as_str()).or(is_operators.then_some(OPERATOR));
+            own.push(folder.ok_or_else(|| Denied::new("NO_RULE", "the caller was removed").at(&self.name))?.to_owned());
+            // Anonymous visitors are one peer. A context's id is their secret, so the folder does not show it.
+            own.extend((!space.context.is_empty()).then(|| Digest::of(space.context.as_bytes()).to_string()));
+            own.extend(below.split('/').filter(|name| !name.is_empty()).map(str::to_owned));
+        }
+        Ok(Place { mount: self.name.clone(), base: self.base.clone(), own, inner })
+    }
+}
+
+impl Place {
+    pub fn real_path(&self) -> PathBuf {
+        self.own.iter().chain(&self.inner).fold(self.base.clone(), |path, name| path.join(name))
     }
 }
 
@@ -81,37 +104,11 @@ pub fn check_folder(folder: &Path, protected: &[PathBuf]) -> Result<(), String> 
     clash.map_or(Ok(()), |path| Err(format!("it holds, or lies in, {}, which no skill may reach", path.display())))
 }
 
-/// The rule that covers a skill's `path`, and where that leads for the owner of `space`.
-pub fn locate<'a>(
-    policy: &Policy,
-    rules: &'a [Rule],
-    space: &KvSpace,
-    path: &str,
-) -> Result<(&'a Rule, Place), Denied> {
-    let malformed = || {
-        let message = format!(
-            "a path is MOUNT/inner/path, with no `..`, `.` or `\\`, of {MAX_PATH_BYTES} bytes and {MAX_DEPTH} parts at most"
-        );
-        Denied::new("PATH_NOT_ALLOWED", message)
-    };
-    let name = path.split('/').next().filter(|name| is_name(name)).ok_or_else(malformed)?;
-    let found = rules.iter().filter_map(|rule| Some((rule, Mount::of(rule)?))).find(|(_, mount)| mount.name == name);
-    let (rule, mount) = found.ok_or_else(|| {
-        Denied::new("NO_RULE", format!("there is no mount {name}")).at(name).mended_by(format!("{name}=FOLDER"))
-    })?;
-    let inner = names(path).ok_or_else(|| malformed().at(name))?.split_off(1);
-
-    let mut own = Vec::new();
-    if let Some(below) = mount.below_caller {
-        let is_operators = policy.agent(crate::policy::AgentId(space.owner.0)).is_some();
-        let folder =
-            policy.owning_peer(space.owner).map(|peer| peer.folder.as_str()).or(is_operators.then_some(OPERATOR));
-        own.push(folder.ok_or_else(|| Denied::new("NO_RULE", "the caller was removed").at(name))?.to_owned());
-        // Anonymous visitors are one peer. A context's id is their secret, so the folder does not show it.
-        own.extend((!space.context.is_empty()).then(|| Digest::of(space.context.as_bytes()).to_string()));
-        own.extend(below.split('/').filter(|name| !name.is_empty()).map(str::to_owned));
-    }
-    Ok((rule, Place { mount: name.to_owned(), base: mount.base.components().collect(), own, inner }))
+pub(super) fn malformed_path() -> Denied {
+    let message = format!(
+        "a path is MOUNT/inner/path, with no `..`, `.` or `\\`, of {MAX_PATH_BYTES} bytes and {MAX_DEPTH} parts at most"
+    );
+    Denied::new("PATH_NOT_ALLOWED", message)
 }
 
 /// The parts of a relative path, if each is a plain name. One slash may end it.
@@ -138,8 +135,8 @@ mod tests {
 
     use super::*;
     use crate::artifact::Tool;
-    use crate::policy::rules::parse;
-    use crate::policy::{Owner, SkillId};
+    use crate::policy::capabilities::fs_read::FsRead;
+    use crate::policy::random::Sample;
 
     #[test]
     fn caller_must_be_one_whole_part_of_the_folder() {
@@ -161,9 +158,9 @@ mod tests {
             start in select(&["docs/", "docs/", "docs", "/", "doc", ""][..]),
             pieces in prop::collection::vec(select(&["/", "/", "a", "docs", ".", "..", "\\", "\0", "%2e", " ", "é", "{caller}"][..]), 0..8),
         ) {
-            let (path, rules) = (start.to_owned() + &pieces.concat(), ["docs=/srv/docs", "other=/srv/other"].map(|text| parse(Tool::FsRead, text).unwrap()));
-            let space = KvSpace { skill: SkillId(1), owner: Owner(1), context: String::new() };
-            if let Ok((_, place)) = locate(&Policy::default(), &rules, &space, &path) {
+            let (path, host) = (start.to_owned() + &pieces.concat(), Sample::with_rules(Tool::FsRead, &["docs=/srv/docs", "other=/srv/other"]));
+            if let Ok(allowed) = host.decide::<FsRead>(&path) {
+                let place = allowed.handle();
                 let parts: Vec<_> = place.inner.iter().flat_map(|name| Path::new(name).components()).collect();
                 prop_assert!(parts.len() == place.inner.len() && parts.iter().all(|part| matches!(part, Component::Normal(_))));
                 prop_assert!(!path.contains(['\0', '\\']));

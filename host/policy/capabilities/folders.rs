@@ -1,0 +1,135 @@
+//! The rules and decisions that `fs-read` and `fs-write` share. An action is a path, `MOUNT/inner/path`.
+
+use std::marker::PhantomData;
+use std::path::Path;
+
+use super::{
+    Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET, declared_or, without_function,
+};
+use crate::artifact::Tool;
+use crate::policy::mount::{Mount, Place, check_folder, malformed_path};
+use crate::policy::{Allowed, Denied, Effects, Flow, Granting, Policy, Skill, is_name};
+
+pub struct Folders<Access>(PhantomData<Access>);
+
+/// What sets the two tools apart.
+pub trait FolderAccess: 'static {
+    const TOOL: Tool;
+    const EFFECTS: Effects;
+    const EXAMPLE: (&str, &str);
+}
+
+impl<Access: FolderAccess> Capability for Folders<Access> {
+    const TOOL: Tool = Access::TOOL;
+    const FACTS: Facts = Facts {
+        is_slow: false,
+        spends_tokens: false,
+        calls_peers: false,
+        takes_terms: false,
+        has_many_rules: true,
+        rule_has_two_words: false,
+        example: Some(Access::EXAMPLE),
+    };
+    type Rule = Mount;
+    type Action = String;
+    type Handle = Place;
+
+    fn parse_rule(text: &str) -> Result<ParsedRule<Self>, &'static str> {
+        let mount = Mount::parse(text)?;
+        Ok(ParsedRule { text: text.to_owned(), slot: mount.name.clone(), meaning: mount })
+    }
+
+    fn declared_rule(text: &str) -> Result<Option<&str>, &'static str> {
+        if is_name(text) { Ok(None) } else { Err("a declaration names only the mount, such as `docs`") }
+    }
+
+    /// A mount is kept with its real path, so that no link can later lead it elsewhere.
+    fn resolve_rule(granting: &Granting, text: &str) -> Result<String, String> {
+        let Ok(mount) = Mount::parse(text) else { return Ok(text.to_owned()) };
+        let refused =
+            |cause: String| format!("{} cannot be mounted: {cause}; choose another folder", mount.base.display());
+        let real = (granting.real_folder)(&mount.base).map_err(refused)?;
+        check_folder(&real, granting.protected).map_err(refused)?;
+        mount.with_base(&real).ok_or_else(|| refused("its name is not UTF-8".to_owned()))
+    }
+
+    fn check_secret(_: &Mount) -> Result<(), &'static str> {
+        TAKES_NO_SECRET
+    }
+
+    /// A reviewer may give a path of the host's, which a skill knows only by its mount.
+    fn parse_action(context: &Context, rules: Rules<Self>, words: &str) -> Result<Option<String>, Denied> {
+        let path = without_function(words, &["read", "entries", "write", "append", "remove"]);
+        if !path.starts_with('/') {
+            return Ok((!path.is_empty()).then(|| path.to_owned()));
+        }
+        let inside = rules.iter().find_map(|(_, mount)| as_skill_sees(context, mount, Path::new(path)));
+        inside.map(Some).ok_or_else(|| Denied::new("PATH_NOT_ALLOWED", "no mount holds that path"))
+    }
+
+    fn decide(context: &Context, rules: Rules<Self>, path: &String) -> Result<Allowed<Place>, Denied> {
+        let name = path.split('/').next().filter(|name| is_name(name)).ok_or_else(malformed_path)?;
+        let (rule, mount) = rules.iter().find(|(_, mount)| mount.name == name).ok_or_else(|| {
+            Denied::new("NO_RULE", format!("there is no mount {name}")).at(name).mended_by(format!("{name}=FOLDER"))
+        })?;
+        Ok(Allowed::new(Some(rule.text()), mount.locate(context.decider.policy, &context.call.own, path)?))
+    }
+
+    fn explain(place: &Place) -> Vec<String> {
+        let real = place.real_path();
+        vec![
+            format!("the mount is `{}`", place.mount),
+            format!("that is {}, unless a link or a special file is in the way", real.display()),
+        ]
+    }
+
+    fn covers(old: Rules<Self>, new: Rules<Self>) -> bool {
+        new.iter().all(|(_, wanted)| old.iter().any(|(_, held)| held.covers(wanted)))
+    }
+
+    fn flows(_: &Policy, _: &Skill, rules: Rules<Self>) -> Vec<Flow> {
+        Vec::from_iter(rules.iter().map(|(rule, mount)| {
+            let folder = &rule.text()[mount.name.len() + 1..];
+            Flow { mount: Some(mount.clone()), ..Flow::new(Self::TOOL, folder, Some(rule), Access::EFFECTS) }
+        }))
+    }
+
+    fn witnesses(
+        context: &Context,
+        _: Rules<Self>,
+        mount: Option<&Mount>,
+        Sought { url, path }: &Sought,
+    ) -> impl Iterator<Item = String> {
+        let witness = mount.filter(|_| url.is_none()).and_then(|mount| {
+            let Some(path) = path else { return Some(mount.name.clone()) };
+            let (policy, own) = (context.decider.policy, &context.call.own);
+            let root = mount.locate(policy, own, &mount.name).ok()?;
+            // Each anonymous visitor gets a folder inside the peer's, under a name that no reviewer can know.
+            let is_anonymous = policy.owning_peer(own.owner).is_some_and(|peer| peer.anonymous);
+            let visitors = root.own.first().filter(|_| is_anonymous).map(|peer| root.base.join(peer));
+            if root.real_path().starts_with(path) || visitors.is_some_and(|visitors| path.starts_with(visitors)) {
+                return Some(mount.name.clone());
+            }
+            as_skill_sees(context, mount, path)
+        });
+        witness.into_iter()
+    }
+
+    fn lacking_rules(declared: &[String], granted: Option<Rules<Self>>) -> Vec<String> {
+        let is_mounted =
+            |name: &String| granted.is_some_and(|rules| rules.iter().any(|(_, mount)| mount.name == *name));
+        let mut names =
+            if granted.is_none_or(Rules::is_empty) { declared_or(declared, "NAME") } else { declared.to_vec() };
+        names.retain(|name| !is_mounted(name));
+        names.into_iter().map(|name| format!("{name}=FOLDER")).collect()
+    }
+
+    fn names(_: Rules<Self>) -> Vec<Name> {
+        Vec::new()
+    }
+}
+
+fn as_skill_sees(context: &Context, mount: &Mount, real: &Path) -> Option<String> {
+    let root = mount.locate(context.decider.policy, &context.call.own, &mount.name).ok()?.real_path();
+    Some(format!("{}/{}", mount.name, real.strip_prefix(root).ok()?.display()))
+}

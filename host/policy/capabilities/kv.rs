@@ -1,0 +1,86 @@
+//! `kv`: stored keys, which are each caller's own unless the one rule, `shared`, is granted.
+
+use super::{Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET};
+use crate::artifact::Tool;
+use crate::policy::{Allowed, Denied, Effects, Flow, Grant, Granting, KvSpace, Policy, Skill};
+
+const SHARED: &str = "shared";
+
+pub struct Kv;
+
+/// Whether every caller sees the same keys. `None` if the tool is not granted.
+pub fn shares_keys(grant: &Grant) -> Option<bool> {
+    grant.rules(Kv::TOOL).map(|rules| !rules.is_empty())
+}
+
+impl Capability for Kv {
+    const TOOL: Tool = Tool::Kv;
+    const FACTS: Facts = Facts {
+        is_slow: false,
+        spends_tokens: false,
+        calls_peers: false,
+        takes_terms: false,
+        has_many_rules: false,
+        rule_has_two_words: false,
+        example: None,
+    };
+    type Rule = ();
+    type Action = ();
+    type Handle = KvSpace;
+
+    fn parse_rule(text: &str) -> Result<ParsedRule<Self>, &'static str> {
+        let shared = || ParsedRule { text: SHARED.to_owned(), slot: SHARED.to_owned(), meaning: () };
+        (text == SHARED).then(shared).ok_or("its only rule is `shared`")
+    }
+
+    fn declared_rule(text: &str) -> Result<Option<&str>, &'static str> {
+        Ok(Some(text))
+    }
+
+    fn resolve_rule(_: &Granting, text: &str) -> Result<String, String> {
+        Ok(text.to_owned())
+    }
+
+    fn check_secret((): &()) -> Result<(), &'static str> {
+        TAKES_NO_SECRET
+    }
+
+    fn parse_action(_: &Context, _: Rules<Self>, _: &str) -> Result<Option<()>, Denied> {
+        Ok(Some(()))
+    }
+
+    fn decide(Context { call, .. }: &Context, rules: Rules<Self>, (): &()) -> Result<Allowed<KvSpace>, Denied> {
+        let skill = call.own.skill;
+        Ok(match rules.is_empty() {
+            true => Allowed::new(Some("private"), call.own.clone()),
+            false => Allowed::new(Some(SHARED), KvSpace { skill, owner: skill.into(), context: String::new() }),
+        })
+    }
+
+    fn explain(space: &KvSpace) -> Vec<String> {
+        vec![format!("the keys are `{}`", if space.owner == space.skill.into() { SHARED } else { "private" })]
+    }
+
+    fn covers(old: Rules<Self>, new: Rules<Self>) -> bool {
+        new.is_empty() || !old.is_empty()
+    }
+
+    fn flows(_: &Policy, _: &Skill, rules: Rules<Self>) -> Vec<Flow> {
+        let is_shared = !rules.is_empty();
+        let name = if is_shared { "keys that all callers share" } else { "each caller's own keys" };
+        let effects = Effects { reads_private: is_shared, reads_untrusted: is_shared, sends: false, changes: is_shared };
+        vec![Flow::new(Self::TOOL, name, rules.first(), effects)]
+    }
+
+    fn witnesses(_: &Context, _: Rules<Self>, _: Option<&()>, sought: &Sought) -> impl Iterator<Item = ()> {
+        sought.is_anything().then_some(()).into_iter()
+    }
+
+    fn lacking_rules(declared: &[String], granted: Option<Rules<Self>>) -> Vec<String> {
+        if granted.is_some() { Vec::new() } else { declared.to_vec() }
+    }
+
+    fn names(_: Rules<Self>) -> Vec<Name> {
+        Vec::new()
+    }
+}

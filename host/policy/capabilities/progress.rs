@@ -1,0 +1,72 @@
+//! `progress`: status and partial output for the caller. It takes no rules.
+
+use super::{Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET};
+use crate::artifact::Tool;
+use crate::policy::{Allowed, Denied, Effects, Flow, Granting, Policy, Skill};
+
+pub struct Progress;
+
+impl Capability for Progress {
+    const TOOL: Tool = Tool::Progress;
+    const FACTS: Facts = Facts {
+        is_slow: false,
+        spends_tokens: false,
+        calls_peers: false,
+        takes_terms: false,
+        has_many_rules: false,
+        rule_has_two_words: false,
+        example: None,
+    };
+    type Rule = ();
+    type Action = ();
+    type Handle = ();
+
+    fn parse_rule(_: &str) -> Result<ParsedRule<Self>, &'static str> {
+        Err("it takes no rules")
+    }
+
+    fn declared_rule(text: &str) -> Result<Option<&str>, &'static str> {
+        Ok(Some(text))
+    }
+
+    fn resolve_rule(_: &Granting, text: &str) -> Result<String, String> {
+        Ok(text.to_owned())
+    }
+
+    fn check_secret((): &()) -> Result<(), &'static str> {
+        TAKES_NO_SECRET
+    }
+
+    fn parse_action(_: &Context, _: Rules<Self>, _: &str) -> Result<Option<()>, Denied> {
+        Ok(Some(()))
+    }
+
+    fn decide(_: &Context, _: Rules<Self>, (): &()) -> Result<Allowed<()>, Denied> {
+        Ok(Allowed::new(None, ()))
+    }
+
+    fn explain((): &()) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn covers(_: Rules<Self>, _: Rules<Self>) -> bool {
+        true
+    }
+
+    fn flows(_: &Policy, _: &Skill, _: Rules<Self>) -> Vec<Flow> {
+        let effects = Effects { reads_private: false, reads_untrusted: false, sends: false, changes: false };
+        vec![Flow { is_the_caller: true, ..Flow::new(Self::TOOL, "its caller", None, effects) }]
+    }
+
+    fn witnesses(_: &Context, _: Rules<Self>, _: Option<&()>, sought: &Sought) -> impl Iterator<Item = ()> {
+        sought.is_anything().then_some(()).into_iter()
+    }
+
+    fn lacking_rules(_: &[String], _: Option<Rules<Self>>) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn names(_: Rules<Self>) -> Vec<Name> {
+        Vec::new()
+    }
+}

@@ -1,0 +1,89 @@
+//! Where one rule leads, and what can pass that way. Findings are worked out from these alone.
+
+use serde::Serialize;
+use url::Url;
+
+use super::mount::Mount;
+use super::{Policy, Rule, Skill};
+use crate::artifact::Tool;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Flow {
+    pub tool: Tool,
+    /// An origin, a folder, `model NAME`, `peer NAME`, the stored keys, or the caller.
+    pub destination: String,
+    pub rule: Option<String>,
+    /// The one that the host attaches on the way there.
+    pub secret: Option<String>,
+    pub allow_private: bool,
+    #[serde(skip)]
+    pub effects: Effects,
+    #[serde(skip)]
+    pub is_the_caller: bool,
+    /// What goes there can steer the skill.
+    #[serde(skip)]
+    pub is_model: bool,
+    #[serde(skip)]
+    pub peer: Option<String>,
+    #[serde(skip)]
+    pub mount: Option<Mount>,
+    /// The widest wildcard of the rule.
+    #[serde(skip)]
+    pub breadth: Option<Breadth>,
+    /// If the rule reaches one URL and no other.
+    #[serde(skip)]
+    pub only_url: Option<Url>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Effects {
+    /// It gives what a caller could not have read by itself.
+    pub reads_private: bool,
+    /// It gives text that neither the operator nor the caller wrote.
+    pub reads_untrusted: bool,
+    /// Data leaves the host.
+    pub sends: bool,
+    /// It can change what someone other than the caller sees.
+    pub changes: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Breadth {
+    Hosts,
+    Methods,
+    Paths,
+}
+
+impl Flow {
+    pub(super) fn new(tool: Tool, destination: &str, rule: Option<&Rule>, effects: Effects) -> Self {
+        Self {
+            tool,
+            destination: destination.to_owned(),
+            rule: rule.map(|rule| rule.text().to_owned()),
+            secret: rule.and_then(|rule| Some(rule.secret.as_ref()?.name.clone())),
+            allow_private: rule.is_some_and(|rule| rule.allow_private),
+            effects,
+            is_the_caller: false,
+            is_model: false,
+            peer: None,
+            mount: None,
+            breadth: None,
+            only_url: None,
+        }
+    }
+
+    /// Its rule, secret and network, in words.
+    pub fn terms(&self) -> String {
+        let secret = self.secret.as_ref().map(|name| format!("with the secret {name}"));
+        let private = self.allow_private.then(|| "private network".to_owned());
+        Vec::from_iter([self.rule.clone(), secret, private].into_iter().flatten()).join(", ")
+    }
+}
+
+impl Policy {
+    /// Through the tools that are both linked and granted.
+    pub fn flows(&self, skill: &Skill) -> Vec<Flow> {
+        let granted = skill.imported.iter().filter_map(|tool| Some((tool.capability(), skill.grant.rules(*tool)?)));
+        granted.flat_map(|(capability, rules)| capability.flows(self, skill, rules)).collect()
+    }
+}

@@ -1,0 +1,108 @@
+//! What the operator may grant or revoke, and what comes of it.
+
+use std::path::{Path, PathBuf};
+
+use super::url_pattern::is_hosts_header;
+use super::{Agent, Attachment, Grant, Policy, Rule, Skill, check_secret_name};
+use crate::artifact::Tool;
+
+pub struct GrantRequest {
+    pub tool: Tool,
+    pub rules: Vec<String>,
+    pub terms: Terms,
+}
+
+/// What the operator adds to rules, for a tool that takes terms.
+#[derive(Clone, Default)]
+pub struct Terms {
+    pub secret: Option<Attachment>,
+    pub allow_private: bool,
+    /// A rule that is already granted loses the terms that are not named here. Otherwise it keeps them.
+    pub replace: bool,
+}
+
+/// What a rule's words are checked against.
+pub struct Granting<'a> {
+    pub policy: &'a Policy,
+    pub agent: &'a Agent,
+    /// Canonical paths that no mount may hold, or lie in.
+    pub protected: &'a [PathBuf],
+    /// The canonical path of an existing folder. It is passed in because this module does no I/O.
+    pub real_folder: fn(&Path) -> Result<PathBuf, String>,
+}
+
+impl Granting<'_> {
+    /// Only a declared tool can be granted: nothing else would ever be linked. Returns the rules as they are kept.
+    pub fn grant(
+        &self,
+        skill: &mut Skill,
+        GrantRequest { tool, rules, terms }: &GrantRequest,
+    ) -> Result<Vec<Rule>, String> {
+        if !skill.declaration.tools.contains(tool) {
+            let name = skill.name();
+            return Err(format!("{name} does not declare {tool}; its author must list it in `required_tools` first"));
+        }
+        if (terms.secret.is_some() || terms.allow_private) && (!tool.facts().takes_terms || rules.is_empty()) {
+            return Err(
+                "--secret and --allow-private go with a rule for http; a model and a peer have their own".to_owned()
+            );
+        }
+        let mut granted: Vec<Rule> = Vec::new();
+        for text in rules {
+            let mut rule = self.read_rule(*tool, text)?;
+            if let Some(rival) = granted.iter().find(|other| other.slot() == rule.slot() && other.text() != rule.text())
+            {
+                return Err(format!("`{rival}` and `{rule}` would replace each other; give one of them"));
+            }
+            let held = skill.grant.rules(*tool).unwrap_or_default().iter().find(|held| held.text() == rule.text());
+            terms.apply(&mut rule, held);
+            rule.secret.iter().try_for_each(|secret| check_attachment(*tool, &rule, secret))?;
+            granted.push(rule);
+        }
+        skill.grant.add(*tool, granted.clone());
+        Ok(granted)
+    }
+
+    /// Takes away one rule, which may go by its slot as a mount does by its name, or else the whole tool. False if the
+    /// grant has no such thing.
+    pub fn revoke(&self, grant: &mut Grant, tool: Tool, text: Option<&str>) -> bool {
+        let Some(text) = text else { return grant.remove_tool(tool) };
+        let resolved = self.read_rule(tool, text).ok();
+        let is_meant = |rule: &Rule| {
+            [rule.text(), rule.slot()].contains(&text)
+                || resolved.as_ref().is_some_and(|meant| meant.text() == rule.text())
+        };
+        grant.retain_rules(tool, |rule| !is_meant(rule))
+    }
+
+    fn read_rule(&self, tool: Tool, text: &str) -> Result<Rule, String> {
+        Rule::parse(tool, &tool.capability().resolve_rule(self, text.trim())?)
+    }
+}
+
+impl Terms {
+    fn apply(&self, rule: &mut Rule, held: Option<&Rule>) {
+        let held = held.filter(|_| !self.replace);
+        let held_secret = held.and_then(|held| held.secret.clone());
+        rule.allow_private = self.allow_private || held.is_some_and(|held| held.allow_private);
+        rule.secret = match self.secret.clone() {
+            Some(Attachment { name, header }) => {
+                Some(Attachment { name, header: header.or_else(|| held_secret?.header) })
+            }
+            None => held_secret,
+        };
+    }
+}
+
+fn check_attachment(tool: Tool, rule: &Rule, Attachment { name, header }: &Attachment) -> Result<(), String> {
+    check_secret_name(name)?;
+    tool.capability()
+        .check_secret(rule)
+        .map_err(|cause| format!("`{}` cannot carry a secret: {cause}", rule.text()))?;
+    let is_unfit =
+        |header: &&String| http::HeaderName::try_from(*header).map_or(true, |name| is_hosts_header(name.as_str()));
+    match header.as_ref().filter(is_unfit) {
+        Some(header) => Err(format!("`{header}` cannot carry a secret; give the name of a header such as X-Api-Key")),
+        None => Ok(()),
+    }
+}

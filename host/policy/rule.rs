@@ -1,0 +1,156 @@
+//! One rule of a grant: its text, what its capability made of that, and the operator's terms.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::capabilities::Capability;
+use crate::a2a::text::excerpt;
+use crate::artifact::Tool;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(into = "StoredRule")]
+pub struct Rule {
+    tool: Tool,
+    parsed: Arc<Parsed>,
+    /// These two are its terms, which are the operator's alone to give.
+    pub secret: Option<Attachment>,
+    pub allow_private: bool,
+}
+
+#[derive(Debug)]
+struct Parsed {
+    text: String,
+    slot: String,
+    meaning: Box<dyn Any + Send + Sync>,
+}
+
+/// A rule as the store and approvals have it.
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredRule {
+    text: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    secret: Option<Attachment>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    allow_private: bool,
+}
+
+/// A secret that the host adds to the requests of one rule.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attachment {
+    pub name: String,
+    /// With none, it is a bearer token.
+    pub header: Option<String>,
+}
+
+impl Rule {
+    pub(super) fn new<C: Capability>(text: String, slot: String, meaning: C::Rule) -> Self {
+        let parsed = Arc::new(Parsed { text, slot, meaning: Box::new(meaning) });
+        Self { tool: C::TOOL, parsed, secret: None, allow_private: false }
+    }
+
+    pub fn parse(tool: Tool, text: &str) -> Result<Self, String> {
+        tool.capability().parse_rule(text.trim()).map_err(|takes| no_rule(tool, text, takes))
+    }
+
+    /// Reads a rule that a declaration asks for. `None` if it names only a slot, such as a mount without its folder.
+    pub fn parse_declared(tool: Tool, text: &str) -> Result<Option<Self>, String> {
+        let rule = tool.capability().declared_rule(text).map_err(|takes| no_rule(tool, text, takes))?;
+        rule.map(|text| Self::parse(tool, text)).transpose()
+    }
+
+    /// Reads what `Display` writes.
+    pub fn parse_with_flags(tool: Tool, line: &str) -> Result<Self, String> {
+        let mut pieces = if tool.facts().takes_terms { line.split(" --").collect() } else { vec![line] }.into_iter();
+        let mut rule = Self::parse(tool, pieces.next().unwrap_or_default())?;
+        for flag in pieces {
+            match (&flag.split_whitespace().collect::<Vec<_>>()[..], &mut rule.secret) {
+                (["allow-private"], _) => rule.allow_private = true,
+                (["secret", name], secret @ None) => {
+                    *secret = Some(Attachment { name: (*name).to_owned(), header: None })
+                }
+                (["header", name], Some(secret)) => secret.header = Some((*name).to_owned()),
+                _ => {
+                    let text = rule.text();
+                    return Err(format!(
+                        "`{text}` may go on with --secret NAME, then --header NAME, and --allow-private"
+                    ));
+                }
+            }
+        }
+        Ok(rule)
+    }
+
+    pub(super) fn from_stored(
+        tool: Tool,
+        StoredRule { text, secret, allow_private }: StoredRule,
+    ) -> Result<Self, String> {
+        Ok(Self { secret, allow_private, ..Self::parse(tool, &text)? })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.parsed.text
+    }
+
+    pub(super) fn slot(&self) -> &str {
+        &self.parsed.slot
+    }
+
+    pub(super) fn meaning<C: Capability>(&self) -> Option<&C::Rule> {
+        self.parsed.meaning.downcast_ref().filter(|_| self.tool == C::TOOL)
+    }
+
+    pub(super) fn has_terms(&self) -> bool {
+        self.secret.is_some() || self.allow_private
+    }
+
+    pub(super) fn with_terms_of(&self, other: &Self) -> Self {
+        Self { secret: other.secret.clone(), allow_private: other.allow_private, ..self.clone() }
+    }
+
+    /// Whether it matches all that `inner` does, whatever their terms.
+    pub(super) fn encloses(&self, inner: &Self) -> bool {
+        self.tool.capability().covers(std::slice::from_ref(self), &[inner.with_terms_of(self)])
+    }
+
+    /// What follows it on the `writ grant` line that makes it.
+    pub fn flags(&self) -> String {
+        let secret = self.secret.iter().flat_map(|secret| {
+            [
+                Some(format!(" --secret {}", secret.name)),
+                secret.header.as_ref().map(|header| format!(" --header {header}")),
+            ]
+        });
+        secret.flatten().chain(self.allow_private.then(|| " --allow-private".to_owned())).collect()
+    }
+}
+
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        self.text() == other.text() && self.secret == other.secret && self.allow_private == other.allow_private
+    }
+}
+
+impl From<Rule> for StoredRule {
+    fn from(rule: Rule) -> Self {
+        Self { text: rule.text().to_owned(), secret: rule.secret, allow_private: rule.allow_private }
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.text(), self.flags())
+    }
+}
+
+/// A rule as one word of a shell line.
+pub fn quoted(text: &str) -> String {
+    let is_word = text.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_./=".contains(&c));
+    if is_word { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+fn no_rule(tool: Tool, text: &str, takes: &str) -> String {
+    format!("`{}` is not a rule for {tool}: {takes}", excerpt(text, 100))
+}

@@ -1,0 +1,116 @@
+//! What a tool works with once its action is allowed: the handle, and the ways to have an effect on record.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Broker, Entry, Signal, Stop};
+use crate::audit::Record;
+use crate::policy::capabilities::Capability;
+use crate::policy::{Allowed, Denied, Limits, Policy};
+use crate::sandbox::bindings::types::ToolError;
+use crate::sandbox::{Fault, Reservation};
+use crate::store::{self, Draw, Effect, Stall};
+
+/// Only the broker makes one, from a decision.
+pub(in crate::sandbox) struct ToolCall<'a, C: Capability> {
+    pub handle: C::Handle,
+    pub broker: &'a Broker,
+    pub limits: &'a Limits,
+    /// The one that allowed it.
+    pub policy: Arc<Policy>,
+    /// In the ledger.
+    place: usize,
+}
+
+impl<'a, C: Capability> ToolCall<'a, C> {
+    pub(super) fn new(broker: &'a Broker, policy: Arc<Policy>, allowed: &Allowed<C::Handle>, place: usize) -> Self {
+        Self { handle: allowed.handle().clone(), broker, limits: &broker.client.limits, policy, place }
+    }
+
+    pub fn note<T>(&self, change: impl FnOnce(&mut Entry) -> T) -> T {
+        change(&mut self.broker.ledger.entries()[self.place])
+    }
+
+    /// Says which call a record is about.
+    pub fn of_call(&self, record: Record) -> Record {
+        record.of_call(&self.broker.permit, self.broker.task, &self.broker.trace)
+    }
+
+    /// For an effect in the store. Once the task is on record, `write` must commit the records with the effect. They
+    /// begin with those of the earlier calls that have none yet, so that the trail shows what was read before it.
+    pub async fn commit<T, Write: Future<Output = store::Result<T>>>(
+        &self,
+        write: impl FnOnce(Vec<Record>) -> Write,
+    ) -> store::Result<T> {
+        let (done, recorded) = oneshot::channel();
+        self.broker.signal(Signal::Effect(done));
+        recorded.await.map_err(|_| store::Error::Conflict)?;
+        let (earlier, claim) = self.broker.ledger.claim_records();
+        let records = earlier.into_iter().chain([self.note(|entry| entry.record())]);
+        let written = write(records.map(|record| self.of_call(record)).collect()).await?;
+        claim.settle();
+        self.note(|entry| entry.has_effect_record = true);
+        Ok(written)
+    }
+
+    /// For an effect outside the store: commits its record. Returns what was drawn, or `None` if too little is left.
+    pub async fn begin_effect(&self, draw: Option<Draw>) -> Result<Option<u64>, Stop> {
+        let Broker { client, task, .. } = self.broker;
+        let begin = async |records| {
+            let asked = Instant::now();
+            client.store.begin_effect(Effect { task: *task, draw, records }).await.map(|drawn| (drawn, asked))
+        };
+        match self.commit(begin).await {
+            Ok((_, asked)) if self.stall().may_have_happened(asked) => Err(Stop::stood_still()),
+            Err(store::Error::OverQuota) => Ok(None),
+            begun => Ok(Some(begun?.0)),
+        }
+    }
+
+    /// Runs `work` on the threads that do I/O. It is dropped with this call.
+    pub async fn on_io_threads<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T, Stop> {
+        let done = AbortOnDropHandle::new(self.broker.io.spawn(self.stall().guard(work))).await;
+        done.map_err(host_failed)?.ok_or_else(Stop::stood_still)
+    }
+
+    /// The same, for `work` that must record its own end, and so goes on when this call is dropped.
+    pub async fn detached<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> Result<T, Stop> {
+        let done = self.broker.detached.spawn_on(self.stall().guard(work), &self.broker.io).await;
+        done.map_err(host_failed)?.ok_or_else(Stop::stood_still)
+    }
+
+    /// How long a request may take: as the skill asks in milliseconds, but so that it still has time to answer.
+    pub fn timeout(&self, asked: Option<u64>) -> Duration {
+        let left = self.broker.deadline.saturating_duration_since(Instant::now());
+        asked.map_or(Duration::MAX, Duration::from_millis).min(left - Duration::from_secs(1).min(left / 10))
+    }
+
+    pub fn check_size(&self, bytes: usize) -> Result<(), Stop> {
+        let limit = self.limits.tool_reply;
+        if bytes > limit.bytes() {
+            Err(Denied::over_limit(format!("one value, list or reply may have {limit} at most")).into())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Bytes of the server's memory budget, for a reply on its way to the guest.
+    pub fn reserve(&self, bytes: usize) -> Result<Reservation, Stop> {
+        let mut held = self.broker.sandbox.budget.reserve();
+        if held.grow(bytes) { Ok(held) } else { Err(Stop::Trap(Fault::out_of_budget())) }
+    }
+
+    fn stall(&self) -> Stall {
+        Stall::of(&self.broker.client.store, self.limits)
+    }
+}
+
+fn host_failed(_: tokio::task::JoinError) -> ToolError {
+    ToolError::Other("the host failed".to_owned())
+}

@@ -1,0 +1,41 @@
+//! `fs-read`: regular files in the folders that the operator mounted.
+
+use super::files::in_mount;
+use crate::policy::capabilities::Capability;
+use crate::policy::capabilities::fs_read::FsRead;
+use crate::sandbox::bindings::bind_tool;
+use crate::sandbox::broker::{Answer, Stop, ToolCall, Verbatim, verbatim};
+use crate::sandbox::call::Guest;
+use crate::sandbox::folder;
+
+bind_tool!(fs_read, "import writ:skill/fs-read@1.0.0;");
+
+impl wit::Host for Guest {
+    async fn read(&mut self, path: String, offset: u64, length: u64) -> Answer<Vec<u8>> {
+        verbatim(self.broker.call("read", path, |call| read(call, offset, length)).await)
+    }
+
+    async fn entries(&mut self, path: String) -> Answer<Vec<wit::Entry>> {
+        if path.is_empty() {
+            return self.broker.list(FsRead::TOOL, "entries", |_, names| mounts(names)).await;
+        }
+        verbatim(self.broker.call("entries", path, entries).await)
+    }
+}
+
+async fn read(call: ToolCall<'_, FsRead>, offset: u64, length: u64) -> Result<Verbatim<Vec<u8>>, Stop> {
+    let most = call.limits.tool_reply.0;
+    let _held = call.reserve(length.min(most) as usize)?;
+    in_mount(&call, move |base, place| folder::read(base, place, offset, length, most)).await.map(Verbatim)
+}
+
+async fn entries(call: ToolCall<'_, FsRead>) -> Result<Verbatim<Vec<wit::Entry>>, Stop> {
+    let most = call.limits.tool_reply.bytes();
+    let found = in_mount(&call, move |base, place| folder::entries(base, place, most)).await?;
+    Ok(Verbatim(found.into_iter().map(|(name, is_folder, size)| wit::Entry { name, is_folder, size }).collect()))
+}
+
+fn mounts(mut names: Vec<String>) -> Vec<wit::Entry> {
+    names.sort();
+    names.into_iter().map(|name| wit::Entry { name, is_folder: true, size: 0 }).collect()
+}

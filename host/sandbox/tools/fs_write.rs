@@ -1,0 +1,36 @@
+//! `fs-write`: regular files in the folders that the operator mounted, under a quota.
+
+use cap_std::fs::Dir;
+
+use super::files::in_mount;
+use crate::policy::capabilities::fs_write::FsWrite;
+use crate::policy::mount::Place;
+use crate::sandbox::bindings::bind_tool;
+use crate::sandbox::broker::{Answer, Stop, ToolCall};
+use crate::sandbox::call::Guest;
+use crate::sandbox::folder::{self, Change};
+
+bind_tool!(fs_write, "import writ:skill/fs-write@1.0.0;");
+
+impl wit::Host for Guest {
+    async fn write(&mut self, path: String, contents: Vec<u8>) -> Answer<()> {
+        self.broker.call("write", path, |call| change(call, Change::Replace(contents.into()))).await
+    }
+
+    async fn append(&mut self, path: String, contents: Vec<u8>) -> Answer<()> {
+        self.broker.call("append", path, |call| change(call, Change::Append(contents.into()))).await
+    }
+
+    async fn remove(&mut self, path: String) -> Answer<()> {
+        self.broker.call("remove", path, |call| change(call, Change::Remove)).await
+    }
+}
+
+async fn change(call: ToolCall<'_, FsWrite>, change: Change) -> Result<(), Stop> {
+    let (quota, planned) = (call.limits.mount_bytes.0, change.clone());
+    let mut usage = call.broker.sandbox.folders.usage_of(&call.handle).lock_owned().await;
+    let check = move |base: &Dir, place: &Place| Ok((folder::check(base, place, &planned, &mut usage, quota)?, usage));
+    let (growth, mut usage) = in_mount(&call, check).await?;
+    call.begin_effect(None).await?;
+    in_mount(&call, move |base, place| folder::apply(base, place, &change, &mut usage, growth)).await
+}
