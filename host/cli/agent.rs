@@ -116,8 +116,8 @@ async fn switch(
         context.refuse_agent_flag("agent enable|disable --all");
     }
     let switches = Switches { inbound: inbound || !outbound, outbound: outbound || !inbound };
-    let names = manage::agents::switch(&host, chosen(name.as_deref(), context), all, switches, on).await?;
-    let mut agents = manage::agents::list(&host).await?;
+    let names = manage::agents::switch(host, chosen(name.as_deref(), context), all, switches, on).await?;
+    let mut agents = manage::agents::list(host).await?;
     agents.retain(|agent| names.contains(&agent.name));
     context.done(&agents, &table(&agents));
     Ok(())

@@ -125,6 +125,7 @@ pub async fn call(args: CallArgs, context: &Context) -> Result<bool> {
             show_update(update, context)
         }
     };
+    constraints.check_receipt_file(context)?;
     let host = context.open()?;
     let outbound = outbound(&host, timeout, context).await?;
     let answer = outbound.send(peer, outgoing, &mut watcher).await.map_err(|mut error| {
@@ -201,7 +202,7 @@ pub async fn history(History { peer, context: within, limit }: History, context:
 
 /// Ctrl-C or SIGTERM gives up its calls, so that each is recorded as it stood.
 pub async fn outbound(host: &Host, timeout: Option<Span>, context: &Context) -> Result<Outbound> {
-    let outbound = manage::outbound::open(&host, context.agent(), timeout).await?;
+    let outbound = manage::outbound::open(host, context.agent(), timeout).await?;
     let (stop, mut signals) = (outbound.stop.clone(), Stop::listen()?);
     tokio::spawn(async move {
         signals.asked().await;

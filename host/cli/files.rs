@@ -43,7 +43,7 @@ pub fn pack(Pack { component, skill_md, output }: &Pack, context: &Context) -> R
     let limits = context.locate()?.1.limits;
     let packed = artifact::pack(&read_file(component, limits.skill_file)?, &read_file(skill_md, limits.skill_file)?);
     let file = SkillFile::read(packed.map_err(|problem| Error::Inadmissible(vec![problem]))?);
-    context.output(&output)?.write(file.bytes())?;
+    context.output(output)?.write(file.bytes())?;
 
     let inspection = Inspection::of_file(&file, &limits);
     context.done(&inspection, &format!("Wrote {} ({}).", output.display(), inspection.digest.short()));

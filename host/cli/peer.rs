@@ -150,7 +150,7 @@ async fn add(host: &Host, args: Add, context: &Context) -> Result<()> {
         .or(no_credential.then_some(Introduction::Open));
     let name = match (url, introduction) {
         (Some(url), Some(introduction)) => {
-            manage::peering::add_url_peer(&host, agent, name.as_deref(), (&url, &introduction), &changes).await?
+            manage::peering::add_url_peer(host, agent, name.as_deref(), (&url, &introduction), &changes).await?
         }
         (Some(url), None) => {
             return preview(host, name.as_deref(), &url, changes.allow_private.unwrap_or_default(), context).await;
@@ -158,16 +158,16 @@ async fn add(host: &Host, args: Add, context: &Context) -> Result<()> {
         (None, _) => {
             let name = name.unwrap_or_default();
             match public_key {
-                Some(key) => manage::peering::add_key_peer(&host, agent, &name, key, &changes).await?,
+                Some(key) => manage::peering::add_key_peer(host, agent, &name, key, &changes).await?,
                 None if anonymous => {
-                    manage::peers::add_anonymous_peer(&host, agent, &name, &changes).await?;
+                    manage::peers::add_anonymous_peer(host, agent, &name, &changes).await?;
                     warn("anyone who can reach this agent can now call the skills in this peer's scope");
                 }
                 None => {
                     return hand_over(
                         host,
                         &name,
-                        &manage::peers::add_token_peer(&host, agent, &name, &changes).await?,
+                        &manage::peers::add_token_peer(host, agent, &name, &changes).await?,
                         context,
                     )
                     .await;
@@ -184,7 +184,7 @@ async fn add(host: &Host, args: Add, context: &Context) -> Result<()> {
 }
 
 async fn preview(host: &Host, name: Option<&str>, url: &Url, allow_private: bool, context: &Context) -> Result<()> {
-    let card = manage::peering::preview(&host, url, allow_private).await?;
+    let card = manage::peering::preview(host, url, allow_private).await?;
     context.show(&card, describe_card);
     let (name, private) =
         (name.map(|name| format!(" {name}")).unwrap_or_default(), if allow_private { " --allow-private" } else { "" });
@@ -204,7 +204,7 @@ async fn preview(host: &Host, name: Option<&str>, url: &Url, allow_private: bool
 }
 
 async fn confirm(host: &Host, name: &str, context: &Context) -> Result<()> {
-    let peer = manage::peers::show(&host, context.agent(), name).await?;
+    let peer = manage::peers::show(host, context.agent(), name).await?;
     context.done(&peer, &details(&peer));
     warn_of_scope(&peer);
     Ok(())
@@ -227,7 +227,7 @@ pub fn curl_line(url: &PublicUrl, peer: &PeerView, token: &Token) -> String {
 
 /// Prints all that the peer's developer needs.
 async fn hand_over(host: &Host, name: &str, token: &Token, context: &Context) -> Result<()> {
-    let (peer, url) = (manage::peers::show(&host, context.agent(), name).await?, host.url());
+    let (peer, url) = (manage::peers::show(host, context.agent(), name).await?, host.url());
     let (rpc_url, card_url, curl) = (url.rpc(&peer.agent), url.card(&peer.agent), curl_line(&url, &peer, token));
     let mut value = json!(peer);
     for (key, text) in [("token", token.expose()), ("rpc_url", &rpc_url), ("card_url", &card_url), ("curl", &curl)] {
@@ -246,7 +246,7 @@ async fn hand_over(host: &Host, name: &str, token: &Token, context: &Context) ->
     });
     say("The token is shown only this once.");
     warn_of_scope(&peer);
-    if !manage::agents::show(&host, &peer.agent).await?.inbound {
+    if !manage::agents::show(host, &peer.agent).await?.inbound {
         warn(&format!(
             "the agent {0} is disabled, so the token does not work yet; run `writ agent enable {0}`",
             peer.agent

@@ -53,6 +53,11 @@ impl ConstraintArgs {
         }
     }
 
+    /// Before the call, so that no receipt is lost to a path that is refused.
+    pub fn check_receipt_file(&self, context: &Context) -> Result<()> {
+        self.receipt.iter().flatten().try_for_each(|file| context.output(file).map(drop))
+    }
+
     /// Saves the task before it checks it, so that a bad receipt is evidence too. `pinned` is the peer's key.
     pub fn keep_receipt(
         &self,

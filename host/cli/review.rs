@@ -162,7 +162,7 @@ pub async fn report(
     };
     match &output {
         Some(file) => context
-            .output(&file)?
+            .output(file)?
             .write((page + "\n").as_bytes())
             .map(|()| say(&format!("Wrote {}.", file.display())))?,
         None => print(&page),

@@ -75,7 +75,7 @@ pub async fn run(args: Serve, context: &Context) -> Result<()> {
 }
 
 async fn greet(host: &Host, running: &Running, examples: Option<&Examples>, context: &Context) -> Result<()> {
-    let status = manage::status::status(&host, None).await?;
+    let status = manage::status::status(host, None).await?;
     let warn = |text: &str| tracing::warn!("{}", escape_line(text));
     status.warnings.iter().for_each(|warning| warn(warning));
     let mut value = json!(running);
@@ -89,8 +89,8 @@ async fn greet(host: &Host, running: &Running, examples: Option<&Examples>, cont
 
     let mut tour = String::new();
     if let Some(Examples { agent, peer, token, skills }) = examples {
-        let peer = manage::peers::show(&host, Some(agent), peer).await?;
-        if !peer.enabled || !manage::agents::show(&host, agent).await?.inbound {
+        let peer = manage::peers::show(host, Some(agent), peer).await?;
+        if !peer.enabled || !manage::agents::show(host, agent).await?.inbound {
             warn(&format!(
                 "the examples are switched off; run `writ agent enable {agent}` and `writ peer enable {} --agent {agent}`",
                 peer.name

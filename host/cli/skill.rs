@@ -233,7 +233,7 @@ async fn ask(host: &Host, file: &Arc<SkillFile>, expose: bool, context: &Context
 
 /// Says how the skill stands after a change.
 pub async fn confirm(host: &Host, name: &str, context: &Context) -> Result<()> {
-    show_standing(&manage::skills::show(&host, context.agent(), name).await?, context);
+    show_standing(&manage::skills::show(host, context.agent(), name).await?, context);
     Ok(())
 }
 

@@ -68,10 +68,10 @@ impl OperatorTasks {
         self.reply_to(Call::GetTask { id, history_length: None }).await
     }
 
-    /// Returns once a server that runs the task has had time to notice.
+    /// Returns once a server that runs the task has had time to notice, and peers have been told.
     pub async fn cancel(&self, id: String) -> Result<Reply> {
         let reply = self.reply_to(Call::CancelTask { id }).await?;
-        tokio::time::sleep(MAX_STALENESS).await;
+        tokio::join!(tokio::time::sleep(MAX_STALENESS), self.tasks.finish_remote_cancels());
         Ok(reply)
     }
 
@@ -82,7 +82,12 @@ impl OperatorTasks {
 
     pub async fn send(&self, message: Message) -> Result<Answer> {
         match self.reply_to(Call::Send(Box::new(SendRequest::new(message)))).await? {
-            Reply::Sent(answer) => Ok(answer),
+            Reply::Sent(answer) => {
+                if answer.state() == State::Canceled {
+                    self.tasks.finish_remote_cancels().await;
+                }
+                Ok(answer)
+            }
             _ => Err(unexpected()),
         }
     }
@@ -125,7 +130,6 @@ impl OperatorTasks {
     async fn call(&self, call: Call) -> Result<Served> {
         let served = self.tasks.call(&self.operator, call, &mut self.tasks.reserve()).await;
         self.tasks.flush().await;
-        self.tasks.finish_remote_cancels().await;
         served.map_err(|refusal| match refusal.reason {
             Reason::TaskNotFound => no_such_task(),
             _ => refusal.into(),

@@ -44,6 +44,7 @@ impl Contents {
             let installed = old.skill(wanted.id).map(|skill| &**skill);
             let mut skill = policy.hold_or_release(installed, wanted);
             installed.into_iter().for_each(|installed| skill.succeed(installed, unfinished, limits));
+            skill.own.exposure &= skill.pending_exposure.unwrap_or(skill.exposure) != Exposure::Hidden;
             // A later peer of the same name inherits no grant.
             for release in &mut skill.retired {
                 release.grant.retain_peers(|name| {

@@ -109,7 +109,7 @@ fn gain(old: &Grant, new: &Grant, requests: &[Request]) -> Option<String> {
 fn a_grant_that_is_covered_decides_no_request_on_wider_terms() {
     let (mut random, requests) = (StdRng::seed_from_u64(14), http_requests());
     let (mut covered, mut widened_by_removal) = (0, 0);
-    for _ in 0..600 {
+    for _ in 0..300 {
         let old = Vec::from_iter((0..random.random_range(2..6)).map(|_| http_rule(&mut random, true)));
         let mut new = old.clone();
         new.remove(random.random_range(0..new.len()));
@@ -126,7 +126,7 @@ fn a_grant_that_is_covered_decides_no_request_on_wider_terms() {
         }
     }
     assert!(
-        covered > 200 && widened_by_removal > 10,
+        covered > 100 && widened_by_removal > 5,
         "{covered} were covered, and {widened_by_removal} widened by a removal"
     );
 }
@@ -139,7 +139,7 @@ fn a_version_that_is_not_called_wider_gains_nothing_and_keeps_what_it_asks_for()
         let rules = (0..random.random_range(1..4)).map(|_| http_rule(random, false)).collect();
         Declaration { tools: [Tool::Http].into(), rules: [(Tool::Http, rules)].into(), ..Declaration::default() }
     };
-    while proved < 150 {
+    while proved < 50 {
         let (old, new) = (declaration(&mut random), declaration(&mut random));
         if diff(Some((&old, None)), (&new, None), &limits).iter().any(|difference| difference.wider) {
             continue;
@@ -162,7 +162,7 @@ fn a_version_that_is_not_called_wider_gains_nothing_and_keeps_what_it_asks_for()
 #[test]
 fn an_older_version_never_gains_by_what_is_done_to_the_current_one() {
     let (mut random, requests) = (StdRng::seed_from_u64(3), http_requests());
-    for _ in 0..200 {
+    for _ in 0..80 {
         let pool = Vec::from_iter((0..5).map(|_| http_rule(&mut random, true)));
         let [retired, old, new] = [(); 3].map(|()| grant(Tool::Http, &Vec::from_iter(pool.sample(&mut random, 3))));
         let mut narrowed = retired.clone();

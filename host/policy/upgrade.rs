@@ -116,10 +116,8 @@ impl Grant {
             let held = self.0.entry(tool).or_default();
             // A rule to which the operator gave terms stays for as long as the skill asks for its requests.
             let is_obsolete = |rule: &Rule| {
-                before.has(rule)
-                    && !asked.has(rule)
-                    && !own.has(tool, rule)
-                    && !(rule.has_terms() && asked.encloses(rule))
+                let is_wanted = asked.has(rule) || own.has(tool, rule) || rule.has_terms() && asked.encloses(rule);
+                before.has(rule) && !is_wanted
             };
             let mut obsolete = Vec::from_iter(held.iter().filter(|rule| is_obsolete(rule)).cloned());
             obsolete.sort_by_key(|rule| !rule.has_terms());

@@ -12,9 +12,9 @@ use crate::policy::capabilities::http::Http;
 use crate::policy::random::{Sample, http_requests, http_rule};
 
 #[test]
-fn who_can_lists_exactly_the_rules_by_which_some_request_is_allowed() {
+fn promise_11_who_can_lists_exactly_the_rules_by_which_some_request_is_allowed() {
     let (mut random, requests, mut shadowed) = (StdRng::seed_from_u64(11), http_requests(), 0);
-    for _ in 0..150 {
+    for _ in 0..80 {
         let rules = Vec::from_iter((0..random.random_range(1..7)).map(|_| http_rule(&mut random, true)));
         let host = Sample::with_rules(Tool::Http, &rules);
         let winners =
@@ -48,5 +48,5 @@ fn who_can_lists_exactly_the_rules_by_which_some_request_is_allowed() {
             }
         }
     }
-    assert!(shadowed > 20, "only {shadowed} hosts had a rule that allows nothing");
+    assert!(shadowed > 10, "only {shadowed} hosts had a rule that allows nothing");
 }

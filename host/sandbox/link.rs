@@ -5,7 +5,6 @@ use wasmtime::component::{Component, Linker};
 use super::bindings::HandlerOnlyPre;
 use super::call::Guest;
 use super::{Error, baseline, tools};
-use crate::a2a::text::excerpt;
 use crate::artifact::Fault;
 use crate::policy::Admitted;
 
@@ -31,8 +30,13 @@ pub(super) fn prepare(component: &Component, admitted: &Admitted) -> Result<Prep
 
     // The second lock. What can still fail here is a baseline import with other functions or types than WASI's.
     let pre = linker.instantiate_pre(component).and_then(HandlerOnlyPre::new).map_err(|error| {
-        let message = format!("it does not match the host's definitions: {}", excerpt(&error.to_string(), 300));
-        Error::Refused(Fault::ContractMismatch.problem(message, "rebuild it against wit/ and an unchanged WASI 0.2"))
+        // wasmtime names the import only in its message, which is searched for the wording of ours and for nothing else.
+        let error = error.to_string();
+        let import =
+            manifest.imports.iter().map(|import| &import.name).find(|name| error.contains(&format!("`{name}`")));
+        let message = format!("{} does not match the host's definition", import.map_or("its handler", String::as_str));
+        let problem = Fault::ContractMismatch.problem(message, "rebuild it against wit/ and an unchanged WASI 0.2");
+        Error::Refused(crate::artifact::Problem { import: import.cloned(), ..problem })
     })?;
     Ok(Prepared { pre, admitted: admitted.clone() })
 }

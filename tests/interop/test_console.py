@@ -121,3 +121,41 @@ def test_a_peer_is_pinned_only_by_the_right_fingerprint_and_hostile_text_stays_t
     press(page, "Compare and add")
     expect(page.get_by_role("switch", name="Enable evil")).not_to_be_checked()
     assert page.locator("main img").count() == 0
+
+
+def test_an_address_that_names_a_removed_agent_shows_no_other_agents_page(page, caller):
+    caller("skill add example:notes --yes")
+    page.goto(page.url.split("#")[0] + "#/gone/skills/notes")
+    expect(page.get_by_role("heading", name="No such agent")).to_be_visible()
+    expect(page.get_by_role("button", name="Remove")).to_have_count(0)
+    page.get_by_role("link", name="Go to the default agent").click()
+    expect(page.locator("nav [aria-current]")).to_have_text("Overview")
+
+
+def test_a_change_that_blocks_a_skill_is_asked_about_and_a_task_shows_what_it_printed(page, caller, tmp_path):
+    (tmp_path / "SKILL.md").write_text(
+        "---\nname: probe\ndescription: A test.\nrequired_tools: [kv, progress, http]\n"
+        "writ: {rules: {http: ['GET https://a.test/']}}\n---\nIts notes."
+    )
+    caller(f"pack {Path(__file__).parent}/../fixtures/probe.wasm {tmp_path}/SKILL.md -o {tmp_path}/probe.wasm")
+    caller(f"skill add {tmp_path}/probe.wasm --yes")
+    go(page, "Skills")
+    page.get_by_role("link", name="probe").click()
+    page.get_by_text("Its Markdown").click()
+    expect(page.get_by_text("Its notes.")).to_be_visible()
+    page.get_by_label("Message").fill("log <b>printed</b>")
+    page.get_by_label("Message").press("Enter")
+    page.get_by_role("link", name="Timeline").click()
+    expect(page.get_by_text("<b>printed</b>", exact=True)).to_be_visible()
+
+    page.go_back()
+    page.get_by_label("Tool", exact=True).select_option("http")
+    page.get_by_label("Rule", exact=True).fill("GET https://b.test/")
+    page.get_by_label("Secret's name").fill("missing")
+    page.once("dialog", lambda dialog: dialog.dismiss())
+    press(page, "Add rule")
+    expect(page.get_by_text("Nothing was changed.")).to_be_visible()
+    assert not json.loads(caller("skill show probe --json"))["blocked"]
+    page.once("dialog", lambda dialog: dialog.accept())
+    press(page, "Add rule")
+    expect(page.get_by_text("It cannot run: the secret missing is missing")).to_be_visible()

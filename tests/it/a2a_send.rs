@@ -47,7 +47,7 @@ fn only_a_granted_and_enabled_peer_is_called_and_its_url_is_read_as_its_name() {
     }
     assert_eq!((reach.requests().len(), other.calls("SendMessage").len()), (2, 0));
 
-    home.ok("peer remove far");
+    home.ok("peer remove far --yes");
     home.add_open_peer("far", &other.url);
     assert_eq!(home.json("skill show reach")["needs"], json!(["writ grant reach a2a-send far"]));
 }

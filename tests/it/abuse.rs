@@ -37,6 +37,7 @@ fn exchange(stream: &mut BufReader<TcpStream>, request: &str) -> u16 {
 }
 
 /// Repeats each request on connections of its own, while `action` runs and until `count` are answered. Gives the statuses.
+/// It fails unless every connection and `action` were served side by side, within the memory that Writ may take.
 fn flood(server: &Server, requests: &[String], connections: usize, count: usize, action: impl Fn()) -> BTreeSet<u16> {
     let (answered, is_over) = (AtomicUsize::new(0), AtomicBool::new(false));
     let repeat = |request: &String| {
@@ -50,23 +51,29 @@ fn flood(server: &Server, requests: &[String], connections: usize, count: usize,
     std::thread::scope(|scope| {
         let flooders =
             Vec::from_iter(requests.iter().cycle().take(connections).map(|request| scope.spawn(|| repeat(request))));
-        let (began, mut slowest) = (Instant::now(), Duration::ZERO);
+        let (began, mut slowest, mut served_beside) = (Instant::now(), Duration::ZERO, 0);
         let acted = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             while {
-                let start = Instant::now();
+                let (start, before) = (Instant::now(), answered.load(Ordering::Relaxed));
                 action();
                 slowest = slowest.max(start.elapsed());
+                served_beside += usize::from(answered.load(Ordering::Relaxed) > before);
                 answered.load(Ordering::Relaxed) < count && !flooders.iter().any(|flooder| flooder.is_finished())
             } {}
         }));
         is_over.store(true, Ordering::Relaxed);
-        let statuses = flooders.into_iter().flat_map(|flooder| flooder.join().unwrap()).collect();
+        let statuses = Vec::from_iter(flooders.into_iter().map(|flooder| flooder.join().unwrap()));
+        acted.unwrap();
         let peak = server.mebibytes("VmHWM");
         println!(
             "{answered:?} answers in {:.1?}; slowest action beside them {slowest:.1?}; {peak} MiB",
             began.elapsed()
         );
-        acted.map(|()| statuses).unwrap()
+        assert!(statuses.iter().all(|of_one| !of_one.is_empty()), "a connection got no answer");
+        // An action that the flood starved would be served once, when that is over.
+        assert!(served_beside >= if count > 0 { 3 } else { 1 }, "{served_beside} actions were served during the flood");
+        assert!(peak < 250, "{peak} MiB");
+        statuses.into_iter().flatten().collect()
     })
 }
 
@@ -95,7 +102,6 @@ fn past_ten_times_its_load_it_refuses_serves_a_modest_peer_and_recovers_at_once(
     let is_served = || assert_eq!(alice.send_to("echo", "hello").answer(), "hello");
     assert_eq!(flood(&server, &requests, 20 * room, sized(2_000, 500_000), is_served), [200, 429, 503].into());
     assert_eq!(alice.send_to("probe", "say again").answer(), "again");
-    assert!(server.mebibytes("VmHWM") < 250);
 }
 
 #[test]
@@ -114,7 +120,7 @@ fn a_flood_of_bad_tokens_and_handshakes_fills_neither_the_trail_nor_memory() {
     ];
     let is_served = || assert_eq!(alice.send("hello").answer(), "hello");
     assert_eq!(flood(&server, &requests, sized(8, 128), sized(3_000, 500_000), is_served), [401, 403, 429].into());
-    assert!(home.audit("--denied").len() < 100 && server.mebibytes("VmHWM") < 250);
+    assert!(home.audit("--denied").len() < 100);
 }
 
 #[test]
@@ -198,9 +204,12 @@ fn a_file_built_to_be_slow_or_huge_to_compile_is_refused_while_calls_are_served(
             .header("content-type", "application/wasm")
             .body(file);
         let upload = std::thread::spawn(|| Response::of(upload.timeout(3 * PATIENCE)));
+        let mut served = 0;
         while !upload.is_finished() {
             assert_eq!(alice.send_to("echo", "hello").answer(), "hello");
+            served += usize::from(!upload.is_finished());
         }
+        assert!(served > 1, "no call was served while it compiled");
         let refusal = upload.join().unwrap().text;
         println!("after {:.1?}: {refusal}", began.elapsed());
         assert_has(&refusal, cause);
@@ -234,4 +243,68 @@ fn memory_and_descriptors_stay_flat_while_skills_are_upgraded_under_load() {
     let peaks = Vec::from_iter(quarters.iter().map(peaks));
     println!("{versions:?} upgrades; MiB and descriptors in each quarter: {peaks:?}");
     assert!(peaks[3].0 <= peaks[1].0 + 32 && peaks[3].1 <= peaks[1].1 + 6, "{peaks:?}");
+}
+
+#[test]
+fn a_long_list_in_a_request_is_refused_before_it_takes_memory() {
+    let home = Home::with_echo();
+    home.configure("[limits]\nmemory_budget = '512MiB'");
+    let (server, alice) = home.serve_alice();
+    let chat = Client::new(server.url("/v1/chat/completions"), &alice.token);
+    let (new, old) = (|more| json!({ "message": message("hi", more) }), || json!({ "message": old_message("hi") }));
+    let with = |mut params: serde_json::Value, path: &[&str]| {
+        *path.iter().fold(&mut params, |value, key| &mut value[*key]) = "LIST".into();
+        params
+    };
+    let constraints = ["metadata", EXTENSION, "maxTools"];
+    let mut push = old();
+    push["configuration"]["pushNotificationConfig"]["url"] = "https://a.test".into();
+    let requests = [
+        ("SendMessage", with(new(json!({})), &["message", "extensions"]), "\"a\""),
+        ("SendMessage", with(new(json!({})), &["message", "referenceTaskIds"]), "\"a\""),
+        ("SendMessage", with(new(json!({})), &["message", "parts"]), r#"{"text":""}"#),
+        ("SendMessage", with(new(json!({})), &["configuration", "acceptedOutputModes"]), "\"a\""),
+        ("SendMessage", with(new(json!({})), &constraints), "\"a\""),
+        ("message/send", with(old(), &["message", "extensions"]), "\"a\""),
+        ("message/send", with(old(), &["message", "referenceTaskIds"]), "\"a\""),
+        ("message/send", with(old(), &["configuration", "acceptedOutputModes"]), "\"a\""),
+        (
+            "message/send",
+            with(push, &["configuration", "pushNotificationConfig", "authentication", "schemes"]),
+            "\"a\"",
+        ),
+        (
+            "tasks/send",
+            with(json!({ "id": "t", "message": old_message("hi") }), &["message", "parts"]),
+            r#"{"text":""}"#,
+        ),
+    ];
+    let fill = |body: serde_json::Value, item: &str| {
+        body.to_string()
+            .replace("\"LIST\"", &format!("[{}{item}]", format!("{item},").repeat(7_600_000 / (item.len() + 1))))
+    };
+    let turn = r#"{"role":"user"}"#;
+    let before = server.mebibytes("VmHWM");
+    for (method, params, item) in requests {
+        assert_has(&alice.post(fill(envelope(method, params), item)).text, "a list may have 1000 items at most");
+    }
+    assert_has(&chat.post(fill(json!({ "model": "main", "messages": "LIST" }), turn)).text, "10000 items at most");
+    let content = json!({ "model": "main", "messages": [{ "role": "user", "content": "LIST" }] });
+    assert_has(&chat.post(fill(content, r#"{"text":""}"#)).text, "1000 parts at most");
+    // Each request was charged four times its body. Its items alone would take 60 MiB.
+    assert!(server.mebibytes("VmHWM") < before + 56, "{} MiB, from {before}", server.mebibytes("VmHWM"));
+    assert_eq!(alice.send_with("hi", json!({ "extensions": vec!["a"; 1000] })).answer(), "hi");
+}
+
+#[test]
+fn more_skills_than_there_are_descriptors_to_spare_are_all_served() {
+    let home = Home::new();
+    let files = Vec::from_iter((0..50).map(|n| home.pack(ECHO, skill_md(&format!("s{n}"), "required_tools: []"))));
+    files.iter().for_each(|file| drop(home.ok(&format!("skill add {file} --expose"))));
+    home.configure("[limits]\nheader_timeout = '1h'");
+    let (token, server) = (home.token("alice"), serve_under(&home, "ulimit -n 112"));
+    let alice = || server.client("main", &token);
+    (0..50).for_each(|n| assert_eq!(alice().send_to(&format!("s{n}"), "hi").answer(), "hi"));
+    let _idle = Vec::from_iter((0..54).map(|_| server.connect()));
+    (0..50).for_each(|n| assert_eq!(alice().send_to(&format!("s{n}"), "hi").answer(), "hi"));
 }

@@ -63,3 +63,19 @@ fn all_contexts_share_one_quota_and_their_keys_go_with_their_last_task() {
     wait_until("the keys to be deleted", || home.count("kv") == 0);
     server.client("main", "").send("fill k 600").answer();
 }
+
+#[test]
+fn a_visitor_cannot_have_the_host_send_requests() {
+    let (home, receiver) = (Home::with_probe(), Receiver::new());
+    home.ok("peer add guests --anonymous --allow-private");
+    let server = home.serve();
+    let (visitor, hook) = (server.client("main", ""), json!({ "url": receiver.url("/hook") }));
+    let with_send = visitor.send_configured("say hi", json!({ "taskPushNotificationConfig": hook }));
+    let paused = visitor.send("ask one");
+    let later = visitor.rpc("CreateTaskPushNotificationConfig", json!({ "taskId": paused.id(), "url": hook["url"] }));
+    for refused in [with_send, later] {
+        assert_eq!(refused.refusal().1, "WEBHOOK_NOT_ALLOWED");
+        assert_has(&refused.text, "needs a credential");
+    }
+    assert_eq!((home.count("webhooks"), home.count("tasks")), (0, 1));
+}

@@ -23,7 +23,7 @@ fn promise_8_a_call_is_recorded_with_its_effects_and_without_its_content() {
     let records = home.audit("--peer alice --skill probe");
     assert_eq!(
         events(&records),
-        ["a2a.rpc message/send", "sandbox.tool kv.set", "sandbox.tool kv.get", "a2a.task task-state"]
+        ["a2a.rpc message/send", "sandbox.tool kv.get", "sandbox.tool kv.set", "a2a.task task-state"]
     );
     let digest = &home.json("skill show probe")["digest"];
     assert!(
@@ -31,7 +31,7 @@ fn promise_8_a_call_is_recorded_with_its_effects_and_without_its_content() {
             .iter()
             .all(|record| record["task"] == task.id() && record["agent"] == "main" && record["digest"] == *digest)
     );
-    assert_eq!((&records[1]["rule"], &records[2]["count"]), (&json!("private"), &json!(2)));
+    assert_eq!((&records[1]["rule"], &records[1]["count"]), (&json!("private"), &json!(2)));
     assert_eq!((&records[3]["state"], &records[3]["severity"]), (&json!("failed"), &json!("warn")));
     assert_eq!(home.audit("--denied")[0]["reason"], "FORBIDDEN_SCOPE");
     assert_lacks(&home.ok("audit --json").stdout, "CONTENT");
@@ -41,11 +41,18 @@ fn promise_8_a_call_is_recorded_with_its_effects_and_without_its_content() {
 fn promise_8_a_call_with_no_effects_is_one_commit() {
     let home = Home::with_echo();
     let (_server, alice) = home.serve_alice();
-    // A call that the machine happens to hold up is put on record half-way, so one quick call is looked for.
-    wait_until("a call with one commit", || {
-        let before = home.count("audit WHERE signature IS NOT NULL");
-        alice.send("hello").answer();
-        home.count("audit WHERE signature IS NOT NULL") == before + 1
+    // A call that the machine holds up for 100 ms is put on record half-way. Every other call must be one commit.
+    let mut quick = 0;
+    wait_until("ten quick calls", || {
+        let task = alice.send("hello");
+        if home.json(&format!("task explain {}", task.id()))["turns"][0]["run_us"].as_u64().unwrap() < 100_000 {
+            assert_eq!(
+                home.count(&format!("audit WHERE signature IS NOT NULL AND body ->> 'task' = '{}'", task.id())),
+                1
+            );
+            quick += 1;
+        }
+        quick == 10
     });
 }
 
@@ -162,4 +169,53 @@ fn editing_removing_reordering_or_rehashing_a_record_fails_verification_and_name
     };
     assert_has(&verdict(&edit_and_rehash), "the signature does not hold");
     assert_eq!(home.run("audit verify --json").json()["seq"], 7);
+}
+
+#[test]
+fn a_read_is_listed_before_the_request_that_followed_it() {
+    let reach = Reach::agreeable();
+    reach.home.write("docs/plan", "secret plan");
+    let (_server, alice) = reach.home.serve_alice();
+    let (read, send) = (json!(["read", "docs/plan"]), json!(["http", "GET", reach.url("/open/a")]));
+    alice.steps(json!([read, read, ["read", "other/x"], send, read]));
+    let records = reach.home.audit("--category sandbox.tool");
+    let told =
+        Vec::from_iter(records.iter().map(|record| json!([record["event"], record["count"], record["decision"]])));
+    assert_eq!(
+        json!(told),
+        json!([
+            ["fs-read.read", 2, "accepted"],
+            ["fs-read.read", 1, "denied"],
+            ["http.send", null, "accepted"],
+            ["fs-read.read", 1, "accepted"]
+        ])
+    );
+    assert!(column(&json!(records), "time").is_sorted());
+}
+
+#[test]
+fn a_call_with_an_api_key_is_recorded_with_its_name() {
+    let home = Home::with_probe();
+    let (chat, admin, server) = (home.api_key("chat"), home.api_key("admin"), home.serve());
+    let request = json!({ "model": "main/probe", "messages": [{ "role": "user", "content": "set k v" }] });
+    assert_eq!(Client::new(server.url("/v1"), &chat).api("POST", "/chat/completions", request).status, 200);
+    home.ok("agent disable");
+    let called = server.admin(&admin).api("POST", "/agents/main/skills/probe/calls", json!({ "text": "set k v" }));
+    assert_eq!(called.body["state"], "completed");
+    assert_eq!(column(&json!(home.audit("--peer operator")), "actor"), [["key:chat"; 3], ["key:admin"; 3]].concat());
+    assert_eq!(server.admin(&chat).api("GET", "/agents", Value::Null).status, 401);
+    assert_eq!(home.audit("--denied")[0]["actor"], "key:chat");
+}
+
+#[test]
+fn a_disabled_peers_refusals_are_found_under_its_name_on_every_route() {
+    let home = Home::with_echo();
+    let (mut server, alice) = home.serve_alice();
+    home.ok("peer disable alice");
+    assert_eq!(alice.send("hello").status, 401);
+    assert_eq!(Client::new(server.url("/v1"), &alice.token).api("GET", "/models", Value::Null).status, 401);
+    assert_eq!(server.client("main", "writ_wrong").send("hello").status, 401);
+    server.stop();
+    let count = |filter| home.audit(filter).iter().map(|record| record["count"].as_u64().unwrap_or(1)).sum::<u64>();
+    assert_eq!((count("--denied --peer alice --agent main"), count("--denied")), (2, 3));
 }

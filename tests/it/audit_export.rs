@@ -60,8 +60,10 @@ fn a_checkpoint_shows_a_trail_that_was_cut_short_or_rewritten() {
     home.token("alice");
     home.ok("audit verify --checkpoint saved");
     home.database().execute_batch("DELETE FROM audit WHERE seq > 2").unwrap();
-    home.ok("audit verify");
+    assert_has(&home.refused("audit verify"), "changed past Writ");
     assert_has(&home.refused("audit verify --checkpoint saved"), "cut short");
+    home.ok("policy accept --yes");
+    home.ok("audit verify");
     home.token("bob");
     home.ok("audit export -o trail");
     for what in [String::new(), format!("trail --fingerprint {}", fingerprint(&home))] {

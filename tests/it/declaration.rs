@@ -9,6 +9,7 @@ const CLEAN: &str = "---\nname: cafe\ndescription: Café ☕\nversion: 1.10\nreq
 fn inspect(home: &Home, skill_md: impl AsRef<[u8]>) -> Value {
     let mut inspection = home.run(&format!("inspect {} --json", home.pack(PROBE, skill_md))).json();
     inspection["digest"].take();
+    inspection["markdown"].take();
     inspection
 }
 

@@ -66,3 +66,32 @@ fn a_flood_of_denials_fills_neither_the_trail_nor_the_timeline_nor_the_log() {
     server.stop();
     assert_eq!(server.log().matches("was denied").count(), 8);
 }
+
+#[test]
+fn what_a_model_said_and_a_skill_printed_is_kept_for_the_operator_alone() {
+    let reach = Reach::new(|request| match request.text.contains("gateway") {
+        true => drop(request.answer("403 No", &format!("<html>blocked by policy\u{1b}[2J {}", "x".repeat(5_000)))),
+        false => {
+            drop(request.answer("401 No", r#"{"error":{"message":"the key sk-a-secret is wrong for account 4711"}}"#))
+        }
+    });
+    let home = &reach.home;
+    home.set_secret("key", "sk-a-secret");
+    home.add_probe("probe", "");
+    let (_server, alice) = home.serve_alice();
+    let chat = |text: &str| json!(["chat", [["untrusted", text]]]);
+    let reply = alice.send_to("reach", &json!([chat("hi"), chat("gateway")]).to_string());
+    assert_lacks(&alice.get_task(reply.id()).text, "4711");
+    for command in ["task logs", "task explain"] {
+        let told = home.ok(&format!("{command} {}", reply.id())).stdout;
+        assert_has(&told, "HTTP 401: {\"error\":{\"message\":\"the key [redacted] is wrong for account 4711");
+        assert_has(&told, "HTTP 403: <html>blocked by policy");
+        assert_lacks(&told, &"x".repeat(1_001));
+        assert_inert(&told);
+    }
+
+    let paused = alice.send_to("probe", "log first:sk-a-secret\nask one");
+    alice.resume(paused.id(), "log second");
+    assert_eq!(column(&home.json(&format!("task logs {}", paused.id())), "printed"), ["first:[redacted]", "second"]);
+    assert_lacks(&home.ok("audit --json").stdout, "4711");
+}

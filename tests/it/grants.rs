@@ -17,6 +17,17 @@ fn allowed(reach: &Reach) -> [(&'static str, Value); 5] {
     ]
 }
 
+/// Gives each tool another rule, so that the skill goes on serving without its first. The model's takes the first's place.
+fn leave_other_rules(Reach { home, mock }: &Reach) {
+    home.ok(&format!("model add spare --url {} --allow-private", mock.url));
+    home.add_open_peer("spare", &mock.url);
+    for rule in
+        ["fs-read spare=docs", "fs-write spare=out", "http GET https://spare.test/", "a2a-send spare", "llm spare"]
+    {
+        home.ok(&format!("grant reach {rule}"));
+    }
+}
+
 /// A send's result is a list of them.
 fn first(result: &Value) -> &Value {
     result["ok"].get(0).filter(|inner| inner.is_object()).unwrap_or(result)
@@ -50,7 +61,7 @@ fn promise_2_each_tool_is_refused_undeclared_and_blocked_until_it_has_its_rules(
 }
 
 #[test]
-fn promise_9_revoking_a_tool_binds_a_running_task_and_blocks_new_ones() {
+fn promise_9_taking_a_rule_away_binds_a_running_task() {
     let reach = Reach::agreeable();
     let (home, steps) = (&reach.home, allowed(&reach).map(|(_, step)| step));
     let (server, alice) = home.serve_alice();
@@ -67,19 +78,22 @@ fn promise_9_revoking_a_tool_binds_a_running_task_and_blocks_new_ones() {
 
     let running = alice.begin("reach", &json!([[json!(["await", "go"])].as_slice(), &steps].concat()).to_string());
     home.wait_for_running(1);
-    allowed(&reach).iter().for_each(|(tool, _)| drop(home.ok(&format!("revoke reach {tool}"))));
-    assert_eq!(alice.send_to("reach", "[]").refusal(), (403, "TOOL_NOT_GRANTED"));
+    leave_other_rules(&reach);
+    for rule in ["fs-read docs", "fs-write out", &format!("http GET {}", reach.url("/open/**")), "a2a-send far"] {
+        home.ok(&format!("revoke reach {rule}"));
+    }
     let (requests, space) =
         (reach.requests().len(), "INSERT INTO kv_spaces SELECT 1, skill, owner, x'', 0 FROM tasks LIMIT 1");
     home.database().execute_batch(&format!("{space}; INSERT INTO kv VALUES (1, CAST('go' AS BLOB), x'')")).unwrap();
     let results = running.join().unwrap().answer_json();
     assert_eq!(
         Vec::from_iter(results.as_array().unwrap()[1..].iter().map(|result| &first(result)["err"])),
-        ["Denied"; 5]
+        [&json!("Denied"), &json!("Denied"), &json!("Denied"), &Value::Null, &json!("Denied")]
     );
-    assert_eq!((reach.requests().len(), std::fs::read(reach.path("out/log")).unwrap()), (requests, b"x".to_vec()));
-    assert_eq!(home.audit("--denied --category sandbox.tool").len(), 5);
-    server.wait_for_log("to allow it: writ grant reach llm");
+    let models = Vec::from_iter(reach.requests()[requests..].iter().map(|request| request.body["model"].clone()));
+    assert_eq!((models, std::fs::read(reach.path("out/log")).unwrap()), (vec![json!("spare")], b"x".to_vec()));
+    assert_eq!(home.audit("--denied --category sandbox.tool").len(), 4);
+    server.wait_for_log("to allow it: writ grant reach a2a-send far");
 }
 
 #[test]
@@ -89,7 +103,8 @@ fn promise_9_a_call_that_is_under_way_is_dropped_with_its_rule() {
     let calls =
         Vec::from_iter(allowed(&reach)[2..].iter().map(|(_, step)| alice.begin("reach", &json!([step]).to_string())));
     wait_until("three requests", || reach.requests().len() == 3);
-    for line in [format!("http GET {}", reach.url("/open/**")), "llm".to_owned(), "a2a-send far".to_owned()] {
+    leave_other_rules(&reach);
+    for line in [format!("http GET {}", reach.url("/open/**")), "a2a-send far".to_owned()] {
         reach.home.ok(&format!("revoke reach {line}"));
     }
     for call in calls {

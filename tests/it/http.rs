@@ -52,7 +52,7 @@ fn a_secret_goes_with_its_own_rule_alone_and_cannot_be_overridden_or_redirected(
     assert_has(&home.refused("grant reach http GET https://*.example.com/** --secret key"), "literal host");
     assert_has(&home.refused(&format!("grant reach http GET {url}/** --secret key --header Host")), "cannot carry");
     assert_has(&home.refused("grant reach kv --allow-private"), "a rule for http");
-    home.ok(&format!("grant reach http GET {url}/open/bearer/* --secret key --allow-private"));
+    home.ok(&format!("grant reach http GET {url}/open/bearer/* --secret key --allow-private --yes"));
     assert_has(
         &home.ok(&format!("grant reach http GET {url}/open/header --secret key --header X-Key --allow-private")).stderr,
         "writ secret set key",
@@ -95,7 +95,7 @@ fn an_upgrade_keeps_the_secret_of_a_rule_that_it_also_asks_for() {
         )
     };
     home.ok(&format!("skill add {} --yes", declare("1.0.0")));
-    home.ok("grant api http GET https://api.test/* --secret key");
+    home.ok("grant api http GET https://api.test/* --secret key --yes");
     for _ in 0..2 {
         assert_eq!(
             home.json(&format!("skill add {} --yes", declare("2.0.0")))["rules"]["http"],

@@ -135,10 +135,10 @@ fn models_are_added_chosen_and_removed_and_a_skill_without_its_own_is_blocked() 
     assert_has(&home.refused("grant reach llm other"), "writ model add other");
     home.ok(&format!("model add other --url {url}/v1/chat/completions --secret key --allow-private"));
     assert_has(&home.refused("model remove small"), "writ model default");
-    home.ok("model default other");
+    home.ok("model default other --yes");
     assert_eq!(home.json("skill show reach")["needs"], json!(["writ secret set key"]));
     home.ok("grant reach llm small");
-    home.ok("model remove small");
+    home.ok("model remove small --yes");
     assert_eq!(home.json("skill show reach")["needs"], json!(["writ model add small --url URL"]));
     assert_eq!(column(&home.json("model list"), "url"), [format!("{url}/v1/chat/completions")]);
 }

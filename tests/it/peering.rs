@@ -70,7 +70,10 @@ fn peering_in_one_direction_only_is_refused_and_audited_on_both_sides() {
     hosts.a.ok("peer disable b");
     let requests = hosts.relay.seen().len();
     hosts.a.refused("call b/probe hi");
-    assert_eq!((hosts.a.denials(), hosts.relay.seen().len()), (vec!["CALL_NOT_ALLOWED".to_owned()], requests));
+    assert_eq!(
+        (hosts.a.denials(), hosts.relay.seen().len()),
+        (["HANDSHAKE_FAILED", "CALL_NOT_ALLOWED"].map(str::to_owned).into(), requests)
+    );
 }
 
 #[test]
@@ -163,6 +166,7 @@ fn a_peer_that_is_known_to_bind_cannot_shake_hands_the_weaker_way() {
     assert_eq!(ethos.step("response", &ethos.answer(&challenge, now())).status, 401);
 
     home.database().execute("UPDATE peers SET body = json_set(body, '$.key.bound', json('true'))", []).unwrap();
+    home.ok("policy accept --yes");
     home.ok("peer enable eth");
     assert_eq!(ethos.step("response", &ethos.response(now())).status, 401);
     assert_eq!(ethos.send("say hi", json!({})).code(), -32001);

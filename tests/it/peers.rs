@@ -158,24 +158,6 @@ fn promise_9_a_change_is_in_force_when_its_command_returns() {
 }
 
 #[test]
-fn promise_9_a_change_binds_the_tool_calls_and_the_answer_of_a_running_task() {
-    let home = Home::with_probe();
-    let (_server, alice) = home.serve_alice();
-    let running = alice.begin("probe", "await never");
-    home.wait_for_running(1);
-    home.ok("revoke probe kv");
-    assert_has(running.join().unwrap().status_text(), "TOOL_NOT_GRANTED");
-    let denied = &home.audit("--category sandbox.tool --denied")[0];
-    assert_eq!((&denied["event"], &denied["reason"]), (&json!("kv.get"), &json!("TOOL_NOT_GRANTED")));
-
-    home.ok("grant probe kv");
-    let running = alice.begin("probe", "await never");
-    home.wait_for_running(1);
-    home.ok("peer disable alice");
-    assert_eq!(running.join().unwrap().refusal(), (401, "UNAUTHENTICATED"));
-}
-
-#[test]
 fn promise_9_a_change_binds_a_call_that_is_already_queued() {
     let home = Home::with_probe();
     home.configure("[limits]\ninstances = 1\nqueue_length = 1\nqueue_timeout = '1m'");

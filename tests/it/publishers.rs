@@ -36,7 +36,7 @@ fn promise_9_where_signatures_are_required_only_a_trusted_publishers_file_instal
     let (acme, _) = (signed_by(&home, "acme"), signed_by(&home, "other"));
     home.ok(&format!("publisher add acme {acme}"));
 
-    assert_has(&home.ok("publisher require signatures").stderr, "echo is blocked");
+    assert_has(&home.ok("publisher require signatures --yes").stderr, "blocks the skill main/echo");
     assert_eq!(alice.send("hi").refusal().0, 403);
     for file in ["example:notes", "other.wasm"] {
         assert_has(&home.unchanged_by(|| home.refused(&format!("skill add {file} --yes"))), "PUBLISHER_NOT_TRUSTED");
@@ -46,7 +46,7 @@ fn promise_9_where_signatures_are_required_only_a_trusted_publishers_file_instal
     assert_eq!(alice.send("hi").answer(), "hi");
     assert_eq!(home.json("publisher list")[0]["skills"][0], "main/echo");
 
-    home.ok("publisher remove acme");
+    home.ok("publisher remove acme --yes");
     assert_eq!(alice.send("hi").refusal().0, 403);
     home.ok("publisher require signatures --off");
     assert_eq!(alice.send("hi").answer(), "hi");

@@ -47,6 +47,7 @@ fn a_tight_host_has_no_findings_and_only_an_old_idle_grant_is_unused() {
     home.database()
         .execute_batch("UPDATE audit SET body = json_set(body, '$.time', '2020-01-01T00:00:00.000Z')")
         .unwrap();
+    home.ok("policy accept --yes");
     assert_eq!(kinds(&findings(&home, "")), ["unused"]);
     home.serve().client("main", &token).send("set a b").answer();
     home.ok("report --fail-on low");
@@ -72,4 +73,24 @@ fn a_hostile_description_stays_text_in_every_format() {
     }
     assert_has(&home.text("report.html"), "<svg");
     assert_has(&home.text("report.md"), r"\[x\](https\://evil.test) \| \`a\`");
+}
+
+#[test]
+fn reading_private_data_and_writing_elsewhere_on_the_same_origin_is_exfiltration() {
+    let home = Home::new();
+    home.set_secret("key", "sk-a-secret");
+    let file = home.pack(REACH, skill_md("reach", &format!("required_tools: [{}]", REACH_TOOLS.join(", "))));
+    for (rules, leaks) in [
+        (&["GET /private/**", "GET /other"][..], false),
+        (&["GET /note", "PUT /note"], false),
+        (&["GET /private/**", "POST /gists"], true),
+        (&["* /**"], true),
+    ] {
+        home.ok(&format!("skill add {file} --yes"));
+        rules.iter().for_each(|rule| {
+            drop(home.ok(&format!("grant reach http {} --secret key", rule.replace(" /", " https://a.test/"))))
+        });
+        assert_eq!(kinds(&findings(&home, "")).contains(&"exfiltration".to_owned()), leaks, "{rules:?}");
+        home.ok("skill remove reach");
+    }
 }

@@ -62,3 +62,46 @@ fn a_bad_value_is_refused_and_a_removed_secret_stops_its_peer() {
     assert_has(&home.ok("status").stderr, "writ secret set key");
     assert!(mock.calls("SendMessage").is_empty());
 }
+
+#[test]
+fn promise_7_a_secret_that_comes_back_encoded_or_in_two_chunks_is_scrubbed() {
+    use base64::Engine;
+    const VALUE: &str = "sk-live/4711+abcdef";
+    let reach = Reach::new(|request| match request.path() {
+        "/rpc" => {
+            let chunk = |text: &str, append| json!({ "artifactUpdate": { "taskId": "t1", "contextId": "c1", "append": append, "artifact": { "artifactId": "a", "parts": [{ "text": text }] } } });
+            let halves = [format!("is {}", &VALUE[..10]), format!("{} ok", &VALUE[10..])];
+            if request.body["method"] != "SendStreamingMessage" {
+                return request.result(json!({ "task": remote_task("COMPLETED", &[&halves[0], &halves[1]]) }));
+            }
+            let done = json!({ "statusUpdate": { "taskId": "t1", "contextId": "c1", "status": { "state": "TASK_STATE_COMPLETED" } } });
+            let events = [chunk(&halves[0], false), chunk(&halves[1], true), done];
+            let events =
+                String::from_iter(events.map(|event| format!("data: {}\n\n", request.envelope("result", event))));
+            request.answer("200 OK\r\nContent-Type: text/event-stream", &events);
+        }
+        _ => {
+            let sent = &request.headers["authorization"];
+            let echoes = [
+                base64::engine::general_purpose::STANDARD.encode(sent),
+                hex::encode(sent),
+                sent.replace('/', "%2f").replace('+', "\\u002b"),
+            ];
+            request.answer("200 OK", &echoes.join(" "));
+        }
+    });
+    let home = &reach.home;
+    home.set_secret("key", VALUE);
+    home.ok(&format!("grant reach http GET {} --secret key", reach.url("/open/**")));
+    let (_server, alice) = home.serve_alice();
+    let body = alice.step(json!(["http", "GET", reach.url("/open/a")]))["ok"]["body"].to_string();
+    assert_eq!(body.matches("[redacted]").count(), 3, "{body}");
+
+    let heard = alice.step(json!(["send", [{ "peer": "far", "text": "hi" }]])).to_string();
+    for text in
+        [heard, home.ok("call far hi").stdout, home.ok("call far hi --stream").stdout, home.ok("history").stdout]
+    {
+        assert_has(&text, "is [redacted] ok");
+        assert_lacks(&text, "sk-live");
+    }
+}

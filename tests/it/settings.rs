@@ -90,3 +90,22 @@ fn the_home_is_private_and_opens_only_with_its_master_key() {
     );
     Ran::of(home.command("audit verify").env("WRIT_MASTER_KEY", key)).expect(0);
 }
+
+#[test]
+fn promise_10_an_unknown_variable_that_is_close_to_a_real_one_is_an_error() {
+    let home = Home::new();
+    for (typo, meant) in [
+        ("WRIT_LISTN", "WRIT_LISTEN"),
+        ("WRIT_STROE", "WRIT_STORE"),
+        ("WRIT_MASTERKEY", "WRIT_MASTER_KEY"),
+        ("WRIT_home", "WRIT_HOME"),
+        ("WRIT_BEHIND_TLS_PROXIE", "WRIT_BEHIND_TLS_PROXY"),
+        ("WRIT_LIMIT_PEER_RATE", "WRIT_LIMITS_PEER_RATE"),
+        ("WRIT_CALL_TIMEOUT", "WRIT_LIMITS_CALL_TIMEOUT"),
+    ] {
+        assert_has(&Ran::of(home.command("status").env(typo, "1")).expect(1).stderr, &format!("did you mean {meant}?"));
+    }
+    // Kubernetes sets these for a service named `writ`.
+    let unrelated = ["WRIT_PORT", "WRIT_SERVICE_HOST", "WRIT_SERVICE_PORT", "WRIT_PORT_7420_TCP", "WRIT_ADMIN_PORT"];
+    Ran::of(home.command("status").envs(unrelated.map(|name| (name, "1")))).expect(0);
+}

@@ -34,7 +34,7 @@ fn an_upgrade_keeps_the_operators_choices_and_needs_a_yes_to_get_more() {
 }
 
 #[test]
-fn a_paused_task_resumes_after_a_restart_on_the_file_that_paused_it_under_todays_grant() {
+fn a_paused_task_resumes_after_a_restart_on_the_file_that_paused_it_until_its_tools_are_revoked() {
     let home = Home::with_probe();
     let (server, alice) = home.serve_alice();
     let (first, second) = (alice.send("ask one"), alice.send("ask two"));
@@ -50,6 +50,7 @@ fn a_paused_task_resumes_after_a_restart_on_the_file_that_paused_it_under_todays
     assert_eq!(alice.send("request").answer(), "request");
     assert_eq!(alice.send_with("request", json!({ "taskId": first.id() })).answer_json()["state"], "one");
     upgrade("[]");
+    assert_has(&home.ok("revoke probe kv").stderr, "strands 1 paused task");
     assert_eq!(alice.send_with("request", json!({ "taskId": second.id() })).refusal(), (403, "TOOL_NOT_GRANTED"));
 }
 

@@ -84,7 +84,9 @@ impl Capability for A2aSend {
         let name = &peer.name;
         let route = policy.permit_call(agent.id, peer.id).map_err(|cause| call_denied(&cause).at(name).by(name))?;
         let card_url = route.remote.card_url;
-        decider.check_address(&card_url, peer.allow_private).map_err(|denial| Denied::address(denial).at(name).by(name))?;
+        decider
+            .check_address(&card_url, peer.allow_private)
+            .map_err(|denial| Denied::address(denial).at(name).by(name))?;
         if action.sends {
             let too_deep = |refusal: crate::a2a::Refusal| Denied::new(refusal.reason.name(), refusal.message);
             let checked = decider.limits.check_depth(call.depth.saturating_add(1));
@@ -159,5 +161,6 @@ pub fn call_denied(cause: &dyn std::fmt::Display) -> Denied {
 }
 
 fn is_meant(peer: &Peer, meant: &str) -> bool {
-    peer.name == meant || peer.remote.as_ref().is_some_and(|remote| meant.parse().is_ok_and(|url| remote.has_card_at(&url)))
+    peer.name == meant
+        || peer.remote.as_ref().is_some_and(|remote| meant.parse().is_ok_and(|url| remote.has_card_at(&url)))
 }

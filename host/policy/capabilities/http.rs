@@ -51,7 +51,11 @@ impl Capability for Http {
 
     /// Only with a literal host is it known whom the secret would go to.
     fn check_secret(pattern: &Pattern) -> Result<(), &'static str> {
-        if pattern.has_literal_host() { Ok(()) } else { Err("a secret needs a rule with a literal host, with no `*` in it") }
+        if pattern.has_literal_host() {
+            Ok(())
+        } else {
+            Err("a secret needs a rule with a literal host, with no `*` in it")
+        }
     }
 
     fn parse_action(_: &Context, _: Rules<Self>, words: &str) -> Result<Option<Request>, Denied> {
@@ -64,13 +68,17 @@ impl Capability for Http {
         let matching = rules.iter().filter(|(_, pattern)| pattern.matches(&target));
         let (rule, _) = matching.max_by_key(|(_, pattern)| pattern.rank()).ok_or_else(|| no_rule(&target))?;
         let access = RequestAccess { target, rule: rule.clone() };
-        context.decider.check_address(&access.target.url, rule.allow_private).map_err(|denial| access.denied(denial))?;
+        context
+            .decider
+            .check_address(&access.target.url, rule.allow_private)
+            .map_err(|denial| access.denied(denial))?;
         Ok(Allowed::new(Some(rule.text()), access))
     }
 
     fn explain(RequestAccess { target, rule }: &RequestAccess) -> Vec<String> {
         let secret = rule.secret.as_ref().map(|secret| format!("the host adds the secret {}", secret.name));
-        let resolved = target.url.domain().map(|_| "the addresses behind the name are checked when a real call connects");
+        let resolved =
+            target.url.domain().map(|_| "the addresses behind the name are checked when a real call connects");
         let closest = format!("the closest rule is `{}`", rule.text());
         [Some(closest), secret, resolved.map(str::to_owned)].into_iter().flatten().collect()
     }
@@ -95,8 +103,12 @@ impl Capability for Http {
 
     fn flows(_: &Policy, _: &Skill, rules: Rules<Self>) -> Vec<Flow> {
         Vec::from_iter(rules.iter().map(|(rule, pattern)| {
-            let effects =
-                Effects { reads_private: rule.has_terms(), reads_untrusted: true, sends: true, changes: !pattern.only_reads() };
+            let effects = Effects {
+                reads_private: rule.has_terms(),
+                reads_untrusted: true,
+                sends: true,
+                changes: !pattern.only_reads(),
+            };
             Flow {
                 breadth: pattern.breadth(),
                 only_url: pattern.only_url().cloned(),

@@ -68,7 +68,8 @@ impl Capability for Kv {
     fn flows(_: &Policy, _: &Skill, rules: Rules<Self>) -> Vec<Flow> {
         let is_shared = !rules.is_empty();
         let name = if is_shared { "keys that all callers share" } else { "each caller's own keys" };
-        let effects = Effects { reads_private: is_shared, reads_untrusted: is_shared, sends: false, changes: is_shared };
+        let effects =
+            Effects { reads_private: is_shared, reads_untrusted: is_shared, sends: false, changes: is_shared };
         vec![Flow::new(Self::TOOL, name, rules.first(), effects)]
     }
 

@@ -61,7 +61,9 @@ impl Capability for Llm {
         if let Some(other) = meant.as_ref().filter(|name| **name != model.name) {
             return Err(Denied::new("NO_RULE", "that is not its model").mended_by(quoted(other)));
         }
-        decider.check_address(&model.url, model.allow_private).map_err(|denial| Denied::address(denial).by(&model.name))?;
+        decider
+            .check_address(&model.url, model.allow_private)
+            .map_err(|denial| Denied::address(denial).by(&model.name))?;
         let version = decider.policy.version(call.own.skill, call.digest).ok_or_else(missing)?;
         let (turn_tokens, day_tokens) = decider.limits.tokens_of(version);
         Ok(Allowed::new(Some(&model.name), ModelAccess { model: model.clone(), turn_tokens, day_tokens }))
@@ -95,7 +97,11 @@ impl Capability for Llm {
         let is_sought = |model: &&Model| {
             url.iter().all(|(_, url)| model.url.origin() == url.origin() && model.url.path().starts_with(url.path()))
         };
-        granted_model(context.decider.policy, rules).filter(is_sought).filter(|_| path.is_none()).map(|_| None).into_iter()
+        granted_model(context.decider.policy, rules)
+            .filter(is_sought)
+            .filter(|_| path.is_none())
+            .map(|_| None)
+            .into_iter()
     }
 
     fn lacking_rules(declared: &[String], granted: Option<Rules<Self>>) -> Vec<String> {

@@ -46,7 +46,8 @@ impl wit::Host for Guest {
             let (description, card_url) = (remote.description, remote.card_url.into());
             Some(wit::Peer { name: name.clone(), description, card_url, skills: remote.skills })
         };
-        let list = |policy: &Policy, names: Vec<String>| names.iter().filter_map(|name| describe(policy, name)).collect();
+        let list =
+            |policy: &Policy, names: Vec<String>| names.iter().filter_map(|name| describe(policy, name)).collect();
         Ok(self.broker.list(A2aSend::TOOL, "peers", list).await?.unwrap_or_default())
     }
 
@@ -108,8 +109,10 @@ async fn send(call: ToolCall<'_, A2aSend>, message: wit::Call) -> Result<Said, S
 
     let (client, outbound) = (broker.client.clone(), outbound_call(&call, extras.timeout_ms));
     let wait = if extras.wait == Some(false) { Wait::No } else { Wait::UntilSettled };
-    let outgoing = Outgoing { message: Message { context_id, task_id, ..Message::new(Role::User, parts) }, skill, wait };
-    let heard = run(&call, outbound.stop.clone(), async move { client.send(&outbound, outgoing, &mut |_| {}).await }).await?;
+    let outgoing =
+        Outgoing { message: Message { context_id, task_id, ..Message::new(Role::User, parts) }, skill, wait };
+    let heard =
+        run(&call, outbound.stop.clone(), async move { client.send(&outbound, outgoing, &mut |_| {}).await }).await?;
     if let Some(label) = label {
         broker.client.store.put_label(broker.task, label, Json::of(&(asked, &heard)).as_str().into()).await?;
     }
@@ -131,7 +134,11 @@ async fn recall(broker: &Broker, label: &str, asked: Digest) -> Result<Option<He
     Ok(Some(earlier.ok_or_else(|| ToolError::Invalid("this label was used for another call".to_owned()))?.1))
 }
 
-async fn check_is_own(call: &ToolCall<'_, A2aSend>, context: &Option<String>, task: &Option<String>) -> Result<(), Stop> {
+async fn check_is_own(
+    call: &ToolCall<'_, A2aSend>,
+    context: &Option<String>,
+    task: &Option<String>,
+) -> Result<(), Stop> {
     if context.is_none() && task.is_none() {
         return Ok(());
     }

@@ -24,7 +24,10 @@ struct Extras {
 }
 
 impl wit::Host for Guest {
-    async fn send(&mut self, wit::Request { method, url, headers, body, extras }: wit::Request) -> Answer<wit::Response> {
+    async fn send(
+        &mut self,
+        wit::Request { method, url, headers, body, extras }: wit::Request,
+    ) -> Answer<wit::Response> {
         self.broker.call("send", Request { method, url }, |call| send(call, headers, body, extras)).await
     }
 }
@@ -41,7 +44,12 @@ impl Reply for wit::Response {
     }
 }
 
-async fn send(call: ToolCall<'_, Http>, given: wit::Headers, body: Vec<u8>, extras: Option<String>) -> Result<wit::Response, Stop> {
+async fn send(
+    call: ToolCall<'_, Http>,
+    given: wit::Headers,
+    body: Vec<u8>,
+    extras: Option<String>,
+) -> Result<wit::Response, Stop> {
     let target = &call.handle.target;
     call.check_size(body.len())?;
     let method = target.method.parse().map_err(|_| Stop::invalid("the method is no word"))?;
@@ -70,7 +78,9 @@ async fn send(call: ToolCall<'_, Http>, given: wit::Headers, body: Vec<u8>, extr
     let (response, body, _held) = match exchange.await? {
         Ok(Some(reply)) => reply,
         Ok(None) => {
-            return Err(Denied::over_limit(format!("the reply is larger than {limit}, or than the host has room for")).into());
+            return Err(
+                Denied::over_limit(format!("the reply is larger than {limit}, or than the host has room for")).into()
+            );
         }
         Err(egress::Error::Denied(denial)) => return Err(call.handle.denied(denial).into()),
         Err(error) => return Err(ToolError::Unavailable(error.to_string()).into()),
@@ -79,8 +89,14 @@ async fn send(call: ToolCall<'_, Http>, given: wit::Headers, body: Vec<u8>, extr
         // A secret in it could not be found.
         return Err(ToolError::Unavailable("the reply is in an encoding that was not asked for".to_owned()).into());
     }
-    let header = |(name, value): (&HeaderName, &HeaderValue)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned());
-    Ok(wit::Response { status: response.status().as_u16(), headers: response.headers().iter().map(header).collect(), body })
+    let header = |(name, value): (&HeaderName, &HeaderValue)| {
+        (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
+    };
+    Ok(wit::Response {
+        status: response.status().as_u16(),
+        headers: response.headers().iter().map(header).collect(),
+        body,
+    })
 }
 
 /// The skill's own, without those that are the host's to set, and with the rule's secret in place of any like it.

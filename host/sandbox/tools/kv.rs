@@ -41,17 +41,37 @@ async fn get(call: ToolCall<'_, Kv>, key: String) -> Result<Verbatim<Option<Vec<
     call.check_size(value.as_ref().map_or(0, Vec::len)).map(|()| Verbatim(value))
 }
 
-async fn keys(call: ToolCall<'_, Kv>, prefix: String, after: Option<String>, limit: u32) -> Result<Verbatim<Vec<String>>, Stop> {
-    [Some(&prefix), after.as_ref()].into_iter().flatten().filter(|key| !key.is_empty()).try_for_each(|key| check_key(key))?;
+async fn keys(
+    call: ToolCall<'_, Kv>,
+    prefix: String,
+    after: Option<String>,
+    limit: u32,
+) -> Result<Verbatim<Vec<String>>, Stop> {
+    [Some(&prefix), after.as_ref()]
+        .into_iter()
+        .flatten()
+        .filter(|key| !key.is_empty())
+        .try_for_each(|key| check_key(key))?;
     let keys = call.broker.client.store.kv_keys(call.handle.clone(), prefix, after, limit.min(MAX_KEYS_LISTED)).await?;
     call.check_size(keys.iter().map(String::len).sum()).map(|()| Verbatim(keys))
 }
 
-async fn change(broker: &Broker, function: &'static str, key: String, condition: KvCondition, value: Option<Vec<u8>>) -> Answer<bool> {
+async fn change(
+    broker: &Broker,
+    function: &'static str,
+    key: String,
+    condition: KvCondition,
+    value: Option<Vec<u8>>,
+) -> Answer<bool> {
     verbatim(broker.call(function, (), |call| write(call, key, condition, value)).await)
 }
 
-async fn write(call: ToolCall<'_, Kv>, key: String, condition: KvCondition, value: Option<Vec<u8>>) -> Result<Verbatim<bool>, Stop> {
+async fn write(
+    call: ToolCall<'_, Kv>,
+    key: String,
+    condition: KvCondition,
+    value: Option<Vec<u8>>,
+) -> Result<Verbatim<bool>, Stop> {
     check_key(&key)?;
     // A value that could not be read back is not stored.
     call.check_size(value.as_ref().map_or(0, Vec::len))?;
@@ -59,7 +79,9 @@ async fn write(call: ToolCall<'_, Kv>, key: String, condition: KvCondition, valu
     let (space, quota) = (call.handle.clone(), call.limits.kv_bytes);
     let write = |records| client.store.kv_write(KvWrite { task: *task, space, key, value, condition, quota, records });
     match call.commit(write).await {
-        Err(store::Error::OverQuota) => Err(Denied::over_limit(format!("the stored keys would pass {quota}; delete some")).into()),
+        Err(store::Error::OverQuota) => {
+            Err(Denied::over_limit(format!("the stored keys would pass {quota}; delete some")).into())
+        }
         written => Ok(Verbatim(written?)),
     }
 }

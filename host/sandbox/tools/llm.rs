@@ -69,7 +69,9 @@ async fn chat(call: ToolCall<'_, Llm>, request: Result<(Value, u64), Stop>) -> R
     let (trace, timeout) = (call.broker.trace.clone(), call.timeout(None));
     let asked = call.on_io_threads(async move {
         let late = |_| Err(Cause::TimedOut.because("no answer came in time"));
-        tokio::time::timeout(timeout, client.chat(&policy, &model, request, drawn - input, &trace)).await.unwrap_or_else(late)
+        tokio::time::timeout(timeout, client.chat(&policy, &model, request, drawn - input, &trace))
+            .await
+            .unwrap_or_else(late)
     });
     let asked = asked.await?;
     let tokens = match &asked {

@@ -1,12 +1,15 @@
 // The admin API, as whoever signed in. The session's token is for this origin alone, port included.
 
+import { notify } from "./dom.js";
+
 const SESSION = "writ-session";
 
 export class Refused extends Error {
-  /** @param {number} status @param {{error: string, problems: Problem[]}} body */
-  constructor(status, { error, problems }) {
+  /** @param {number} status @param {{error: string, problems: Problem[], consequences?: string[]}} body */
+  constructor(status, { error, problems, consequences }) {
     super([error, ...problems.map(({ message, fix }) => `${message}; ${fix}`)].join("\n"));
     this.status = status;
+    this.consequences = consequences;
   }
 }
 
@@ -23,11 +26,21 @@ async function request(method, url, token, body) {
 }
 
 /**
+ * A change that would block, strand or redirect something is made only once the person has said yes to that.
  * @template T
  * @param {string} method @param {string} path @param {object} [body]
  * @returns {Promise<T>}
  */
-export const api = (method, path, body) => request(method, `api/v1${path}`, localStorage.getItem(SESSION), body);
+export async function api(method, path, body) {
+  const send = (/** @type {string} */ url) => request(method, `api/v1${url}`, localStorage.getItem(SESSION), body);
+  const answer = await send(path).catch((error) => {
+    if (!(error instanceof Refused && error.consequences)) throw error;
+    if (!confirm(`Go ahead, although ${error.consequences.join("; and ")}?`)) throw new Error("Nothing was changed.");
+    return send(`${path}${path.includes("?") ? "&" : "?"}yes=true`);
+  });
+  if (method !== "GET" && answer?.warnings?.length) notify(`Done, and ${answer.warnings.join("; and ")}.`, true);
+  return answer;
+}
 
 export const hasSession = () => localStorage.getItem(SESSION) !== null;
 

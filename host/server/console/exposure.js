@@ -14,9 +14,10 @@ export async function exposure({ agent, base }) {
   /** @param {Skill} skill @param {string} tool */
   const cell = ({ declared, granted, rules }, tool) =>
     declared.includes(tool) ? h("span", { title: rules[tool]?.join("\n") ?? "" }, badge(granted.includes(tool) ? "granted" : "not granted")) : h("span", { className: "hint", ariaLabel: "not declared" }, "–");
-  const finding = (/** @type {Finding} */ { kind, severity, skill, peer, message, fix }) => [
+  const finding = (/** @type {Finding} */ { kind, severity, skill, peer, message, fix, waiting, older_version }) => [
     badge(severity),
-    [h("strong", "", kind), " · ", skill ? link(agent, `skills/${skill}`, skill) : link(agent, "peers", peer), h("p", "", message), copyable("command", fix)],
+    [h("strong", "", kind), " · ", skill ? link(agent, `skills/${skill}`, skill) : link(agent, "peers", peer),
+      waiting && [" ", badge("awaits approval")], older_version && [" · only for unfinished tasks on ", code(older_version.slice(0, 12))], h("p", "", message), copyable("command", fix)],
   ];
   return [
     h("h1", "", "Exposure"),

@@ -31,7 +31,9 @@ async function load() {
   const agents = await api("GET", "/agents");
   const [path, query] = location.hash.split("?");
   const [, named, page = "overview", item = ""] = path.split("/");
-  const agent = (agents.find(({ name }) => name === named) ?? agents.find((each) => each.default))?.name;
+  // Only an address that names no agent means the default one. Otherwise its buttons would act on another agent.
+  const agent = agents.find((each) => (named ? each.name === named : each.default))?.name;
+  if (named && !agent) return [brand(), section("No such agent", h("p", "", "There is no agent ", code(named), ". It may have been removed."), h("a", { href: "#/" }, "Go to the default agent"))];
   if (!agent) return [brand(), section("No agents", h("p", "", "Add one with ", code("writ agent add NAME"), "."))];
   const tab = (/** @type {string} */ name) => h("a", { href: `#/${agent}/${name}`, ariaCurrent: name === page ? "page" : null }, name[0].toUpperCase() + name.slice(1));
   // An action that ends after its page was left must not wipe what is being typed on the next one.

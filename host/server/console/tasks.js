@@ -24,8 +24,8 @@ export async function tasks(place) {
 /** @param {Place} place */
 async function detail({ agent, base, item, refresh }) {
   const path = `${base}/tasks/${item}`;
-  /** @type {[Timeline, Task]} */
-  const [story, task] = await Promise.all([api("GET", `${path}/timeline`), api("GET", path)]);
+  /** @type {[Timeline, Task, TurnOutput[]]} */
+  const [story, task, outputs] = await Promise.all([api("GET", `${path}/timeline`), api("GET", path), api("GET", `${path}/logs`)]);
   /** @param {string} title @param {Parts} said */
   const block = (title, { parts }) => [h("h3", "", title), h("pre", "", parts.map(({ text, url, data, filename }) => text ?? url ?? JSON.stringify(data) ?? `[${filename ?? "a file"}]`))];
   const messages = [...(task.history ?? []), ...(task.status.message ? [task.status.message] : [])];
@@ -40,8 +40,18 @@ async function detail({ agent, base, item, refresh }) {
       h("p", "actions", link(agent, `audit?task=${item}`, "Its audit records"), !hasEnded && button("Cancel", () => api("POST", `${path}/cancel`).then(refresh), "danger"))),
     story.turns.map(turn),
     story.has_untold_turn && h("p", "banner", "Its last turn is running, or was lost when its host stopped."),
+    logs(outputs),
     section("Content", messages.map((said) => block(said.role === "ROLE_USER" ? "Caller" : "Skill", said)), task.artifacts?.map((made) => block("Artifact", made))),
   ];
+}
+
+/** @param {TurnOutput[]} outputs */
+function logs(outputs) {
+  const blocks = outputs.flatMap(({ printed, errors }, index) => [
+    ...(printed ? [[h("h3", "", `Printed in turn ${index + 1}`), h("pre", "", printed)]] : []),
+    ...errors.map(({ event, detail }) => [h("h3", "", `${event} failed in turn ${index + 1}`), h("pre", "", detail)]),
+  ]);
+  return blocks.length > 0 && section("Logs", blocks);
 }
 
 /** @param {Turn} turn @param {number} index */

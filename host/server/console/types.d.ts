@@ -17,11 +17,13 @@ type Skill = {
   declared: string[]; granted: string[]; rules: Rules; needs: string[]; limits: Limits; pending: Skill | null;
 };
 type Inspection = {
+  markdown: string | null; markdown_is_prompt: boolean;
   admissible: boolean; name: string | null; version: string | null; description: string | null; digest: string;
   signer: string | null; publisher: string | null; approved_by: string | null; declared: string[]; imported: string[];
   functions: Rules; declared_rules: Rules; limits: Limits; problems: Problem[]; warnings: string[];
 };
 type Preview = {
+  consequences: string[];
   inspection: Inspection; replaces: { digest: string; version: string | null } | null;
   differences: { wider: boolean; text: string }[];
 };
@@ -31,13 +33,14 @@ type Peer = {
   last_seen: string | null; last_error: string | null; last_error_at: string | null; token?: string;
 };
 type PeerCard = { name: string; description: string; protocol: string; fingerprint: string | null };
-type Finding = { kind: string; severity: string; skill: string | null; peer: string | null; message: string; fix: string };
+type Finding = { kind: string; severity: string; skill: string | null; peer: string | null; message: string; fix: string; waiting: boolean; older_version: string | null };
 type TaskRow = { id: string; state: string; updated: string; peer: string | null; skill: string | null };
 type Step = {
   at_us: number; took_us: number; count: number; event: string; denied: boolean;
   rule: string | null; reason: string | null; target: string | null; fix: string | null;
 };
 type Turn = { began: string; admission_us: number; run_us: number; state: string; reason?: string; detail?: string; steps?: Step[] };
+type TurnOutput = { printed: string | null; errors: { event: string; detail: string }[] };
 type Timeline = TaskRow & { digest: string; dialect: string; trace: string; turns: Turn[]; has_untold_turn: boolean };
 type Parts = { role?: string; parts: { text?: string; url?: string; data?: unknown; filename?: string }[] };
 type Task = { history?: Parts[]; artifacts?: Parts[]; status: { message?: Parts } };

@@ -13,6 +13,10 @@ export const about = ({ description, digest, signer, publisher, approved_by, lim
     ["Limits", `${limits.memory_bytes / 2 ** 20} MiB of memory, ${limits.timeout_ms / 1000} s a call`],
   ]);
 
+/** @param {Inspection} inspection */
+export const markdown = ({ markdown, markdown_is_prompt }) =>
+  markdown && h("details", "", h("summary", "", markdown_is_prompt ? "Its prompt" : "Its Markdown, in its author's words"), h("pre", "", markdown));
+
 /** @param {Inspection} inspection @param {string} tool */
 export const imported = ({ imported, functions }, tool) => (imported.includes(tool) ? functions[tool]?.join(", ") : "nothing, so it is not linked");
 
@@ -24,7 +28,7 @@ export function upload({ agent, base }) {
   async function preview(file) {
     fill(review);
     /** @type {Preview} */
-    const { inspection, replaces, differences } = await api("POST", `${base}/skill-previews`, file);
+    const { inspection, replaces, differences, consequences } = await api("POST", `${base}/skill-previews`, file);
     const { name, version, declared, declared_rules, problems } = inspection;
     const install = async (/** @type {boolean} */ yes) => {
       await api("POST", `${base}/skills?yes=${yes}`, file);
@@ -41,11 +45,13 @@ export function upload({ agent, base }) {
       review,
       h("h3", "", name ?? file.name, " ", version),
       about(inspection),
+      markdown(inspection),
+      consequences.map((consequence) => h("p", "banner warn", `If you install it, ${consequence}.`)),
       problems.map(({ reason, message, fix }) => h("p", "banner bad", h("strong", "", reason), `: ${message}. To mend it: ${fix}.`)),
       inspection.admissible && [
         table(["Tool", "Imports", "Rules that it asks for"], tools, "It declares no tools, so it can only answer."),
         h("h3", "", isUpgrade ? `Against the installed version (${replaces.version ?? replaces.digest.slice(0, 12)})` : "What a yes grants"),
-        table(["Change", "What"], differences.map(({ wider, text }) => [badge(wider ? "wider" : "narrower"), text]), isUpgrade ? "It asks for the same." : "Nothing."),
+        table(["Change", "What"], differences.map(({ wider, text }) => [badge(wider ? "wider" : "narrower"), text]), isUpgrade ? "Its grant stays the same." : "Nothing."),
         h("p", "actions",
           button("Grant and install", () => install(true), "primary"),
           !replaces && declared.length > 0 && button("Install with nothing granted", () => install(false)),

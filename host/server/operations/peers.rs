@@ -99,7 +99,7 @@ const KINDS: &str =
     "`kind` is token, anonymous, key (with `public_key`) or outbound (with `url`, and perhaps `secret`)";
 
 async fn with_token(host: &Host, agent: Option<&str>, name: &str, token: Option<Token>) -> Result<Value> {
-    let mut peer = json!(manage::peers::show(&host, agent, name).await?);
+    let mut peer = json!(manage::peers::show(host, agent, name).await?);
     token.into_iter().for_each(|token| peer["token"] = token.expose().into());
     Ok(peer)
 }

@@ -177,6 +177,14 @@ impl Home {
         rusqlite::Connection::open(self.path().join("writ.db")).unwrap()
     }
 
+    /// Changes the store, past Writ.
+    pub fn execute(&self, sql: &str) {
+        match &self.postgres {
+            Some(postgres) => drop(postgres.sql(sql)),
+            None => self.database().execute_batch(sql).unwrap(),
+        }
+    }
+
     pub fn count(&self, rows: &str) -> i64 {
         let sql = format!("SELECT count(*) FROM {rows}");
         match &self.postgres {

@@ -9,6 +9,7 @@ mod mock;
 mod postgres;
 mod reach;
 mod receiver;
+mod reviewer;
 mod server;
 
 use std::time::{Duration, Instant};

@@ -86,6 +86,12 @@ impl Postgres {
         self.psql(sql).expect(0).stdout.trim().to_owned()
     }
 
+    /// Runs a file of `pg_dump`'s.
+    pub fn load(&self, dump: &std::path::Path) {
+        let dump = std::fs::File::open(dump).unwrap();
+        Ran::of(self.program("psql").args(["-Xqw", "-v", "ON_ERROR_STOP=1", &self.url()]).stdin(dump)).expect(0);
+    }
+
     fn psql(&self, sql: &str) -> Ran {
         Ran::of(self.program("psql").args(["-XAtqwc", sql, &self.url()]))
     }

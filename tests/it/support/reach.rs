@@ -39,6 +39,12 @@ impl Reach {
         })
     }
 
+    /// The name of the installed file.
+    pub fn file(&self) -> String {
+        let names = self.home.work().read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        names.filter(|name| name.starts_with("packed-")).min().unwrap()
+    }
+
     pub fn path(&self, below: &str) -> PathBuf {
         self.home.work().join(below)
     }
