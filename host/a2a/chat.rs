@@ -65,7 +65,8 @@ pub fn decode(body: &[u8]) -> Result<(Chat, SendRequest), Refusal> {
     if messages.last().is_none_or(|last| last.role != "user") {
         return Err(invalid("`messages` must end with the user's"));
     }
-    let (mut history, mut parts) = (Vec::with_capacity(messages.len()), 0);
+    let mut history = Vec::with_capacity(messages.len());
+    let mut parts = 0;
     for turn in messages {
         parts += history.push_mut(turn.into_message()?).parts.len();
         if parts > MAX_PARTS {

@@ -90,7 +90,8 @@ impl<'de> Deserialize<'de> for Json {
 
 /// `serde_json` bounds the depth of what it decodes, but not of what it skips or keeps as text.
 pub(super) fn check_depth(text: &str) -> Result<(), String> {
-    let (mut depth, mut in_string) = (0_usize, false);
+    let mut depth = 0_usize;
+    let mut in_string = false;
     let mut bytes = text.bytes();
     while let Some(byte) = bytes.next() {
         match byte {

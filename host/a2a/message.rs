@@ -105,7 +105,8 @@ impl Part {
 
     /// Parts for a reader of text alone. Text runs on, as streamed chunks must; anything else has a line of its own.
     pub fn join(parts: &[Self]) -> String {
-        let (mut joined, mut was_text) = (String::new(), true);
+        let mut joined = String::new();
+        let mut was_text = true;
         for part in parts {
             let is_text = matches!(part.content, Content::Text(_));
             if !(is_text && was_text || joined.is_empty() || joined.ends_with('\n')) {

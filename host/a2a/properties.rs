@@ -98,7 +98,8 @@ prop_compose! {
 
 prop_compose! {
     fn push_config()(ids in [label(), label(), label()], token in of(label()), given in of((label(), of(label())))) -> PushConfig {
-        let ([task_id, id, url], authentication) = (ids, given.map(|(scheme, credentials)| Authentication { scheme, credentials }));
+        let [task_id, id, url] = ids;
+        let authentication = given.map(|(scheme, credentials)| Authentication { scheme, credentials });
         PushConfig { task_id, id, url, token, authentication }
     }
 }
@@ -132,7 +133,8 @@ fn sent(call: Result<Call, Refusal>) -> Message {
 /// Before 1.0, only a file has a media type and a name.
 fn as_before_1_0(mut message: Message) -> Message {
     for part in message.parts.iter_mut().filter(|part| matches!(part.content, Content::Text(_) | Content::Data(_))) {
-        (part.media_type, part.filename) = (None, None);
+        part.media_type = None;
+        part.filename = None;
     }
     message
 }
@@ -175,7 +177,8 @@ proptest! {
     #[test]
     fn a_message_round_trips_in_the_early_dialect(message in message()) {
         let params = json!({ "id": "t", "message": written(Dialect::Early, &Reply::Task(task_of(&message)))["history"][0] });
-        let (read, message) = (sent(call("tasks/send", params)), as_before_1_0(message));
+        let read = sent(call("tasks/send", params));
+        let message = as_before_1_0(message);
         prop_assert_eq!((read.parts, read.metadata), (message.parts, message.metadata));
     }
 
@@ -256,7 +259,8 @@ proptest! {
         method in select(&["GET", "POST", "DELETE"][..]), path in vec(word(), 0..4), query in vec([word(), word()], 0..3),
         body in prop_oneof![any::<Vec<u8>>(), value().prop_map(|value| value.to_string().into_bytes())], version in of("[01.]{0,4}"),
     ) {
-        let (path, query) = (Vec::from_iter(path.iter().map(String::as_str)), Vec::from_iter(query.iter().map(|pair| pair.join("="))));
+        let path = Vec::from_iter(path.iter().map(String::as_str));
+        let query = Vec::from_iter(query.iter().map(|pair| pair.join("=")));
         let request = rest::Request { method, path: &path, query: &query.join("&"), body: &body, version: version.as_deref() };
         answer((Responder::rest(), rest::decode(&request)));
     }

@@ -161,7 +161,8 @@ mod tests {
     fn the_manual_lists_every_refusal_with_its_codes() {
         let manual = include_str!("../../docs/calling.md");
         for reason in Reason::ALL {
-            let ((code, status), (rest, _)) = (reason.in_rpc(), reason.in_rest());
+            let (code, status) = reason.in_rpc();
+            let (rest, _) = reason.in_rest();
             let row = format!("| `{}` | {code} | {status} | {rest} |", reason.name());
             assert!(manual.contains(&row), "docs/calling.md lacks {row}");
         }

@@ -63,7 +63,8 @@ impl Responder {
 
     /// The HTTP status and the body.
     pub fn refuse(&self, refusal: &Refusal) -> (u16, String) {
-        let (reason, message) = (refusal.reason, &refusal.message);
+        let reason = refusal.reason;
+        let message = &refusal.message;
         let details = json!([{
             "@type": "type.googleapis.com/google.rpc.ErrorInfo",
             "reason": reason.name(),

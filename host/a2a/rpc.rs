@@ -100,6 +100,7 @@ pub(super) fn check_version(version: Option<&str>, supported: &[&str]) -> Result
     if version.is_empty() || supported.iter().any(|known| known.split('.').eq(version.split('.').take(2))) {
         return Ok(());
     }
-    let (version, best) = (excerpt(version, 16), supported[0]);
+    let version = excerpt(version, 16);
+    let best = supported[0];
     Err(Reason::VersionNotSupported.because(format!("A2A version `{version}` is not supported here; use {best}")))
 }

@@ -63,7 +63,10 @@ impl TraceParent {
                 |field: &&str| field.len() == digits && field.bytes().all(|c| matches!(c, b'0'..=b'9' | b'a'..=b'f'));
             u128::from_str_radix(fields.next().filter(is_hex)?, 16).ok()
         };
-        let (version, trace, parent, flags) = (hex(2)?, hex(32)?, hex(16)?, hex(2)?);
+        let version = hex(2)?;
+        let trace = hex(32)?;
+        let parent = hex(16)?;
+        let flags = hex(2)?;
         let is_valid = version != 0xff && trace != 0 && parent != 0 && (version > 0 || fields.next().is_none());
         is_valid.then(|| Self { trace, span: rand::random_range(1..=u64::MAX), is_sampled: flags & 1 == 1 })
     }

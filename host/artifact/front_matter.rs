@@ -43,7 +43,8 @@ pub(super) fn body(skill_md: &[u8]) -> Result<String, Problem> {
 
 /// The text up to the closing fence. It keeps the opening one, so that line numbers are the file's.
 fn find(text: &str) -> Result<&str, Problem> {
-    let (mut opened, mut end) = (false, 0);
+    let mut opened = false;
+    let mut end = 0;
     for line in text.split_inclusive(['\n', '\r']) {
         match (opened, line.trim_end()) {
             (false, "") => {}

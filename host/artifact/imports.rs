@@ -67,7 +67,10 @@ pub enum Class {
 pub(super) fn read(bytes: &[u8]) -> wasmparser::Result<(Vec<Import>, Vec<Problem>)> {
     let mut validator = Validator::new_with_features(WASM_FEATURES);
     let contract = Contract::load(&mut validator);
-    let (mut imported, mut exported, mut outermost, mut depth) = (Vec::new(), Vec::new(), None, 0);
+    let mut imported = Vec::new();
+    let mut exported = Vec::new();
+    let mut outermost = None;
+    let mut depth = 0;
     for payload in Parser::new(0).parse_all(bytes) {
         let payload = payload?;
         if let ValidPayload::End(types) = validator.payload(&payload)? {

@@ -61,7 +61,8 @@ impl SkillFile {
     /// The component's world and the interfaces in it, as WIT.
     pub fn wit(&self) -> Result<String, String> {
         let decoded = wit_component::decode(&self.bytes).map_err(|error| excerpt(&error.to_string(), 200))?;
-        let (resolve, root) = (decoded.resolve(), decoded.package());
+        let resolve = decoded.resolve();
+        let root = decoded.package();
         let others: Vec<_> = resolve.packages.iter().map(|(id, _)| id).filter(|id| *id != root).collect();
         let mut printer = wit_component::WitPrinter::default();
         printer.emit_docs(false).print(resolve, root, &others).map_err(|error| error.to_string())?;

@@ -52,7 +52,8 @@ pub fn build(skill_md: &[u8]) -> Result<Vec<u8>, Vec<Problem>> {
 fn front_matter_for(skill_md: &[u8], declaration: &Declaration) -> Outcome<String> {
     let mut keys = Value::from(front_matter::parse::<Map<String, Value>>(skill_md).map_err(|problem| problem.message)?);
     // As text, since YAML would read `1.10` as a number.
-    (keys["name"], keys["description"]) = (json!(declaration.name), json!(declaration.description));
+    keys["name"] = json!(declaration.name);
+    keys["description"] = json!(declaration.description);
     declaration.version.iter().for_each(|version| keys["version"] = json!(version));
     keys["required_tools"] = json!(declaration.tools);
     keys.get_mut("metadata").and_then(Value::as_object_mut).map(|metadata| metadata.remove("required_tools"));
@@ -64,9 +65,11 @@ fn front_matter_for(skill_md: &[u8], declaration: &Declaration) -> Outcome<Strin
 
 /// The runner with `prompt` in new pages behind its memory, which its allocator never hands out.
 fn with_prompt(prompt: &[u8]) -> Outcome<Vec<u8>> {
-    let (mut module, mut address) = (Module::new(), 0);
+    let mut module = Module::new();
+    let mut address = 0;
     for section in sections(RUNNER)? {
-        let (id, mut reader) = (section.id, BinaryReader::new(section.data, 0));
+        let id = section.id;
+        let mut reader = BinaryReader::new(section.data, 0);
         if id == SectionId::Memory as u8 {
             let pages =
                 wasmparser::MemorySectionReader::new(reader)?.into_iter().next().ok_or("it has no memory")??.initial;
@@ -123,8 +126,10 @@ fn stubs(kept: &BTreeSet<Tool>) -> Outcome<Vec<(&'static str, Vec<u8>)>> {
 
 /// The runner calls no tool that is not declared, so each function just traps.
 fn stub(functions: &[(&str, FuncType)]) -> Outcome<Vec<u8>> {
-    let (mut types, mut declared, mut exports, mut code) =
-        (TypeSection::new(), FunctionSection::new(), ExportSection::new(), CodeSection::new());
+    let mut types = TypeSection::new();
+    let mut declared = FunctionSection::new();
+    let mut exports = ExportSection::new();
+    let mut code = CodeSection::new();
     let convert = |types: &[wasmparser::ValType]| -> Outcome<Vec<ValType>> {
         let one = |ty: &wasmparser::ValType| match ty {
             wasmparser::ValType::I32 => Ok(ValType::I32),

@@ -89,7 +89,8 @@ fn weigh(root: &Value, value: &Value, depth: usize) -> Result<usize, String> {
     if depth > MAX_DEPTH {
         return Err("it refers to itself, or is nested too deeply".to_owned());
     }
-    let (mut weight, mut passes) = (1, 1);
+    let mut weight = 1;
+    let mut passes = 1;
     let items = value.as_array().into_iter().flatten().map(|item| ("", item));
     for (key, inner) in items.chain(value.as_object().into_iter().flatten().map(|(key, inner)| (key.as_str(), inner))) {
         weight += match (key, inner) {

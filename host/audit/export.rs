@@ -59,8 +59,10 @@ impl Row {
 
     /// `start` is the hash before a chain's first link, and its key.
     pub fn of(link: &Link, start: Option<(Digest, PublicKey)>) -> serde_json::Result<Self> {
-        let (record, (previous, public_key)) = (serde_json::from_slice(&link.body)?, start.unzip());
-        let (hash, signature) = (hex::encode(&link.hash), link.signature.as_ref().map(hex::encode));
+        let record = serde_json::from_slice(&link.body)?;
+        let (previous, public_key) = start.unzip();
+        let hash = hex::encode(&link.hash);
+        let signature = link.signature.as_ref().map(hex::encode);
         Ok(Self { record, hash, signature, previous, public_key, others: BTreeMap::new() })
     }
 

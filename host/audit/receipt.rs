@@ -43,9 +43,10 @@ impl Receipt {
     /// Signs it, and adds it to the task's status message.
     pub fn attach(&self, key: &PrivateKey, salt: String, message: &mut Message) {
         let mut metadata = metadata_of(message);
-        (metadata[EXTENSION]["receipt"], metadata[EXTENSION]["salt"]) =
-            (jose::sign_with_key(key, KIND, self).into(), salt.into());
-        (message.metadata, message.extensions) = (Some(Object::of(&metadata)), vec![EXTENSION.to_owned()]);
+        metadata[EXTENSION]["receipt"] = jose::sign_with_key(key, KIND, self).into();
+        metadata[EXTENSION]["salt"] = salt.into();
+        message.metadata = Some(Object::of(&metadata));
+        message.extensions = vec![EXTENSION.to_owned()];
     }
 
     /// `Err` says what is wrong. With no `signer`, the caller must compare `iss` itself.
@@ -61,7 +62,8 @@ impl Receipt {
     /// The receipt that a task carries, if it is about that very task, with its messages and results.
     pub fn of_task(task: &Task<String>, signer: Option<Fingerprint>) -> Result<Self, String> {
         let Attached { receipt, salt } = attached(task).ok_or("the task has no receipt")?;
-        let (receipt, (input, output)) = (Self::open(&receipt, signer)?, hashes(&salt, task));
+        let receipt = Self::open(&receipt, signer)?;
+        let (input, output) = hashes(&salt, task);
         let fault = if receipt.task != task.id || receipt.state != task.status.state.name() {
             "it is for another task or state"
         } else if input.is_none() || input != receipt.input_hash {

@@ -46,7 +46,8 @@ impl Verifier {
         self.end_chain()?;
         let number = self.verified.len();
         if number == 0 {
-            (self.root, self.registered) = (start.chain.clone(), (start.seq == 0).then_some(0));
+            self.root = start.chain.clone();
+            self.registered = (start.seq == 0).then_some(0);
         }
         if start.chain != chain_name(&self.root, number) || self.root.contains('.') {
             self.root.truncate(self.root.find('.').unwrap_or(self.root.len()));
@@ -82,7 +83,8 @@ impl Verifier {
 
     pub fn finish(mut self) -> Result<Vec<Verified>> {
         self.end_chain()?;
-        let (found, registered) = (self.verified.len(), self.pruned.len().max(self.registered.unwrap_or(0) + 1));
+        let found = self.verified.len();
+        let registered = self.pruned.len().max(self.registered.unwrap_or(0) + 1);
         if found < registered.max(self.checkpoint.len()) {
             return Err(self.missing(found));
         }
@@ -90,7 +92,8 @@ impl Verifier {
             return Err(broken(0, format!("no record registers chain {registered}, so the first chain was cut short")));
         }
         for (number, chain) in self.verified.iter().enumerate() {
-            let (first, last) = (self.pruned.get(number).unwrap_or(&0) + 1, chain.seq - chain.records);
+            let first = self.pruned.get(number).unwrap_or(&0) + 1;
+            let last = chain.seq - chain.records;
             if first <= last {
                 let message =
                     format!("records {first} to {last} are missing, and no record says that they were pruned");

@@ -67,7 +67,8 @@ impl ChainVerifier {
                 _ => broken(seq, format!("record {seq} was altered: it does not match its hash")),
             });
         }
-        (self.head.seq, self.head.hash) = (seq, hash);
+        self.head.seq = seq;
+        self.head.hash = hash;
         match &link.signature {
             Some(signature) if self.key.verifies(self.head.statement().as_bytes(), signature) => self.signed = seq,
             Some(_) => return Err(self.unvouched("the signature does not hold, so the chain was rewritten there")),
@@ -104,7 +105,8 @@ impl ChainVerifier {
     }
 
     fn unvouched(&self, cause: &str) -> Break {
-        let (first, last) = (self.signed + 1, self.head.seq);
+        let first = self.signed + 1;
+        let last = self.head.seq;
         let records = if first == last { format!("record {first}") } else { format!("records {first} to {last}") };
         broken(first, format!("{records}: {cause}"))
     }

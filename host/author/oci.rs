@@ -34,10 +34,8 @@ pub async fn push(file: &SkillFile, reference: &str) -> Result<String> {
         "layerDigests": [format!("sha256:{}", manifest.digest)],
         "component": { "exports": ["writ:skill/handler@1.0.0"], "imports": Vec::from_iter(manifest.imports.iter().map(|import| &import.name)) },
     });
-    let (layers, config) = (
-        [ImageLayer::new(file.bytes().to_vec(), LAYER_TYPE.to_owned(), None)],
-        Config::new(config.to_string(), CONFIG_TYPE.to_owned(), None),
-    );
+    let layers = [ImageLayer::new(file.bytes().to_vec(), LAYER_TYPE.to_owned(), None)];
+    let config = Config::new(config.to_string(), CONFIG_TYPE.to_owned(), None);
     let image = OciImageManifest {
         media_type: Some(OCI_IMAGE_MEDIA_TYPE.to_owned()),
         ..OciImageManifest::build(&layers, &config, None)
@@ -67,7 +65,8 @@ pub async fn pull(reference: &str, limit: Size) -> Result<Vec<u8>> {
             "that is no skill: it must have one layer of type {LAYER_TYPE}, as `writ push` makes"
         )));
     };
-    let (mut chunks, mut bytes) = (client.pull_blob_stream(&reference, layer).await.map_err(explain)?, Vec::new());
+    let mut chunks = client.pull_blob_stream(&reference, layer).await.map_err(explain)?;
+    let mut bytes = Vec::new();
     while let Some(chunk) = chunks.next().await {
         bytes.extend_from_slice(&chunk.map_err(|error| explain(error.into()))?);
         if bytes.len().max(layer.size as usize) > limit.bytes() {

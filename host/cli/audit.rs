@@ -59,7 +59,8 @@ async fn list(
     context: &Context,
 ) -> Result<()> {
     let filter = AuditFilter { agent: context.agent.clone(), category, peer, skill, task, denied, since };
-    let (mut records, mut shown) = (manage::audit::records(host).await?, 0);
+    let mut records = manage::audit::records(host).await?;
+    let mut shown = 0;
     loop {
         match records.next().await? {
             Some(record) if filter.matches(&record) => {

@@ -70,14 +70,12 @@ pub struct Push {
 pub fn new(New { name, lang, tools }: New, context: &Context) -> Result<()> {
     context.refuse_agent_flag("new");
     scaffold(context.output(&name)?.path(), lang, &tools.iter().copied().collect())?;
-    let (folder, install) = (
-        name.display(),
-        match lang {
-            Language::Python => "  python3 -m venv .venv && .venv/bin/pip install componentize-py==0.25.1\n",
-            Language::Js => "  npm install\n",
-            Language::Rust | Language::Prompt => "",
-        },
-    );
+    let folder = name.display();
+    let install = match lang {
+        Language::Python => "  python3 -m venv .venv && .venv/bin/pip install componentize-py==0.25.1\n",
+        Language::Js => "  npm install\n",
+        Language::Rust | Language::Prompt => "",
+    };
     let granted = BTreeSet::from_iter(tools.into_iter().chain((lang == Language::Prompt).then_some(Tool::Llm)));
     let grant = String::from_iter(granted.into_iter().map(|tool| match tool.facts().example {
         Some((_, rule)) => format!(" --grant {}", quoted(&format!("{tool}={rule}"))),
@@ -111,7 +109,8 @@ pub fn key(Key::New { file }: Key, context: &Context) -> Result<()> {
     context.refuse_agent_flag("key");
     let key = PrivateKey::generate();
     context.output(&file)?.write_secret(&key.expose())?;
-    let (public, fingerprint) = (key.public(), key.public().fingerprint());
+    let public = key.public();
+    let fingerprint = key.public().fingerprint();
     context.show(&json!({ "file": file.to_string_lossy(), "public_key": public, "fingerprint": fingerprint }), |_| {
         fields([("public key", public.to_string()), ("fingerprint", fingerprint.to_string())])
     });
@@ -127,10 +126,13 @@ pub async fn sign(Sign { file, key, output }: Sign, context: &Context) -> Result
             file.display()
         )));
     }
-    let (key, skill, output) = (read_key(&key)?, admissible(&file, context).await?, output.unwrap_or(file));
+    let key = read_key(&key)?;
+    let skill = admissible(&file, context).await?;
+    let output = output.unwrap_or(file);
     let signed = SkillFile::read(artifact::sign(skill.bytes(), &key));
     context.output(&output)?.write(signed.bytes())?;
-    let (digest, signer) = (signed.manifest().digest, key.public().fingerprint());
+    let digest = signed.manifest().digest;
+    let signer = key.public().fingerprint();
     context.done(
         &json!({ "digest": digest, "signer": signer }),
         &format!("Signed {} ({}) as {signer}.", output.display(), digest.short()),
@@ -140,7 +142,8 @@ pub async fn sign(Sign { file, key, output }: Sign, context: &Context) -> Result
 
 pub async fn push(Push { file, reference }: Push, context: &Context) -> Result<()> {
     context.refuse_agent_flag("push");
-    let (skill, progress) = (admissible(&file, context).await?, Progress::default());
+    let skill = admissible(&file, context).await?;
+    let progress = Progress::default();
     progress.step("Pushing");
     let pinned = oci::push(&skill, &reference).await?;
     progress.end();

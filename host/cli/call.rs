@@ -160,9 +160,11 @@ pub async fn fanout(Fanout { message, peers, skill, tag, first, timeout }: Fanou
     let responses = outbound.fan_out(&Audience { peers, skill, tag }, &outgoing, first).await?;
     let as_json = |Response { peer, skill, answer }: &Response| {
         let mut value = answer.as_ref().map_or_else(failure, |answer| json!(answer));
-        (value["peer"], value["skill"]) = (json!(peer), json!(skill));
+        value["peer"] = json!(peer);
+        value["skill"] = json!(skill);
         if let Ok(answer) = answer {
-            (value["state"], value["text"]) = (answer.state().name().into(), answer.text().into());
+            value["state"] = answer.state().name().into();
+            value["text"] = answer.text().into();
         }
         value
     };
@@ -203,7 +205,8 @@ pub async fn history(History { peer, context: within, limit }: History, context:
 /// Ctrl-C or SIGTERM gives up its calls, so that each is recorded as it stood.
 pub async fn outbound(host: &Host, timeout: Option<Span>, context: &Context) -> Result<Outbound> {
     let outbound = manage::outbound::open(host, context.agent(), timeout).await?;
-    let (stop, mut signals) = (outbound.stop.clone(), Stop::listen()?);
+    let stop = outbound.stop.clone();
+    let mut signals = Stop::listen()?;
     tokio::spawn(async move {
         signals.asked().await;
         stop.cancel()
@@ -213,7 +216,8 @@ pub async fn outbound(host: &Host, timeout: Option<Span>, context: &Context) -> 
 
 /// Says what can be done next, and whether the call was a success.
 pub fn advise(peer: &str, answer: &Answer<String>, wait: Wait, context: &Context) -> bool {
-    let (state, task) = (answer.state(), answer.task().map_or("", |task| &task.id));
+    let state = answer.state();
+    let task = answer.task().map_or("", |task| &task.id);
     let agent = context.agent_flag();
     // The peer chose the ids, and these lines are made to be pasted.
     let is_word =

@@ -55,7 +55,8 @@ pub fn pack(Pack { component, skill_md, output }: &Pack, context: &Context) -> R
 }
 
 pub async fn inspect(Inspect { sources, wit, host }: Inspect, context: &Context) -> Result<bool> {
-    let (exported, mut are_admissible) = (host.policy.as_deref().map(subject_of).transpose()?, true);
+    let exported = host.policy.as_deref().map(subject_of).transpose()?;
+    let mut are_admissible = true;
     for (source, place) in sources.iter().zip(0..) {
         if sources.len() > 1 && !context.json {
             print(&format!("{}== {}", if place > 0 { "\n" } else { "" }, escape_line(&source.to_string_lossy())));

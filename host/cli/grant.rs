@@ -42,7 +42,8 @@ pub struct TermsArgs {
 }
 
 pub async fn grant(Grant { what, terms, replace }: Grant, context: &Context) -> Result<()> {
-    let (host, (tool, rules)) = (context.open()?, what.read()?);
+    let host = context.open()?;
+    let (tool, rules) = what.read()?;
     manage::grants::grant(
         &host,
         context.agent(),
@@ -54,7 +55,8 @@ pub async fn grant(Grant { what, terms, replace }: Grant, context: &Context) -> 
 }
 
 pub async fn revoke(what: What, context: &Context) -> Result<()> {
-    let (host, (tool, rules)) = (context.open()?, what.read()?);
+    let host = context.open()?;
+    let (tool, rules) = what.read()?;
     manage::grants::revoke(&host, context.agent(), &what.skill, tool, &rules).await?;
     confirm(&host, &what.skill, context).await
 }
@@ -62,7 +64,8 @@ pub async fn revoke(what: What, context: &Context) -> Result<()> {
 impl What {
     /// A rule for http that was not quoted arrives as two words.
     fn read(&self) -> Result<(Tool, Vec<String>)> {
-        let (tool, mut rules) = (self.tool.parse::<Tool>().map_err(Error::Refused)?, Vec::<String>::new());
+        let tool = self.tool.parse::<Tool>().map_err(Error::Refused)?;
+        let mut rules = Vec::<String>::new();
         for word in &self.rules {
             match rules.last_mut().filter(|last| tool.facts().rule_has_two_words && !last.contains([' ', ':'])) {
                 Some(method) => *method = format!("{method} {word}"),

@@ -298,7 +298,8 @@ impl Context {
 
     /// A file, a folder, `example:NAME` or `oci://…`.
     async fn read_skill(&self, source: &Path, may_run_toolchain: bool) -> Result<Arc<SkillFile>> {
-        let (limits, progress) = (self.locate()?.1.limits, progress::Progress::default());
+        let limits = self.locate()?.1.limits;
+        let progress = progress::Progress::default();
         read_skill(
             source,
             Fetch { limits: &limits, may_run_toolchain, step: &|what| progress.step(what), say: output::say },

@@ -105,7 +105,8 @@ pub struct Settings {
 }
 
 pub async fn run(command: Command, context: &Context) -> Result<()> {
-    let (host, agent) = (context.open()?, context.agent());
+    let host = context.open()?;
+    let agent = context.agent();
     let changed = match command {
         Command::Add(args) => return add(&host, *args, context).await,
         Command::Refresh { name, url, fingerprint, allow_private } => {
@@ -143,7 +144,8 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
 
 async fn add(host: &Host, args: Add, context: &Context) -> Result<()> {
     let Add { name, anonymous, public_key, url, fingerprint, secret, no_credential, settings, .. } = args;
-    let (agent, changes) = (context.agent(), PeerChanges::from(settings));
+    let agent = context.agent();
+    let changes = PeerChanges::from(settings);
     let introduction = fingerprint
         .map(Introduction::Key)
         .or(secret.map(Introduction::Secret))
@@ -186,8 +188,8 @@ async fn add(host: &Host, args: Add, context: &Context) -> Result<()> {
 async fn preview(host: &Host, name: Option<&str>, url: &Url, allow_private: bool, context: &Context) -> Result<()> {
     let card = manage::peering::preview(host, url, allow_private).await?;
     context.show(&card, describe_card);
-    let (name, private) =
-        (name.map(|name| format!(" {name}")).unwrap_or_default(), if allow_private { " --allow-private" } else { "" });
+    let name = name.map(|name| format!(" {name}")).unwrap_or_default();
+    let private = if allow_private { " --allow-private" } else { "" };
     let again =
         format!("writ peer add{name} --url '{}'{private}{}", url.as_str().replace('\'', "%27"), context.agent_flag());
     say(&match card.fingerprint {
@@ -227,8 +229,11 @@ pub fn curl_line(url: &PublicUrl, peer: &PeerView, token: &Token) -> String {
 
 /// Prints all that the peer's developer needs.
 async fn hand_over(host: &Host, name: &str, token: &Token, context: &Context) -> Result<()> {
-    let (peer, url) = (manage::peers::show(host, context.agent(), name).await?, host.url());
-    let (rpc_url, card_url, curl) = (url.rpc(&peer.agent), url.card(&peer.agent), curl_line(&url, &peer, token));
+    let peer = manage::peers::show(host, context.agent(), name).await?;
+    let url = host.url();
+    let rpc_url = url.rpc(&peer.agent);
+    let card_url = url.card(&peer.agent);
+    let curl = curl_line(&url, &peer, token);
     let mut value = json!(peer);
     for (key, text) in [("token", token.expose()), ("rpc_url", &rpc_url), ("card_url", &card_url), ("curl", &curl)] {
         value[key] = text.into();

@@ -71,7 +71,8 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             }
         }
         Command::Apply { file, skills, dry_run } => {
-            let (document, mut files) = (read_policy(&file)?, Vec::new());
+            let document = read_policy(&file)?;
+            let mut files = Vec::new();
             for source in &skills {
                 files.push(context.read_skill(source, false).await?);
             }
@@ -105,11 +106,14 @@ fn show_plan(plan: &Plan, context: &Context) {
 }
 
 pub async fn approve(Approve { file, policy, key, output }: Approve, context: &Context) -> Result<()> {
-    let (key, subject, file) = (read_key(&key)?, subject_of(&policy)?, context.read_skill(&file, false).await?);
-    let (agent, name) = (find_agent(&subject.policy, context.agent())?, release_of(&file)?.declaration.name);
+    let key = read_key(&key)?;
+    let subject = subject_of(&policy)?;
+    let file = context.read_skill(&file, false).await?;
+    let agent = find_agent(&subject.policy, context.agent())?;
+    let name = release_of(&file)?.declaration.name;
     let skill = subject.to_approve(agent, file.manifest());
-    let (approval, limits) =
-        (Approval::sign(&key, &subject.policy, &agent.name, &skill, &subject.limits), subject.limits.for_skill(&skill));
+    let approval = Approval::sign(&key, &subject.policy, &agent.name, &skill, &subject.limits);
+    let limits = subject.limits.for_skill(&skill);
     let output = output.unwrap_or_else(|| format!("{name}.approval").into());
     context.output(&output)?.write(format!("{}\n", String::from(approval.clone())).as_bytes())?;
     let inspection = Inspection::of_file(&file, &subject.limits);

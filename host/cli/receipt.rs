@@ -42,7 +42,8 @@ pub enum Command {
 
 impl ConstraintArgs {
     pub fn onto(&self, message: Message) -> Message {
-        let (expect_digest, max_tools) = (self.expect_digest.map(String::from), self.max_tools.clone());
+        let expect_digest = self.expect_digest.map(String::from);
+        let max_tools = self.max_tools.clone();
         match (CallerConstraints { expect_digest, max_tools, receipt: self.receipt.is_some() }) {
             none if none == CallerConstraints::default() => message,
             constraints => Message {
@@ -85,7 +86,8 @@ impl ConstraintArgs {
 pub fn run(Command::Verify { file, fingerprint }: Command, context: &Context) -> Result<()> {
     context.refuse_agent_flag("receipt");
     let text = read_text(&file, Size::mib(256))?;
-    let (text, signer) = (text.trim(), Some(fingerprint));
+    let text = text.trim();
+    let signer = Some(fingerprint);
     let has_content = text.starts_with('{');
     let receipt = match outbound::open(text).map(|opened| outbound::read(Protocol::V1, opened.result)) {
         _ if !has_content => Receipt::open(text, signer),

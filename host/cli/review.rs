@@ -90,7 +90,8 @@ impl Source {
 }
 
 pub async fn why(Why { peer, skill, tool, action, source }: Why, context: &Context) -> Result<bool> {
-    let (subject, action) = (source.subject(context).await?, action.join(" "));
+    let subject = source.subject(context).await?;
+    let action = action.join(" ");
     let verdict = subject.why(
         find_agent(&subject.policy, context.agent())?,
         &Question { peer: &peer, skill: &skill, tool, action: &action },

@@ -61,7 +61,8 @@ pub async fn run(args: Serve, context: &Context) -> Result<()> {
         Host::open(home, settings, compiler)?
     };
     let mut lock = lock.map_or_else(|| take_lock(&host.home), Ok)?;
-    let (host, running) = (if is_alone { host.unshared() } else { host }, listeners.running.clone());
+    let host = if is_alone { host.unshared() } else { host };
+    let running = listeners.running.clone();
     lock.iter_mut().try_for_each(|lock| lock.announce(&running))?;
     let examples = if args.examples { Some(manage::examples::install_examples(&host).await?) } else { None };
     let server = Server::start(listeners, &host, log_of_skill).await?;

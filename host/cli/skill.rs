@@ -94,7 +94,8 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, context: &Context) -> Result<()> {
-    let (host, agent) = (context.open()?, context.agent());
+    let host = context.open()?;
+    let agent = context.agent();
     let changed = match command {
         Command::Add { source, expose } => {
             let file = context.read_skill(&source, true).await?;
@@ -116,7 +117,8 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
                 Error::Refused(format!("{} is refused: {cause}; get it again from the reviewer", file.display()))
             };
             let approval = Approval::try_from(read_text(&file, Size::mib(1))?).map_err(refused)?;
-            let (agent, name) = (&approval.terms.agent, &approval.terms.skill);
+            let agent = &approval.terms.agent;
+            let name = &approval.terms.skill;
             if context.agent().is_some_and(|named| named != agent) {
                 return Err(Error::Refused(format!("this approval is for the agent {agent}; leave out --agent")));
             }
@@ -238,8 +240,10 @@ pub async fn confirm(host: &Host, name: &str, context: &Context) -> Result<()> {
 }
 
 fn show_standing(skill: &SkillView, context: &Context) {
-    let (name, role) = (&skill.name, if skill.default { ", and the default skill" } else { "" });
-    let (exposure, limits) = (skill.exposure.name(), skill.limits);
+    let name = &skill.name;
+    let role = if skill.default { ", and the default skill" } else { "" };
+    let exposure = skill.exposure.name();
+    let limits = skill.limits;
     let words = format!(
         "{name} is {exposure}{role}. Tools: {}. Limits: {}, {}.",
         granted(skill),

@@ -57,7 +57,8 @@ enum Command {
 
 /// `Ok(false)` if the task that was watched or answered failed.
 pub async fn run(Tasks { mut command, mut peer }: Tasks, context: &Context) -> Result<bool> {
-    let (host, agent) = (context.open()?, context.agent());
+    let host = context.open()?;
+    let agent = context.agent();
     if let (Command::List { caller, .. }, Some(name)) = (&mut command, &peer) {
         if caller.is_some() {
             usage_error("give --peer for the tasks at a peer, or --caller for those here");

@@ -99,8 +99,8 @@ pub async fn run(command: Command, context: &Context) -> Result<bool> {
             }
         }
         Command::Export { format, output } => {
-            let (host, is_csv) =
-                (context.open()?, output.as_ref().is_some_and(|file| file.extension() == Some("csv".as_ref())));
+            let host = context.open()?;
+            let is_csv = output.as_ref().is_some_and(|file| file.extension() == Some("csv".as_ref()));
             let format =
                 if format.map_or(is_csv, |format| format == FormatArg::Csv) { Format::Csv } else { Format::JsonLines };
             let records = match &output {

@@ -56,7 +56,8 @@ pub async fn backup(Backup { file, without_key }: Backup, context: &Context) -> 
 
 pub async fn restore(file: PathBuf, context: &Context) -> Result<()> {
     context.refuse_agent_flag("restore");
-    let ((home, settings, _), bar) = (context.locate()?, Progress::default());
+    let (home, settings, _) = context.locate()?;
+    let bar = Progress::default();
     let verified = manage::restore(&home, &settings, &file, &|done, total| bar.count(done, total)).await?;
     bar.end();
     context.done(

@@ -137,7 +137,8 @@ impl Client {
     }
 
     async fn about_task(&self, call: &OutboundCall, event: &str, id: &str, ask: Ask<'_>) -> Result<Answer<String>> {
-        let (exchange, underway) = (self.exchange_of(call, id).await?, self.begin(call, event, None).await?);
+        let exchange = self.exchange_of(call, id).await?;
+        let underway = self.begin(call, event, None).await?;
         let work = async { self.link(&underway.policy, &underway.route).await?.task(ask, &call.terms).await };
         let answer = underway.guard(work).await.map(Answer::Task);
         let exchange =
@@ -166,7 +167,8 @@ async fn conclude(
     progress: Progress<'_>,
     exchange: Option<Exchange>,
 ) -> Result<Answer<String>> {
-    let (task, doubt) = (progress.task_id(), progress.doubt.0);
+    let task = progress.task_id();
+    let doubt = progress.doubt.0;
     let error = ended.err().map(|error| match &task {
         Some(task) => Error { message: format!("{}; its task {task} had not ended", error.message), ..error },
         None => Error { may_have_been_delivered: doubt, ..error },

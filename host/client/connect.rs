@@ -53,7 +53,8 @@ impl Client {
         let http = self.http(policy, route.reach);
         let bearer = self.bearer(policy, route)?;
         let card = http.discover(&route.remote.card_url, bearer.as_deref()).await?;
-        let (credential, interface) = (self.credential(route, &card, bearer)?, card.interface(None)?);
+        let credential = self.credential(route, &card, bearer)?;
+        let interface = card.interface(None)?;
         Ok(slot.insert((Instant::now(), Arc::new(Link { http, card, interface, credential }))).1.clone())
     }
 

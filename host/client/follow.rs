@@ -54,8 +54,8 @@ impl Link {
     }
 
     pub async fn follow(&self, id: &str, terms: &Terms, progress: &mut Progress<'_>) -> Result<()> {
-        let (mut pause, mut can_subscribe) =
-            (FIRST_PAUSE, self.can_stream() || self.interface.protocol == Protocol::Ethos);
+        let mut pause = FIRST_PAUSE;
+        let mut can_subscribe = self.can_stream() || self.interface.protocol == Protocol::Ethos;
         loop {
             progress.take(Update::Task(self.task(Ask::Get(id), terms).await?))?;
             if can_subscribe && !progress.is_settled() {
@@ -162,7 +162,8 @@ impl<'a> Progress<'a> {
 
     /// Not every stream opens with its task.
     fn task_of(&mut self, id: String, context_id: String) -> &mut Task<String> {
-        let (status, origin) = (Status::now(State::Working, None), Origin::default());
+        let status = Status::now(State::Working, None);
+        let origin = Origin::default();
         self.task.get_or_insert(Task { id, context_id, status, artifacts: Vec::new(), history: Vec::new(), origin })
     }
 }

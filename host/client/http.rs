@@ -174,7 +174,8 @@ impl Texts {
                 None => body.extend_from_slice(&self.chunk),
             }
             let chunk = self.response.chunk().await.map_err(egress::Error::from)?;
-            (self.is_over, self.chunk) = (chunk.is_none(), chunk.unwrap_or_default());
+            self.is_over = chunk.is_none();
+            self.chunk = chunk.unwrap_or_default();
             self.read += self.chunk.len();
             if self.read > self.limit.bytes() {
                 return Err(Cause::TooLarge.because(format!("the answer is larger than {}", self.limit)));

@@ -42,7 +42,8 @@ impl Link {
         let Interface { protocol, tenant, .. } = &self.interface;
         let written = outbound::write(*protocol, tenant.as_deref(), ask)
             .map_err(|what| Cause::Unsupported.because(format!("over {}, a peer cannot {what}", protocol.title())))?;
-        let (mut tries, mut refused) = (self.http.tries(), None);
+        let mut tries = self.http.tries();
+        let mut refused = None;
         loop {
             let session = match &self.credential {
                 Credential::Key(keyed) => match keyed.session(&self.http, refused.as_deref()).await {

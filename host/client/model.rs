@@ -31,7 +31,8 @@ impl Client {
     ) -> Result<Completion> {
         let http = self.http(policy, Reach::of(model.allow_private));
         let key = model.secret.as_ref().map(|name| self.secret(policy, name)).transpose()?;
-        (request["model"], request["max_tokens"]) = (model.id.as_str().into(), most_tokens.into());
+        request["model"] = model.id.as_str().into();
+        request["max_tokens"] = most_tokens.into();
         let mut tries = http.tries();
         let text = loop {
             let mut sent = http.step(model.url.clone(), Some(&Json::of(&request)));

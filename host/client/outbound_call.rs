@@ -127,7 +127,8 @@ impl Underway<'_> {
             Some(Error { cause, .. }) => record.failed(cause.name()),
             None => record,
         };
-        let (now, peer) = (Timestamp::now(), self.call.peer);
+        let now = Timestamp::now();
+        let peer = self.call.peer;
         let has_answered = answer.is_some() || error.is_none_or(|error| error.status.is_some() || error.code.is_some());
         let error =
             error.filter(|error| !matches!(error.cause, Cause::Abandoned | Cause::NotAllowed | Cause::Unsupported));

@@ -56,7 +56,8 @@ impl<'a> ScrubbedWatcher<'a> {
             return artifact.parts.extend((!rest.is_empty()).then(|| Part::text(rest)));
         }
         let artifact = Artifact { parts: Vec::new(), ..artifact.clone() };
-        let (task_id, context_id) = (task.to_owned(), context.to_owned());
+        let task_id = task.to_owned();
+        let context_id = context.to_owned();
         self.open.push((ArtifactUpdate { task_id, context_id, artifact, append: true, last_chunk: false }, text));
         if self.open.len() > MAX_OPEN {
             self.end_oldest();

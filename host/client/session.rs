@@ -100,13 +100,16 @@ impl Keyed {
         }
         let Challenge { nonce, target_agent_id } =
             self.post(http, "challenge", json!({ "card": self.own_card })).await?;
-        let (nonce, timestamp, Signer { key, id, .. }) = (nonce.as_str(), Timestamp::now().millis(), &self.signer);
+        let nonce = nonce.as_str();
+        let timestamp = Timestamp::now().millis();
+        let Signer { key, id, .. } = &self.signer;
         let statement = match key.bound {
             true => Statement::BoundChallenge { nonce, server: key.public.fingerprint(), timestamp },
             false if target_agent_id == *id => Statement::Challenge { nonce, target_agent_id: id, timestamp },
             false => return Err(Cause::HandshakeFailed.because("its challenge names another agent than its card does")),
         };
-        let (signature, fingerprint) = (statement.sign(&self.key), self.key.public().fingerprint());
+        let signature = statement.sign(&self.key);
+        let fingerprint = self.key.public().fingerprint();
         let response =
             json!({ "nonce": nonce, "timestamp": timestamp, "signature": signature, "fingerprint": fingerprint });
         let Grant { token } = self.post(http, "response", response).await?;

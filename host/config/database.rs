@@ -25,7 +25,9 @@ impl FromStr for Database {
         if !["postgres://", "postgresql://"].iter().any(|scheme| base.starts_with(scheme)) {
             return Err(EXPECTED.to_owned());
         }
-        let (mut mode, mut authorities, mut others) = (None, None, Vec::new());
+        let mut mode = None;
+        let mut authorities = None;
+        let mut others = Vec::new();
         for option in query.split('&').filter(|option| !option.is_empty()) {
             match option.split_once('=') {
                 Some(("sslmode", "disable")) => mode = Some(SslMode::Disable),

@@ -115,8 +115,10 @@ impl Settings {
 
     /// Why peers cannot reach a server on `listen` by the URL that its cards carry, if that is plain to see.
     pub fn doubt_about_url(&self, listen: SocketAddr) -> Option<String> {
-        let (shown, has_tls) = (self.url(listen), self.tls_cert.is_some());
-        let (url, is_proxied) = (shown.parsed(), self.behind_tls_proxy || !self.trusted_proxies.is_empty());
+        let shown = self.url(listen);
+        let has_tls = self.tls_cert.is_some();
+        let url = shown.parsed();
+        let is_proxied = self.behind_tls_proxy || !self.trusted_proxies.is_empty();
         let address = url.host_str()?.trim_matches(['[', ']']).parse::<IpAddr>().ok();
         let is_local = url.host_str() == Some("localhost") || address.is_some_and(|address| address.is_loopback());
         let doubt = if address.is_some_and(|address| address.is_unspecified()) {

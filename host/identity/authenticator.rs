@@ -65,7 +65,8 @@ impl Authenticator {
                 unspent: None,
             });
         };
-        let (claims, now) = (self.claims(agent, token, afford)?, Timestamp::now());
+        let claims = self.claims(agent, token, afford)?;
+        let now = Timestamp::now();
         let refuse = AuthRefusal::claiming(claims.cnf.jkt);
         let (caller, key) = policy.authenticate_key(agent, &claims, now).map_err(&refuse)?;
         let unspent = proof::check(head, &claims, &key, now).map_err(refuse)?;
@@ -94,7 +95,8 @@ impl Authenticator {
         token: &str,
         afford: impl FnOnce() -> Result<(), Refusal>,
     ) -> Result<Arc<Claims>, Refusal> {
-        let (hash, known) = (TokenHash::of(token), || self.known.lock().unwrap_or_else(PoisonError::into_inner));
+        let hash = TokenHash::of(token);
+        let known = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, claims)) = known().get(&hash).filter(|(key, _)| *key == agent.public_key) {
             return Ok(claims.clone());
         }
@@ -114,7 +116,8 @@ impl Authenticator {
         let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
         if seen.get(&peer).is_none_or(|noted| noted.elapsed() >= SEEN_INTERVAL) {
             seen.insert(peer, Instant::now());
-            let (store, news) = (self.store.clone(), Contact { seen: Some(Timestamp::now()), ..Contact::default() });
+            let store = self.store.clone();
+            let news = Contact { seen: Some(Timestamp::now()), ..Contact::default() };
             tokio::spawn(async move { store.note_contact(peer, news, None, Vec::new()).await });
         }
     }

@@ -59,7 +59,8 @@ pub fn card(policy: &Policy, view: &View, url: &PublicUrl, key: &PrivateKey) -> 
         "skills": skills.iter().map(|skill| entry(&skill.declaration)).collect::<Vec<_>>(),
     });
     // A client that is told of an extended card fetches it, which an anonymous one cannot.
-    let (needs_token, has_extended) = (open.is_none(), open.is_none() || view.peer.is_some());
+    let needs_token = open.is_none();
+    let has_extended = open.is_none() || view.peer.is_some();
     if form != Form::V1 {
         card["protocolVersion"] = "0.3.0".into();
         card["url"] = rpc.as_str().into();

@@ -60,7 +60,8 @@ impl Authenticator {
         }
         let Request { nonce, timestamp, signature, fingerprint } =
             parse(body, "`nonce`, `timestamp`, `signature` and a `fingerprint` of 32 hex digits")?;
-        let (refuse, now) = (AuthRefusal::claiming(fingerprint), Timestamp::now());
+        let refuse = AuthRefusal::claiming(fingerprint);
+        let now = Timestamp::now();
         let challenge = self.store.take_challenge(nonce.clone()).await?;
         let challenge =
             challenge.filter(|asked| (asked.agent, asked.caller) == (agent.id, fingerprint) && now <= asked.until);

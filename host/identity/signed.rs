@@ -45,7 +45,8 @@ pub fn ethos_card<'a>(
     url: &PublicUrl,
     key: &PrivateKey,
 ) -> Value {
-    let (public, rpc) = (key.public(), url.rpc(&agent.name));
+    let public = key.public();
+    let rpc = url.rpc(&agent.name);
     let skills = skills.map(|skill| json!({ "name": skill.name, "description": skill.description }));
     let card = json!({
         "id": agent.name,
@@ -80,7 +81,8 @@ pub fn verify(card: &Value) -> Result<Option<(Signer, Value)>, &'static str> {
     let (Some(key), Some(signatures)) = (params.get("publicKey"), card["signatures"].as_array()) else {
         return Ok(None);
     };
-    let (public, view) = (PublicKey::deserialize(key).map_err(|_| ALTERED)?, view_1_0(card));
+    let public = PublicKey::deserialize(key).map_err(|_| ALTERED)?;
+    let view = view_1_0(card);
     let signed = canonical::standard(&view);
     // A host makes two at most, and each costs time to check.
     let mut signatures = signatures.iter().take(4).filter_map(|signature| Detached::deserialize(signature).ok());

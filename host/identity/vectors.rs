@@ -37,7 +37,8 @@ fn cards_verify_and_are_signed_the_same() {
     let vectors = vectors();
     assert_eq!(vectors["cards"].as_object().unwrap().len(), 3);
     for case in vectors["cards"].as_object().unwrap().values() {
-        let (key, mut card) = (key(text(&case["signer"])), case["card"].clone());
+        let key = key(text(&case["signer"]));
+        let mut card = case["card"].clone();
         assert_eq!(signed::verify_ethos(&card).unwrap().key.public.fingerprint().to_string(), case["fingerprint"]);
         assert_eq!(key.public().to_string(), card["publicKey"]);
         assert_eq!(signed::did(&key.public(), text(&card["endpoints"]["jsonRpc"])), card["did"]);
@@ -49,12 +50,15 @@ fn cards_verify_and_are_signed_the_same() {
 #[test]
 #[ignore = "needs VECTORS"]
 fn the_challenge_the_token_the_proofs_and_the_delegation_are_signed_the_same() {
-    let (vectors, client, server) = (vectors(), key("client"), key("server"));
+    let vectors = vectors();
+    let client = key("client");
+    let server = key("server");
     let recorded = |name: &str| (&vectors["signed"][name]["value"], text(&vectors["signed"][name]["signature_base64"]));
     let timestamp = |value: &Value| value["timestamp"].as_i64().unwrap();
 
     let (value, signature) = recorded("challenge");
-    let (nonce, target_agent_id) = (text(&value["nonce"]), text(&value["target_agent_id"]));
+    let nonce = text(&value["nonce"]);
+    let target_agent_id = text(&value["target_agent_id"]);
     assert_eq!(Statement::Challenge { nonce, target_agent_id, timestamp: timestamp(value) }.sign(&client), signature);
 
     let claims = Claims::open(&server.public(), text(&vectors["token"]["jwt"])).unwrap();

@@ -111,7 +111,8 @@ pub async fn switch(host: &Host, name: Option<&str>, all: bool, switches: Switch
 /// The audit trail is signed with the host's key, not this one, so it stays verifiable. Returns the agent's name.
 pub async fn rotate_key(host: &Host, name: Option<&str>) -> Result<String> {
     host.change(|policy, change| {
-        let (old, key) = (find_agent(policy, name)?, PrivateKey::generate());
+        let old = find_agent(policy, name)?;
+        let key = PrivateKey::generate();
         let agent = Agent { public_key: key.public(), private_key: key.seal(&host.master), ..old.clone() };
         change.put_agent("agent.rotate-key", &agent).detail =
             Some(format!("fingerprint={} previous_key={}", agent.public_key.fingerprint(), old.public_key));

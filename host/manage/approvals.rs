@@ -6,7 +6,8 @@ use crate::policy::{Approval, Policy, Skill};
 
 /// What was waiting for it takes over. It may also come before the change that it approves.
 pub async fn add(host: &Host, approval: &Approval) -> Result<()> {
-    let (reviewer, terms) = (approval.reviewer, &approval.terms);
+    let reviewer = approval.reviewer;
+    let terms = &approval.terms;
     let detail = format!(
         "reviewer={reviewer} agent={} skill={} digest={} granted=[{}]",
         terms.agent, terms.skill, terms.digest, terms.grant
@@ -27,7 +28,8 @@ pub async fn add(host: &Host, approval: &Approval) -> Result<()> {
 /// Changes a skill's grant. If something is pending, that gets the change, and so does what is serving unless it would
 /// then need approval. So a narrowing is in force at once, and is not undone by the next approval.
 pub(super) fn amend<T>(policy: &Policy, skill: &Skill, edit: impl Fn(&mut Skill) -> Result<T>) -> Result<(Skill, T)> {
-    let (mut serving, mut proposed) = (skill.clone(), skill.proposed());
+    let mut serving = skill.clone();
+    let mut proposed = skill.proposed();
     let on_serving = edit(&mut serving);
     if skill.pending.is_none() {
         return Ok((serving, on_serving?));

@@ -49,7 +49,8 @@ pub async fn latest_records(
     before: Option<&str>,
     most: usize,
 ) -> Result<(Vec<Record>, Option<String>)> {
-    let (mut records, mut found) = (Records { is_backward: true, ..records(host).await? }, Vec::new());
+    let mut records = Records { is_backward: true, ..records(host).await? };
+    let mut found = Vec::new();
     if let Some(before) = before {
         let invalid = |_| Error::Refused("`before`: expected the `next` of an earlier answer".to_owned());
         let ends = before.split('.').map(str::parse::<i64>).chain(std::iter::repeat(Ok(0)));

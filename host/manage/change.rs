@@ -40,7 +40,8 @@ impl Host {
     /// `plan` is called again if another command changed the policy in the meantime.
     pub(super) async fn change<T>(&self, plan: impl Fn(&Policy, &mut Change) -> Result<T>) -> Result<T> {
         for _ in 0..ATTEMPTS {
-            let (old, unfinished) = (self.policy().await?, self.store.unfinished().await?);
+            let old = self.policy().await?;
+            let unfinished = self.store.unfinished().await?;
             let mut change = Change::new(&old, &unfinished, &self.settings.limits);
             let result = plan(&old, &mut change)?;
             let Outcome { policy: new, consequences, needs_yes } = change.outcome();
@@ -71,7 +72,8 @@ impl Host {
 
     /// What [`change`](Self::change) would do with `plan`.
     pub(super) async fn preview<T>(&self, plan: impl Fn(&Policy, &mut Change) -> Result<T>) -> Result<(T, Outcome)> {
-        let (old, unfinished) = (self.policy().await?, self.store.unfinished().await?);
+        let old = self.policy().await?;
+        let unfinished = self.store.unfinished().await?;
         let mut change = Change::new(&old, &unfinished, &self.settings.limits);
         Ok((plan(&old, &mut change)?, change.outcome()))
     }
@@ -169,7 +171,8 @@ impl<'a> Change<'a> {
 
     pub fn record_skill(&mut self, event: &str, agent: &Agent, skill: &Skill) -> &mut Record {
         let record = self.record(event, agent);
-        (record.skill, record.digest) = (Some(skill.name().to_owned()), Some(skill.digest));
+        record.skill = Some(skill.name().to_owned());
+        record.digest = Some(skill.digest);
         record
     }
 

@@ -60,7 +60,8 @@ pub async fn logs(host: &Host, agent: Option<&str>, id: &str) -> Result<Vec<Turn
 
 async fn read(host: &Host, agent: Option<&str>, id: &str) -> Result<Explanation> {
     let policy = host.policy().await?;
-    let (agent, missing) = (find_agent(&policy, agent)?, super::operator_tasks::no_such_task);
+    let agent = find_agent(&policy, agent)?;
+    let missing = super::operator_tasks::no_such_task;
     let head = host.store.task_head(TaskId::parse(id).ok_or_else(missing)?).await?;
     let head = head.filter(|head| head.agent == agent.id).ok_or_else(missing)?;
     let lines = host.store.timeline(head.id).await?;

@@ -72,7 +72,8 @@ pub(super) fn add_grant(
 impl Change<'_> {
     pub(super) fn put_grant(&mut self, event: &str, agent: &Agent, skill: &Skill, tool: Tool, rules: &[String]) {
         let record = self.put_skill(event, agent, skill);
-        (record.tool, record.rule) = (Some(tool.to_string()), (!rules.is_empty()).then(|| rules.join("; ")));
+        record.tool = Some(tool.to_string());
+        record.rule = (!rules.is_empty()).then(|| rules.join("; "));
     }
 }
 

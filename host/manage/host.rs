@@ -159,7 +159,8 @@ impl Host {
     }
 
     pub async fn client(&self) -> Result<Arc<Client>> {
-        let (egress, limits) = (self.egress()?, Arc::new(self.settings.limits.clone()));
+        let egress = self.egress()?;
+        let limits = Arc::new(self.settings.limits.clone());
         Ok(Arc::new(Client::new(self.store.clone(), self.master.clone(), egress, limits, self.url()).await?))
     }
 

@@ -70,12 +70,15 @@ pub(super) fn plan_skill(
     file: &SkillFile,
     consent: Consent,
 ) -> Result<Skill> {
-    let (declaration, manifest, limits) = (declaration_of(file)?, file.manifest(), &host.settings.limits);
+    let declaration = declaration_of(file)?;
+    let manifest = file.manifest();
+    let limits = &host.settings.limits;
     let installed = policy.skill_named(agent.id, &declaration.name).map(Arc::as_ref);
     let more = asks_for(file, declaration, installed, limits);
     check_trust(policy, file, declaration)?;
     if !consent.yes && !more.is_empty() && installed.is_some_and(|skill| skill.digest != manifest.digest) {
-        let (name, more) = (&declaration.name, more.join("; "));
+        let name = &declaration.name;
+        let more = more.join("; ");
         return refuse(format!(
             "this version of {name} asks for more than the installed one ({more}); add --yes to grant that"
         ));

@@ -72,7 +72,8 @@ pub async fn set_default(host: &Host, name: &str) -> Result<Model> {
 impl Change<'_> {
     pub(super) fn record_model(&mut self, model: &Model) {
         let Model { name, url, secret, allow_private, .. } = model;
-        let (origin, secret) = (url.origin().ascii_serialization(), secret.as_deref().unwrap_or_default());
+        let origin = url.origin().ascii_serialization();
+        let secret = secret.as_deref().unwrap_or_default();
 
         self.record_of_host(
             "model.add",

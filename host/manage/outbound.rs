@@ -66,7 +66,8 @@ pub struct HistoryEntry {
 pub async fn open(host: &Host, agent: Option<&str>, timeout: Option<Span>) -> Result<Outbound> {
     let client = host.client().await?;
     let policy = client.policy.current().await?;
-    let (agent, timeout) = (find_agent(&policy, agent)?.clone(), timeout.unwrap_or(client.limits.outbound_timeout));
+    let agent = find_agent(&policy, agent)?.clone();
+    let timeout = timeout.unwrap_or(client.limits.outbound_timeout);
     Ok(Outbound {
         client,
         policy,
@@ -92,7 +93,8 @@ pub async fn history(
     let exchanges =
         host.store.exchanges(ExchangeQuery { agent: agent.id, peer, context, task: None, sender: None, limit }).await?;
     let entry = |Exchange { time, peer, skill, context, task, trace, state, sent, answer, error, .. }| {
-        let (peer, state) = (policy.peer(peer)?.name.clone(), Option::map(state, State::name));
+        let peer = policy.peer(peer)?.name.clone();
+        let state = Option::map(state, State::name);
         Some(HistoryEntry { time, peer, skill, context, task, trace, state, sent, answer, error })
     };
     Ok(exchanges.into_iter().rev().filter_map(entry).collect())
@@ -139,7 +141,9 @@ impl Outbound {
         peers.retain(|peer| seen.insert(peer.id));
         let calls = stream::iter(peers.into_iter().enumerate())
             .map(async |(place, peer)| Some((place, self.ask_if_offered(peer, audience, outgoing).await?)));
-        let (mut calls, mut responses, mut winner) = (calls.buffer_unordered(AT_ONCE), Vec::new(), None);
+        let mut calls = calls.buffer_unordered(AT_ONCE);
+        let mut responses = Vec::new();
+        let mut winner = None;
         while let Some(called) = calls.next().await {
             match called {
                 Some((_, response)) if first && winner.is_none() && response.is_good() => {

@@ -54,7 +54,8 @@ pub async fn discover(home: &Home, settings: &Settings, url: &Url, allow_private
 }
 
 async fn discover_through(egress: Egress, settings: &Settings, url: &Url, allow_private: bool) -> Result<CardView> {
-    let (egress, limits) = (Arc::new(egress), Arc::new(settings.limits.clone()));
+    let egress = Arc::new(egress);
+    let limits = Arc::new(settings.limits.clone());
     let card = Http { egress, limits, reach: Reach::of(allow_private), scrubber: Scrubber::new([]) }
         .discover(url, None)
         .await?;
@@ -108,7 +109,8 @@ pub async fn add_key_peer(
     changes: &PeerChanges,
 ) -> Result<()> {
     host.change(|policy, change| {
-        let (agent, key) = (find_agent(policy, agent)?, Some(PeerKey { public, bound: false }));
+        let agent = find_agent(policy, agent)?;
+        let key = Some(PeerKey { public, bound: false });
         check_key_is_free(policy, agent, key, None)?;
         let peer = Peer { enabled: false, key, ..new_peer(policy, agent, name)? };
         peers::put_changed_peer(host, "peer.add", policy, agent, peer, changes, change)
@@ -128,7 +130,8 @@ pub async fn refresh_peer(
 ) -> Result<String> {
     let policy = host.policy().await?;
     let old = find_peer(&policy, find_agent(&policy, agent)?, name)?;
-    let (name, secret) = (&old.name, old.remote.as_ref().and_then(|remote| remote.secret.clone()));
+    let name = &old.name;
+    let secret = old.remote.as_ref().and_then(|remote| remote.secret.clone());
     if old.key.is_none() && (old.remote.is_none() || fingerprint.is_some()) {
         return refuse(format!("{name} is no key peer; to add one, run `writ peer add --url URL`"));
     }
@@ -166,7 +169,8 @@ pub async fn refresh_peer(
 }
 
 async fn fetch_card(host: &Host, url: &Url, secret: Option<&str>, allow_private: bool) -> Result<Card> {
-    let (client, policy) = (host.client().await?, host.policy().await?);
+    let client = host.client().await?;
+    let policy = host.policy().await?;
     let bearer = secret.map(|name| client.secret(&policy, name)).transpose()?;
     Ok(client.http(&policy, Reach::of(allow_private)).discover(url, bearer.as_deref()).await?)
 }
@@ -195,7 +199,8 @@ async fn recording_denials<T>(
 
 impl CardView {
     pub(super) fn of(card: &Card) -> client::Result<Self> {
-        let (interface, key) = (card.interface(None)?, card.key().unwrap_or_default());
+        let interface = card.interface(None)?;
+        let key = card.key().unwrap_or_default();
         Ok(Self {
             name: card.text("name").to_owned(),
             description: card.text("description").to_owned(),

@@ -217,7 +217,8 @@ pub(super) fn put_changed_peer(
 }
 
 fn view(host: &Host, policy: &Policy, agent: &Agent, peer: &Peer, contact: Contact) -> PeerView {
-    let (remote, (last_error_at, last_error)) = (peer.remote.as_ref(), contact.error.unzip());
+    let remote = peer.remote.as_ref();
+    let (last_error_at, last_error) = contact.error.unzip();
     PeerView {
         name: peer.name.clone(),
         agent: agent.name.clone(),

@@ -49,7 +49,8 @@ pub async fn inspect_skill(host: &Host, agent: Option<&str>, name: &str) -> Resu
 
 /// Reads the whole audit trail.
 pub async fn usage(host: &Host, days: u32) -> Result<Usage> {
-    let (mut usage, mut records) = (Usage::new(days), audit::records(host).await?);
+    let mut usage = Usage::new(days);
+    let mut records = audit::records(host).await?;
     while let Some(record) = records.next().await? {
         usage.note(record);
     }

@@ -46,7 +46,8 @@ pub async fn read_skill(
         } else {
             source.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
         };
-        let (skill_md, language) = (folder.join("SKILL.md"), Language::of(folder));
+        let skill_md = folder.join("SKILL.md");
+        let language = Language::of(folder);
         if !skill_md.exists() {
             return refuse(format!(
                 "{} has no SKILL.md; to start a skill, run `writ new NAME --lang LANGUAGE`",

@@ -62,7 +62,8 @@ pub async fn status(host: &Host, only: Option<&str>) -> Result<Status> {
 }
 
 pub async fn identity(host: &Host, agent: Option<&str>) -> Result<Identity> {
-    let (policy, url) = (host.policy().await?, host.url());
+    let policy = host.policy().await?;
+    let url = host.url();
     let agent = find_agent(&policy, agent)?;
     Ok(Identity {
         agent: agent.name.clone(),

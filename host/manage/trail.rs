@@ -53,7 +53,8 @@ pub async fn verify(host: &Host, since: Option<Checkpoint>, progress: Progress<'
 /// Returns how many records it wrote.
 pub async fn export(host: &Host, format: Format, output: impl Write + Send, progress: Progress<'_>) -> Result<u64> {
     let failed = |error: &dyn std::fmt::Display| Error::Refused(format!("cannot write the export: {error}"));
-    let (spans, mut count) = (host.store.audit_chains().await?, 0);
+    let spans = host.store.audit_chains().await?;
+    let mut count = 0;
     let quoting = if format == Format::Csv { csv::QuoteStyle::Necessary } else { csv::QuoteStyle::Never };
     let mut lines = csv::WriterBuilder::new().quote_style(quoting).from_writer(output);
     if format == Format::Csv {
@@ -136,7 +137,8 @@ pub fn verdict_json(verdict: &Verdict) -> serde_json::Value {
 
 /// The key comes from under the master key, so whoever can only write to the store cannot swap it.
 pub(super) async fn verify_store(store: &Store, since: Option<Checkpoint>, progress: Progress<'_>) -> Result<Verdict> {
-    let (spans, mut verifier) = (store.audit_chains().await?, Checkpoint::verifier(since, store.audit_key()));
+    let spans = store.audit_chains().await?;
+    let mut verifier = Checkpoint::verifier(since, store.audit_key());
     for (chain, span) in spans.iter().enumerate() {
         if let Err(broken) = verifier.begin(span.start.clone()) {
             return Ok(Err(broken));
@@ -158,7 +160,8 @@ async fn each_link<T>(
     mut take: impl FnMut(&Link) -> Result<ControlFlow<T>>,
 ) -> Result<Option<T>> {
     let records = |spans: &[ChainSpan]| spans.iter().map(|span| span.last.abs_diff(span.start.seq)).sum::<u64>();
-    let (ChainSpan { start, last }, mut cursor) = (&spans[chain], 0);
+    let ChainSpan { start, last } = &spans[chain];
+    let mut cursor = 0;
     while cursor < *last {
         let links = store.audit_links(chain, cursor).await?;
         cursor = links.last().map_or(*last, |link| link.seq);
@@ -181,8 +184,12 @@ pub fn verify_export(
 ) -> Result<Verdict> {
     let file = File::open(path).map_err(config::Error::io("read", path))?;
     let size = file.metadata().map_or(0, |metadata| metadata.len());
-    let (mut reader, mut line, mut read) = (BufReader::new(file), String::new(), 0);
-    let (mut columns, mut verifier, mut since) = (None, None, since);
+    let mut reader = BufReader::new(file);
+    let mut line = String::new();
+    let mut read = 0;
+    let mut columns = None;
+    let mut verifier = None;
+    let mut since = since;
     for number in 1.. {
         line.clear();
         match reader.by_ref().take(MAX_LINE_BYTES).read_line(&mut line).map_err(config::Error::io("read", path))? {

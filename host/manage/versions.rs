@@ -27,11 +27,14 @@ pub struct VersionView {
 /// Oldest first.
 pub async fn list(host: &Host, agent: Option<&str>, name: &str) -> Result<Vec<VersionView>> {
     let policy = host.policy().await?;
-    let (skill, mut versions) = (find_skill(&policy, find_agent(&policy, agent)?, name)?, Vec::new());
+    let skill = find_skill(&policy, find_agent(&policy, agent)?, name)?;
+    let mut versions = Vec::new();
     for (digest, added) in host.store.skill_versions(skill.id).await? {
         let file = host.stored_file(digest).await?;
-        let (declaration, signer) = (file.manifest().declaration.clone().unwrap_or_default(), file.manifest().signer);
-        let (current, blocked) = (digest == skill.digest, policy.trust.blocked.contains(&digest));
+        let declaration = file.manifest().declaration.clone().unwrap_or_default();
+        let signer = file.manifest().signer;
+        let current = digest == skill.digest;
+        let blocked = policy.trust.blocked.contains(&digest);
         versions.push(VersionView {
             digest,
             version: declaration.version,
@@ -77,10 +80,8 @@ pub async fn earlier_file(host: &Host, agent: Option<&str>, name: &str) -> Resul
 pub async fn roll_back(host: &Host, agent: Option<&str>, file: &Arc<SkillFile>, consent: Consent) -> Result<String> {
     host.change(|policy, change| {
         let agent = find_agent(policy, agent)?;
-        let (mut skill, left) = (
-            install::plan_skill(host, policy, agent, file, consent)?,
-            find_skill(policy, agent, &declaration_of(file)?.name)?,
-        );
+        let mut skill = install::plan_skill(host, policy, agent, file, consent)?;
+        let left = find_skill(policy, agent, &declaration_of(file)?.name)?;
         skill.earlier = left.earlier.iter().copied().take_while(|earlier| *earlier != skill.digest).collect();
         Ok(change.install_as("skill.rollback", agent, file, skill))
     })

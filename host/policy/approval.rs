@@ -60,7 +60,8 @@ impl Approval {
     pub fn sign(key: &PrivateKey, policy: &Policy, agent: &str, skill: &Skill, limits: &Limits) -> Self {
         let mut destinations = policy.destinations(skill.agent, &skill.grant);
         destinations.retain(|label, _| !label.starts_with(SECRET));
-        let (call, (call_tokens, day_tokens)) = (limits.for_skill(skill), limits.tokens_of(skill));
+        let call = limits.for_skill(skill);
+        let (call_tokens, day_tokens) = limits.tokens_of(skill);
         let terms = Approved {
             agent: agent.to_owned(),
             skill: skill.name().to_owned(),
@@ -193,8 +194,12 @@ impl Policy {
 
 impl fmt::Display for Approved {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (file, memory, time) = (self.digest.short(), Size(self.memory_bytes.most), Span(self.timeout_ms.most));
-        let (grant, call, day) = (&self.grant, self.call_tokens.most, self.day_tokens.most);
+        let file = self.digest.short();
+        let memory = Size(self.memory_bytes.most);
+        let time = Span(self.timeout_ms.most);
+        let grant = &self.grant;
+        let call = self.call_tokens.most;
+        let day = self.day_tokens.most;
         write!(f, "{file} with the tools [{grant}], {memory}, {time}, and {call} tokens a call and {day} a day")
     }
 }

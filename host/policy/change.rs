@@ -151,7 +151,8 @@ impl Skill {
     /// Brings what it remembers of earlier versions up to date, now that it follows `before`.
     fn succeed(&mut self, before: &Self, unfinished: &[Unfinished], limits: &Limits) {
         if self.digest == before.digest {
-            let (old, new) = (before.release(), self.release());
+            let old = before.release();
+            let new = self.release();
             self.retired.iter_mut().for_each(|retired| retired.narrow_like(&old, &new, limits));
             return;
         }
@@ -179,8 +180,8 @@ impl Release {
         }
         self.grant.narrow_like(&old.grant, &new.grant);
         let call = limits.with(self.limits, &self.declaration);
-        let (call_tokens, day_tokens) =
-            (self.tokens.call.unwrap_or(limits.call_tokens), self.tokens.day.unwrap_or(limits.day_tokens));
+        let call_tokens = self.tokens.call.unwrap_or(limits.call_tokens);
+        let day_tokens = self.tokens.day.unwrap_or(limits.day_tokens);
         lower(&mut self.limits.memory, call.memory, old.limits.memory, new.limits.memory);
         lower(&mut self.limits.timeout, call.timeout, old.limits.timeout, new.limits.timeout);
         lower(&mut self.tokens.call, call_tokens, old.tokens.call, new.tokens.call);

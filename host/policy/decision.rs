@@ -156,7 +156,8 @@ impl<Handle> Allowed<Handle> {
 
 impl Denied {
     pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
-        let (kind, message) = (DenialKind::Denied, message.into());
+        let kind = DenialKind::Denied;
+        let message = message.into();
         Self(Box::new(DeniedFields { reason, kind, message, cause: None, rule: None, target: None, remedy: None }))
     }
 

@@ -25,7 +25,8 @@ pub type Request<'a> = (&'a Declaration, Option<Fingerprint>);
 
 /// With no `old`, all that `new` needs a yes for is among the wider ones.
 pub fn diff(old: Option<Request>, (new, signer): Request, limits: &Limits) -> Vec<Difference> {
-    let (nothing, mut found) = (Declaration::default(), Differences::default());
+    let nothing = Declaration::default();
+    let mut found = Differences::default();
     let (old, old_signer) = old.unwrap_or((&nothing, signer));
     found.of_tools(&old.tools, &new.tools);
     for &tool in &new.tools {

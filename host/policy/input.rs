@@ -29,8 +29,8 @@ pub fn check_constraints(
     digest: Digest,
     declaration: &Declaration,
 ) -> Result<(), Refusal> {
-    let (name, invalid) =
-        (&declaration.name, |cause| Reason::InvalidParams.because(format!("`expectDigest`: {cause}")));
+    let name = &declaration.name;
+    let invalid = |cause| Reason::InvalidParams.because(format!("`expectDigest`: {cause}"));
     if expect_digest
         .as_deref()
         .map(str::parse::<Digest>)

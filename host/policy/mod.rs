@@ -12,6 +12,7 @@
 mod access;
 mod admission;
 mod approval;
+mod caller;
 pub mod capabilities;
 mod change;
 mod decision;
@@ -37,9 +38,10 @@ mod trust;
 mod upgrade;
 pub mod url_pattern;
 
-pub use access::{Caller, OPERATOR, Permit};
+pub use access::Permit;
 pub use admission::{Admitted, admit, judge};
 pub use approval::{Approval, ApprovalPins};
+pub use caller::{Caller, OPERATOR};
 pub use change::{Impact, Unfinished};
 pub use decision::{Allowed, Decider, DenialKind, Denied, RunningCall};
 pub use diff::{Difference, diff, diff_installed};

@@ -158,7 +158,8 @@ mod tests {
             start in select(&["docs/", "docs/", "docs", "/", "doc", ""][..]),
             pieces in prop::collection::vec(select(&["/", "/", "a", "docs", ".", "..", "\\", "\0", "%2e", " ", "é", "{caller}"][..]), 0..8),
         ) {
-            let (path, host) = (start.to_owned() + &pieces.concat(), Sample::with_rules(Tool::FsRead, &["docs=/srv/docs", "other=/srv/other"]));
+            let path = start.to_owned() + &pieces.concat();
+            let host = Sample::with_rules(Tool::FsRead, &["docs=/srv/docs", "other=/srv/other"]);
             if let Ok(allowed) = host.decide::<FsRead>(&path) {
                 let place = allowed.handle();
                 let parts: Vec<_> = place.inner.iter().flat_map(|name| Path::new(name).components()).collect();

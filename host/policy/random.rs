@@ -59,10 +59,8 @@ fn pick(random: &mut StdRng, choices: &[&'static str]) -> &'static str {
 
 /// From few enough pieces that rules often overlap.
 pub fn http_rule(random: &mut StdRng, with_terms: bool) -> String {
-    let (method, host) = (
-        pick(random, &["GET", "GET", "*", "POST"]),
-        pick(random, &["a.test", "a.test", "a.test", "*.test", "10.0.0.1"]),
-    );
+    let method = pick(random, &["GET", "GET", "*", "POST"]);
+    let host = pick(random, &["a.test", "a.test", "a.test", "*.test", "10.0.0.1"]);
     let path = [
         pick(random, &["", "/a", "/%61", "/*", "/b"]),
         pick(random, &["", "", "/", "/a", "/*"]),
@@ -107,8 +105,10 @@ fn gain(old: &Grant, new: &Grant, requests: &[Request]) -> Option<String> {
 
 #[test]
 fn a_grant_that_is_covered_decides_no_request_on_wider_terms() {
-    let (mut random, requests) = (StdRng::seed_from_u64(14), http_requests());
-    let (mut covered, mut widened_by_removal) = (0, 0);
+    let mut random = StdRng::seed_from_u64(14);
+    let requests = http_requests();
+    let mut covered = 0;
+    let mut widened_by_removal = 0;
     for _ in 0..300 {
         let old = Vec::from_iter((0..random.random_range(2..6)).map(|_| http_rule(&mut random, true)));
         let mut new = old.clone();
@@ -133,14 +133,18 @@ fn a_grant_that_is_covered_decides_no_request_on_wider_terms() {
 
 #[test]
 fn a_version_that_is_not_called_wider_gains_nothing_and_keeps_what_it_asks_for() {
-    let (mut random, requests, mut proved) = (StdRng::seed_from_u64(7), http_requests(), 0);
-    let (limits, own) = (Limits::defaults(Size::mib(1024)), OperatorsOwn::default());
+    let mut random = StdRng::seed_from_u64(7);
+    let requests = http_requests();
+    let mut proved = 0;
+    let limits = Limits::defaults(Size::mib(1024));
+    let own = OperatorsOwn::default();
     let declaration = |random: &mut StdRng| {
         let rules = (0..random.random_range(1..4)).map(|_| http_rule(random, false)).collect();
         Declaration { tools: [Tool::Http].into(), rules: [(Tool::Http, rules)].into(), ..Declaration::default() }
     };
     while proved < 50 {
-        let (old, new) = (declaration(&mut random), declaration(&mut random));
+        let old = declaration(&mut random);
+        let new = declaration(&mut random);
         if diff(Some((&old, None)), (&new, None), &limits).iter().any(|difference| difference.wider) {
             continue;
         }
@@ -161,7 +165,8 @@ fn a_version_that_is_not_called_wider_gains_nothing_and_keeps_what_it_asks_for()
 
 #[test]
 fn an_older_version_never_gains_by_what_is_done_to_the_current_one() {
-    let (mut random, requests) = (StdRng::seed_from_u64(3), http_requests());
+    let mut random = StdRng::seed_from_u64(3);
+    let requests = http_requests();
     for _ in 0..80 {
         let pool = Vec::from_iter((0..5).map(|_| http_rule(&mut random, true)));
         let [retired, old, new] = [(); 3].map(|()| grant(Tool::Http, &Vec::from_iter(pool.sample(&mut random, 3))));

@@ -47,10 +47,12 @@ impl Policy {
         // A yes is to the peers that there are, not to whoever gets such a name later.
         skill.grant.retain_peers(|name| self.peer_named(agent, name).is_some());
 
-        let (asked, before) = (declaration.limits, previous.limits);
+        let asked = declaration.limits;
+        let before = previous.limits;
         let next =
             LimitRequest { memory: asked.memory.or(own.limits.memory), timeout: asked.timeout.or(own.limits.timeout) };
-        let (now, then) = (limits.for_skill(&skill), limits.with(next, declaration));
+        let now = limits.for_skill(&skill);
+        let then = limits.with(next, declaration);
         // A limit that it asks for as before stays as the operator has it. A lower one, or their own, needs no yes.
         if asked.memory != before.memory && (yes || then.memory < now.memory || next.memory == own.limits.memory) {
             skill.limits.memory = next.memory;
@@ -112,7 +114,8 @@ impl Grant {
             if !was_granted && !yes {
                 continue;
             }
-            let (asked, before) = (Asked::by(declaration, tool), Asked::by(previous, tool));
+            let asked = Asked::by(declaration, tool);
+            let before = Asked::by(previous, tool);
             let held = self.0.entry(tool).or_default();
             // A rule to which the operator gave terms stays for as long as the skill asks for its requests.
             let is_obsolete = |rule: &Rule| {

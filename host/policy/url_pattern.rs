@@ -118,7 +118,8 @@ impl Pattern {
         {
             return false;
         }
-        let (mut ours, mut theirs) = (segments(&self.url), segments(&other.url));
+        let mut ours = segments(&self.url);
+        let mut theirs = segments(&other.url);
         loop {
             match (ours.next(), theirs.next()) {
                 (Some(REST), _) | (_, Some(REST)) | (None, None) => return true,

@@ -13,7 +13,9 @@ use crate::policy::random::{Sample, http_requests, http_rule};
 
 #[test]
 fn promise_11_who_can_lists_exactly_the_rules_by_which_some_request_is_allowed() {
-    let (mut random, requests, mut shadowed) = (StdRng::seed_from_u64(11), http_requests(), 0);
+    let mut random = StdRng::seed_from_u64(11);
+    let requests = http_requests();
+    let mut shadowed = 0;
     for _ in 0..80 {
         let rules = Vec::from_iter((0..random.random_range(1..7)).map(|_| http_rule(&mut random, true)));
         let host = Sample::with_rules(Tool::Http, &rules);

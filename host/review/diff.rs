@@ -17,7 +17,8 @@ pub fn diff_files((old, old_file): Side, (new, new_file): Side, limits: &Limits)
     }
     if let Some((old_file, new_file)) = old_file.zip(new_file) {
         let pretty = |schema: &Option<Schema>| schema.as_ref().map(|schema| format!("{:#}", json!(schema)));
-        let (was, is) = (&old.declaration, &new.declaration);
+        let was = &old.declaration;
+        let is = &new.declaration;
         for (kind, what, before, after) in [
             ("prompt", "the Markdown", old_file.markdown(), new_file.markdown()),
             ("schema", "the input schema", pretty(&was.input_schema), pretty(&is.input_schema)),

@@ -56,10 +56,13 @@ struct Reader<'a> {
 }
 
 pub(super) fn find(subject: &Subject, only: Option<&Agent>, usage: Option<&Usage>) -> Vec<Finding> {
-    let (policy, mut found, mut readers) = (&subject.policy, Vec::new(), Vec::new());
+    let policy = &subject.policy;
+    let mut found = Vec::new();
+    let mut readers = Vec::new();
     for agent in subject.agents(None) {
         for version in policy.skills_of(agent.id).flat_map(|skill| subject.versions(skill)) {
-            let (skill, standing) = (version.skill, version.standing);
+            let skill = version.skill;
+            let standing = version.standing;
             let read = version.policy.flows(skill).into_iter().filter(|flow| flow.effects.reads_private);
             readers.extend(
                 read.filter_map(|flow| Some(Reader { agent, skill, standing, tool: flow.tool, mount: flow.mount? })),
@@ -159,7 +162,8 @@ impl<'a> Notes<'a> {
                     format!("writ grant {skill} {tool} {rule}{}", policy.agent_flag(agent))
                 },
             );
-            let (folder, by) = (written.base.display(), format!("{}/{}", reader.agent.name, reader.skill.name()));
+            let folder = written.base.display();
+            let by = format!("{}/{}", reader.agent.name, reader.skill.name());
             let message = format!("What one caller writes in {folder}, another can read through {by}.");
             self.standing = if own_standing == Standing::default() { reader.standing } else { own_standing };
             self.add("shared-mount", Severity::Medium, message, Vec::from_iter(split).join(" && "));
@@ -195,7 +199,8 @@ impl<'a> Notes<'a> {
 
     fn unused(&mut self, skill: &Skill, usage: &Usage) {
         let how_long = if usage.days == 0 { "at all".to_owned() } else { format!("for {} days", usage.days) };
-        let (agent, name) = (&self.agent.name, skill.name());
+        let agent = &self.agent.name;
+        let name = skill.name();
         for tool in skill.grant.tools() {
             let rules = skill
                 .grant
@@ -222,7 +227,9 @@ impl<'a> Notes<'a> {
 
     fn of_peer(&mut self, policy: &Policy, peer: &Peer) {
         let callable = policy.callable_skills(peer.agent, Some(peer)).map(|skill| skill.name());
-        let (named, name, flag) = (Vec::from_iter(callable.take(MAX_NAMED + 1)), &peer.name, self.flag.clone());
+        let named = Vec::from_iter(callable.take(MAX_NAMED + 1));
+        let name = &peer.name;
+        let flag = self.flag.clone();
         if peer.anonymous {
             let message =
                 "Anyone who can reach the agent may call the skills in this peer's scope, with no credential.";
@@ -258,8 +265,10 @@ impl<'a> Notes<'a> {
     /// What was found of one version is not repeated for another.
     fn add(&mut self, kind: &'static str, severity: Severity, message: String, fix: String) {
         if self.found[self.first..].iter().all(|known| known.standing == self.standing || known.message != message) {
-            let (skill, peer) = (self.skill.map(str::to_owned), self.peer.map(str::to_owned));
-            let (agent, standing) = (self.agent.name.clone(), self.standing);
+            let skill = self.skill.map(str::to_owned);
+            let peer = self.peer.map(str::to_owned);
+            let agent = self.agent.name.clone();
+            let standing = self.standing;
             self.found.push(Finding { kind, severity, agent, skill, peer, message, fix, standing });
         }
     }

@@ -28,7 +28,8 @@ type Node = (String, &'static str);
 pub fn svg(agent: &AgentExposure) -> Markup {
     let audiences = Vec::from_iter(agent.audiences.iter().filter(|audience| !audience.skills.is_empty()));
     let skill_rows: BTreeMap<&str, usize> = agent.skills.iter().map(|skill| skill.name.as_str()).zip(0..).collect();
-    let (mut ends, mut edges) = (Vec::<Node>::new(), BTreeSet::new());
+    let mut ends = Vec::<Node>::new();
+    let mut edges = BTreeSet::new();
     for (audience, row) in audiences.iter().zip(0..MAX_ROWS) {
         edges.extend(audience.skills.iter().map(|name| (0, row, skill_rows[name.as_str()], "")));
     }
@@ -72,7 +73,9 @@ pub fn svg(agent: &AgentExposure) -> Markup {
 }
 
 fn curve(column: usize, from: usize, to: usize) -> String {
-    let (start, end) = (COLUMNS[column].0 + COLUMNS[column].1, COLUMNS[column + 1].0);
-    let ([from, to], middle) = ([from, to].map(|row| TOP + row * ROW + 14), start.midpoint(end));
+    let start = COLUMNS[column].0 + COLUMNS[column].1;
+    let end = COLUMNS[column + 1].0;
+    let [from, to] = [from, to].map(|row| TOP + row * ROW + 14);
+    let middle = start.midpoint(end);
     format!("M{start} {from}C{middle} {from} {middle} {to} {end} {to}")
 }

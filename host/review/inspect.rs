@@ -128,7 +128,8 @@ impl Subject {
 
     /// Whether the host would install it.
     pub fn judge_file(&self, file: &SkillFile) -> Inspection {
-        let (manifest, trust) = (file.manifest(), &self.policy.trust);
+        let manifest = file.manifest();
+        let trust = &self.policy.trust;
         let mut found = Inspection::of_file(file, &self.limits);
         let objection = trust.objection(manifest.digest, manifest.signer);
         found.problems.extend(objection.map(|need| need.problem(found.name.as_deref().unwrap_or_default(), "")));

@@ -9,7 +9,8 @@ pub fn page(report: &Report) -> String {
     blocks.extend((!report.findings.is_empty()).then(|| "## Findings".to_owned()));
     for finding in &report.findings {
         // Nothing ends an indented code block but a new line.
-        let (title, fix) = (text(&finding.title()), escape_line(&finding.fix));
+        let title = text(&finding.title());
+        let fix = escape_line(&finding.fix);
         blocks.push(format!("**{}** {title}. {}\n\n    {fix}", finding.severity.name(), text(&finding.message)));
     }
     for agent in &report.agents {

@@ -49,7 +49,8 @@ impl Usage {
     }
 
     pub(super) fn is_unused(&self, agent: &str, skill: &str, tool: Tool, rule: Option<&str>) -> bool {
-        let (unknown, tool) = (SkillUsage::default(), tool.to_string());
+        let unknown = SkillUsage::default();
+        let tool = tool.to_string();
         let known = self.skills.get(&(agent.to_owned(), skill.to_owned())).unwrap_or(&unknown);
         let used = known.used.get(&(tool.clone(), rule.map(str::to_owned))).copied();
         let latest = [self.start, known.added, known.granted.get(&tool).copied(), used].into_iter().max().flatten();

@@ -99,7 +99,8 @@ impl Inquiry<'_> {
         peer: Option<&Peer>,
         Question { tool, action, .. }: &Question,
     ) -> Result<(), Stop> {
-        let (skill, name) = (version.skill, version.skill.name());
+        let skill = version.skill;
+        let name = version.skill.name();
         let call = version.call_by(peer).map_err(|reason| self.refusal(reason, peer, name, Some(skill)))?;
         self.pass(match peer {
             Some(peer) => {

@@ -45,7 +45,8 @@ pub(super) async fn compile(program: &Path, component: &[u8], output: &File, lim
     let failed =
         |cause: &dyn std::fmt::Display| Error::Host(format!("cannot run the compiler {}: {cause}", program.display()));
     let refused = |message: String, fix: &str| Error::Refused(Fault::CompileFailed.problem(message, fix));
-    let (memory, timeout) = (limits.compile_memory, limits.compile_timeout);
+    let memory = limits.compile_memory;
+    let timeout = limits.compile_timeout;
 
     let mut child = tokio::process::Command::new(program)
         .args([COMMAND, &memory.to_string(), &timeout.to_string()])

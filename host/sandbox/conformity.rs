@@ -34,7 +34,8 @@ impl Checker {
     pub async fn check(&self, parts: &[Part]) -> Result<(), Mismatch> {
         let data: Vec<Json> = parts.iter().filter_map(Part::data).cloned().collect();
         let Some(longest) = data.iter().map(|json| json.as_str().len()).max() else { return Ok(()) };
-        let (schema, mut held) = (self.schema.clone(), self.budget.reserve());
+        let schema = self.schema.clone();
+        let mut held = self.budget.reserve();
         if !held.grow(longest * EXPANSION) {
             return Err(Mismatch::NoMemory);
         }

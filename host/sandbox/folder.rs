@@ -167,7 +167,8 @@ fn parent<'a>(base: &Dir, place: &'a Place, make: bool) -> Result<(Dir, &'a str)
 }
 
 fn descend<'a>(base: &Dir, names: impl IntoIterator<Item = &'a String>, make: bool) -> Result<Dir> {
-    let (mut folder, device) = (base.try_clone()?, base.dir_metadata()?.dev());
+    let mut folder = base.try_clone()?;
+    let device = base.dir_metadata()?.dev();
     for name in names {
         match look(&folder, name)? {
             None if make => folder.create_dir(name)?,
@@ -210,7 +211,8 @@ fn cost(metadata: &Metadata) -> u64 {
 }
 
 fn measure(folder: &Dir, depth: usize) -> io::Result<u64> {
-    let (mut total, device) = (0_u64, folder.dir_metadata()?.dev());
+    let mut total = 0_u64;
+    let device = folder.dir_metadata()?.dev();
     for entry in folder.entries()? {
         let entry = entry?;
         let Ok(metadata) = entry.metadata() else { continue };

@@ -51,7 +51,8 @@ mod tests {
     #[test]
     fn what_is_not_granted_is_not_linked_even_if_admission_were_fooled() {
         let engine = engine::build(None).unwrap();
-        let (echo, notes) = (examples::find("echo").unwrap(), examples::find("notes").unwrap());
+        let echo = examples::find("echo").unwrap();
+        let notes = examples::find("notes").unwrap();
         let uses_kv = Component::from_binary(&engine, notes.bytes()).unwrap();
         let mut grant = Grant::default();
         grant.add(Tool::Kv, []);

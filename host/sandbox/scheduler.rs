@@ -36,7 +36,8 @@ impl Scheduler {
     pub fn start(engine: &Engine) -> Result<Self, Error> {
         let failed = |error: std::io::Error| Error::Host(format!("cannot start the sandbox's threads: {error}"));
         let running = Arc::new(AtomicUsize::new(0));
-        let (engine, guests) = (engine.weak(), running.clone());
+        let engine = engine.weak();
+        let guests = running.clone();
         let ticker = std::thread::Builder::new().name("writ-ticker".to_owned()).spawn(move || {
             while engine.upgrade().inspect(Engine::increment_epoch).is_some() {
                 if guests.load(Ordering::SeqCst) == 0 {

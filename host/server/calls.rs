@@ -50,8 +50,8 @@ async fn respond(app: &App, target: &Target, head: &Parts, body: Body) -> Respon
 
     let limits = app.tasks.limits();
     let body = body::read(body, limits.request_body, limits.body_timeout, &mut held).await;
-    let (caller, intact) =
-        (&identified.caller, body.iter().try_for_each(|body| identified.check_body(&head.headers, body)));
+    let caller = &identified.caller;
+    let intact = body.iter().try_for_each(|body| identified.check_body(&head.headers, body));
     let (mut responder, call) = decode(target, head, body);
     if let Err(refusal) = app.audited(caller.agent(), head, intact).await {
         return reply::refusal(&responder, &refusal);

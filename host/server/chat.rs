@@ -20,7 +20,9 @@ use crate::tasks::{Served, Watch};
 pub(super) async fn complete(State(app): State<Arc<App>>, request: Request) -> Response {
     let (head, body) = request.into_parts();
     let answer = async {
-        let (policy, limits, mut held) = (app.tasks.policy().await?, app.tasks.limits(), app.tasks.reserve());
+        let policy = app.tasks.policy().await?;
+        let limits = app.tasks.limits();
+        let mut held = app.tasks.reserve();
         let callers = app.token_callers(&policy, &head, None).await?;
         body::check_is_json(&head.headers)?;
         let (mut chat, mut request) =
@@ -55,7 +57,8 @@ pub(super) async fn model(State(app): State<Arc<App>>, Path(name): Path<String>,
 
 /// Each agent that can choose a skill by itself, and each of its skills.
 async fn list(app: &App, head: &Parts) -> Result<Vec<Value>, Refusal> {
-    let (policy, mut names) = (app.tasks.policy().await?, Vec::new());
+    let policy = app.tasks.policy().await?;
+    let mut names = Vec::new();
     for caller in app.token_callers(&policy, head, None).await? {
         let (agent, peer) = policy.standing(&caller)?;
         names.extend(policy.choose_skill(&caller, None).is_ok().then(|| agent.name.clone()));

@@ -46,7 +46,8 @@ impl ConnectionLimit {
             oldest.cancel();
         }
         let _permit = self.permits.clone().acquire_owned().await.expect("it is never closed");
-        let (number, evicted) = (self.arrivals.fetch_add(1, Ordering::Relaxed), CancellationToken::new());
+        let number = self.arrivals.fetch_add(1, Ordering::Relaxed);
+        let evicted = CancellationToken::new();
         self.strangers().insert(number, evicted.clone());
         ConnectionPermit { limit: self.clone(), number, is_kept: AtomicBool::new(false), evicted, _permit }
     }

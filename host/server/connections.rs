@@ -60,12 +60,14 @@ impl Service {
 
 /// Returns after `closing`, once the open connections have finished their requests.
 pub(super) async fn serve(listener: TcpListener, service: Service, most: u64, closing: CancellationToken) {
-    let (connections, limit) = (TaskTracker::new(), ConnectionLimit::new(most));
+    let connections = TaskTracker::new();
+    let limit = ConnectionLimit::new(most);
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
         match accepted {
             Ok((stream, from)) => {
                 let Some(permit) = closing.run_until_cancelled(limit.acquire()).await else { break };
-                let (evicted, socket) = (permit.evicted.clone(), Socket(from.ip(), Arc::new(permit)));
+                let evicted = permit.evicted.clone();
+                let socket = Socket(from.ip(), Arc::new(permit));
                 connections.spawn(evicted.run_until_cancelled_owned(greet(
                     stream,
                     socket,

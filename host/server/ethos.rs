@@ -29,7 +29,8 @@ pub(super) async fn handshake(State(app): State<Arc<App>>, target: Target, reque
     let (head, body) = request.into_parts();
     let answer = async {
         app.strangers.check_rate(&head).inspect_err(|refusal| app.tasks.count_refusal(refusal))?;
-        let (limits, mut held) = (app.tasks.limits(), app.tasks.reserve());
+        let limits = app.tasks.limits();
+        let mut held = app.tasks.reserve();
         let body = body::read(body, limits.handshake_body, limits.header_timeout, &mut held).await?;
         body::pay_for_values(&body, &mut held)?;
         let policy = app.tasks.policy().await?;
@@ -66,7 +67,8 @@ async fn open(app: Arc<App>, target: Target, head: Parts) -> Result<Response, Re
     let agent = policy.reachable_agent(target.agent.as_deref())?;
     let identified = app.caller(&policy, agent, &head, Some(ethos::SUBSCRIBE)).await?;
     let fingerprint = identified.fingerprint().map(String::from).unwrap_or_default();
-    let (caller, task) = (identified.caller, target.task.unwrap_or_default());
+    let caller = identified.caller;
+    let task = target.task.unwrap_or_default();
     let viewer = Viewer { app, caller, task, agent: agent.name.clone(), fingerprint };
 
     let (first, is_settled) = viewer.event().await?;
@@ -99,7 +101,8 @@ async fn settled(watch: Option<&mut Watch>) -> Result<(), Refusal> {
 impl Viewer {
     /// Also says whether the task has settled.
     async fn event(&self) -> Result<(Bytes, bool), Refusal> {
-        let (get, mut held) = (Call::GetTask { id: self.task.clone(), history_length: None }, self.app.tasks.reserve());
+        let get = Call::GetTask { id: self.task.clone(), history_length: None };
+        let mut held = self.app.tasks.reserve();
         let Served::Reply(reply) = self.app.tasks.call(&self.caller, get, &mut held).await? else {
             return Err(Refusal::task_not_found());
         };

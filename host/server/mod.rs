@@ -110,7 +110,8 @@ impl Server {
             CancellationToken::new(),
         );
         tasks.recover().await?;
-        let (closing, tls) = (CancellationToken::new(), listeners.tls.as_ref().map(tls::Certificates::acceptor));
+        let closing = CancellationToken::new();
+        let tls = listeners.tls.as_ref().map(tls::Certificates::acceptor);
         let most = u64::from(tasks.limits().connections).min(descriptors / 2);
         let public = serve(listeners.public, public::routes(app.clone()), tls, most, closing.clone());
         let renewal = AbortOnDropHandle::new(tokio::spawn(async {

@@ -87,7 +87,8 @@ impl Error {
     /// Each message at most once a second, since every call meets a store that has failed.
     pub fn log(&self) {
         static LOGGED: Mutex<(i64, Vec<String>)> = Mutex::new((0, Vec::new()));
-        let (now, message) = (Timestamp::now().millis() / 1000, self.to_string());
+        let now = Timestamp::now().millis() / 1000;
+        let message = self.to_string();
         let (second, messages) = &mut *LOGGED.lock().unwrap_or_else(PoisonError::into_inner);
         if std::mem::replace(second, now) != now {
             messages.clear();

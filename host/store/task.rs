@@ -95,7 +95,8 @@ impl EventBatch {
     pub const ROW_BYTES: usize = 64 << 10;
 
     pub fn encode(events: &[Event]) -> Self {
-        let (mut rows, mut json) = (Vec::new(), Vec::with_capacity(1024));
+        let mut rows = Vec::new();
+        let mut json = Vec::with_capacity(1024);
         for (event, count) in events.iter().zip(1..) {
             json.push(if json.is_empty() { b'[' } else { b',' });
             serde_json::to_writer(&mut json, event).expect("the model has string keys");

@@ -93,7 +93,8 @@ impl Tasks {
             Some(_) => None,
             None => self.library.stand_in(policy, &caller, &wanted).await,
         };
-        let (slot, queued) = (self.load_limits.slot(skill_id).await?, waiting.elapsed());
+        let slot = self.load_limits.slot(skill_id).await?;
+        let queued = waiting.elapsed();
         // The call may have queued for seconds, and a change binds queued calls too.
         let policy = self.policy().await?;
         let mut permit = permit_under(&policy)?;

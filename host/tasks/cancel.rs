@@ -39,7 +39,8 @@ impl Tasks {
         attempt: Attempt,
         held: &mut Reservation,
     ) -> Result<Task, Refusal> {
-        let (policy, mut journal) = (self.policy().await?, Journal::new(self.find(caller, id).await?));
+        let policy = self.policy().await?;
+        let mut journal = Journal::new(self.find(caller, id).await?);
         journal.push_status(State::Canceled, None);
         let ended = name_parties(journal.state_record(None), &policy, &journal.head);
         journal.records = vec![attempt.record_on(&policy, &journal.head), ended];
@@ -54,7 +55,8 @@ impl Tasks {
 
     /// In the background, once the `sends` that the task still had under way have recorded their end.
     pub(super) fn cancel_remote_tasks(&self, head: &TaskHead, sends: TaskTracker) {
-        let (client, task) = (self.client.clone(), head.id);
+        let client = self.client.clone();
+        let task = head.id;
         let record = Record { task: Some(task.to_string()), digest: Some(head.digest), ..Record::default() };
         let record = name_parties(record, &self.policy.last_seen(), head);
         self.remote_cancels.spawn(async move {

@@ -42,7 +42,8 @@ impl Tasks {
             let due = self.store.due_webhooks(Timestamp::now(), PER_OWNER).await;
             // A store that cannot be read is reported by the other upkeep.
             for delivery in due.unwrap_or_default() {
-                let (row, owner) = (delivery.place.row, delivery.head.owner);
+                let row = delivery.place.row;
+                let owner = delivery.head.owner;
                 let of_owner = served.values().filter(|(_, other)| *other == owner).count();
                 if served.len() < IN_ALL
                     && of_owner < PER_OWNER as usize
@@ -71,7 +72,8 @@ impl Tasks {
 
     async fn deliver(&self, delivery: &Delivery) -> Result<(), Refusal> {
         let Delivery { webhook, head, place } = delivery;
-        let (config, mut held) = (self.unseal(head.id, webhook)?, self.reserve());
+        let config = self.unseal(head.id, webhook)?;
+        let mut held = self.reserve();
         let (notices, end) = self.owed(delivery, &mut held).await?;
         let policy = self.policy().await?;
         // Only the origin is recorded: the rest of the URL may be a secret.
@@ -82,7 +84,9 @@ impl Tasks {
             ..name_parties(Record::new(Category::Out, "push"), &policy, head)
         };
 
-        let (mut stored, mut next, mut records) = (*place, *place, Vec::new());
+        let mut stored = *place;
+        let mut next = *place;
+        let mut records = Vec::new();
         let mut notices = notices.into_iter();
         loop {
             let Some((version, body)) = notices.next() else {
@@ -150,7 +154,8 @@ impl Tasks {
     }
 
     async fn post(&self, delivery: &Delivery, config: &PushConfig, body: Json) -> Result<Result<(), Miss>, Refusal> {
-        let (denied, failed) = (|reason| Miss { reason, is_denial: true }, |reason| Miss { reason, is_denial: false });
+        let denied = |reason| Miss { reason, is_denial: true };
+        let failed = |reason| Miss { reason, is_denial: false };
         let Some(reach) = self.policy().await?.webhook_reach(delivery.head.owner, delivery.head.skill) else {
             return Ok(Err(denied("PEER_SHUT_OUT")));
         };

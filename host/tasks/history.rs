@@ -16,7 +16,8 @@ impl Tasks {
         wanted: usize,
         held: &mut Reservation,
     ) -> Result<Vec<Message>, Refusal> {
-        let (mut newest_first, mut bytes) = (Vec::new(), 0);
+        let mut newest_first = Vec::new();
+        let mut bytes = 0;
         for head in context.iter().rev().filter(|head| head.skill == skill) {
             bytes += head.stored_bytes;
             if newest_first.len() >= wanted || bytes > self.limits.tool_reply.bytes() {

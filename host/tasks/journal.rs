@@ -35,7 +35,8 @@ impl Journal {
 
     pub fn push(&mut self, event: Event) {
         if let Event::Status(status) = &event {
-            (self.head.state, self.head.updated) = (status.state, status.timestamp);
+            self.head.state = status.state;
+            self.head.updated = status.timestamp;
         }
         self.events.push(event);
     }

@@ -71,7 +71,8 @@ impl Metrics {
     }
 
     fn this_minute(&self, change: impl FnOnce(&mut Minute)) {
-        let (time, mut recent) = (minute_before(0), lock(&self.recent));
+        let time = minute_before(0);
+        let mut recent = lock(&self.recent);
         if recent.back().is_none_or(|last| last.time < time) {
             recent.retain(|minute| minute.time > minute_before(MINUTES));
             recent.push_back(Minute { time, ..Minute::default() });
@@ -85,13 +86,14 @@ impl Metrics {
 impl Tasks {
     /// In the OpenMetrics text format.
     pub fn metrics(&self) -> String {
-        let (Metrics { calls, latency, refusals, tool_calls, .. }, mut registry) =
-            (&*self.metrics, Registry::with_prefix("writ"));
+        let Metrics { calls, latency, refusals, tool_calls, .. } = &*self.metrics;
+        let mut registry = Registry::with_prefix("writ");
         registry.register("calls", "Turns that ran, by the state that they ended in", calls.clone());
         registry.register("call_duration_seconds", "From a turn's message to its last commit", latency.clone());
         registry.register("refusals", "Requests that were refused", refusals.clone());
         registry.register("tool_calls", "Calls by skills to their tools", tool_calls.clone());
-        let ((queued, running), limits) = (self.load_limits.load(), &self.limits);
+        let (queued, running) = self.load_limits.load();
+        let limits = &self.limits;
         for (name, help, value) in [
             ("queued_calls", "Calls that wait for an instance", queued),
             ("queue_limit", "How many may wait", limits.queue_length as usize),

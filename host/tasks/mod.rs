@@ -13,6 +13,7 @@ mod read;
 mod receipt;
 mod repeat;
 mod send;
+mod supervisor;
 mod task_notifier;
 mod timeline;
 mod turn;
@@ -78,8 +79,9 @@ pub struct Tasks {
 
 impl Tasks {
     pub fn new(client: Arc<Client>, sandbox: Arc<Sandbox>, log: LogSink) -> Arc<Self> {
-        let (store, limits, metrics) =
-            (client.store.clone(), sandbox.limits().clone(), Arc::new(metrics::Metrics::new()));
+        let store = client.store.clone();
+        let limits = sandbox.limits().clone();
+        let metrics = Arc::new(metrics::Metrics::new());
         Arc::new(Self {
             policy: client.policy.clone(),
             load_limits: load_limits::LoadLimits::new(limits.clone()),

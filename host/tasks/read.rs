@@ -66,7 +66,8 @@ impl Tasks {
     }
 
     pub(super) async fn find(&self, caller: &Caller, id: &str) -> Result<TaskHead, Refusal> {
-        let (head, policy) = (self.find_own(caller, id).await?, self.policy().await?);
+        let head = self.find_own(caller, id).await?;
+        let policy = self.policy().await?;
         policy.standing(caller)?;
         head.filter(|head| policy.check_may_read(caller, head.skill).is_ok()).ok_or_else(Refusal::task_not_found)
     }

@@ -28,7 +28,8 @@ impl Tasks {
             );
         }
         let carrier = || Message::new(Role::Agent, vec![Part::text("A receipt is attached.")]);
-        let (mut message, state) = (task.status.message.get_or_insert_with(carrier).clone(), task.status.state);
+        let mut message = task.status.message.get_or_insert_with(carrier).clone();
+        let state = task.status.state;
         let messages = task.history.iter().chain([&message]).flat_map(|message| &message.parts);
         let sizes = messages.chain(task.artifacts.iter().flat_map(|made| &made.parts)).map(|part| {
             match part.data().is_some() || part.metadata.is_some() {
@@ -36,8 +37,10 @@ impl Tasks {
                 false => part.size(),
             }
         });
-        let (salt, mut held) = (hex::encode(rand::random::<[u8; 16]>()), self.reserve());
-        let (has_room, salted) = (held.grow(sizes.max().unwrap_or(0)), salt.clone());
+        let salt = hex::encode(rand::random::<[u8; 16]>());
+        let mut held = self.reserve();
+        let has_room = held.grow(sizes.max().unwrap_or(0));
+        let salted = salt.clone();
         let hashed = tokio::task::spawn_blocking(move || has_room.then(|| hashes(&salted, &task))).await;
         let (input_hash, output_hash) = hashed.ok().flatten().unwrap_or_default();
         let policy = self.policy.current().await?;

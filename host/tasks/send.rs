@@ -49,7 +49,8 @@ impl Tasks {
         request: Box<SendRequest>,
         held: &mut Reservation,
     ) -> Result<Served, Refusal> {
-        let (wait, history_length) = (request.wait, request.history_length);
+        let wait = request.wait;
+        let history_length = request.history_length;
         let attempt = Attempt::by(caller, SendRequest::EVENT);
         let share = match wait {
             Wait::Stream => self.noted(attempt, self.stream_share(caller).await).await?,
@@ -82,9 +83,12 @@ impl Tasks {
         request: Box<SendRequest>,
         held: &mut Reservation,
     ) -> Result<Progress, Refusal> {
-        let (tasks, caller, wait) = (self.clone(), caller.clone(), request.wait);
+        let tasks = self.clone();
+        let caller = caller.clone();
+        let wait = request.wait;
         let mut paid = std::mem::replace(held, self.reserve());
-        let ((tell, begun), (reply, mut ended)) = (oneshot::channel(), oneshot::channel());
+        let (tell, begun) = oneshot::channel();
+        let (reply, mut ended) = oneshot::channel();
         // Boxed, since spawning copies a future several times.
         self.sends.spawn(Box::pin(async move {
             next_stage().await;

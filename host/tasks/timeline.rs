@@ -99,8 +99,9 @@ impl TurnLog {
             let end = entry.took.map_or(now, |took| entry.began + took);
             log.tools_us += micros(end.saturating_duration_since(busy_until.max(entry.began)));
             busy_until = busy_until.max(end);
-            let (call, took_us, is_full) =
-                (StepKind::of(entry), micros(end - entry.began), log.steps.len() >= MAX_STEPS);
+            let call = StepKind::of(entry);
+            let took_us = micros(end - entry.began);
+            let is_full = log.steps.len() >= MAX_STEPS;
             match log.steps.last_mut().filter(|last| last.call == call && log.more_calls == 0) {
                 Some(last) => {
                     (last.count, last.took_us, last.tokens) =

@@ -116,7 +116,8 @@ impl Tasks {
                 Err(error) => Err(error),
             }
         };
-        let (mut lost, abandoned) = (self.store.lost_tasks(overdue_at).await?, lock(&self.abandoned).clone());
+        let mut lost = self.store.lost_tasks(overdue_at).await?;
+        let abandoned = lock(&self.abandoned).clone();
         let mut still_running = Vec::new();
         for (task, deadline) in &abandoned {
             // Another turn of it has another deadline.

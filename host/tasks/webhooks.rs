@@ -14,7 +14,8 @@ impl Tasks {
         dialect: Dialect,
         attempt: Attempt,
     ) -> Result<PushConfig, Refusal> {
-        let (policy, head) = (self.policy().await?, self.find(caller, &config.task_id).await?);
+        let policy = self.policy().await?;
+        let head = self.find(caller, &config.task_id).await?;
         let named = config.task_id.clone();
         let webhook = self.new_webhook(&policy, caller, &head, config, dialect)?;
         let shown = self.unseal(head.id, &webhook.webhook)?.shown(&named);
@@ -48,7 +49,8 @@ impl Tasks {
         id: String,
         attempt: Attempt,
     ) -> Result<(), Refusal> {
-        let (policy, head) = (self.policy().await?, self.find(caller, task).await?);
+        let policy = self.policy().await?;
+        let head = self.find(caller, task).await?;
         match self.store.delete_webhook(head.id, id, attempt.record_on(&policy, &head)).await {
             Ok(()) | Err(store::Error::Conflict) => Ok(()),
             Err(error) => Err(error.into()),

@@ -51,7 +51,8 @@ fn input(protected: &str, payload: &[u8]) -> String {
 
 /// A JWS that carries its own key, so that a fingerprint is enough to check it.
 pub fn sign_with_key(key: &PrivateKey, kind: &str, payload: &impl Serialize) -> String {
-    let (public, payload) = (key.public(), super::canonical::standard(payload));
+    let public = key.public();
+    let payload = super::canonical::standard(payload);
     let header =
         json!({ "alg": "EdDSA", "typ": kind, "kid": public.fingerprint(), "jwk": key_set(&public)["keys"][0] });
     sign_compact(key, &header, payload.as_bytes())

@@ -67,7 +67,8 @@ impl Scrubber {
     /// A reader joins the text and bytes of parts, so those are searched as one.
     pub fn parts(&self, parts: &mut [Part]) {
         let joined = Vec::from_iter(parts.iter().map(joinable)).concat();
-        let (found, mut start) = (self.find(&joined), 0);
+        let found = self.find(&joined);
+        let mut start = 0;
         let scrub = |text: &mut String| *text = self.text(text).into_owned();
         for part in parts {
             let own = start..start + joinable(part).len();
@@ -127,7 +128,8 @@ impl ChunkScrubber {
     /// What can be shown now. With `is_last`, nothing is held back.
     pub fn push(&mut self, scrubber: &Scrubber, chunk: &str, is_last: bool) -> String {
         self.text += chunk;
-        let (bytes, found) = (self.text.as_bytes(), scrubber.find(self.text.as_bytes()));
+        let bytes = self.text.as_bytes();
+        let found = scrubber.find(self.text.as_bytes());
         let held_from = scrubber.unfinished(bytes).filter(|_| !is_last).unwrap_or(bytes.len());
         let held_from =
             found.iter().find(|hit| hit.contains(&held_from)).map_or(held_from, |hit| hit.end).max(self.shown);
@@ -207,7 +209,8 @@ fn unescape(bytes: &[u8]) -> impl Iterator<Item = (u8, Range<usize>)> {
 
 /// The `window` of `bytes` without what was `found`. Each find that begins in the window leaves a mark.
 fn redact(bytes: &[u8], window: Range<usize>, found: &[Range<usize>]) -> Vec<u8> {
-    let (mut kept, mut at) = (Vec::with_capacity(window.len()), window.start);
+    let mut kept = Vec::with_capacity(window.len());
+    let mut at = window.start;
     let first = found.partition_point(|hit| hit.end <= window.start);
     for hit in found[first..].iter().take_while(|hit| hit.start < window.end) {
         if hit.start >= at {

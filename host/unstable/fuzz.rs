@@ -77,7 +77,8 @@ fn rules(bytes: &[u8]) {
 /// Headers, a token or a card. Without the key, nothing is let in.
 fn proofs(bytes: &[u8]) {
     static PROVERS: LazyLock<[Prover; 2]> = LazyLock::new(|| [true, false].map(Prover::new));
-    let (text, key) = (String::from_utf8_lossy(bytes), PrivateKey::from_seed([7; 32]).public());
+    let text = String::from_utf8_lossy(bytes);
+    let key = PrivateKey::from_seed([7; 32]).public();
     let header = |line: &str| {
         line.split_once(": ").and_then(|(name, value)| name.parse::<HeaderName>().ok().zip(value.parse().ok()))
     };

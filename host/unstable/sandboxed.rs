@@ -31,7 +31,8 @@ impl SandboxedSkill {
         let (host, _) = Host::init(Home::locate(Some(home.to_owned()))?, settings, compiler.to_owned(), None).await?;
         manage::install::add_skill(&host, None, &file, Consent { yes: true, expose: false }).await?;
 
-        let (sandbox, policy) = (host.sandbox().await?.clone(), host.policy().await?);
+        let sandbox = host.sandbox().await?.clone();
+        let policy = host.policy().await?;
         let caller = Caller::operator(policy.default_agent().ok_or("no agent")?.id);
         let permit = policy.permit(&caller, policy.choose_skill(&caller, None)?)?;
         let admitted = admit(file.manifest(), &permit.skill.grant).map_err(|_| "not admitted")?;
@@ -48,7 +49,8 @@ impl SandboxedSkill {
 
     /// Makes an instance, calls it with `text`, checks its output and drops it. Returns the first part that it made.
     pub async fn call(&self, text: &str) -> Result<Option<String>> {
-        let (limits, message) = (self.sandbox.limits(), Message::new(Role::User, vec![Part::text(text)]));
+        let limits = self.sandbox.limits();
+        let message = Message::new(Role::User, vec![Part::text(text)]);
         let input = Input {
             task: self.task,
             context: "context",

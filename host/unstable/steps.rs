@@ -41,7 +41,8 @@ pub struct Prover {
 
 impl Prover {
     pub fn new(bound: bool) -> Self {
-        let (key, (scope, sub, iss, aud, iat, exp, jti)) = (PrivateKey::generate(), Default::default());
+        let key = PrivateKey::generate();
+        let (scope, sub, iss, aud, iat, exp, jti) = Default::default();
         let cnf = Holder { jkt: key.public().fingerprint() };
         Self { key, claims: Claims { scope, cnf, sub, iss, aud, iat, exp, jti, bound } }
     }

@@ -137,9 +137,10 @@ impl Wire {
         if let Some(inner) = wrapped.into_iter().find_map(Option::take) {
             return inner.into_update();
         }
-        let (task_id, context_id) =
-            (self.task_id.clone().unwrap_or_default(), self.context_id.clone().unwrap_or_default());
-        let (append, last_chunk) = (self.append.unwrap_or_default(), self.last_chunk.unwrap_or_default());
+        let task_id = self.task_id.clone().unwrap_or_default();
+        let context_id = self.context_id.clone().unwrap_or_default();
+        let append = self.append.unwrap_or_default();
+        let last_chunk = self.last_chunk.unwrap_or_default();
         Ok(match (self.status.take(), self.artifact.take()) {
             (Some(status), _) if self.id.is_some() => Update::Task(Self { status: Some(status), ..self }.into_task()?),
             (Some(status), _) => {
@@ -177,7 +178,8 @@ impl Wire {
 
     fn into_artifact(self) -> Artifact {
         let Self { artifact_id, name, description, metadata, .. } = self;
-        let (artifact_id, parts) = (artifact_id.unwrap_or_default(), parts(self.parts));
+        let artifact_id = artifact_id.unwrap_or_default();
+        let parts = parts(self.parts);
         Artifact { artifact_id, name, description, parts, extensions: Vec::new(), metadata }
     }
 }
@@ -194,7 +196,8 @@ impl WireStatus {
 
 impl Flat {
     fn into_update(self) -> Result<Update<String>, String> {
-        let (state, text) = (state(&self.status)?, |text: String| vec![Part::text(text)]);
+        let state = state(&self.status)?;
+        let text = |text: String| vec![Part::text(text)];
         let (result, said) = match state {
             State::Completed => (self.result, None),
             _ => (None, self.error.or(self.result)),

@@ -64,8 +64,8 @@ pub fn write(protocol: Protocol, tenant: Option<&str>, ask: Ask) -> Result<Writt
 }
 
 fn public(protocol: Protocol, tenant: Option<&str>, ask: Ask) -> Result<Written, &'static str> {
-    let (hinted, is_old) =
-        (if let Ask::Send(outgoing) = ask { Some(with_hint(outgoing)) } else { None }, protocol == Protocol::V03);
+    let hinted = if let Ask::Send(outgoing) = ask { Some(with_hint(outgoing)) } else { None };
+    let is_old = protocol == Protocol::V03;
     let (method, old_method, path, rest) = match ask {
         Ask::Send(Outgoing { wait, .. }) => {
             let detached = *wait == Wait::No;

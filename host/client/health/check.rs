@@ -59,8 +59,10 @@ impl Client {
             begun => begun?,
         };
         run.note(Check::Configuration, Ok(()));
-        let (policy, route) = (&underway.policy, &underway.route);
-        let (http, bearer) = (for_checks(self.http(policy, route.reach), target), self.bearer(policy, route)?);
+        let policy = &underway.policy;
+        let route = &underway.route;
+        let http = for_checks(self.http(policy, route.reach), target);
+        let bearer = self.bearer(policy, route)?;
         let examine = async {
             let card = http.discover(&route.remote.card_url, bearer.as_deref());
             run.examine(
@@ -95,7 +97,8 @@ impl Run<'_> {
         credential: impl FnOnce(&Card) -> Result<Credential>,
         terms: &Terms,
     ) -> Option<()> {
-        let (target, start) = (self.target, Instant::now());
+        let target = self.target;
+        let start = Instant::now();
         let card = match card.await {
             Err(error)
                 if error.status.is_none() && !matches!(error.cause, Cause::CardInvalid | Cause::InvalidReply) =>
@@ -220,8 +223,8 @@ async fn passive_probe(link: &Link, terms: &Terms) -> Result<()> {
 async fn active_probe(mut link: Link, Functional { text, skill, .. }: &Functional, terms: &Terms) -> Verdict {
     Arc::make_mut(&mut link.http.limits).outbound_attempts = 1;
     let message = Message::new(Role::User, vec![Part::text(link.http.scrubber.text(text))]);
-    let (outgoing, mut doubt) =
-        (Outgoing { message, skill: skill.clone(), wait: Wait::UntilSettled }, Doubt::default());
+    let outgoing = Outgoing { message, skill: skill.clone(), wait: Wait::UntilSettled };
+    let mut doubt = Doubt::default();
     let timeout = link.http.limits.outbound_step_timeout;
     let results = tokio::time::timeout(timeout.duration(), link.ask(Ask::Send(&outgoing), terms, &mut doubt)).await;
     let late =

@@ -13,7 +13,8 @@ pub(super) type Verdict<T = ()> = Result<T, Finding>;
 
 /// What A2A requires of a card, as far as a client depends on it.
 pub(super) fn check_card(card: &Card) -> Verdict {
-    let (json, mut ids) = (&card.json, HashSet::new());
+    let json = &card.json;
+    let mut ids = HashSet::new();
     let is_blank = |value: &Value| value.as_str().is_none_or(|text| text.trim().is_empty());
     let fault = if is_blank(&json["name"]) || is_blank(&json["version"]) {
         "lacks a `name` or a `version`"

@@ -102,7 +102,8 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
     ) -> impl Iterator<Item = String> {
         let witness = mount.filter(|_| url.is_none()).and_then(|mount| {
             let Some(path) = path else { return Some(mount.name.clone()) };
-            let (policy, own) = (context.decider.policy, &context.call.own);
+            let policy = context.decider.policy;
+            let own = &context.call.own;
             let root = mount.locate(policy, own, &mount.name).ok()?;
             // Each anonymous visitor gets a folder inside the peer's, under a name that no reviewer can know.
             let is_anonymous = policy.owning_peer(own.owner).is_some_and(|peer| peer.anonymous);

@@ -96,7 +96,9 @@ impl Document {
         )?;
 
         for (name, entry) in &self.models {
-            let (url, id, secret) = (entry.url.clone(), entry.id.clone(), entry.secret.clone());
+            let url = entry.url.clone();
+            let id = entry.id.clone();
+            let secret = entry.secret.clone();
             contents.models.push(Model {
                 name: name.clone(),
                 url,
@@ -176,7 +178,8 @@ impl AgentEntry {
         }
 
         let Self { description, inbound, outbound, default_skill, .. } = self;
-        let (description, default_skill) = (description.clone(), id_of(default_skill).map_err(at(""))?);
+        let description = description.clone();
+        let default_skill = id_of(default_skill).map_err(at(""))?;
         into.contents.agents.push(Agent {
             description,
             inbound: *inbound,
@@ -191,7 +194,8 @@ impl AgentEntry {
 impl SkillEntry {
     fn resolve(&self, name: &str, agent: AgentId, base: &Policy, files: Option<Files>) -> Result<Skill> {
         ensure(is_skill_name(name), "this is no name for a skill")?;
-        let (release, installed) = (self.release(name, files)?, base.skill_named(agent, name));
+        let release = self.release(name, files)?;
+        let installed = base.skill_named(agent, name);
         let pending = self.pending.as_deref().map(|pending| {
             let is_plain = pending.settings.is_empty() && pending.pending.is_none();
             ensure(is_plain, "`pending` takes no `settings` or `pending`")?;
@@ -232,8 +236,8 @@ impl SkillEntry {
             let has_all = grant.rules(tool).is_some_and(|rules| rules.len() == lines.len());
             ensure(has_all, &format!("two of its rules for {tool} would replace each other; keep one"))?;
         }
-        let (limits, tokens) =
-            (limits(&self.memory, &self.timeout)?, TokenBudget { call: self.call_tokens, day: self.day_tokens });
+        let limits = limits(&self.memory, &self.timeout)?;
+        let tokens = TokenBudget { call: self.call_tokens, day: self.day_tokens };
         Ok(Release { grant, limits, tokens, ..file })
     }
 }

@@ -122,7 +122,8 @@ impl Broker {
 
     /// Returns the call's place in the ledger.
     fn count(&self, tool: Tool, function: &'static str) -> Result<usize, Fault> {
-        let (mut entries, most) = (self.ledger.entries(), self.client.limits.tool_calls);
+        let mut entries = self.ledger.entries();
+        let most = self.client.limits.tool_calls;
         if entries.len() >= most as usize {
             return Err(Fault::new(Failure::ToolCallLimit, format!("the skill made more than {most} tool calls")));
         }
@@ -163,7 +164,8 @@ impl Broker {
     }
 
     fn note_denial(&self, entry: &mut Entry, denied: &Denied, may_log: bool) {
-        let (agent, skill) = (&self.permit.agent, self.permit.skill.name());
+        let agent = &self.permit.agent;
+        let skill = self.permit.skill.name();
         let flag = self.client.policy.last_seen().agent_flag(agent);
         let line = |words: &str| format!("writ grant {skill} {} {words}", entry.tool).trim_end().to_owned() + &flag;
         entry.fix = denied.remedy.as_ref().map(|remedy| (line(&remedy.exact), line(&remedy.general)));

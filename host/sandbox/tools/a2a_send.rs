@@ -43,7 +43,8 @@ impl wit::Host for Guest {
         let agent = self.broker.permit.agent.id;
         let describe = |policy: &Policy, name: &String| {
             let remote = policy.peer_named(agent, name).filter(|peer| peer.enabled)?.remote.clone()?;
-            let (description, card_url) = (remote.description, remote.card_url.into());
+            let description = remote.description;
+            let card_url = remote.card_url.into();
             Some(wit::Peer { name: name.clone(), description, card_url, skills: remote.skills })
         };
         let list =
@@ -107,7 +108,8 @@ async fn send(call: ToolCall<'_, A2aSend>, message: wit::Call) -> Result<Said, S
     let draw = Draw { meter: Meter::sends(&broker.trace.id), least: 1, most: 1, limit };
     call.begin_effect(Some(draw)).await?.ok_or_else(|| PeerAccess::trace_is_spent(limit))?;
 
-    let (client, outbound) = (broker.client.clone(), outbound_call(&call, extras.timeout_ms));
+    let client = broker.client.clone();
+    let outbound = outbound_call(&call, extras.timeout_ms);
     let wait = if extras.wait == Some(false) { Wait::No } else { Wait::UntilSettled };
     let outgoing =
         Outgoing { message: Message { context_id, task_id, ..Message::new(Role::User, parts) }, skill, wait };
@@ -122,7 +124,8 @@ async fn send(call: ToolCall<'_, A2aSend>, message: wit::Call) -> Result<Said, S
 async fn poll(call: ToolCall<'_, A2aSend>, task: String) -> Result<Said, Stop> {
     check_is_own(&call, &None, &Some(task.clone())).await?;
     call.begin_effect(None).await?;
-    let (client, outbound) = (call.broker.client.clone(), outbound_call(&call, None));
+    let client = call.broker.client.clone();
+    let outbound = outbound_call(&call, None);
     let heard = run(&call, outbound.stop.clone(), async move { client.get_task(&outbound, &task).await }).await?;
     check_heard(&call, heard)
 }

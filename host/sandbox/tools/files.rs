@@ -16,7 +16,8 @@ pub(super) async fn in_mount<C: Capability<Handle = Place>, T: Send + 'static>(
     call: &ToolCall<'_, C>,
     action: impl FnOnce(&Dir, &Place) -> Result<T, folder::Error> + Send + 'static,
 ) -> Result<T, Stop> {
-    let (sandbox, place) = (call.broker.sandbox.clone(), call.handle.clone());
+    let sandbox = call.broker.sandbox.clone();
+    let place = call.handle.clone();
     let done = call.broker.io.spawn_blocking(move || action(&sandbox.folders.base(&place)?, &place)).await;
     let denied = |reason, message: &str| Denied::new(reason, message).at(&call.handle.mount).into();
     let over_limit = |message: String| Denied::over_limit(message).into();

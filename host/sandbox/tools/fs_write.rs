@@ -27,7 +27,8 @@ impl wit::Host for Guest {
 }
 
 async fn change(call: ToolCall<'_, FsWrite>, change: Change) -> Result<(), Stop> {
-    let (quota, planned) = (call.limits.mount_bytes.0, change.clone());
+    let quota = call.limits.mount_bytes.0;
+    let planned = change.clone();
     let mut usage = call.broker.sandbox.folders.usage_of(&call.handle).lock_owned().await;
     let check = move |base: &Dir, place: &Place| Ok((folder::check(base, place, &planned, &mut usage, quota)?, usage));
     let (growth, mut usage) = in_mount(&call, check).await?;

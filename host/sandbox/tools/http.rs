@@ -62,10 +62,13 @@ async fn send(
     }
 
     call.begin_effect(None).await?;
-    let (egress, reach) = (call.broker.client.egress.clone(), call.handle.reach());
-    let (limit, mut held) = (call.limits.tool_reply, call.reserve(0)?);
+    let egress = call.broker.client.egress.clone();
+    let reach = call.handle.reach();
+    let limit = call.limits.tool_reply;
+    let mut held = call.reserve(0)?;
     let exchange = call.on_io_threads(async move {
-        let (mut response, mut body) = (egress.send(sent, reach).await?, Vec::new());
+        let mut response = egress.send(sent, reach).await?;
+        let mut body = Vec::new();
         // The chunks come decompressed, so that is the size which counts.
         while let Some(chunk) = response.chunk().await? {
             if body.len() + chunk.len() > limit.bytes() || !held.grow(2 * chunk.len()) {

@@ -76,7 +76,8 @@ async fn write(
     // A value that could not be read back is not stored.
     call.check_size(value.as_ref().map_or(0, Vec::len))?;
     let Broker { client, task, .. } = call.broker;
-    let (space, quota) = (call.handle.clone(), call.limits.kv_bytes);
+    let space = call.handle.clone();
+    let quota = call.limits.kv_bytes;
     let write = |records| client.store.kv_write(KvWrite { task: *task, space, key, value, condition, quota, records });
     match call.commit(write).await {
         Err(store::Error::OverQuota) => {

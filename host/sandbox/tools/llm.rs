@@ -65,8 +65,11 @@ async fn chat(call: ToolCall<'_, Llm>, request: Result<(Value, u64), Stop>) -> R
     let meter = Meter::tokens(call.broker.permit.skill.id);
     let drawn = draw(&call, &meter, input, output).await?;
 
-    let (client, policy, model) = (call.broker.client.clone(), call.policy.clone(), call.handle.model.clone());
-    let (trace, timeout) = (call.broker.trace.clone(), call.timeout(None));
+    let client = call.broker.client.clone();
+    let policy = call.policy.clone();
+    let model = call.handle.model.clone();
+    let trace = call.broker.trace.clone();
+    let timeout = call.timeout(None);
     let asked = call.on_io_threads(async move {
         let late = |_| Err(Cause::TimedOut.because("no answer came in time"));
         tokio::time::timeout(timeout, client.chat(&policy, &model, request, drawn - input, &trace))
@@ -110,7 +113,8 @@ fn request(
     let output = output.ok_or_else(|| invalid("`max_tokens` must be a whole number above 0"))?.min(u32::MAX.into());
     request.retain(|key, _| OPTIONS.contains(&key.as_str()));
 
-    let (mut system, mut messages) = (vec![format!("Today's date is {} (UTC).", Timestamp::now().date())], Vec::new());
+    let mut system = vec![format!("Today's date is {} (UTC).", Timestamp::now().date())];
+    let mut messages = Vec::new();
     for turn in turns {
         messages.push(match turn {
             // Many models take a system message only as the first.

@@ -28,7 +28,8 @@ pub(super) fn routes() -> Router<Arc<App>> {
     let mut routes = Router::new()
         .route(&format!("{BASE}/openapi.json"), get(move || std::future::ready(respond(Ok(description.clone())))));
     for operation in all.into_iter().map(Arc::new) {
-        let (path, method) = (format!("{BASE}{}", operation.path), MethodFilter::try_from(operation.method.clone()));
+        let path = format!("{BASE}{}", operation.path);
+        let method = MethodFilter::try_from(operation.method.clone());
         let handler = move |State(app): State<Arc<App>>,
                             Path(named): Path<HashMap<String, String>>,
                             request: Request| async move {
@@ -40,11 +41,14 @@ pub(super) fn routes() -> Router<Arc<App>> {
 }
 
 async fn handle(app: &App, operation: &Operation, named: HashMap<String, String>, request: Request) -> Result<Value> {
-    let ((head, body), changes) = (request.into_parts(), operation.method != Method::GET);
+    let (head, body) = request.into_parts();
+    let changes = operation.method != Method::GET;
     authenticate(app, &head, changes).await?;
-    let (limits, mut held) = (app.tasks.limits(), app.tasks.reserve());
+    let limits = app.tasks.limits();
+    let mut held = app.tasks.reserve();
     let most = if operation.takes_file() { limits.skill_file } else { limits.request_body };
-    let (mut body, mut input) = (body::read(body, most, limits.body_timeout, &mut held).await?, Map::new());
+    let mut body = body::read(body, most, limits.body_timeout, &mut held).await?;
+    let mut input = Map::new();
     if !operation.takes_file() && !body.is_empty() {
         body::check_is_json(&head.headers)?;
         body::pay_for_values(&body, &mut held)?;

@@ -36,7 +36,8 @@ fn entry(operation: &Operation) -> Value {
     let is_required =
         |key: &str| operation.input_schema["required"].as_array().is_some_and(|keys| keys.contains(&key.into()));
     let has_json = !operation.takes_file() && ![Method::GET, Method::DELETE].contains(&operation.method);
-    let (mut parameters, mut properties) = (Vec::new(), Map::new());
+    let mut parameters = Vec::new();
+    let mut properties = Map::new();
     for (key, schema) in operation.keys() {
         let is_in_path = operation.path.contains(&format!("{{{key}}}"));
         if has_json && !is_in_path {

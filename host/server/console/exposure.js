@@ -1,7 +1,7 @@
 // Who can reach what: the graph, the findings, and the matrix of skills by tools.
 
 import { api } from "./api.js";
-import { badge, copyable, h, hint, link, section, table } from "./dom.js";
+import { badge, code, copyable, h, hint, link, section, table } from "./dom.js";
 
 const TOOLS = ["http", "llm", "a2a-send", "fs-read", "fs-write", "kv", "progress"];
 

@@ -28,14 +28,15 @@ struct Local {
 
 /// Returns when the client closes stdin. `key` is an API key: with an admin one, the controls are offered too.
 pub async fn serve_stdio(host: Host, agent: Option<&str>, key: Option<&str>) -> Result<()> {
-    let (policy, key) = (host.policy().await?, key.map(TokenHash::of));
+    let policy = host.policy().await?;
+    let key = key.map(TokenHash::of);
     key.map(|key| policy.admin_key(Some(key), false)).transpose()?;
     let controls = if policy.admin_key(key, true).is_ok() { &CONTROLS[..] } else { &[] };
     let shared = operations::all()
         .into_iter()
         .filter(|operation| VIEWS.contains(&operation.name) || controls.contains(&operation.name));
-    let (agent, operations) =
-        (find_agent(&policy, agent)?.name.clone(), operations::for_assistants().into_iter().chain(shared).collect());
+    let agent = find_agent(&policy, agent)?.name.clone();
+    let operations = operations::for_assistants().into_iter().chain(shared).collect();
     let failed =
         |error: &dyn std::fmt::Display| Error::Refused(format!("{error}; an MCP client must start this command"));
     let service =

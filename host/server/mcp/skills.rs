@@ -37,7 +37,9 @@ pub(in crate::server) async fn handle(State(app): State<Arc<App>>, target: Targe
 }
 
 async fn respond(app: Arc<App>, target: &Target, head: Parts, body: Body) -> Result<Response, Refusal> {
-    let (policy, limits, mut held) = (app.tasks.policy().await?, app.tasks.limits(), app.tasks.reserve());
+    let policy = app.tasks.policy().await?;
+    let limits = app.tasks.limits();
+    let mut held = app.tasks.reserve();
     let agent = policy.reachable_agent(target.agent.as_deref())?.id;
     let caller = app.token_callers(&policy, &head, Some(agent)).await?.pop().ok_or_else(Refusal::no_such_agent)?;
     let body = body::read(body, limits.request_body, limits.body_timeout, &mut held).await?;
@@ -80,8 +82,8 @@ impl ServerHandler for Skills {
         let result = match self.send(request).await {
             Ok(answer) => {
                 let mut result = CallToolResult::success(vec![ContentBlock::text(answer.text())]);
-                (result.is_error, result.structured_content) =
-                    (Some(answer.state().is_failure()), Some(mcp::summary(&answer)));
+                result.is_error = Some(answer.state().is_failure());
+                result.structured_content = Some(mcp::summary(&answer));
                 result
             }
             Err(refusal) => CallToolResult::error(vec![ContentBlock::text(refusal.to_string())]),

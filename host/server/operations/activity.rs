@@ -48,7 +48,8 @@ operations! { host, _file;
         /// The `next` of an earlier answer.
         before: Option<String>,
     ) {
-        let (category, since) = (optional("category", category)?, optional("since", since)?);
+        let category = optional("category", category)?;
+        let since = optional("since", since)?;
         let filter = AuditFilter { agent, category, peer, skill, task, denied, since };
         let (records, next) = manage::audit::latest_records(&host, &filter, before.as_deref(), limit.unwrap_or(100).clamp(1, MAX_LISTED)).await?;
         json!({ "records": records, "next": next })
@@ -61,7 +62,8 @@ operations! { host, _file;
 
     /// Who can call what, where that leads, and the findings.
     GET "/agents/{agent}/report" get_report(agent: String, unused_days: Option<u32>) {
-        let (subject, usage) = (manage::reviewing::subject(&host).await?, manage::reviewing::usage(&host, unused_days.unwrap_or(30)).await?);
+        let subject = manage::reviewing::subject(&host).await?;
+        let usage = manage::reviewing::usage(&host, unused_days.unwrap_or(30)).await?;
         subject.report(Some(find_agent(&subject.policy, Some(&agent))?), Some(&usage))
     }
 

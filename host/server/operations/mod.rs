@@ -78,7 +78,8 @@ impl Operation {
         let host = host.answered(yes.transpose().map_err(invalid)?.flatten() == Some(true), move |text| {
             drop(warned.send(text.to_owned()))
         });
-        let (run, runtime) = (self.run, tokio::runtime::Handle::current());
+        let run = self.run;
+        let runtime = tokio::runtime::Handle::current();
         let done = tokio::task::spawn_blocking(move || runtime.block_on(run(host, input.into(), file))).await;
         let mut output =
             done.unwrap_or_else(|_| Err(crate::a2a::Reason::Internal.because("the host failed; see its log").into()))?;

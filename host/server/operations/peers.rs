@@ -27,7 +27,8 @@ operations! { host, _file;
         url: Option<String>, public_key: Option<String>, secret: Option<String>,
         scope: Option<Vec<String>>, allow_private: Option<bool>,
     ) {
-        let (agent, changes) = (Some(agent.as_str()), PeerChanges { scope, allow_private, ..PeerChanges::default() });
+        let agent = Some(agent.as_str());
+        let changes = PeerChanges { scope, allow_private, ..PeerChanges::default() };
         let mut token = None;
         match (kind.as_str(), optional("url", url)?, public_key, secret) {
             ("token", None, None, None) => token = Some(manage::peers::add_token_peer(&host, agent, &name, &changes).await?),
@@ -49,7 +50,8 @@ operations! { host, _file;
     POST "/agents/{agent}/key-peers" add_key_peer(
         agent: String, name: String, url: String, fingerprint: String, scope: Option<Vec<String>>, allow_private: Option<bool>,
     ) {
-        let (url, introduction) = (parsed("url", &url)?, Introduction::Key(parsed("fingerprint", &fingerprint)?));
+        let url = parsed("url", &url)?;
+        let introduction = Introduction::Key(parsed("fingerprint", &fingerprint)?);
         let changes = PeerChanges { scope, allow_private, ..PeerChanges::default() };
         manage::peering::add_url_peer(&host, Some(&agent), Some(&name), (&url, &introduction), &changes).await?;
         manage::peers::show(&host, Some(&agent), &name).await?

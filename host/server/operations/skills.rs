@@ -17,8 +17,10 @@ operations! { host, file;
 
     /// What a .wasm file asks for, and what installing it with a yes would change. It installs and runs nothing.
     POST "/agents/{agent}/skill-previews" preview_skill(agent: String) {
-        let (file, subject) = (Arc::new(SkillFile::read(file)), manage::reviewing::subject(&host).await?);
-        let (id, inspection) = (find_agent(&subject.policy, Some(&agent))?.id, subject.judge_file(&file));
+        let file = Arc::new(SkillFile::read(file));
+        let subject = manage::reviewing::subject(&host).await?;
+        let id = find_agent(&subject.policy, Some(&agent))?.id;
+        let inspection = subject.judge_file(&file);
         let installed = inspection.name.as_ref().and_then(|name| subject.policy.skill_named(id, name));
         let replaces = installed.map(|skill| json!({ "digest": skill.digest, "version": skill.declaration.version }));
         let (differences, consequences) = match inspection.admissible {

@@ -94,8 +94,8 @@ impl Connection {
     }
 
     fn wait<T>(&self, work: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>) -> Result<T> {
-        let (patience, mut outage) =
-            (if self.role == Role::Policy { QUICK } else { SLOW }, self.dialer.0.outage.subscribe());
+        let patience = if self.role == Role::Policy { QUICK } else { SLOW };
+        let mut outage = self.dialer.0.outage.subscribe();
         let was_usable = !self.is_lost.replace(true);
         let ended = self.driver.run(patience, async {
             tokio::select! {

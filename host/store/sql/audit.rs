@@ -63,7 +63,8 @@ impl Signer {
         let mut head = Head::start(chain_name(&self.root, chain));
         let sql = "SELECT seq, hash FROM audit WHERE seq > ? AND seq < ? ORDER BY seq DESC LIMIT 1";
         if let Some((seq, hash)) = db.one::<(i64, _)>(sql, values![base(chain), base(chain + 1)])? {
-            (head.seq, head.hash) = (seq - base(chain), hash);
+            head.seq = seq - base(chain);
+            head.hash = hash;
         }
         head.extend(records, &self.key).chunks(ROWS_AT_ONCE).try_for_each(|links| {
             let row = |link: &'_ Link| Value::Int(base(chain) + link.seq);

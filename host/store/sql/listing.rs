@@ -63,7 +63,8 @@ fn matching(
     since: Option<Timestamp>,
     only: &ListQuery,
 ) -> (String, Vec<Value<'static>>) {
-    let (context, state) = (only.context.as_ref().map(String::as_bytes), only.state.map(|state| state.name()));
+    let context = only.context.as_ref().map(String::as_bytes);
+    let state = only.state.map(|state| state.name());
     let conditions = ["agent = ? AND bare = 0", "owner = ?", "context = ?", "state = ?", "updated >= ?"];
     let (condition, values) = filter(&conditions, values![agent, owner, context, state, since]);
     (condition, values.into_iter().map(Value::into_owned).collect())

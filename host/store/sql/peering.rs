@@ -43,7 +43,8 @@ pub(super) fn contact(db: &dyn Db, peer: PeerId) -> Result<Contact> {
 
 pub(super) fn put_exchange(db: &dyn Db, exchange: &Exchange) -> Result<()> {
     let Exchange { id, agent, peer, time, context, task, sender, started_by, .. } = exchange;
-    let (sender, body) = (sender.as_ref().map(Json::of), Json::of(exchange));
+    let sender = sender.as_ref().map(Json::of);
+    let body = Json::of(exchange);
     db.defer(
         "INSERT INTO exchanges SELECT ?, ?, id, ?, ?, ?, ?, ?, ? FROM peers WHERE id = ?
             ON CONFLICT (id) DO UPDATE SET context = excluded.context, task = excluded.task, body = excluded.body",
@@ -57,8 +58,10 @@ pub(super) fn take_started_by(db: &dyn Db, task: TaskId) -> Result<Vec<Exchange>
 }
 
 pub(super) fn exchanges(db: &dyn Db, query: &ExchangeQuery) -> Result<Vec<Exchange>> {
-    let (peer, sender) = (query.peer.map(|peer| peer.0), query.sender.as_ref().map(Json::of));
-    let (context, task) = (bytes(&query.context), bytes(&query.task));
+    let peer = query.peer.map(|peer| peer.0);
+    let sender = query.sender.as_ref().map(Json::of);
+    let context = bytes(&query.context);
+    let task = bytes(&query.task);
     let conditions = ["agent = ?", "peer = ?", "context = ?", "task = ?", "sender = ?"];
     let (condition, mut values) = filter(&conditions, values![query.agent.0, peer, context, task, sender]);
     values.push(query.limit.value());

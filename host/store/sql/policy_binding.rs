@@ -22,7 +22,8 @@ pub(super) fn checked_rows(db: &dyn Db, key: &PublicKey) -> Result<Rows> {
 
 /// The binding of the highest generation among the last of each chain. One that `key` did not sign does not count.
 pub(super) fn latest(db: &dyn Db, key: &PublicKey) -> Result<Option<String>> {
-    let (mut found, mut before) = (Vec::new(), i64::MAX);
+    let mut found = Vec::new();
+    let mut before = i64::MAX;
     while let Some((row, body, signature)) = db.one::<(i64, Vec<u8>, _)>(LAST_BEFORE, values![before])? {
         before = row >> CHAIN_BITS << CHAIN_BITS;
         let head = head_before(db, (row >> CHAIN_BITS) as usize, row - before)?;

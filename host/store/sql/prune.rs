@@ -38,7 +38,8 @@ impl Batch {
 
     /// Says how many rows of any kind it deleted.
     pub fn delete(&self, tx: &Tx) -> Result<usize> {
-        let (db, now) = (tx.db, Timestamp::now());
+        let db = tx.db;
+        let now = Timestamp::now();
         let mut count = if self.tasks.is_empty() { 0 } else { self.delete_tasks(tx)? };
         for (table, column, before, most) in [
             ("exchanges", "time", self.before, BATCH),

@@ -51,7 +51,9 @@ pub(super) fn unfinished(db: &dyn Db) -> Result<Vec<Unfinished>> {
         GROUP BY skill, digest, owner
         UNION ALL SELECT DISTINCT skill, digest, owner, 0 FROM tasks WHERE state = 'working'";
     db.map(sql, &[], |row| {
-        let (skill, digest, owner) = (SkillId(row.take()?), row.take()?, Owner(row.take()?));
+        let skill = SkillId(row.take()?);
+        let digest = row.take()?;
+        let owner = Owner(row.take()?);
         Ok(Unfinished { skill, digest, owner, paused: row.take::<i64>()?.unsigned_abs() })
     })
 }

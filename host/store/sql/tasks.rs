@@ -26,8 +26,10 @@ pub(super) fn locks(TaskWrite { head, key, .. }: &TaskWrite) -> Vec<Lock> {
 }
 
 pub(super) fn write(tx: &Tx, write: &TaskWrite) -> Result<u32> {
-    let (db, TaskWrite { head, events, saved, timeline, key, webhook, .. }) = (tx.db, write);
-    let (owner, added) = (head.owner.0, events.bytes() + length(saved));
+    let db = tx.db;
+    let TaskWrite { head, events, saved, timeline, key, webhook, .. } = write;
+    let owner = head.owner.0;
+    let added = events.bytes() + length(saved);
     if let Some(quota) = write.quota {
         tx.usage.check(db, owner, added, quota)?;
     }
@@ -76,7 +78,8 @@ pub(super) fn events(db: &dyn Db, id: TaskId, after: u32, most_bytes: usize) -> 
         }
         _ => Vec::new(),
     };
-    let (mut events, mut bytes) = (Vec::new(), 0);
+    let mut events = Vec::new();
+    let mut bytes = 0;
     for (version, json) in rows {
         let batch: Vec<Event> = serde_json::from_slice(&json)?;
         let seen = batch.len().saturating_sub((version - after) as usize);
@@ -108,7 +111,8 @@ fn reach(db: &dyn Db, task: i64, mut after: u32, most_bytes: usize) -> Result<u3
     loop {
         let sizes = db.all::<(u32, usize)>(sql, values![task, after, ROWS_AT_ONCE])?;
         for (version, size) in &sizes {
-            (after, bytes) = (*version, bytes + size);
+            after = *version;
+            bytes += size;
             if bytes >= most_bytes {
                 return Ok(after);
             }

@@ -37,7 +37,8 @@ impl Usage {
     pub fn add(&self, owner: i64, bytes: i64, listed: i64) {
         let mut accounts = self.accounts.borrow_mut();
         let account = accounts.entry(owner).or_default();
-        (account.bytes, account.listed) = (account.bytes + bytes, account.listed + listed);
+        account.bytes += bytes;
+        account.listed += listed;
     }
 
     pub fn note_skill(&self, owner: i64, skill: i64) {

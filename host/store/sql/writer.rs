@@ -64,7 +64,8 @@ struct Pending<T, F> {
 impl Writer {
     /// Without a `connection`, it makes one for its first write.
     pub fn start(backend: Arc<dyn Backend>, connection: Option<Box<dyn Db>>, signer: Signer) -> Result<Self> {
-        let ((queue, jobs), lease) = (mpsc::channel::<Box<dyn Job>>(), Arc::new(OnceLock::new()));
+        let (queue, jobs) = mpsc::channel::<Box<dyn Job>>();
+        let lease = Arc::new(OnceLock::new());
         let mut committer =
             Committer { backend, connection: connection.map(|db| (db, 0)), signer, lease: lease.clone() };
         let thread = std::thread::Builder::new().name("writ-store".to_owned()).spawn(move || {

@@ -135,7 +135,8 @@ impl Db for Connection {
 
     fn each(&self, sql: &str, values: &[Value], take: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
         let mut statement = self.prepare_cached(sql)?;
-        let (columns, mut rows) = (statement.column_count(), statement.query(params_from_iter(values))?);
+        let columns = statement.column_count();
+        let mut rows = statement.query(params_from_iter(values))?;
         while let Some(row) = rows.next()? {
             let values = (0..columns).map(|column| match row.get_ref_unwrap(column) {
                 ValueRef::Integer(number) => Value::Int(number),

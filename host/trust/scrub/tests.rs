@@ -46,7 +46,8 @@ fn a_secret_is_found_in_every_encoding() {
 
 #[test]
 fn a_secret_is_found_wherever_parts_or_chunks_split_it() {
-    let (scrubber, token) = (Scrubber::new([SECRET]), Token::generate());
+    let scrubber = Scrubber::new([SECRET]);
+    let token = Token::generate();
     for spelling in spelled().into_iter().chain([token.expose().to_owned()]) {
         for cut in 1..spelling.len() {
             let halves = [format!("é[{}", &spelling[..cut]), format!("{}]é", &spelling[cut..])];

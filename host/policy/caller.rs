@@ -1,0 +1,210 @@
+//! Who is calling, and whether that still holds.
+
+use std::sync::Arc;
+
+use super::{Agent, AgentId, ApiKey, KeyScope, Owner, Peer, PeerId, PeerKey, Policy};
+use crate::a2a::{Reason, Refusal, Timestamp};
+use crate::trust::{Claims, Fingerprint, PublicKey, TokenHash};
+
+/// The name by which skills and the audit trail know the operator. No peer can have it.
+pub const OPERATOR: &str = "operator";
+
+/// The length of a UUID in hex.
+const UNGUESSABLE_BYTES: usize = 32;
+
+/// Proof that someone authenticated. Every decision checks again that it still holds.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    agent: AgentId,
+    /// `None` is the operator.
+    peer: Option<PeerId>,
+    shown: Option<Credential>,
+    is_anonymous: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Credential {
+    Token(TokenHash),
+    Key(PublicKey),
+}
+
+impl Caller {
+    /// Whoever can open the home. They alone may run hidden skills, and on disabled agents.
+    pub fn operator(agent: AgentId) -> Self {
+        Self { agent, peer: None, shown: None, is_anonymous: false }
+    }
+
+    /// The operator, through an API key.
+    pub fn with_api_key(agent: AgentId, key: TokenHash) -> Self {
+        Self { shown: Some(Credential::Token(key)), ..Self::operator(agent) }
+    }
+
+    pub fn api_key(&self) -> Option<TokenHash> {
+        match self.shown {
+            Some(Credential::Token(token)) if self.peer.is_none() => Some(token),
+            _ => None,
+        }
+    }
+
+    /// A new token does not take back the calls that a peer has already made. A removed API key does.
+    pub(super) fn after_admission(&self) -> Self {
+        Self { shown: self.shown.filter(|_| self.peer.is_none()), ..self.clone() }
+    }
+
+    pub fn agent(&self) -> AgentId {
+        self.agent
+    }
+
+    pub fn peer(&self) -> Option<PeerId> {
+        self.peer
+    }
+
+    pub fn owner(&self) -> Owner {
+        self.peer.map_or(self.agent.into(), Owner::from)
+    }
+
+    /// Anonymous visitors share one peer. All that keeps them apart is that they cannot guess each other's ids.
+    pub fn is_anonymous(&self) -> bool {
+        self.is_anonymous
+    }
+
+    /// Whether a name of the caller's own choosing may later lead it back to a task.
+    pub fn may_find_by(&self, name: &str) -> bool {
+        !self.is_anonymous || name.len() >= UNGUESSABLE_BYTES
+    }
+
+    /// For what is beyond anonymous visitors: listing tasks, and the extended card.
+    pub fn check_is_known(&self) -> Result<(), Refusal> {
+        if self.is_anonymous { Err(no_token()) } else { Ok(()) }
+    }
+}
+
+impl Policy {
+    /// The agent that a public route names, or the default one. A disabled agent looks like a missing one.
+    pub fn reachable_agent(&self, name: Option<&str>) -> Result<&Arc<Agent>, Refusal> {
+        let agent = name.map_or_else(|| self.default_agent(), |name| self.agent_named(name));
+        agent.filter(|agent| agent.inbound).ok_or_else(Refusal::no_such_agent)
+    }
+
+    /// A wrong token is refused even where no token at all would do.
+    pub fn authenticate(&self, agent: &Agent, token: Option<TokenHash>) -> Result<Caller, Refusal> {
+        let peer = match &token {
+            Some(token) => self.peer_with_token(token).ok_or_else(bad_token)?,
+            None => self.open_to_anyone(agent.id).ok_or_else(no_token)?,
+        };
+        let caller = Caller {
+            agent: agent.id,
+            peer: Some(peer.id),
+            shown: token.map(Credential::Token),
+            is_anonymous: peer.anonymous,
+        };
+        self.standing(&caller)?;
+        Ok(caller)
+    }
+
+    /// Who a token is on the chat and MCP routes, at each agent that it can call: a peer at its own, and the operator's key at all.
+    pub fn token_callers(&self, token: Option<TokenHash>, only: Option<AgentId>) -> Result<Vec<Caller>, Refusal> {
+        let is_meant = |agent: &&Arc<Agent>| only.is_none_or(|only| only == agent.id);
+        let token = token.ok_or_else(no_token)?;
+        if self.api_key(&token).is_some_and(|key| key.scope == KeyScope::Chat) {
+            let caller = |agent: &Arc<Agent>| Caller::with_api_key(agent.id, token);
+            return Ok(self.agents().filter(is_meant).filter(|agent| agent.inbound).map(caller).collect());
+        }
+        let agent = self
+            .peer_with_token(&token)
+            .and_then(|peer| self.agent(peer.agent))
+            .filter(is_meant)
+            .ok_or_else(bad_token)?;
+        Ok(vec![self.authenticate(agent, Some(token))?])
+    }
+
+    /// The key behind a request to the admin API. Neither a peer's token nor a chat key is one.
+    pub fn admin_key(&self, token: Option<TokenHash>, changes: bool) -> Result<&ApiKey, Refusal> {
+        match token.and_then(|token| self.api_key(&token)) {
+            Some(key) if key.scope == KeyScope::Admin || key.scope == KeyScope::Read && !changes => Ok(key),
+            Some(ApiKey { scope: KeyScope::Read, .. }) => {
+                Err(Reason::ForbiddenScope.because("this key only reads; use one with the scope admin"))
+            }
+            _ => Err(Reason::Unauthenticated.because(
+                "give a key from `writ api-key create NAME --scope read|admin`, or sign in with `writ console`",
+            )),
+        }
+    }
+
+    /// The allowlist, for both steps of a handshake.
+    pub fn allow_handshake(&self, agent: &Agent, fingerprint: Fingerprint) -> Result<(&Arc<Peer>, PeerKey), Refusal> {
+        let peer = self.peer_with_key(agent.id, fingerprint).filter(|peer| peer.enabled);
+        peer.and_then(|peer| Some((peer, peer.key?))).ok_or_else(|| {
+            Reason::PeerNotAllowed.because("this agent's operator has not added and enabled your fingerprint")
+        })
+    }
+
+    /// The holder of a handshake's token, and the key that must have signed its request's proof.
+    pub fn authenticate_key(
+        &self,
+        agent: &Agent,
+        claims: &Claims,
+        now: Timestamp,
+    ) -> Result<(Caller, PublicKey), Refusal> {
+        let (peer, key) = self.allow_handshake(agent, claims.cnf.jkt).map_err(|_| bad_token())?;
+        if now.millis() / 1000 >= claims.exp || key.bound && !claims.bound {
+            return Err(Reason::Unauthenticated.because("the token is no longer valid; shake hands again"));
+        }
+        let shown = Some(Credential::Key(key.public));
+        Ok((Caller { agent: agent.id, peer: Some(peer.id), shown, is_anonymous: false }, key.public))
+    }
+
+    /// The agent's anonymous peer, while it is enabled.
+    pub fn open_to_anyone(&self, agent: AgentId) -> Option<&Arc<Peer>> {
+        self.anonymous_peer(agent).filter(|peer| peer.enabled)
+    }
+
+    /// Today's name of a task's owner, unless it has been removed.
+    pub fn owner_name(&self, agent: AgentId, owner: Owner) -> Option<&str> {
+        self.owning_peer(owner).map(|peer| peer.name.as_str()).or((owner == agent.into()).then_some(OPERATOR))
+    }
+
+    /// The caller's agent and peer, if both are still enabled and the token or key is still the peer's.
+    pub fn standing(&self, caller: &Caller) -> Result<(&Arc<Agent>, Option<&Arc<Peer>>), Refusal> {
+        let agent = self.agent(caller.agent).ok_or_else(Refusal::no_such_agent)?;
+        let peer = match (caller.peer, caller.shown) {
+            (None, None) => return Ok((agent, None)),
+            // An admin key is the operator's hand, and reaches a disabled agent too. A chat key uses the public routes.
+            (None, Some(Credential::Token(token)))
+                if self.api_key(&token).is_some_and(|key| agent.inbound || key.scope != KeyScope::Chat) =>
+            {
+                return Ok((agent, None));
+            }
+            _ if !agent.inbound => return Err(Refusal::no_such_agent()),
+            (peer, _) => peer.ok_or_else(bad_token)?,
+        };
+        let peer = self.peer(peer).filter(|peer| peer.agent == agent.id && peer.enabled);
+        let peer = peer.filter(|peer| match caller.shown {
+            Some(Credential::Token(token)) => peer.token == Some(token),
+            Some(Credential::Key(key)) => peer.key.is_some_and(|pinned| pinned.public == key),
+            None => true,
+        });
+        let peer = peer.ok_or_else(bad_token)?;
+        Ok((agent, Some(peer)))
+    }
+
+    /// The caller that a peer, or the operator, would be once it had authenticated.
+    pub(super) fn stand_in(&self, agent: AgentId, peer: Option<&Peer>) -> Result<Caller, Reason> {
+        let Some(peer) = peer else { return Ok(Caller::operator(agent)) };
+        self.agent(agent).filter(|agent| agent.inbound).ok_or(Refusal::no_such_agent().reason)?;
+        let shown = peer.key.map(|key| Credential::Key(key.public)).or(peer.token.map(Credential::Token));
+        if shown.is_none() && !peer.anonymous {
+            return Err(Reason::Unauthenticated);
+        }
+        Ok(Caller { agent, peer: Some(peer.id), shown, is_anonymous: peer.anonymous })
+    }
+}
+
+fn no_token() -> Refusal {
+    Reason::Unauthenticated.because("send `Authorization: Bearer TOKEN`, with a token from this agent's operator")
+}
+
+fn bad_token() -> Refusal {
+    Reason::Unauthenticated
+        .because("the token is not valid for this agent, or lacks `Bearer` before it; its operator can issue a new one")
+}

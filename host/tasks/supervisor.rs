@@ -1,0 +1,262 @@
+//! Serves a running guest, and keeps its task's record.
+//!
+//! A quick call with no effects is one commit, at its end. Any other call is put on record while it runs: before its
+//! first effect, before its caller is told of it, or once it has taken a moment. From then on its progress is
+//! committed as it comes.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::Tasks;
+use super::journal::Journal;
+use super::send::Opening;
+use super::task_notifier::Listener;
+use super::timeline::{Clock, TurnLog};
+use crate::a2a::{Event, Failure, Message, Part, Refusal, Role, SendRequest, State, Status, Task, Trace};
+use crate::audit::{Category, Record};
+use crate::policy::{Permit, RunningCall};
+use crate::sandbox::{Fault, Finished, Ledger, Outcome, Reservation, Signal};
+use crate::store::{self, Follows};
+
+/// How long a call may run before it is put on record.
+const MOMENT: Duration = Duration::from_millis(100);
+
+/// Why a turn's guest is no longer running.
+pub(super) enum Ended {
+    Finished(Finished),
+    Failed(Fault),
+    /// The call would no longer be admitted.
+    Revoked,
+}
+
+pub(super) struct Supervisor<'a> {
+    pub tasks: &'a Tasks,
+    pub permit: Permit,
+    pub running: RunningCall,
+    pub trace: Trace,
+    pub journal: Journal,
+    /// As far as it is durable.
+    pub task: Task,
+    /// Set once the task is on record, which is when others can learn of it and cancel it.
+    pub listener: Option<Listener>,
+    /// Whether a skill's reply may stand in for the task: nobody knows of it, and it has no artifacts.
+    pub may_be_bare: bool,
+    pub ledger: Ledger,
+    /// What the skill wrote to stdout and stderr, once it has ended.
+    pub printed: Option<String>,
+    pub clock: Clock,
+    pub opening: Opening,
+    pub is_streamed: bool,
+    pub wants_receipt: bool,
+    /// Until it is used: how to tell the caller that the turn has begun.
+    pub tell: Option<oneshot::Sender<Opening>>,
+}
+
+impl Supervisor<'_> {
+    pub fn open(&mut self, message: Message) {
+        self.journal.quota = self.permit.peer.is_some().then_some(self.tasks.limits.peer_storage);
+        self.journal.push(Event::Message(self.journal.address(message)));
+        self.journal.push_status(State::Working, None);
+        self.record(Record::new(Category::Rpc, SendRequest::EVENT));
+    }
+
+    /// Serves the guest until it ends. It is stopped if the store cannot be written, or the task was ended there.
+    pub async fn supervise(
+        &mut self,
+        guest: impl Future<Output = Result<Finished, Fault>>,
+        mut signals: mpsc::UnboundedReceiver<Signal>,
+    ) -> store::Result<Ended> {
+        let tasks = self.tasks;
+        let mut guest = pin!(guest);
+        let mut moment = pin!(tokio::time::sleep(MOMENT));
+        let mut stopping = pin!(tasks.stopping.cancelled());
+        let running = self.running.clone();
+        let mut revoked = pin!(tasks.until_revoked(&running));
+        let mut received = Vec::new();
+        let ended = loop {
+            tokio::select! {
+                biased;
+                ended = &mut guest => break ended.map_or_else(Ended::Failed, Ended::Finished),
+                () = &mut stopping => break Ended::Failed(Fault::new(Failure::HostRestarted, "the host stopped before the skill had finished")),
+                changed = changed_by_others(&mut self.listener, self.journal.head.version, tasks) => {
+                    changed?;
+                    return Err(store::Error::Conflict);
+                }
+                () = &mut revoked => break Ended::Revoked,
+                () = &mut moment, if self.tell.is_some() => self.announce().await?,
+                1.. = signals.recv_many(&mut received, 4096) => {
+                    let has_news = received.iter().any(|signal| matches!(signal, Signal::Status(_) | Signal::Artifact { .. }));
+                    let waiting: Vec<_> = received.drain(..).filter_map(|signal| self.take(signal)).collect();
+                    if self.is_streamed && has_news {
+                        self.announce().await?;
+                    } else if self.listener.is_some() || !waiting.is_empty() {
+                        self.put_on_record().await?;
+                    }
+                    // A guest that has stopped waiting has timed out.
+                    waiting.into_iter().for_each(|done| done.send(()).unwrap_or_default());
+                }
+            }
+        };
+        while let Ok(signal) = signals.try_recv() {
+            self.take(signal);
+        }
+        // A skill that was denied an action may end before the notification comes, and the result must not depend on that.
+        let was_denied = self.ledger.entries().iter().any(|entry| entry.is_denied);
+        let is_revoked = was_denied && tasks.policy.last_seen().permit_running(&running).is_err();
+        Ok(if is_revoked { Ended::Revoked } else { ended })
+    }
+
+    /// Notes a signal, and returns whom to tell after the next commit.
+    fn take(&mut self, signal: Signal) -> Option<oneshot::Sender<()>> {
+        match signal {
+            Signal::Effect(done) => return Some(done),
+            Signal::Status(text) => {
+                self.may_be_bare &= !self.is_streamed;
+                self.journal.push_status(State::Working, Some(from_agent(vec![Part::text(text)])));
+            }
+            Signal::Artifact { artifact, append, last } => {
+                self.may_be_bare = false;
+                self.journal.push(Event::Artifact { artifact: *artifact, append, last });
+            }
+        }
+        None
+    }
+
+    pub async fn close(&mut self, ended: Ended, held: &mut Reservation) -> store::Result<()> {
+        let mut failure = None;
+        let mut detail = None;
+        let mut fail = |fault: Fault| {
+            failure = Some(fault.reason);
+            // A skill's own words are in the task.
+            detail = (fault.reason != Failure::SkillFailed).then(|| fault.detail.clone());
+            (State::Failed, Some(fault.reason.message(&fault.detail)))
+        };
+        let (state, mut message) = match ended {
+            Ended::Finished(finished) => {
+                self.journal.head.output_bytes = finished.output_bytes;
+                held.absorb(finished.held);
+                self.conclude(finished.outcome)
+            }
+            Ended::Failed(fault) => fail(fault),
+            Ended::Revoked if self.tasks.policy.last_seen().trust.blocked.contains(&self.running.digest) => {
+                fail(Fault::new(Failure::SkillBlocked, "the operator has blocked this version of the skill"))
+            }
+            Ended::Revoked => {
+                const WHY: &str = "the operator no longer allows this call";
+                detail = Some(WHY.to_owned());
+                (State::Canceled, Some(from_agent(vec![Part::text(WHY)])))
+            }
+        };
+        if self.wants_receipt {
+            let mut task = self.task.clone();
+            task.apply(self.journal.pending().iter().cloned());
+            task.status = Status::now(state, message);
+            message = Some(
+                Box::pin(self.tasks.with_receipt(task, &self.journal.head, &self.permit, self.log().tools)).await?,
+            );
+        }
+        self.journal.push_status(state, message);
+        self.journal.timeline =
+            Some(TurnLog { reason: failure.map(|failure| failure.name().to_owned()), detail, ..self.log() }.line());
+        self.journal.records.extend(self.tool_records());
+        self.record(self.journal.state_record(failure));
+        self.commit().await
+    }
+
+    /// Someone else ended the task first. Their word stands, and what the guest did until then is still recorded.
+    pub async fn yield_to_store(&mut self, held: &mut Reservation) -> Result<(), Refusal> {
+        self.journal.head = self.tasks.head(self.task.id).await?;
+        self.tasks.store.extend_timeline(self.task.id, self.log().line(), self.tool_records()).await?;
+        self.task = self.tasks.load(&self.journal.head, held).await?;
+        Ok(())
+    }
+
+    /// A store that failed may have the turn marked as running.
+    pub fn abandon(&self, error: &store::Error) {
+        if self.listener.is_some() && matches!(error, store::Error::Away(_) | store::Error::Unavailable(_)) {
+            super::lock(&self.tasks.abandoned).push((self.task.id, self.journal.head.deadline));
+        }
+    }
+
+    fn tool_records(&self) -> Vec<Record> {
+        self.ledger
+            .last_records()
+            .into_iter()
+            .map(|record| record.of_call(&self.permit, self.task.id, &self.trace))
+            .collect()
+    }
+
+    fn log(&self) -> TurnLog {
+        let state = self.journal.head.state.name().to_owned();
+        let by_operator = self.permit.peer.is_none();
+        TurnLog {
+            state,
+            by_operator,
+            printed: self.printed.clone(),
+            ..TurnLog::new(self.clock, &self.ledger.entries())
+        }
+    }
+
+    fn conclude(&mut self, outcome: Outcome) -> (State, Option<Message>) {
+        let (state, parts) = match outcome {
+            Outcome::Completed { artifacts, status } => {
+                for artifact in artifacts {
+                    self.journal.push(Event::Artifact { artifact, append: false, last: true });
+                }
+                (State::Completed, status.map(|text| vec![Part::text(text)]))
+            }
+            Outcome::Reply(parts) => {
+                self.journal.head.bare = self.may_be_bare;
+                (State::Completed, Some(parts))
+            }
+            Outcome::Paused { state, question, saved } => {
+                self.journal.saved = Some(saved);
+                (state, Some(question))
+            }
+            Outcome::Rejected(text) => (State::Rejected, Some(vec![Part::text(text)])),
+        };
+        (state, parts.map(from_agent))
+    }
+
+    fn record(&mut self, record: Record) {
+        self.journal.records.push(record.of_call(&self.permit, self.task.id, &self.trace));
+    }
+
+    /// Lets a caller that does not wait for the end know of the task.
+    pub async fn announce(&mut self) -> store::Result<()> {
+        self.put_on_record().await?;
+        if let Some(tell) = self.tell.take() {
+            self.may_be_bare &= !self.is_streamed;
+            // The caller may not be listening.
+            let _ = tell.send(self.opening);
+        }
+        Ok(())
+    }
+
+    pub async fn put_on_record(&mut self) -> store::Result<()> {
+        self.listener.get_or_insert_with(|| self.tasks.notifier.listen(self.task.id, MOMENT));
+        self.commit().await
+    }
+
+    async fn commit(&mut self) -> store::Result<()> {
+        let events = self.journal.commit(&self.tasks.store, Follows::Version).await?;
+        self.task.apply(events);
+        if self.listener.is_some() {
+            self.tasks.notifier.notify(self.task.id, self.journal.head.version);
+        }
+        Ok(())
+    }
+}
+
+async fn changed_by_others(listener: &mut Option<Listener>, version: u32, tasks: &Tasks) -> store::Result<()> {
+    match listener {
+        Some(listener) => listener.past(version, &tasks.store).await.map(drop),
+        None => std::future::pending().await,
+    }
+}
+
+fn from_agent(parts: Vec<Part>) -> Message {
+    Message::new(Role::Agent, parts)
+}
