@@ -53,11 +53,13 @@ fn a_missing_chain_shows_even_when_a_writer_takes_its_place() {
     let remove = || postgres.sql(&format!("DELETE FROM audit WHERE seq >> 48 = {last}"));
     remove();
     assert_has(&home.refused("audit verify"), &format!(".{last}, record 1 is missing"));
-    home.token("carol");
+    // The lost chain had the record that binds the policy, so accepting the policy is the only write that is possible.
+    assert_has(&home.refused("peer list"), "changed past Writ");
+    home.ok("policy accept --yes");
     assert_has(&home.refused("audit verify"), &format!(".{last} is missing"));
     remove();
     postgres.sql(&format!("DELETE FROM chains WHERE number = {last}"));
     assert_has(&home.refused("audit verify"), &format!(".{last} is missing"));
-    home.token("dave");
+    home.ok("policy accept --yes");
     assert_has(&home.refused("audit verify"), "registered anew");
 }
