@@ -52,7 +52,7 @@ def install(writ):
 
     yield install
     for name in names:
-        writ.run(f"skill remove {name}")
+        writ.run(f"skill remove {name} --yes")
     writ.run("peer remove author")
 
 
