@@ -127,7 +127,10 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
                 Ok(skill) => {
                     show_standing(&skill, context);
                     if skill.approved_by.is_none() || skill.pending.is_some() {
-                        warn(&format!("this approval covers no more than {}", approval.terms));
+                        warn(&format!(
+                            "this approval covers no more than {}, with the models, peers and secrets of its time",
+                            approval.terms
+                        ));
                     }
                 }
                 Err(_) => context.done(&approval.terms, &format!("Kept it for when {name} is installed on {agent}.")),

@@ -8,7 +8,7 @@ use super::trail::verify_store;
 use super::{Checkpoint, Error, Host, OutputFile, Result, refuse};
 use crate::config::{self, Home, Scratch, Settings};
 use crate::store::postgres::Postgres;
-use crate::store::sqlite;
+use crate::store::{self, sqlite};
 
 const STORE: &str = "writ.db";
 const KEY: &str = "master.key";
@@ -16,6 +16,8 @@ const SETTINGS: &str = "writ.toml";
 
 /// Says whether the file holds the master key. One that is given in a variable is never written.
 pub async fn back_up(host: &Host, output: &OutputFile, with_key: bool) -> Result<bool> {
+    // A store whose policy was altered must not take the place of a good backup.
+    host.policy().await?;
     let (scratch, file) = output.begin()?;
     let with_key = with_key && host.home.key_file().exists();
     host.record("backup", Some(format!("master_key={with_key}"))).await?;
@@ -41,7 +43,7 @@ pub async fn back_up(host: &Host, output: &OutputFile, with_key: bool) -> Result
 }
 
 /// Into a home that has no store yet, or an empty PostgreSQL database. Settings and a key that the home already has
-/// stay. Nothing is put in place unless the backup opens and its audit trail verifies.
+/// stay. Nothing is put in place unless the backup opens, and its audit trail verifies and vouches for its policy.
 pub async fn restore(
     home: &Home,
     settings: &Settings,
@@ -76,6 +78,12 @@ pub async fn restore(
     };
     let store = sqlite::open(&staged.database(), &master)?;
     let verified = verify_store(&store, None, progress).await?.map_err(|broken| unusable(&broken.message))?;
+    match store.policy().await {
+        Err(store::Error::PolicyAltered) => {
+            return refuse(format!("the policy in {} was changed past Writ; restore another backup", file.display()));
+        }
+        policy => drop(policy?),
+    }
     drop(store);
     let names: &[&str] = if postgres.is_some() { &[KEY, SETTINGS] } else { &[KEY, SETTINGS, STORE] };
     for name in names.iter().filter(|name| scratch.path().join(name).exists() && !home.path().join(name).exists()) {

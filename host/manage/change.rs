@@ -131,6 +131,8 @@ impl<'a> Change<'a> {
         let is_unmeant = |impact: &Impact| match impact {
             Impact::Blocks { .. } | Impact::Strands { .. } => !self.is_meant_to_stop,
             Impact::Redirects { .. } => true,
+            // The operator has named the new destination.
+            Impact::Repoints { .. } => false,
         };
         let needs_yes = !self.losses.is_empty() || impacts.iter().any(is_unmeant);
         let consequences = self.losses.iter().cloned().chain(impacts.iter().map(Impact::to_string)).collect();

@@ -50,6 +50,7 @@ pub struct Host {
 impl Host {
     /// `compiler` is the path of the `writ` program.
     pub fn open(home: Home, settings: Settings, compiler: PathBuf) -> Result<Self> {
+        Scratch::sweep(home.path());
         let postgres = settings.store.as_ref().map(Postgres::find).transpose()?;
         match &postgres {
             Some(postgres) if postgres.is_empty() => refuse(EMPTY_DATABASE),
@@ -68,6 +69,7 @@ impl Host {
         compiler: PathBuf,
         public_url: Option<&PublicUrl>,
     ) -> Result<(Self, bool)> {
+        Scratch::sweep(home.path());
         let postgres = settings.store.as_ref().map(Postgres::find).transpose()?;
         match postgres.as_ref().map_or(!home.exists(), Postgres::is_empty) {
             // An empty host in its place would hide the old one, and keep it from being moved.
@@ -87,7 +89,6 @@ impl Host {
     }
 
     fn on_store(postgres: Option<Postgres>, home: Home, settings: Settings, compiler: PathBuf) -> Result<Self> {
-        Scratch::sweep(home.path());
         let master = home.master_key()?;
         let store =
             postgres.map_or_else(|| sqlite::open(&home.database(), &master), |postgres| postgres.open(&master))?;

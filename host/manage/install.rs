@@ -6,7 +6,7 @@ use super::change::Change;
 use super::lookup::find_agent;
 use super::{Error, Host, Result, refuse, release_of};
 use crate::artifact::{Declaration, SkillFile};
-use crate::policy::{Agent, Difference, Exposure, Limits, Policy, Skill, diff, diff_installed, judge};
+use crate::policy::{Agent, Difference, Exposure, Limits, Policy, Release, Skill, diff, diff_installed, judge};
 
 /// What the operator said to a skill's request.
 #[derive(Clone, Copy, Default)]
@@ -35,7 +35,7 @@ pub async fn preview(host: &Host, agent: Option<&str>, file: &Arc<SkillFile>, ex
         let agent = find_agent(policy, agent)?;
         let skill = plan_skill(host, policy, agent, file, Consent { yes: true, expose })?;
         let installed = policy.skill(skill.id).cloned();
-        let request = asks_for(file, &skill.declaration, installed.as_deref(), limits);
+        let request = asks_for(policy, agent, &release_of(file)?, limits);
         let id = skill.id;
         change.install(agent, file, skill);
         Ok((id, installed, request))
@@ -74,7 +74,8 @@ pub(super) fn plan_skill(
     let manifest = file.manifest();
     let limits = &host.settings.limits;
     let installed = policy.skill_named(agent.id, &declaration.name).map(Arc::as_ref);
-    let more = asks_for(file, declaration, installed, limits);
+    let release = release_of(file)?;
+    let more = asks_for(policy, agent, &release, limits);
     check_trust(policy, file, declaration)?;
     if !consent.yes && !more.is_empty() && installed.is_some_and(|skill| skill.digest != manifest.digest) {
         let name = &declaration.name;
@@ -83,7 +84,7 @@ pub(super) fn plan_skill(
             "this version of {name} asks for more than the installed one ({more}); add --yes to grant that"
         ));
     }
-    let mut skill = policy.upgraded(agent.id, &release_of(file)?, consent.yes, limits);
+    let mut skill = policy.upgraded(agent.id, &release, consent.yes, limits);
     if consent.expose {
         skill.set_exposure(skill.exposure.max(Exposure::Exposed));
     }
@@ -109,11 +110,19 @@ fn check_trust(policy: &Policy, file: &SkillFile, declaration: &Declaration) -> 
     objection.map_or(Ok(()), |need| Err(Error::Inadmissible(vec![need.problem(&declaration.name, "")])))
 }
 
-fn asks_for(file: &SkillFile, declaration: &Declaration, installed: Option<&Skill>, limits: &Limits) -> Vec<String> {
-    let old = installed
-        .filter(|skill| skill.digest != file.manifest().digest)
-        .map(|skill| (&skill.declaration, skill.signer));
-    let differences = diff(old, (declaration, file.manifest().signer), limits).into_iter();
+fn asks_for(policy: &Policy, agent: &Agent, file: &Release, limits: &Limits) -> Vec<String> {
+    let replaced = policy.skill_named(agent.id, &file.declaration.name).filter(|skill| skill.digest != file.digest);
+    let old = replaced.map(|skill| {
+        // No longer asking for a model means the default one, unless the operator has chosen one that stays.
+        let keeps_rules = policy.upgraded(agent.id, file, true, limits).grant.rule_texts();
+        let mut declaration = skill.declaration.clone();
+        declaration
+            .rules
+            .retain(|tool, _| file.declaration.rules.contains_key(tool) || !keeps_rules.contains_key(tool));
+        (declaration, skill.signer)
+    });
+    let old = old.as_ref().map(|(declaration, signer)| (declaration, *signer));
+    let differences = diff(old, (&file.declaration, file.signer), limits).into_iter();
     differences.filter(|difference| difference.wider).map(|difference| difference.text).collect()
 }
 

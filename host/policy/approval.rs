@@ -144,6 +144,24 @@ impl Policy {
         })
     }
 
+    /// What has been repointed since the latest approval that would otherwise cover `skill`.
+    pub(super) fn repointed_since_approval(&self, skill: &Skill) -> Vec<String> {
+        let is_otherwise_valid = |approval: &&Approval| {
+            self.agent(skill.agent).is_some_and(|agent| approval.covers(&agent.name, skill))
+                && self.trust.reviewer_of(approval.reviewer).is_some()
+        };
+        let latest = self.trust.approvals.iter().filter(is_otherwise_valid).max_by_key(|approval| approval.terms.time);
+        latest.into_iter().flat_map(|approval| self.repointed(approval, skill.agent, &skill.grant)).collect()
+    }
+
+    /// The models and peers of `skill` that lead elsewhere under `new`, each with where that is.
+    pub(super) fn repointed_by(&self, new: &Self, skill: &Skill) -> impl Iterator<Item = (String, String)> {
+        let before = self.destinations(skill.agent, &skill.grant);
+        new.destinations(skill.agent, &skill.grant).into_iter().filter(move |(label, after)| {
+            !label.starts_with(SECRET) && before.get(label).is_some_and(|before| before != after)
+        })
+    }
+
     /// Pins what is not pinned yet. It must run before skills are added to the snapshot.
     pub fn pin_approvals(&mut self) {
         for approval in &self.trust.approvals {

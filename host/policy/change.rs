@@ -27,6 +27,8 @@ pub enum Impact {
     Strands { skill: String, tasks: u64 },
     #[error("it sends what {skill} does through {tool} another way, since without that rule it falls to: {rest}")]
     Redirects { skill: String, tool: Tool, rest: String },
+    #[error("it points the {name} of the skill {skill} to {destination}")]
+    Repoints { skill: String, name: String, destination: String },
 }
 
 impl Contents {
@@ -46,8 +48,11 @@ impl Contents {
             installed.into_iter().for_each(|installed| skill.succeed(installed, unfinished, limits));
             skill.own.exposure &= skill.pending_exposure.unwrap_or(skill.exposure) != Exposure::Hidden;
             // A later peer of the same name inherits no grant.
-            for release in &mut skill.retired {
-                release.grant.retain_peers(|name| {
+            let retired = skill.retired.iter_mut();
+            for grant in
+                retired.flat_map(|release| std::iter::once(&mut release.grant).chain(&mut release.former_grant))
+            {
+                grant.retain_peers(|name| {
                     let [before, now] =
                         [old, &policy].map(|policy| policy.peer_named(skill.agent, name).map(|peer| peer.id));
                     before == now
@@ -71,6 +76,11 @@ impl Policy {
             if let Some(need) = after.needs.first().filter(|_| !before.is_blocked()) {
                 impacts.push(Impact::Blocks { skill: title(before), cause: need.problem(after.name(), "").message });
             }
+            impacts.extend(self.repointed_by(new, after).map(|(name, destination)| Impact::Repoints {
+                skill: title(before),
+                name,
+                destination,
+            }));
             for (tool, rest) in after.grant.0.iter().filter(|_| after.digest == before.digest) {
                 // With the rules that were added, so that only what a removal causes is left over.
                 let mut both = before.grant.clone();
@@ -145,7 +155,7 @@ impl Skill {
 
     /// Whether a reviewer's approval would change what it can do.
     pub fn awaits_approval(&self) -> bool {
-        self.pending.is_some() || self.needs.contains(&Need::Approval)
+        self.pending.is_some() || self.needs.iter().any(|need| matches!(need, Need::Approval(_)))
     }
 
     /// Brings what it remembers of earlier versions up to date, now that it follows `before`.
@@ -153,7 +163,13 @@ impl Skill {
         if self.digest == before.digest {
             let old = before.release();
             let new = self.release();
-            self.retired.iter_mut().for_each(|retired| retired.narrow_like(&old, &new, limits));
+            for retired in &mut self.retired {
+                let Some(was) = before.retired.iter().find(|was| was.digest == retired.digest) else { continue };
+                let most = was.former_grant.as_ref().unwrap_or(&was.grant);
+                retired.narrow_like(&old, &new, limits);
+                retired.grant.regain_like(&old.grant, &new.grant, most);
+                retired.former_grant = (retired.grant != *most).then(|| most.clone());
+            }
             return;
         }
         let is_exposed_by_operator = self.own.exposure;

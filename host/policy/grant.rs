@@ -111,6 +111,19 @@ impl Grant {
         });
     }
 
+    /// Gives this grant, an older version's, what was given to the current version's on the way from `old` to `new`, as
+    /// far as it stays within `most`. So granting again undoes a revoke.
+    pub(super) fn regain_like(&mut self, old: &Self, new: &Self, most: &Self) {
+        for (&tool, after) in new.0.iter().filter(|(tool, after)| old.rules(**tool) != Some(after)) {
+            let before = old.rules(tool).unwrap_or_default();
+            let mut regained = self.clone();
+            regained.add(tool, after.iter().filter(|rule| !before.contains(rule)).cloned());
+            if most.covers(&regained) {
+                *self = regained;
+            }
+        }
+    }
+
     pub fn keep_declared(&mut self, declaration: &Declaration) {
         self.0.retain(|tool, _| declaration.tools.contains(tool));
     }

@@ -16,7 +16,8 @@ pub enum Need {
     Unblock(Digest),
     /// A trusted signature. This is whose it has.
     Publisher(Option<Fingerprint>),
-    Approval,
+    /// With the labels of what was repointed, if an approval would hold but for that.
+    Approval(Vec<String>),
 }
 
 impl Need {
@@ -30,10 +31,10 @@ impl Need {
             }
             Self::Secret(name) => (Fault::ToolNotGranted, format!("the secret {name} is missing")),
             Self::Model(_) => (Fault::ToolNotGranted, "its model is missing".to_owned()),
-            Self::Approval => (
-                Fault::NotApproved,
-                "no trusted reviewer has approved this file with this grant and these destinations".to_owned(),
-            ),
+            Self::Approval(repointed) if repointed.is_empty() => {
+                (Fault::NotApproved, "no trusted reviewer has approved this file with this grant".to_owned())
+            }
+            Self::Approval(repointed) => (Fault::NotApproved, changed_since_approval(repointed)),
             Self::Unblock(_) => (Fault::Blocked, "the operator has blocked this file".to_owned()),
             Self::Publisher(Some(signer)) => {
                 (Fault::PublisherNotTrusted, format!("its signer {signer} is not a trusted publisher"))
@@ -54,9 +55,13 @@ impl Need {
                     String::from_iter(rules.iter().map(|rule| format!(" {}", quoted(rule))))
                 )
             }
-            Self::Approval => {
+            Self::Approval(repointed) if repointed.is_empty() => {
                 format!("writ skill approve {skill}.approval # a file that a reviewer makes with: writ approve")
             }
+            Self::Approval(repointed) => format!(
+                "writ skill approve {skill}.approval # {}, so a reviewer must make a new one with: writ approve",
+                changed_since_approval(repointed)
+            ),
             Self::Unblock(digest) => format!("writ skill unblock {digest}"),
             Self::Publisher(Some(signer)) => format!("writ publisher add NAME {signer}"),
             Self::Publisher(None) => {
@@ -71,7 +76,7 @@ impl Need {
 impl Policy {
     pub fn needs(&self, skill: &Skill) -> Vec<Need> {
         let mut needs = Vec::from_iter(self.trust.objection(skill.digest, skill.signer));
-        needs.extend((!self.approves(skill)).then_some(Need::Approval));
+        needs.extend((!self.approves(skill)).then(|| Need::Approval(self.repointed_since_approval(skill))));
         for &tool in &skill.declaration.tools {
             let granted = skill.grant.rules(tool);
             let declared = skill.declaration.rules.get(&tool).map_or(&[][..], Vec::as_slice);
@@ -100,4 +105,8 @@ impl Policy {
         }
         needs
     }
+}
+
+fn changed_since_approval(labels: &[String]) -> String {
+    format!("the {} changed after its approval", labels.join(" and the "))
 }

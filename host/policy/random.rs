@@ -172,8 +172,12 @@ fn an_older_version_never_gains_by_what_is_done_to_the_current_one() {
         let [retired, old, new] = [(); 3].map(|()| grant(Tool::Http, &Vec::from_iter(pool.sample(&mut random, 3))));
         let mut narrowed = retired.clone();
         narrowed.narrow_like(&old, &new);
-        if narrowed.rules(Tool::Http).is_some_and(|rules| !rules.is_empty()) {
-            assert_eq!(gain(&retired, &narrowed, &requests), None, "[{retired}] became [{narrowed}]");
+        let mut regained = narrowed.clone();
+        regained.regain_like(&new, &old, &retired);
+        for changed in [narrowed, regained] {
+            if changed.rules(Tool::Http).is_some_and(|rules| !rules.is_empty()) {
+                assert_eq!(gain(&retired, &changed, &requests), None, "[{retired}] became [{changed}]");
+            }
         }
     }
 }

@@ -20,6 +20,9 @@ pub struct Release {
     pub grant: Grant,
     pub limits: LimitRequest,
     pub tokens: TokenBudget,
+    /// For a retired version that has lost some of its grant: all that it had, which is the most that it can get back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub former_grant: Option<Grant>,
 }
 
 impl Release {
@@ -45,7 +48,7 @@ impl Release {
 impl Skill {
     /// Hidden, and with no settings.
     pub fn new(agent: AgentId, release: Release) -> Self {
-        let Release { digest, signer, declaration, imported, grant, limits, tokens } = release;
+        let Release { digest, signer, declaration, imported, grant, limits, tokens, former_grant: _ } = release;
         Self {
             id: SkillId::generate(),
             agent,
@@ -69,7 +72,7 @@ impl Skill {
 
     pub fn release(&self) -> Release {
         let Self { digest, signer, declaration, imported, grant, limits, tokens, .. } = self.clone();
-        Release { digest, signer, declaration, imported, grant, limits, tokens }
+        Release { digest, signer, declaration, imported, grant, limits, tokens, former_grant: None }
     }
 
     /// The skill once `release` has taken over, with nothing pending.

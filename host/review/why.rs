@@ -7,7 +7,7 @@ use super::{Standing, Subject};
 use crate::a2a::Reason;
 use crate::artifact::{Fault, Tool};
 use crate::policy::capabilities::Judged;
-use crate::policy::{Agent, Exposure, OPERATOR, Peer, Skill, quoted};
+use crate::policy::{Agent, Exposure, Need, OPERATOR, Peer, Skill, quoted};
 
 pub struct Question<'a> {
     /// A name, a fingerprint, or `operator`.
@@ -85,7 +85,11 @@ impl Subject {
                 installed
                     .steps
                     .push("it is waiting for approval, and is allowed once a reviewer has given that".to_owned());
-                Verdict { standing: waiting.standing, ..installed }
+                let fix = match skill.pending {
+                    Some(_) => Some(Need::Approval(Vec::new()).command(name, "")),
+                    None => installed.fix,
+                };
+                Verdict { standing: waiting.standing, fix, ..installed }
             }
             None => installed,
         }

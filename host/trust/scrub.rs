@@ -152,9 +152,10 @@ fn spellings(secret: &str) -> Vec<String> {
     let mut found = vec![secret.to_owned(), secret.replace(' ', "+"), hex::encode(secret), hex::encode_upper(secret)];
     // It may itself hold what looks like an escape, which would be undone along with the real ones.
     found.extend(String::from_utf8(unescape(secret.as_bytes()).map(|(byte, _)| byte).collect()));
+    let in_json = secret.replace('\\', "\\\\").replace('"', "\\\"");
     // Inside a longer text it begins at any of three offsets. The digits that it shares with its neighbours are left out.
-    for offset in 0..3_usize {
-        let shifted = [&[0; 2][..offset], secret.as_bytes()].concat();
+    for (text, offset) in [secret, &in_json].into_iter().flat_map(|text| std::iter::repeat(text).zip(0..3_usize)) {
+        let shifted = [&[0; 2][..offset], text.as_bytes()].concat();
         let own_digits = (offset * 4).div_ceil(3)..shifted.len() * 4 / 3;
         found.extend(
             [STANDARD_NO_PAD, URL_SAFE_NO_PAD].map(|engine| engine.encode(&shifted)[own_digits.clone()].to_owned()),

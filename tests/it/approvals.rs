@@ -118,17 +118,17 @@ fn pointing_a_name_elsewhere_takes_a_new_approval() {
     home.set_secret("key", "sk-first-value");
     let (_server, alice) = home.serve_alice();
 
-    for repoint in [
-        format!("model add small --url {} --allow-private", elsewhere.url),
-        format!("model add small --url {} --allow-private --id larger", elsewhere.url),
-        "model default other".to_owned(),
-        format!("peer refresh far --url {}", elsewhere.url),
-        "secret set key".to_owned(),
+    for (name, repoint) in [
+        ("default model", format!("model add small --url {} --allow-private", elsewhere.url)),
+        ("default model", format!("model add small --url {} --allow-private --id larger", elsewhere.url)),
+        ("default model", "model default other".to_owned()),
+        ("peer far", format!("peer refresh far --url {}", elsewhere.url)),
+        ("secret key", "secret set key".to_owned()),
     ] {
         let run = |flag: &str| home.run_fed(&format!("{repoint} {flag}"), "sk-second-value");
         assert_has(&home.unchanged_by(|| run("").expect(1)).stderr, "blocks the skill main/reach");
         run("--yes").expect(0);
-        home.ok("skill approve last.approval");
+        assert_has(&home.ok("skill approve last.approval").stderr, &format!("the {name} changed after its approval"));
         assert_eq!(alice.send_to("reach", "[]").refusal(), (403, "TOOL_NOT_GRANTED"), "{repoint}");
         home.ok("policy export -o policy.toml");
         assert_eq!(home.json("who-can --tool llm --policy policy.toml")[0]["waiting"], true, "{repoint}");

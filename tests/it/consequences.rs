@@ -41,6 +41,7 @@ fn what_would_block_a_skill_or_strand_a_task_needs_a_yes_whichever_way_it_comes(
         |query: &str| server.admin(&key).api("DELETE", &format!("/agents/main/skills/probe{query}"), Value::Null);
     let (refused, done) = (remove(""), remove("?yes=true"));
     assert_eq!((refused.status, done.status), (409, 200));
+    assert_has(refused.body["error"].as_str().unwrap(), "add `yes=true`");
     assert_has(refused.body["consequences"][0].as_str().unwrap(), strands);
     assert_eq!(done.body["warnings"], refused.body["consequences"]);
 }
@@ -81,4 +82,13 @@ fn taking_a_rule_away_sends_nothing_to_a_new_destination_unasked() {
     home.ok("grant reach http GET https://a.test/public/**");
     assert_has(&home.refused("revoke reach http GET https://a.test/public/**"), "with the secret key");
     home.ok("revoke reach http GET https://a.test/public/** --yes");
+}
+
+#[test]
+fn pointing_a_model_elsewhere_names_the_skills_that_follow_it() {
+    let home = &Reach::agreeable().home;
+    assert_lacks(&home.ok("model add hosted --url https://a.test").stderr, "main/reach");
+    for (change, host) in [("model default hosted", "a.test"), ("model add hosted --url https://b.test", "b.test")] {
+        assert_has(&home.ok(change).stderr, &format!("the default model of the skill main/reach to https://{host}/"));
+    }
 }

@@ -104,7 +104,7 @@ fn the_next_command_removes_what_a_killed_restore_left() {
     let home = Home::with_echo();
     home.ok("backup host.tar");
     let whole = home.read("host.tar");
-    for next in ["restore host.tar", "init"] {
+    for (next, code) in [("restore host.tar", 0), ("init", 0), ("status", 1)] {
         let other = Home::unmade();
         other.write("host.tar", &whole);
         other.shell("mkfifo slow.tar");
@@ -113,7 +113,7 @@ fn the_next_command_removes_what_a_killed_restore_left() {
         std::io::Write::write_all(&mut pipe, &whole[..whole.len() / 2]).unwrap();
         wait_until("the restore to begin", || hidden(&other.path()).len() == 1);
         drop(restore);
-        other.ok(next);
+        other.run(next).expect(code);
         assert_eq!(hidden(&other.path()), [""; 0]);
     }
 }

@@ -33,6 +33,46 @@ fn every_part_of_the_policy_is_bound_and_nothing_runs_on_an_altered_one() {
 }
 
 #[test]
+fn a_row_that_is_moved_out_of_reach_of_a_removal_is_noticed_and_cannot_be_accepted() {
+    let home = Home::with_probe();
+    home.token("alice");
+    home.api_key("read");
+    home.set_secret("key", "sk-a-secret");
+    home.ok("model add hosted --url https://a.test");
+    let renamed = ["name = name || '-x'", "name = replace(name, '-x', '')"];
+    for (table, [change, undo]) in
+        [("peers", ["id = id + 1", "id = id - 1"]), ("api_keys", renamed), ("secrets", renamed), ("models", renamed)]
+    {
+        home.execute(&format!("UPDATE {table} SET {change}"));
+        assert_has(&home.refused("audit verify"), NOTICED);
+        assert_has(&home.refused("policy accept --yes"), &format!("of the table {table} is stored under"));
+        home.execute(&format!("UPDATE {table} SET {undo}"));
+        home.ok("audit verify");
+    }
+    home.execute("DELETE FROM skill_versions");
+    assert_has(&home.refused("audit verify"), NOTICED);
+}
+
+#[test]
+fn an_altered_policy_is_neither_backed_up_nor_restored() {
+    let home = Home::with_echo();
+    home.token("alice --scope other");
+    home.ok("backup good.tar");
+    let good = home.read("good.tar");
+    home.execute("UPDATE peers SET body = replace(body, 'other', 'probe')");
+    assert_has(&home.refused("backup good.tar"), NOTICED);
+    assert_eq!(home.read("good.tar"), good);
+
+    let (from, to) = (br#"["other"]"#, br#"["probe"]"#);
+    let mut altered = good.clone();
+    let places = good.windows(from.len()).enumerate().filter(|(_, bytes)| bytes == from);
+    places.for_each(|(at, _)| altered[at..at + to.len()].copy_from_slice(to));
+    let fresh = Home::unmade();
+    assert_has(&fresh.refused(&format!("restore {}", fresh.write("altered.tar", altered))), NOTICED);
+    fresh.ok(&format!("restore {}", fresh.write("good.tar", good)));
+}
+
+#[test]
 fn a_running_server_takes_up_no_such_change_until_the_operator_has_accepted_it() {
     let home = Home::with_echo();
     let (token, server) = (home.token("alice --scope other"), home.serve());

@@ -127,7 +127,40 @@ fn a_task_that_outlives_an_upgrade_gains_nothing_by_it_and_loses_what_is_revoked
     home.ok(&format!("grant reach http GET {} --allow-private", reach.url("/new")));
     home.ok(&format!("revoke reach http GET {}", reach.url("/gone")));
     assert_eq!(outcomes(&alice.steps(json!([get("/new"), ["set", "go"]]))), ["ok", "ok"]);
-    assert_eq!(outcomes(running.join().unwrap().answer_json().as_array().unwrap()), ["ok", "ok", "Denied", "Denied"]);
+    let ended = running.join().unwrap();
+    assert_eq!(outcomes(ended.answer_json().as_array().unwrap()), ["ok", "ok", "Denied", "Denied"]);
+    let explained = home.ok(&format!("task explain {}", ended.id())).stdout;
+    assert_has(&explained, "on an older version");
+    assert_lacks(&explained, "writ grant");
+}
+
+#[test]
+fn granting_again_gives_an_older_version_back_what_it_had_and_no_more() {
+    let home = Home::new();
+    home.ok(&format!("skill add {} --yes --expose", version(&home, 1, "")));
+    let (_server, alice) = home.serve_alice();
+    let paused = alice.send("ask one");
+    home.ok(&format!("skill add {} --yes", version(&home, 2, "")));
+    for (grant, is_answered) in [("kv shared", false), ("kv", true)] {
+        home.ok("revoke probe kv");
+        home.ok(&format!("grant probe {grant}"));
+        assert_eq!(alice.resume(paused.id(), "set k v").status, if is_answered { 200 } else { 403 });
+    }
+}
+
+#[test]
+fn going_back_asks_about_the_default_model_only_if_the_skill_would_move_to_it() {
+    let home = Home::new();
+    for model in ["usual", "asked", "chosen"] {
+        home.ok(&format!("model add {model} --url https://{model}.test"));
+    }
+    let file = |lines: &str| home.pack(ECHO, skill_md("writer", &format!("required_tools: [llm]\n{lines}")));
+    let (first, second) = (file(""), file("writ: {rules: {llm: [asked]}}"));
+    home.ok(&format!("skill add {first} --yes"));
+    home.ok(&format!("skill add {second} --yes"));
+    assert_has(&home.refused("skill rollback writer"), "but the default model");
+    home.ok("grant writer llm chosen");
+    assert_eq!(home.json("skill rollback writer")["rules"], json!({ "llm": ["chosen"] }));
 }
 
 #[test]

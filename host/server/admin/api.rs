@@ -93,6 +93,8 @@ pub(super) fn failure(error: &Error) -> Response {
     let problems = if let Error::Inadmissible(problems) = error { problems.as_slice() } else { &[] };
     let mut body = json!({ "error": error.to_string(), "problems": problems });
     if let Error::NeedsYes(consequences) = error {
+        let causes = consequences.join("; and ");
+        body["error"] = json!(format!("nothing was changed, because {causes}; add `yes=true` to do it anyway"));
         body["consequences"] = json!(consequences);
     }
     reply::json(StatusCode::from_u16(status).unwrap_or_default(), body.to_string().into())

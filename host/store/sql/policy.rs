@@ -4,9 +4,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::db::Db;
-use super::value::values;
+use super::value::{FromRow, values};
 use crate::a2a::{Json, Timestamp};
-use crate::policy::{AgentId, Contents, SkillId};
+use crate::policy::{Agent, AgentId, ApiKey, Contents, Model, Peer, Secret, Skill, SkillId};
 use crate::store::{Edit, Error, Result};
 use crate::trust::Digest;
 
@@ -22,36 +22,36 @@ pub(super) struct Rows {
     trust: String,
     approval_pins: String,
     /// Each of these is sorted, since the two databases order text differently.
-    agents: Vec<String>,
-    skills: Vec<String>,
-    peers: Vec<String>,
-    secrets: Vec<String>,
-    models: Vec<String>,
-    api_keys: Vec<String>,
+    agents: Vec<Row>,
+    skills: Vec<Row>,
+    peers: Vec<Row>,
+    secrets: Vec<Row>,
+    models: Vec<Row>,
+    api_keys: Vec<Row>,
     folders: Vec<String>,
+    versions: Vec<(i64, Digest)>,
 }
+
+/// The columns by which a change finds the row, as one text, and its body.
+type Row = (String, String);
 
 impl Rows {
     pub fn read(db: &dyn Db) -> Result<Self> {
         let host = db.one("SELECT generation, default_agent, trust, approval_pins FROM host", &[])?;
         let (generation, default_agent, trust, approval_pins) = host.unwrap_or_default();
-        let sorted = |column: &str, table: &str| {
-            let mut texts = db.all::<String>(&format!("SELECT {column} FROM {table}"), &[])?;
-            texts.sort_unstable();
-            Ok::<_, Error>(texts)
-        };
         Ok(Self {
             generation,
             default_agent,
             trust,
             approval_pins,
-            agents: sorted("body", "agents")?,
-            skills: sorted("body", "skills")?,
-            peers: sorted("body", "peers")?,
-            secrets: sorted("body", "secrets")?,
-            models: sorted("body", "models")?,
-            api_keys: sorted("body", "api_keys")?,
-            folders: sorted("name", "peer_folders")?,
+            agents: sorted(db, "SELECT CAST(id AS TEXT), body FROM agents")?,
+            skills: sorted(db, "SELECT agent || '/' || id, body FROM skills")?,
+            peers: sorted(db, "SELECT agent || '/' || id, body FROM peers")?,
+            secrets: sorted(db, "SELECT name, body FROM secrets")?,
+            models: sorted(db, "SELECT name, body FROM models")?,
+            api_keys: sorted(db, "SELECT name, body FROM api_keys")?,
+            folders: sorted(db, "SELECT name FROM peer_folders")?,
+            versions: sorted(db, "SELECT skill, digest FROM skill_versions")?,
         })
     }
 
@@ -70,12 +70,12 @@ impl Rows {
         Ok(Contents {
             generation: self.generation,
             default_agent: self.default_agent.map(AgentId),
-            agents: parse_all(&self.agents)?,
-            skills: parse_all(&self.skills)?,
-            peers: parse_all(&self.peers)?,
-            secrets: parse_all(&self.secrets)?,
-            models: parse_all(&self.models)?,
-            api_keys: parse_all(&self.api_keys)?,
+            agents: parse_all("agents", &self.agents, |agent: &Agent| agent.id.0.to_string())?,
+            skills: parse_all("skills", &self.skills, |skill: &Skill| format!("{}/{}", skill.agent.0, skill.id.0))?,
+            peers: parse_all("peers", &self.peers, |peer: &Peer| format!("{}/{}", peer.agent.0, peer.id.0))?,
+            secrets: parse_all("secrets", &self.secrets, |secret: &Secret| secret.name.clone())?,
+            models: parse_all("models", &self.models, |model: &Model| model.name.clone())?,
+            api_keys: parse_all("api_keys", &self.api_keys, |key: &ApiKey| key.name.clone())?,
             trust: serde_json::from_str(&self.trust)?,
             approval_pins: serde_json::from_str(&self.approval_pins)?,
             folders: self.folders.into_iter().collect(),
@@ -158,6 +158,23 @@ fn put_named(db: &dyn Db, table: &str, name: &str, body: &impl Serialize) -> Res
     db.defer(&sql, values![name, Json::of(body)])
 }
 
-fn parse_all<T: DeserializeOwned>(bodies: &[String]) -> Result<Vec<T>> {
-    bodies.iter().map(|body| Ok(serde_json::from_str(body)?)).collect()
+fn sorted<T: FromRow + Ord>(db: &dyn Db, sql: &str) -> Result<Vec<T>> {
+    let mut rows = db.all(sql, &[])?;
+    rows.sort_unstable();
+    Ok(rows)
+}
+
+/// A row that is stored under another key than its body's could never be changed or removed, so it cannot be accepted.
+fn parse_all<T: DeserializeOwned>(table: &str, rows: &[Row], key_of: impl Fn(&T) -> String) -> Result<Vec<T>> {
+    let parse = |(key, body): &Row| {
+        let item = serde_json::from_str(body)?;
+        match key_of(&item) {
+            own if own == *key => Ok(item),
+            own => Err(Error::Unusable(format!(
+                "the row {own:?} of the table {table} is stored under {key:?}, so it was changed past Writ; set that \
+                 back, or restore a backup"
+            ))),
+        }
+    };
+    rows.iter().map(parse).collect()
 }

@@ -20,6 +20,7 @@ fn spelled() -> Vec<String> {
         SECRET.bytes().map(|byte| format!("%{byte:02x}")).collect(),
         json(SECRET),
         json(&json(SECRET)),
+        STANDARD.encode(SECRET.replace('"', "\\\"")),
         SECRET.bytes().map(|byte| format!("\\u{byte:04X}")).collect(),
     ];
     for before in ["", "a", "ab"] {
