@@ -42,13 +42,14 @@ fn nothing_is_restored_over_a_store_or_from_a_backup_that_is_not_whole() {
     home.ok("backup whole.tar");
     assert_has(&home.unchanged_by(|| home.refused("restore whole.tar")), "already has a store");
     home.ok("backup keyless.tar --without-key");
-    home.database().execute_batch("DELETE FROM audit WHERE seq = 3").unwrap();
+    // The first backup's record, which the policy's binding does not rest on.
+    home.database().execute_batch("DELETE FROM audit WHERE seq = 4").unwrap();
     home.ok("backup tampered.tar");
     let whole = home.read("whole.tar");
     for (file, cause) in [
         (&whole[..whole.len() / 2], "cut short"),
         (ECHO, "no whole backup"),
-        (&home.read("tampered.tar"), "record 3 is missing"),
+        (&home.read("tampered.tar"), "record 4 is missing"),
         (&home.read("keyless.tar"), "WRIT_MASTER_KEY"),
     ] {
         assert_has(&other.refused(&format!("restore {}", other.write("given.tar", file))), cause);
