@@ -75,9 +75,12 @@ pub(super) fn plan_skill(
     let limits = &host.settings.limits;
     let installed = policy.skill_named(agent.id, &declaration.name).map(Arc::as_ref);
     let release = release_of(file)?;
-    let more = asks_for(policy, agent, &release, limits);
     check_trust(policy, file, declaration)?;
-    if !consent.yes && !more.is_empty() && installed.is_some_and(|skill| skill.digest != manifest.digest) {
+    if !consent.yes
+        && installed.is_some_and(|skill| skill.digest != manifest.digest)
+        && let more = asks_for(policy, agent, &release, limits)
+        && !more.is_empty()
+    {
         let name = &declaration.name;
         let more = more.join("; ");
         return refuse(format!(

@@ -70,7 +70,7 @@ pub enum Error {
     #[error("{0}")]
     Missing(String),
     /// A change that the operator must say yes to, with each of its consequences.
-    #[error("nothing was changed, because {}; add --yes to do it anyway", .0.join("; and "))]
+    #[error("{}", ask_for_yes(.0, "--yes"))]
     NeedsYes(Vec<String>),
     #[error("the skill is refused")]
     Inadmissible(Vec<Problem>),
@@ -120,4 +120,9 @@ fn check_name(kind: &str, name: &str) -> Result<()> {
 
 fn check_secret_name(name: &str) -> Result<()> {
     crate::policy::check_secret_name(name).map_err(Error::Refused)
+}
+
+/// The text of [`Error::NeedsYes`]. `yes` is how its reader says yes: a flag, or a query parameter.
+pub fn ask_for_yes(consequences: &[String], yes: &str) -> String {
+    format!("nothing was changed, because {}; add {yes} to do it anyway", consequences.join("; and "))
 }

@@ -124,11 +124,17 @@ impl Policy {
     /// The name of a trusted reviewer who approved this file with this grant, or with a wider one, and with the
     /// destinations that it has today.
     pub fn approver(&self, skill: &Skill) -> Option<&str> {
-        let agent = self.agent(skill.agent)?;
-        let holds = |approval: &&Approval| {
-            approval.covers(&agent.name, skill) && self.repointed(approval, agent.id, &skill.grant).next().is_none()
-        };
-        self.trust.approvals.iter().filter(holds).find_map(|approval| self.trust.reviewer_of(approval.reviewer))
+        let holds = |approval: &&Approval| self.repointed(approval, skill.agent, &skill.grant).next().is_none();
+        self.trust.reviewer_of(self.approvals_covering(skill).find(holds)?.reviewer)
+    }
+
+    /// Those of trusted reviewers that cover `skill`, leaving aside where its names lead.
+    fn approvals_covering(&self, skill: &Skill) -> impl Iterator<Item = &Approval> {
+        let agent = self.agent(skill.agent);
+        self.trust.approvals.iter().filter(move |approval| {
+            agent.is_some_and(|agent| approval.covers(&agent.name, skill))
+                && self.trust.reviewer_of(approval.reviewer).is_some()
+        })
     }
 
     pub fn approves(&self, skill: &Skill) -> bool {
@@ -146,11 +152,7 @@ impl Policy {
 
     /// What has been repointed since the latest approval that would otherwise cover `skill`.
     pub(super) fn repointed_since_approval(&self, skill: &Skill) -> Vec<String> {
-        let is_otherwise_valid = |approval: &&Approval| {
-            self.agent(skill.agent).is_some_and(|agent| approval.covers(&agent.name, skill))
-                && self.trust.reviewer_of(approval.reviewer).is_some()
-        };
-        let latest = self.trust.approvals.iter().filter(is_otherwise_valid).max_by_key(|approval| approval.terms.time);
+        let latest = self.approvals_covering(skill).max_by_key(|approval| approval.terms.time);
         latest.into_iter().flat_map(|approval| self.repointed(approval, skill.agent, &skill.grant)).collect()
     }
 

@@ -4,13 +4,18 @@ use crate::support::*;
 
 const NOTICED: &str = "changed past Writ";
 
-#[test]
-fn every_part_of_the_policy_is_bound_and_nothing_runs_on_an_altered_one() {
+fn home_with_one_of_each() -> Home {
     let home = Home::with_probe();
     home.token("alice --scope other");
     home.api_key("read");
     home.set_secret("key", "sk-a-secret");
     home.ok("model add hosted --url https://a.test");
+    home
+}
+
+#[test]
+fn every_part_of_the_policy_is_bound_and_nothing_runs_on_an_altered_one() {
+    let home = home_with_one_of_each();
     for (table, column, from, to) in [
         ("peers", "body", "other", "probe"),
         ("skills", "body", "exposed", "public"),
@@ -34,11 +39,7 @@ fn every_part_of_the_policy_is_bound_and_nothing_runs_on_an_altered_one() {
 
 #[test]
 fn a_row_that_is_moved_out_of_reach_of_a_removal_is_noticed_and_cannot_be_accepted() {
-    let home = Home::with_probe();
-    home.token("alice");
-    home.api_key("read");
-    home.set_secret("key", "sk-a-secret");
-    home.ok("model add hosted --url https://a.test");
+    let home = home_with_one_of_each();
     let renamed = ["name = name || '-x'", "name = replace(name, '-x', '')"];
     for (table, [change, undo]) in
         [("peers", ["id = id + 1", "id = id - 1"]), ("api_keys", renamed), ("secrets", renamed), ("models", renamed)]

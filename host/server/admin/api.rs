@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 use super::openapi;
 use crate::a2a::Reason;
 use crate::identity::bearer;
-use crate::manage::{Error, Host, Result};
+use crate::manage::{Error, Host, Result, ask_for_yes};
 use crate::policy::AgentId;
 use crate::server::operations::{self, Operation};
 use crate::server::{App, body, reply};
@@ -93,8 +93,7 @@ pub(super) fn failure(error: &Error) -> Response {
     let problems = if let Error::Inadmissible(problems) = error { problems.as_slice() } else { &[] };
     let mut body = json!({ "error": error.to_string(), "problems": problems });
     if let Error::NeedsYes(consequences) = error {
-        let causes = consequences.join("; and ");
-        body["error"] = json!(format!("nothing was changed, because {causes}; add `yes=true` to do it anyway"));
+        body["error"] = json!(ask_for_yes(consequences, "`yes=true`"));
         body["consequences"] = json!(consequences);
     }
     reply::json(StatusCode::from_u16(status).unwrap_or_default(), body.to_string().into())
