@@ -7,11 +7,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Fault, Problem, Schema, Size, Span, Tool, front_matter};
+use super::{Fault, Function, Problem, Schema, Size, Span, Tool, front_matter};
 use crate::a2a::text::excerpt;
 
 const WRIT_KEYS: &str =
-    "expose, rules, limits, history, input_modes, output_modes, input_schema, output_schema, examples";
+    "expose, rules, limits, history, input_modes, output_modes, input_schema, output_schema, examples, cannot_run";
 const MAX_HISTORY: usize = 200;
 
 /// Its serde form is what the store keeps of an installed skill.
@@ -35,6 +35,12 @@ pub struct Declaration {
     pub input_schema: Option<Schema>,
     pub output_schema: Option<Schema>,
     pub examples: Vec<String>,
+    /// The scripts, files or functions of it that do not work in the sandbox, each with the reason.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub cannot_run: BTreeMap<String, String>,
+    /// What it exports in place of a handler. These come from its code, not from its front matter.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub functions: Vec<Function>,
 }
 
 /// Limits for one skill. What is unset is left to the host's defaults.
@@ -48,14 +54,50 @@ pub struct LimitRequest {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct FrontMatter {
-    name: Option<String>,
-    description: Option<String>,
-    version: Option<String>,
     tags: Value,
     required_tools: Value,
     metadata: Value,
     ethos: Value,
     writ: Value,
+}
+
+/// The keys that are text, however they are written.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Identity {
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub version: Option<String>,
+}
+
+impl Identity {
+    pub fn read(skill_md: &[u8]) -> Result<Self, Problem> {
+        #[derive(Default, Deserialize)]
+        struct Outer {
+            metadata: Metadata,
+        }
+        #[derive(Default, Deserialize)]
+        struct Metadata {
+            version: Option<String>,
+        }
+        let own: Self = front_matter::parse(skill_md)?;
+        // Other products keep what they like under `metadata`.
+        let in_metadata = || front_matter::parse::<Outer>(skill_md).ok()?.metadata.version;
+        Ok(Self { version: own.version.or_else(in_metadata), ..own })
+    }
+}
+
+/// The table `writ`, from the top level or from under `metadata`, where Agent Skills allow only text.
+pub(super) fn writ_table(top_level: &Value, metadata: &Value) -> Result<Value, Problem> {
+    match (top_level, &metadata["writ"]) {
+        (table, Value::Null) => Ok(table.clone()),
+        (Value::Null, Value::String(yaml)) => front_matter::parse_yaml(yaml).map_err(|problem| Problem {
+            message: format!("in the text of `metadata.writ`, {}", problem.message),
+            ..problem
+        }),
+        (Value::Null, table) => Ok(table.clone()),
+        _ => Err(Fault::DeclarationInvalid.problem("SKILL.md has both `writ` and `metadata.writ`", "keep one of them")),
+    }
 }
 
 /// Lower-case letters and digits, with hyphens between them.
@@ -73,13 +115,16 @@ impl Declaration {
 
     /// Reads as much as it can, and adds every fault to `problems`. `None` if nothing can be read.
     pub(super) fn parse(skill_md: &[u8], problems: &mut Vec<Problem>) -> Option<Self> {
-        let front: FrontMatter = front_matter::parse(skill_md).map_err(|problem| problems.push(problem)).ok()?;
+        let read = Identity::read(skill_md).and_then(|identity| Ok((identity, front_matter::parse(skill_md)?)));
+        let (identity, front): (_, FrontMatter) = read.map_err(|problem| problems.push(problem)).ok()?;
+        let table = writ_table(&front.writ, &front.metadata).map_err(|problem| problems.push(problem));
+        let tags_in_metadata = Some(&front.metadata["tags"]).filter(|tags| front.tags.is_null() && tags.is_string());
         let mut reader = Reader { problems };
         let mut declaration = Self {
-            name: front.name.unwrap_or_default().trim().to_owned(),
-            description: front.description.unwrap_or_default().trim().to_owned(),
-            version: front.version,
-            tags: reader.tags(&front.tags),
+            name: identity.name.unwrap_or_default().trim().to_owned(),
+            description: identity.description.unwrap_or_default().trim().to_owned(),
+            version: identity.version,
+            tags: reader.tags(tags_in_metadata.unwrap_or(&front.tags)),
             tools: reader.tools(&front.required_tools, &front.metadata["required_tools"]),
             expose: front.ethos["exposeToAgents"] == true || front.ethos["exposeToAgents"] == "true",
             ..Self::default()
@@ -90,7 +135,7 @@ impl Declaration {
         if declaration.description.is_empty() {
             reader.invalid("description", "a sentence that tells peers what the skill does");
         }
-        for (key, value) in reader.table("writ", &front.writ) {
+        for (key, value) in reader.table("writ", &table.unwrap_or_default()) {
             reader.writ_key(&key, &value, &mut declaration);
         }
         Some(declaration)
@@ -111,7 +156,7 @@ impl Reader<'_> {
             let names: String = self.typed("metadata.required_tools", in_metadata, "a string, such as \"kv progress\"");
             names
                 .split([' ', '\n', ',', '[', ']'])
-                .filter(|name| !name.is_empty())
+                .filter(|name| !matches!(*name, "" | "none"))
                 .filter_map(|name| self.tool(name))
                 .collect()
         });
@@ -121,7 +166,8 @@ impl Reader<'_> {
         listed.or(in_metadata).unwrap_or_else(|| {
             self.problems.push(Fault::ToolsUndeclared.problem(
                 "SKILL.md has no `required_tools` list",
-                "add `required_tools: []` to its front matter, or list the tools that it needs, and pack it again",
+                "add `required_tools: []` to its front matter, or list the tools that it needs. To declare them for a \
+                 folder that is not yours: `writ skill add FOLDER --tools none`, or `--tools http,fs-read`",
             ));
             BTreeSet::new()
         })
@@ -147,6 +193,7 @@ impl Reader<'_> {
         match key {
             "expose" => declaration.expose = self.scalar(&path, value, "true or false").unwrap_or_default(),
             "examples" => declaration.examples = self.typed(&path, value, "a list of strings"),
+            "cannot_run" => declaration.cannot_run = self.typed(&path, value, "a mapping of paths to reasons"),
             "input_modes" => declaration.input_modes = self.media_types(&path, value),
             "output_modes" => declaration.output_modes = self.media_types(&path, value),
             "input_schema" => declaration.input_schema = self.schema(&path, value),

@@ -31,5 +31,5 @@ pub fn find(name: &str) -> Option<SkillFile> {
     among(READY)
         .or(among(WITH_RULES))
         .map(SkillFile::read)
-        .or_else(|| super::prompt::build(among(PROMPTS)?).ok().map(SkillFile::read))
+        .or_else(|| super::prompt::build(among(PROMPTS)?, &Default::default(), None).ok().map(SkillFile::read))
 }

@@ -8,10 +8,12 @@ use crate::a2a::text::excerpt;
 const MAX_BYTES: usize = 64 * 1024;
 
 pub(super) fn parse<T: DeserializeOwned + Default>(skill_md: &[u8]) -> Result<T, Problem> {
-    let invalid = |message: String, fix: &str| Fault::DeclarationInvalid.problem(message, fix);
     let text = str::from_utf8(skill_md)
         .map_err(|error| invalid(format!("SKILL.md is not UTF-8 text: {error}"), "save it as UTF-8"))?;
-    let yaml = find(text.trim_start_matches('\u{feff}'))?;
+    parse_yaml(find(text.trim_start_matches('\u{feff}'))?)
+}
+
+pub(super) fn parse_yaml<T: DeserializeOwned + Default>(yaml: &str) -> Result<T, Problem> {
     if yaml.len() > MAX_BYTES {
         return Err(invalid(
             format!("the front matter is longer than {MAX_BYTES} bytes"),
@@ -39,6 +41,10 @@ pub(super) fn body(skill_md: &[u8]) -> Result<String, Problem> {
     let text =
         String::from_utf8_lossy(skill_md).trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     Ok(text[find(&text)?.len()..].split_once('\n').unwrap_or_default().1.trim().to_owned())
+}
+
+fn invalid(message: String, fix: &str) -> Problem {
+    Fault::DeclarationInvalid.problem(message, fix)
 }
 
 /// The text up to the closing fence. It keeps the opening one, so that line numbers are the file's.

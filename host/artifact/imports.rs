@@ -7,11 +7,13 @@ use wasmparser::types::Types;
 use wasmparser::{Parser, Payload, ValidPayload, Validator};
 
 use super::contract::Contract;
+use super::functions::Exports;
+use super::wit_docs::Docs;
 use super::{Fault, Problem, Tool, WASM_FEATURES};
 use crate::a2a::text::excerpt;
 
-/// The WASI 0.2 interfaces that language runtimes import unasked. The sandbox links them empty.
-pub const BASELINE: [&str; 27] = [
+/// The WASI 0.2 interfaces that language runtimes import unasked. They give no authority of their own.
+pub const BASELINE: [&str; 28] = [
     "wasi:cli/environment",
     "wasi:cli/exit",
     "wasi:cli/stderr",
@@ -24,8 +26,9 @@ pub const BASELINE: [&str; 27] = [
     "wasi:cli/terminal-stdout",
     "wasi:clocks/monotonic-clock",
     "wasi:clocks/wall-clock",
+    CONFIG,
     "wasi:filesystem/preopens",
-    "wasi:filesystem/types",
+    FILESYSTEM,
     "wasi:io/error",
     "wasi:io/poll",
     "wasi:io/streams",
@@ -40,6 +43,13 @@ pub const BASELINE: [&str; 27] = [
     "wasi:sockets/udp",
     "wasi:sockets/udp-create-socket",
 ];
+
+/// Through it, a skill reaches the mounts of whichever of `fs-read` and `fs-write` it declares.
+pub const FILESYSTEM: &str = "wasi:filesystem/types";
+/// It has had no release, and is in use as a draft.
+const CONFIG: &str = "wasi:config/store";
+/// Another way to call the tool `http`.
+const HTTP: [&str; 2] = ["wasi:http/outgoing-handler", "wasi:http/types"];
 
 const REBUILD: &str = "rebuild the skill against this release's wit/ folder, or upgrade writ";
 
@@ -61,10 +71,24 @@ pub enum Class {
     Other(&'static str),
 }
 
-/// A component's imports, and where it departs from the contract's types.
-///
+/// What a component's types say.
+pub(super) struct Outline {
+    pub imports: Vec<Import>,
+    /// The functions that stand in for a handler, if it has none.
+    pub exports: Exports,
+    /// Where it departs from the contract's types.
+    pub problems: Vec<Problem>,
+}
+
+impl Import {
+    /// Whether it is one of `wit/`, rather than of WASI.
+    pub fn is_of_contract(&self) -> bool {
+        contract_interface(&self.name).is_some()
+    }
+}
+
 /// Function bodies are left to the compiler's process, which has limits on its time and memory.
-pub(super) fn read(bytes: &[u8]) -> wasmparser::Result<(Vec<Import>, Vec<Problem>)> {
+pub(super) fn read(bytes: &[u8]) -> wasmparser::Result<Outline> {
     let mut validator = Validator::new_with_features(WASM_FEATURES);
     let contract = Contract::load(&mut validator);
     let mut imported = Vec::new();
@@ -112,8 +136,12 @@ pub(super) fn read(bytes: &[u8]) -> wasmparser::Result<(Vec<Import>, Vec<Problem
             functions: functions.map(|(name, _)| name.clone()).collect(),
         });
     }
-    problems.extend(check_handler(&exported, &contract, &types));
-    Ok((imports, problems))
+    let is_foreign = !exported.iter().any(|name| name.starts_with("writ:skill/"));
+    let exports = if is_foreign { Exports::read(&exported, &types, &Docs::read(bytes)) } else { Exports::default() };
+    if exports.is_empty() {
+        problems.extend(check_handler(&exported, &contract, &types));
+    }
+    Ok(Outline { imports, exports, problems })
 }
 
 fn classify(name: &str, ty: Option<ComponentEntityType>) -> Class {
@@ -127,10 +155,14 @@ fn classify(name: &str, ty: Option<ComponentEntityType>) -> Class {
     let class = match contract_interface(name) {
         Some("types") => Some(Class::Baseline("writ:skill/types")),
         Some(interface) => Tool::ALL.into_iter().find(|tool| tool.name() == interface).map(Class::Tool),
-        None => released(name)
-            .filter(|(_, version)| (version.major, version.minor) == (0, 2))
-            .and_then(|(interface, _)| BASELINE.into_iter().find(|known| *known == interface))
-            .map(Class::Baseline),
+        None if name.strip_prefix(CONFIG).is_some_and(|rest| rest.starts_with("@0.2.0-")) => {
+            Some(Class::Baseline(CONFIG))
+        }
+        None => match released(name).filter(|(_, version)| (version.major, version.minor) == (0, 2)) {
+            Some((interface, _)) if HTTP.contains(&interface) => Some(Class::Tool(Tool::Http)),
+            Some((interface, _)) => BASELINE.into_iter().find(|known| *known == interface).map(Class::Baseline),
+            None => None,
+        },
     };
     class.unwrap_or(Class::Other("interface"))
 }
@@ -155,7 +187,7 @@ fn check_handler(exported: &[&str], contract: &Contract, types: &Types) -> Optio
         });
     let Some((name, instance)) = handler else {
         return Some(Fault::ContractMismatch.problem(
-            "it does not export the function `run` of writ:skill/handler@1",
+            "it does not export the function `run` of writ:skill/handler@1, nor functions of its own that JSON can call",
             "build it for a world with `export writ:skill/handler@1.0.0;`",
         ));
     };

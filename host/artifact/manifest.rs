@@ -4,8 +4,12 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::pack::{SECTION, sections};
-use super::{Class, Declaration, Fault, Import, Problem, Tool, front_matter, imports, prompt, signature};
+use bytes::Bytes;
+
+use super::imports::Outline;
+use super::pack::{self, SECTION, named};
+use super::{Class, Declaration, FILESYSTEM, Fault, Files, Import, Problem, Tool};
+use super::{files, front_matter, imports, prompt, signature};
 use crate::a2a::text::excerpt;
 use crate::trust::{Digest, Fingerprint};
 
@@ -22,6 +26,9 @@ pub struct Manifest {
     /// As much of it as could be read. `None` if the file has none, or its YAML is broken.
     pub declaration: Option<Declaration>,
     pub imports: Vec<Import>,
+    pub files: Files,
+    /// As it is packed. Kept only for a skill with files, which finds it among them.
+    pub skill_md: Option<Bytes>,
     /// Whose signature it carries. Whether they are trusted is for `policy` to say.
     pub signer: Option<Fingerprint>,
     /// What is wrong with the file in itself. `policy` adds what is wrong with its imports.
@@ -36,6 +43,8 @@ impl SkillFile {
             digest: Digest::of(&bytes),
             declaration: None,
             imports: Vec::new(),
+            files: Files::default(),
+            skill_md: None,
             signer: None,
             problems: Vec::new(),
         };
@@ -44,10 +53,21 @@ impl SkillFile {
             Err(problem) => manifest.problems.push(problem),
         }
         match check_header(&bytes).and_then(|()| imports::read(&bytes).map_err(|error| invalid(&error))) {
-            Ok((imports, mismatches)) => {
+            Ok(Outline { imports, exports, problems }) => {
                 manifest.imports = imports;
                 manifest.declaration = read_declaration(&bytes, &mut manifest.problems);
-                manifest.problems.extend(mismatches);
+                manifest.problems.extend(problems);
+                if let Some(declaration) = manifest.declaration.as_mut().filter(|_| !exports.is_empty()) {
+                    manifest.problems.extend(exports.declare(declaration).err());
+                }
+                match read_files(&bytes) {
+                    Ok(None) => {}
+                    Ok(Some(files)) => {
+                        manifest.files = files;
+                        manifest.skill_md = named(&bytes, SECTION).pop().map(Bytes::copy_from_slice);
+                    }
+                    Err(problem) => manifest.problems.push(problem),
+                }
             }
             Err(problem) => manifest.problems.push(problem),
         }
@@ -56,6 +76,11 @@ impl SkillFile {
 
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    /// The component alone. Files that differ only in their declaration, own files or signature have the same.
+    pub fn code(&self) -> Vec<u8> {
+        pack::code(&self.bytes)
     }
 
     /// The component's world and the interfaces in it, as WIT.
@@ -77,15 +102,13 @@ impl SkillFile {
     /// Whether its code is exactly what this release builds from its `SKILL.md` alone. Only then is the Markdown known to
     /// be the prompt, since anyone can pack other code under it.
     pub fn is_prompt_skill(&self) -> bool {
-        fn code(bytes: &[u8]) -> Vec<(u8, &[u8])> {
-            let all = sections(bytes).unwrap_or_default().into_iter();
-            all.filter(|section| section.name.is_none()).map(|section| (section.id, section.data)).collect()
-        }
-        self.skill_md().and_then(|text| prompt::build(text).ok()).is_some_and(|built| code(&built) == code(&self.bytes))
+        let built = || prompt::build(self.skill_md()?, &self.manifest.files, None).ok();
+        self.manifest.imported_tools().contains(&Tool::Llm)
+            && built().is_some_and(|built| pack::code(&built) == self.code())
     }
 
     fn skill_md(&self) -> Option<&[u8]> {
-        sections(&self.bytes).ok()?.iter().find_map(|section| section.declaration)
+        named(&self.bytes, SECTION).first().copied()
     }
 
     pub fn manifest(&self) -> &Arc<Manifest> {
@@ -98,9 +121,17 @@ impl Manifest {
         &self.problems
     }
 
+    /// Those that its code can call, through the contract or through WASI.
     pub fn imported_tools(&self) -> BTreeSet<Tool> {
         let tool = |import: &Import| if let Class::Tool(tool) = import.class { Some(tool) } else { None };
-        self.imports.iter().filter_map(tool).collect()
+        self.imports.iter().filter_map(tool).chain(self.file_tools()).collect()
+    }
+
+    /// Those that it can call through `wasi:filesystem`. Nearly every runtime imports that, so it counts only for what
+    /// is declared.
+    pub fn file_tools(&self) -> impl Iterator<Item = Tool> {
+        let declared = self.declaration.as_ref().filter(|_| self.baseline().contains(FILESYSTEM));
+        [Tool::FsRead, Tool::FsWrite].into_iter().filter(move |tool| declared.is_some_and(|it| it.tools.contains(tool)))
     }
 
     /// The baseline interfaces that it imports, without their versions.
@@ -130,10 +161,17 @@ fn invalid(error: &wasmparser::BinaryReaderError) -> Problem {
     )
 }
 
+fn read_files(bytes: &[u8]) -> Result<Option<Files>, Problem> {
+    match named(bytes, files::SECTION)[..] {
+        [] => Ok(None),
+        [section] => Files::decode(Bytes::copy_from_slice(section)).map(Some),
+        _ => Err(Fault::FilesInvalid.problem("it has more than one section of files", "build the skill again")),
+    }
+}
+
 fn read_declaration(bytes: &[u8], problems: &mut Vec<Problem>) -> Option<Declaration> {
     const PACK: &str = "run `writ pack COMPONENT SKILL.md -o FILE`";
-    let sections = sections(bytes).unwrap_or_default();
-    let found: Vec<&[u8]> = sections.iter().filter_map(|section| section.declaration).collect();
+    let found = named(bytes, SECTION);
     match found[..] {
         [skill_md] => return Declaration::parse(skill_md, problems),
         [] => problems

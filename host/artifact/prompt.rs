@@ -1,9 +1,10 @@
-//! Makes a component of a `SKILL.md` alone: the prompt runner, with the Markdown in its memory, and with no import
-//! but those of the declared tools.
+//! Makes a component of a `SKILL.md` and the files beside it: a runner, with the Markdown in its memory, and with no
+//! import of a tool that is not declared.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Map, Value, json};
+use serde_json::json;
+use wasm_compose::graph::{self, CompositionGraph, EncodeOptions};
 use wasm_encoder::{
     CodeSection, ConstExpr, DataCountSection, Encode, ExportKind, ExportSection, Function, FunctionSection,
     MemorySection, MemoryType, Module, RawSection, SectionId, TypeSection, ValType,
@@ -11,10 +12,13 @@ use wasm_encoder::{
 use wasmparser::{BinaryReader, FuncType, Parser, Payload, TypeRef};
 
 use super::pack::sections;
-use super::{Declaration, Fault, Problem, Tool, front_matter, pack};
+use super::{Declaration, Fault, Files, Problem, SkillMd, Tool, pack, pack_with_files};
 
-/// A core module that imports every tool. Its source is `guest-skills/rust/prompt-runner`.
-const RUNNER: &[u8] = include_bytes!("../../guest-skills/dist/prompt-runner.wasm");
+/// Core modules that import every tool. Their sources are under `guest-skills/rust`. The first is the smaller.
+const PROMPT_RUNNER: &[u8] = include_bytes!("../../guest-skills/dist/prompt-runner.wasm");
+const FOLDER_RUNNER: &[u8] = include_bytes!("../../guest-skills/dist/folder-runner.wasm");
+/// What the second imports to run scripts. The interpreter exports it, inside the same component.
+const PYTHON: &str = "writ:scripts/python@1.0.0";
 /// Where the runner looks for the address and the length of its prompt.
 const MARKER: &[u8; 16] = b"<writ:prompt:at>";
 const PAGE: usize = 1 << 16;
@@ -23,51 +27,67 @@ const DEFAULT_HISTORY: usize = 20;
 
 type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 
-/// The packed skill. Its declaration has `llm`, whether or not `skill_md` does.
-pub fn build(skill_md: &[u8]) -> Result<Vec<u8>, Vec<Problem>> {
+/// The packed skill. Its declaration has `llm`, whether or not `skill_md` does. `python` is the interpreter for its
+/// scripts, if it has any.
+pub fn build(skill_md: &[u8], files: &Files, python: Option<&[u8]>) -> Result<Vec<u8>, Vec<Problem>> {
     let mut declaration = Declaration::read(skill_md)?;
     declaration.tools.insert(Tool::Llm);
-    let instructions = front_matter::body(skill_md).map_err(|problem| vec![problem])?;
-    if !(1..=MAX_INSTRUCTION_BYTES).contains(&instructions.len()) {
+    let mut packed_md = SkillMd::parse(skill_md).map_err(|problem| vec![problem])?;
+    packed_md.set_tools(&declaration.tools);
+    packed_md.set_default_history(DEFAULT_HISTORY);
+    if !(1..=MAX_INSTRUCTION_BYTES).contains(&packed_md.markdown.len()) {
         let fix = "write them below the second `---`, in 1 MiB at most; or add skill.py, skill.js or Cargo.toml";
         return Err(vec![Fault::DeclarationInvalid.problem("a prompt skill needs instructions", fix)]);
     }
+    let runner = if files.is_empty() && python.is_none() { PROMPT_RUNNER } else { FOLDER_RUNNER };
     let assemble = || -> Outcome<Vec<u8>> {
-        let prompt = json!({ "instructions": instructions, "tools": declaration.tools, "rules": declaration.rules });
+        // With an interpreter, the runner reads them from SKILL.md. Then skills have the same code, which is compiled once.
+        let instructions = python.is_none().then_some(&packed_md.markdown);
+        let prompt = json!({
+            "instructions": instructions,
+            "tools": declaration.tools,
+            "rules": declaration.rules,
+            "has_python": python.is_some(),
+        });
         let mut encoder = wit_component::ComponentEncoder::default()
             .validate(true)
-            .module(&with_prompt(prompt.to_string().as_bytes())?)?;
-        for (interface, stub) in stubs(&declaration.tools)? {
+            .module(&with_prompt(runner, prompt.to_string().as_bytes())?)?;
+        for (interface, stub) in stubs(runner, &declaration.tools, python.is_some())? {
             encoder = encoder.adapter(interface, &stub)?;
         }
-        let skill_md = format!("---\n{}---\n\n{instructions}\n", front_matter_for(skill_md, &declaration)?);
-        pack(&encoder.encode()?, skill_md.as_bytes()).map_err(|problem| problem.message.into())
+        let component = encoder.encode()?;
+        python.map_or(Ok(component.clone()), |python| with_python(&component, python))
     };
-    assemble().map_err(|error| {
-        vec![Fault::NotAComponent.problem(format!("the prompt runner cannot be assembled: {error}"), "report this")]
-    })
+    let packed = assemble()
+        .map_err(|error| {
+            Fault::NotAComponent.problem(format!("the runner cannot be assembled: {error:#}"), "report this")
+        })
+        .and_then(|code| match runner == PROMPT_RUNNER {
+            true => pack(&code, &packed_md.to_bytes()?),
+            false => pack_with_files(&code, &packed_md.to_bytes()?, files),
+        });
+    packed.map_err(|problem| vec![problem])
 }
 
-/// The author's keys, with the tools and the history that the component has.
-fn front_matter_for(skill_md: &[u8], declaration: &Declaration) -> Outcome<String> {
-    let mut keys = Value::from(front_matter::parse::<Map<String, Value>>(skill_md).map_err(|problem| problem.message)?);
-    // As text, since YAML would read `1.10` as a number.
-    keys["name"] = json!(declaration.name);
-    keys["description"] = json!(declaration.description);
-    declaration.version.iter().for_each(|version| keys["version"] = json!(version));
-    keys["required_tools"] = json!(declaration.tools);
-    keys.get_mut("metadata").and_then(Value::as_object_mut).map(|metadata| metadata.remove("required_tools"));
-    if keys["writ"].get("history").is_none() {
-        keys["writ"]["history"] = DEFAULT_HISTORY.into();
-    }
-    Ok(serde_saphyr::to_string(&keys)?)
+/// One component of both, which imports all else that either does.
+fn with_python(runner: &[u8], python: &[u8]) -> Outcome<Vec<u8>> {
+    let mut validator = wasmparser::Validator::new_with_features(super::WASM_FEATURES);
+    let runner = graph::Component::from_bytes(&mut validator, "runner", runner)?;
+    let python = graph::Component::from_bytes(&mut validator, "python", python)?;
+    let (import, _) = runner.import_by_name(PYTHON).ok_or("the runner imports no interpreter")?;
+    let (export, ..) = python.export_by_name(PYTHON).ok_or("the interpreter runs no scripts")?;
+    let mut graph = CompositionGraph::new();
+    let python = graph.add_component(python).and_then(|component| graph.instantiate(component))?;
+    let runner = graph.add_component(runner).and_then(|component| graph.instantiate(component))?;
+    graph.connect(python, Some(export), runner, import)?;
+    Ok(graph.encode(EncodeOptions { define_components: true, export: Some(runner), validate: false })?)
 }
 
 /// The runner with `prompt` in new pages behind its memory, which its allocator never hands out.
-fn with_prompt(prompt: &[u8]) -> Outcome<Vec<u8>> {
+fn with_prompt(runner: &[u8], prompt: &[u8]) -> Outcome<Vec<u8>> {
     let mut module = Module::new();
     let mut address = 0;
-    for section in sections(RUNNER)? {
+    for section in sections(runner)? {
         let id = section.id;
         let mut reader = BinaryReader::new(section.data, 0);
         if id == SectionId::Memory as u8 {
@@ -102,10 +122,11 @@ fn with_prompt(prompt: &[u8]) -> Outcome<Vec<u8>> {
     Ok(module.finish())
 }
 
-/// For each tool that is not kept, a module that satisfies the runner's imports of it from inside the component.
-fn stubs(kept: &BTreeSet<Tool>) -> Outcome<Vec<(&'static str, Vec<u8>)>> {
+/// For each tool that is not kept, and for an interpreter that is not there, a module that satisfies the runner's imports
+/// of it from inside the component.
+fn stubs(runner: &'static [u8], kept: &BTreeSet<Tool>, has_python: bool) -> Outcome<Vec<(&'static str, Vec<u8>)>> {
     let (mut types, mut interfaces) = (Vec::new(), BTreeMap::<_, Vec<(&str, FuncType)>>::new());
-    for payload in Parser::new(0).parse_all(RUNNER) {
+    for payload in Parser::new(0).parse_all(runner) {
         match payload? {
             Payload::TypeSection(section) => types = section.into_iter_err_on_gc_types().collect::<Result<_, _>>()?,
             Payload::ImportSection(section) => {
@@ -113,7 +134,9 @@ fn stubs(kept: &BTreeSet<Tool>) -> Outcome<Vec<(&'static str, Vec<u8>)>> {
                     let import = import?;
                     let tool =
                         import.module.strip_prefix("writ:skill/").and_then(|name| name.split('@').next()?.parse().ok());
-                    if let (Some(false), TypeRef::Func(index)) = (tool.map(|tool| kept.contains(&tool)), import.ty) {
+                    let is_cut =
+                        tool.is_some_and(|tool| !kept.contains(&tool)) || import.module == PYTHON && !has_python;
+                    if let (true, TypeRef::Func(index)) = (is_cut, import.ty) {
                         interfaces.entry(import.module).or_default().push((import.name, types[index as usize].clone()));
                     }
                 }

@@ -1,13 +1,19 @@
 //! Scaffolding, building and publishing skills. None of it needs a home.
 
 mod build;
+mod fetched;
 pub mod oci;
+mod own_files;
+mod program;
+mod python;
 mod scaffold;
+mod scripts;
 mod toolchain;
 
 use std::path::Path;
 
-pub use build::{Built, build};
+pub use build::{Choices, Folder, Reporter, pack_with_folder, with_docs_of};
+pub use fetched::{Fetched, fetch};
 pub use scaffold::scaffold;
 
 use crate::artifact::Problem;
@@ -29,12 +35,18 @@ pub enum Error {
     Io(#[from] config::Error),
 }
 
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Self::Inadmissible(vec![problem])
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
     Rust,
     Python,
     Js,
-    /// The Markdown of `SKILL.md`, and nothing else.
+    /// The Markdown of `SKILL.md`, with any references and scripts beside it.
     Prompt,
 }
 

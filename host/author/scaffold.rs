@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::toolchain::mentions;
 use super::{Error, Language, Result};
 use crate::artifact::{Tool, WIT, is_skill_name};
 use crate::config;
@@ -17,9 +18,10 @@ macro_rules! template {
 
 macro_rules! helper {
     ($path:literal) => {
-        include_str!(concat!("../../guest-skills/helpers/", $path))
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/guest-skills/helpers/", $path))
     };
 }
+pub(super) use helper;
 
 /// The skill is named after the folder, which must be new or empty.
 pub fn scaffold(folder: &Path, language: Language, tools: &BTreeSet<Tool>) -> Result<()> {
@@ -78,7 +80,7 @@ pub fn scaffold(folder: &Path, language: Language, tools: &BTreeSet<Tool>) -> Re
         ("SKILL.md", template!("SKILL.md")),
         (".gitignore", "/.writ\n/.venv\n/node_modules\n/target\n__pycache__\n*.wasm\n"),
     ];
-    common.iter().chain(sources).try_for_each(|(path, text)| write(folder, path, &fill(text)))?;
+    common.iter().chain(sources).try_for_each(|(path, text)| write(folder, path, fill(text)))?;
     generate(folder, language, tools)
 }
 
@@ -91,17 +93,37 @@ pub(super) fn generate(folder: &Path, language: Language, tools: &BTreeSet<Tool>
             ("rust/lib.rs", &rust),
             ("rust/heap.rs", helper!("rust/heap.rs")),
         ],
-        Language::Python => &[
-            ("python/writ_skill.py", helper!("python/writ_skill.py")),
-            ("python/writ_entry.py", helper!("python/writ_entry.py")),
+        Language::Python => &[("python/writ_skill.py", helper!("python/writ_skill.py"))],
+        Language::Js => &[
+            ("writ-skill.js", helper!("js/writ-skill.js")),
+            ("writ-files.js", helper!("js/writ-files.js")),
+            ("entry.js", helper!("js/entry.js")),
         ],
-        Language::Js => &[("writ-skill.js", helper!("js/writ-skill.js")), ("entry.js", helper!("js/entry.js"))],
         Language::Prompt => return Ok(()),
     };
+    // JavaScript imports all that its world has, so only a skill that uses files gets them.
+    let has_files = language == Language::Js && mentions(folder, "js", "writ-files");
+    let files = if has_files { "    import wasi:filesystem/preopens@0.2.0;\n" } else { "" };
+    let folder = folder.join(".writ");
+    let wit = wit_files(tools, &format!("{files}    export writ:skill/handler@1.0.0;\n"));
+    wit.iter().try_for_each(|(path, text)| write(&folder, path, text))?;
+    [(".gitignore", "*\n")].iter().chain(helpers).try_for_each(|(path, text)| write(&folder, path, text))
+}
+
+/// The files of a world that imports these tools, and has `more` lines.
+pub(super) fn wit_files(tools: &BTreeSet<Tool>, more: &str) -> Vec<(String, String)> {
     let imports = String::from_iter(tools.iter().map(|tool| format!("    import writ:skill/{tool}@1.0.0;\n")));
-    let world = format!("package writ:guest;\n\nworld skill {{\n{imports}    export writ:skill/handler@1.0.0;\n}}\n");
-    let files = [("wit/world.wit", world.as_str()), ("wit/deps/writ/contract.wit", WIT), (".gitignore", "*\n")];
-    files.iter().chain(helpers).try_for_each(|(path, text)| write(&folder.join(".writ"), path, text))
+    let world = format!("package writ:guest;\n\nworld skill {{\n{imports}{more}}}\n");
+    let packages = [
+        ("writ/contract", WIT),
+        ("scripts", helper!("wit/scripts.wit")),
+        ("wasi-clocks", helper!("wit/wasi-clocks.wit")),
+        ("wasi-filesystem", helper!("wit/wasi-filesystem.wit")),
+        ("wasi-http", helper!("wit/wasi-http.wit")),
+        ("wasi-io", helper!("wit/wasi-io.wit")),
+    ];
+    let deps = packages.map(|(name, text)| (format!("wit/deps/{name}.wit"), text.to_owned()));
+    deps.into_iter().chain([("wit/world.wit".to_owned(), world)]).collect()
 }
 
 pub(super) fn snake(tool: Tool) -> String {
@@ -110,15 +132,15 @@ pub(super) fn snake(tool: Tool) -> String {
 
 /// A first rule for each tool that can do nothing without one.
 fn rules(tools: &BTreeSet<Tool>) -> String {
-    let line = |tool: &Tool| tool.facts().example.map(|(rule, _)| format!("    {tool}: [{rule}]\n"));
+    let line = |tool: &Tool| tool.facts().example.map(|(rule, _)| format!("      {tool}: [{rule}]\n"));
     let lines = String::from_iter(tools.iter().filter_map(line));
-    if lines.is_empty() { lines } else { format!("writ:\n  rules:\n{lines}") }
+    if lines.is_empty() { lines } else { format!("  writ: |\n    rules:\n{lines}") }
 }
 
 /// A file that has not changed is left alone, so that the toolchain need not build it again.
-fn write(folder: &Path, path: &str, text: &str) -> Result<()> {
+pub(super) fn write(folder: &Path, path: &str, text: impl AsRef<[u8]>) -> Result<()> {
     let path = folder.join(path);
-    if std::fs::read(&path).is_ok_and(|old| old == text.as_bytes()) {
+    if std::fs::read(&path).is_ok_and(|old| old == text.as_ref()) {
         return Ok(());
     }
     let written = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, text));

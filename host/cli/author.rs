@@ -11,8 +11,8 @@ use super::Context;
 use super::output::{fields, list, say, warn};
 use super::progress::Progress;
 use crate::artifact::{self, SkillFile, Tool};
-use crate::author::{Language, oci, scaffold};
-use crate::manage::{Error, Result, read_key};
+use crate::author::{Choices, Language, oci, scaffold};
+use crate::manage::{Error, Result, Source, read_key};
 use crate::policy::{judge, quoted};
 use crate::review::Inspection;
 use crate::trust::PrivateKey;
@@ -32,11 +32,24 @@ pub struct New {
 
 #[derive(Args)]
 pub struct Build {
+    /// A folder, a zip or a git URL
     #[arg(default_value = ".")]
     dir: PathBuf,
-    /// [default: NAME.wasm in the folder]
+    /// [default: NAME.wasm in the folder, or else here]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    choices: ChoiceArgs,
+}
+
+#[derive(Args)]
+pub struct ChoiceArgs {
+    /// Declare these tools for a folder, in place of its `required_tools`. A published Agent Skill has no such list
+    #[arg(long, value_name = "none|A,B", value_parser = parse_tools)]
+    tools: Option<BTreeSet<Tool>>,
+    /// Also pack this Python package, such as 'pypdf>=5'. `python` gives a prompt skill the interpreter alone
+    #[arg(long = "with", value_name = "PACKAGE")]
+    packages: Vec<String>,
 }
 
 #[derive(Subcommand)]
@@ -72,9 +85,8 @@ pub fn new(New { name, lang, tools }: New, context: &Context) -> Result<()> {
     scaffold(context.output(&name)?.path(), lang, &tools.iter().copied().collect())?;
     let folder = name.display();
     let install = match lang {
-        Language::Python => "  python3 -m venv .venv && .venv/bin/pip install componentize-py==0.25.1\n",
         Language::Js => "  npm install\n",
-        Language::Rust | Language::Prompt => "",
+        Language::Rust | Language::Python | Language::Prompt => "",
     };
     let granted = BTreeSet::from_iter(tools.into_iter().chain((lang == Language::Prompt).then_some(Tool::Llm)));
     let grant = String::from_iter(granted.into_iter().map(|tool| match tool.facts().example {
@@ -86,14 +98,19 @@ pub fn new(New { name, lang, tools }: New, context: &Context) -> Result<()> {
     Ok(())
 }
 
-pub async fn build(Build { dir, output }: Build, context: &Context) -> Result<()> {
+pub async fn build(Build { dir, output, choices }: Build, context: &Context) -> Result<()> {
     context.refuse_agent_flag("build");
-    if !dir.is_dir() {
-        return Err(Error::Refused(format!("{} is no folder; give the one that holds SKILL.md", dir.display())));
+    let no_folder = || Error::Refused(format!("{} is no folder; give the one that holds SKILL.md", dir.display()));
+    if !dir.exists() && !dir.to_string_lossy().contains([':', '#']) {
+        return Err(no_folder());
     }
-    let file = context.read_skill(&dir, true).await?;
+    let check = async |source: &Source| if matches!(source, Source::File(_)) { Err(no_folder()) } else { Ok(()) };
+    let file = context.read_skill_with(&dir, true, choices.into(), check).await?;
     let inspection = Inspection::of_file(&file, &context.locate()?.1.limits);
-    let output = output.unwrap_or_else(|| dir.join(format!("{}.wasm", inspection.name.as_deref().unwrap_or_default())));
+    let output = output.unwrap_or_else(|| {
+        let name = format!("{}.wasm", inspection.name.as_deref().unwrap_or_default());
+        if dir.is_dir() { dir.join(name) } else { name.into() }
+    });
     context.output(&output)?.write(file.bytes())?;
     let mut value = json!(inspection);
     value["file"] = output.to_string_lossy().into();
@@ -102,6 +119,7 @@ pub async fn build(Build { dir, output }: Build, context: &Context) -> Result<()
         &format!("Wrote {} ({}). Tools: {}.", output.display(), inspection.digest.short(), list(&inspection.declared)),
     );
     inspection.warnings.iter().for_each(|warning| warn(warning));
+    super::files::say_what_cannot_run(&inspection.cannot_run);
     Ok(())
 }
 
@@ -151,8 +169,18 @@ pub async fn push(Push { file, reference }: Push, context: &Context) -> Result<(
     Ok(())
 }
 
+impl From<ChoiceArgs> for Choices {
+    fn from(ChoiceArgs { tools, packages }: ChoiceArgs) -> Self {
+        Self { tools, packages }
+    }
+}
+
+fn parse_tools(text: &str) -> std::result::Result<BTreeSet<Tool>, String> {
+    if text == "none" { Ok(BTreeSet::new()) } else { text.split(',').map(str::parse).collect() }
+}
+
 async fn admissible(source: &Path, context: &Context) -> Result<Arc<SkillFile>> {
-    let file = context.read_skill(source, false).await?;
+    let file = context.read_skill(source).await?;
     let problems = judge(file.manifest());
     if problems.is_empty() { Ok(file) } else { Err(Error::Inadmissible(problems)) }
 }

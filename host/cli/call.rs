@@ -25,7 +25,7 @@ pub struct Discover {
 }
 
 #[derive(Args)]
-#[command(mut_group("message", |group| group.required(true)), override_usage = "writ call [OPTIONS] <PEER[/SKILL]> <TEXT|--data <JSON>>")]
+#[command(mut_group("message", |group| group.required(true)), override_usage = "writ call [OPTIONS] <PEER[/SKILL]> <TEXT|--data <JSON>|--file <PATH>>")]
 pub struct CallArgs {
     #[arg(value_name = "PEER[/SKILL]")]
     target: String,

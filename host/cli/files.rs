@@ -10,20 +10,27 @@ use serde_json::json;
 use super::Context;
 use super::output::{block, fields, list, print, problems, say, table_under, warn};
 use super::review::Source;
-use crate::a2a::text::escape_line;
+use crate::a2a::text::{escape_line, excerpt};
 use crate::artifact::{self, SkillFile, Tool, is_skill_name};
+use crate::author;
 use crate::manage::{self, Error, Result, find_agent, find_skill, read_file, subject_of};
 use crate::review::{Inspection, Subject};
 
 #[derive(Args)]
 pub struct Pack {
-    /// A component, or a core module built with wit-bindgen
+    /// A component, or a core module built with wit-bindgen. If it exports no handler, its functions become the skill
     component: PathBuf,
     /// The declaration. It replaces any that the component has
     skill_md: PathBuf,
     /// Where to write the skill
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
+    /// Also pack this folder's files, which the skill finds in /skill
+    #[arg(long, value_name = "FOLDER")]
+    files: Option<PathBuf>,
+    /// The WIT whose comments describe its functions [default: `wit` beside SKILL_MD]
+    #[arg(long, value_name = "PATH")]
+    wit: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -38,16 +45,26 @@ pub struct Inspect {
     host: Source,
 }
 
-pub fn pack(Pack { component, skill_md, output }: &Pack, context: &Context) -> Result<()> {
+pub fn pack(Pack { component, skill_md, output, files, wit }: &Pack, context: &Context) -> Result<()> {
     context.refuse_agent_flag("pack");
     let limits = context.locate()?.1.limits;
-    let packed = artifact::pack(&read_file(component, limits.skill_file)?, &read_file(skill_md, limits.skill_file)?);
-    let file = SkillFile::read(packed.map_err(|problem| Error::Inadmissible(vec![problem]))?);
+    let code = read_file(component, limits.skill_file)?;
+    let declaration = read_file(skill_md, limits.skill_file)?;
+    let mut file = SkillFile::read(match files {
+        Some(folder) => author::pack_with_folder(&code, &declaration, folder, limits.skill_file)?,
+        None => artifact::pack(&code, &declaration).map_err(|problem| Error::Inadmissible(vec![problem]))?,
+    });
+    let has_functions = file.manifest().declaration.as_ref().is_some_and(|it| !it.functions.is_empty());
+    let beside = Some(skill_md.with_file_name("wit")).filter(|folder| has_functions && folder.is_dir());
+    if let Some(wit) = wit.as_ref().or(beside.as_ref()) {
+        file = SkillFile::read(author::with_docs_of(file.bytes(), wit)?);
+    }
     context.output(output)?.write(file.bytes())?;
 
     let inspection = Inspection::of_file(&file, &limits);
     context.done(&inspection, &format!("Wrote {} ({}).", output.display(), inspection.digest.short()));
     inspection.warnings.iter().for_each(|warning| warn(warning));
+    say_what_cannot_run(&inspection.cannot_run);
     if !inspection.admissible {
         say(&format!("warning: a host will refuse it\n{}", problems(&inspection.problems)));
     }
@@ -104,7 +121,7 @@ async fn look_at(
             Ok((subject.inspect_skill(agent, find_skill(&subject.policy, agent, name)?, None), None))
         }
         (None, _) => {
-            let file = context.read_skill(source, false).await?;
+            let file = context.read_skill(source).await?;
             let inspection = match exported {
                 Some(subject) => subject.inspect_file(find_agent(&subject.policy, context.agent())?, &file),
                 None => Inspection::of_file(&file, &context.locate()?.1.limits),
@@ -141,6 +158,23 @@ pub fn markdown(Inspection { markdown, markdown_is_prompt, .. }: &Inspection) ->
     markdown.as_ref().map(|text| format!("\n\n{}", block(title, text))).unwrap_or_default()
 }
 
+/// A model, or whoever can steer it, may read all of these, so the operator should know of them.
+pub fn say_what_it_carries(Inspection { files, packages, .. }: &Inspection) {
+    let tops = BTreeSet::from_iter(files.keys().filter_map(|path| path.split_inclusive('/').next()));
+    let own = (!files.is_empty()).then(|| ("files", format!("{}: {}", files.len(), excerpt(&list(tops), 300))));
+    let lines = fields(own.into_iter().chain((!packages.is_empty()).then(|| ("packages", list(packages)))));
+    if !lines.is_empty() {
+        say(&lines);
+    }
+}
+
+pub fn say_what_cannot_run(cannot_run: &BTreeMap<String, String>) {
+    if !cannot_run.is_empty() {
+        let lines = cannot_run.iter().map(|(path, cause)| escape_line(&format!("{path}: {cause}")));
+        say(&block("It is not whole. These cannot run here", &Vec::from_iter(lines).join("\n")));
+    }
+}
+
 pub fn with_rules(label: &str, rules: Option<&Vec<String>>) -> String {
     rules.filter(|rules| !rules.is_empty()).map_or(label.to_owned(), |rules| format!("{label} ({})", rules.join("; ")))
 }
@@ -166,10 +200,17 @@ fn describe(inspection: &Inspection) -> String {
     }
     let baseline = inspection.baseline.as_ref().map_or("not known without its file".to_owned(), |interfaces| {
         let packages: BTreeSet<&str> = interfaces.iter().filter_map(|name| name.split('/').next()).collect();
-        format!("{} interfaces that give no access ({})", interfaces.len(), list(packages))
+        format!("{} interfaces that give no access of their own ({})", interfaces.len(), list(packages))
     });
     let notes = [("baseline", baseline), ("limits", format!("{} of memory, {} a call", limits.memory, limits.timeout))];
-    let notes = fields(notes.into_iter().chain(inspection.warnings.iter().map(|warning| ("warning", warning.clone()))));
+    let Inspection { files, packages, exports, cannot_run, .. } = inspection;
+    let contents = (exports.iter().map(|name| ("function", name.clone())))
+        .chain(files.iter().map(|(path, file)| ("file", format!("{path} ({} bytes)", file.bytes))))
+        .chain(packages.iter().map(|name| ("package", name.clone())))
+        .chain(cannot_run.iter().map(|(path, cause)| ("cannot run", format!("{path}: {cause}"))));
+    let notes = fields(
+        notes.into_iter().chain(contents).chain(inspection.warnings.iter().map(|warning| ("warning", warning.clone()))),
+    );
     let verdict = match (inspection.admissible, inspection.installed) {
         (true, true) => "Admissible: imported ⊆ declared ⊆ granted.".to_owned(),
         (true, false) => "Admissible: imported ⊆ declared. A file has no grant until it is installed.".to_owned(),

@@ -37,8 +37,9 @@ use std::sync::Arc;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::artifact::{Size, SkillFile, Span};
+use crate::author::{Choices, Reporter};
 use crate::config::{Home, Settings};
-use crate::manage::{Error, Fetch, Host, OutputFile, Result, read_skill};
+use crate::manage::{Error, Fetch, Host, OutputFile, Result, Source};
 use crate::sandbox::compiler;
 
 /// An A2A server that runs each skill in a fresh WebAssembly sandbox, linked only to the tools it declared.
@@ -296,15 +297,31 @@ impl Context {
         Ok((home, settings, program.map_err(|error| Error::Refused(format!("cannot find the writ program: {error}")))?))
     }
 
-    /// A file, a folder, `example:NAME` or `oci://…`.
-    async fn read_skill(&self, source: &Path, may_run_toolchain: bool) -> Result<Arc<SkillFile>> {
+    /// A file, a folder, a zip, a git URL, `example:NAME` or `oci://…`. It runs no toolchain.
+    async fn read_skill(&self, source: &Path) -> Result<Arc<SkillFile>> {
+        self.read_skill_with(source, false, Choices::default(), async |_| Ok(())).await
+    }
+
+    /// `check` sees the source before it is built.
+    async fn read_skill_with(
+        &self,
+        source: &Path,
+        may_run_toolchain: bool,
+        choices: Choices,
+        check: impl AsyncFnOnce(&Source) -> Result<()>,
+    ) -> Result<Arc<SkillFile>> {
         let limits = self.locate()?.1.limits;
         let progress = progress::Progress::default();
-        read_skill(
-            source,
-            Fetch { limits: &limits, may_run_toolchain, step: &|what| progress.step(what), say: output::say },
-        )
-        .await
+        let reporter = Reporter { step: &|what| progress.step(what), say: output::say };
+        let fetch = Fetch { limits: &limits, may_run_toolchain, reporter };
+        let source = Source::open(source, choices, fetch).await?;
+        check(&source).await?;
+        source.into_file(fetch)
+    }
+
+    /// For the commands that may run a toolchain.
+    async fn build_skill(&self, source: &Path, choices: author::ChoiceArgs) -> Result<Arc<SkillFile>> {
+        self.read_skill_with(source, true, choices.into(), async |_| Ok(())).await
     }
 
     fn open(&self) -> Result<Host> {

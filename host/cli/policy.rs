@@ -74,7 +74,7 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             let document = read_policy(&file)?;
             let mut files = Vec::new();
             for source in &skills {
-                files.push(context.read_skill(source, false).await?);
+                files.push(context.read_skill(source).await?);
             }
             show_plan(&manage::apply::apply(&host, &document, files, dry_run).await?, context);
         }
@@ -108,7 +108,7 @@ fn show_plan(plan: &Plan, context: &Context) {
 pub async fn approve(Approve { file, policy, key, output }: Approve, context: &Context) -> Result<()> {
     let key = read_key(&key)?;
     let subject = subject_of(&policy)?;
-    let file = context.read_skill(&file, false).await?;
+    let file = context.read_skill(&file).await?;
     let agent = find_agent(&subject.policy, context.agent())?;
     let name = release_of(&file)?.declaration.name;
     let skill = subject.to_approve(agent, file.manifest());

@@ -1,21 +1,28 @@
 //! `writ run`
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use super::Context;
 use super::answers::{show_answer, show_log};
+use super::author::ChoiceArgs;
 use super::grant::TermsArgs;
 use super::progress::Progress;
-use crate::a2a::{Json, Message};
-use crate::artifact::Tool;
-use crate::manage::{Result, trial};
+use super::skill::parse_setting;
+use crate::a2a::{Content, Json, Message, Part};
+use crate::artifact::{Size, Tool};
+use crate::manage::{Result, Source, Trial};
 use crate::policy::{GrantRequest, Terms};
+
+/// No host can be set to take a larger request.
+const MAX_FILE: Size = Size::mib(128);
 
 #[derive(Args)]
 pub struct Run {
-    /// A .wasm file, a folder to build, example:NAME or oci://…
+    /// A .wasm file, a folder to build, a zip, a git URL, example:NAME or oci://…
     #[arg(value_name = "FILE")]
     source: PathBuf,
     #[command(flatten)]
@@ -25,6 +32,11 @@ pub struct Run {
     grants: Vec<(Tool, Vec<String>)>,
     #[command(flatten)]
     terms: TermsArgs,
+    /// A setting for this run, as `writ skill set` gives them
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = parse_setting)]
+    settings: Vec<(String, String)>,
+    #[command(flatten)]
+    choices: ChoiceArgs,
 }
 
 #[derive(Args)]
@@ -35,9 +47,12 @@ pub struct MessageArgs {
     /// A data part to send
     #[arg(long, value_name = "JSON", value_parser = Json::parse)]
     data: Option<Json>,
+    /// A file to send
+    #[arg(long = "file", value_name = "PATH", value_parser = read_part)]
+    files: Vec<Part>,
 }
 
-pub async fn run(Run { source, message, grants, terms }: Run, context: &Context) -> Result<bool> {
+pub async fn run(Run { source, message, grants, terms, settings, choices }: Run, context: &Context) -> Result<bool> {
     context.refuse_agent_flag("run");
     let terms = Terms::from(terms);
     if (terms.secret.is_some() || terms.allow_private) && grants.iter().all(|(tool, _)| !tool.facts().takes_terms) {
@@ -49,16 +64,37 @@ pub async fn run(Run { source, message, grants, terms }: Run, context: &Context)
         terms: if tool.facts().takes_terms { terms.clone() } else { Terms::default() },
     };
     let grants: Vec<_> = grants.into_iter().map(request).collect();
-    let place = context.locate()?;
-    let file = context.read_skill(&source, true).await?;
+    let trial = Trial::open(context.locate()?, grants, settings).await?;
+    let check = async |source: &Source| trial.check(source.declaration()?).await;
+    let file = context.read_skill_with(&source, true, choices.into(), check).await?;
     let progress = Progress::compiling(&file);
-    Ok(show_answer(&trial(place, &file, &grants, message.into(), show_log, || progress.end()).await?, context))
+    Ok(show_answer(&trial.run(&file, message.into(), show_log, || progress.end()).await?, context))
 }
 
 impl From<MessageArgs> for Message {
-    fn from(MessageArgs { text, data }: MessageArgs) -> Self {
-        Self::asking(text, data)
+    fn from(MessageArgs { text, data, files }: MessageArgs) -> Self {
+        let is_files_alone = text.is_none() && data.is_none() && !files.is_empty();
+        let mut message = Self::asking(text, data);
+        message.parts.retain(|_| !is_files_alone);
+        message.parts.extend(files);
+        message
     }
+}
+
+/// It goes by its own name, without its folder, and by the media type of its extension.
+fn read_part(path: &str) -> std::result::Result<Part, String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE.0 + 1).read_to_end(&mut bytes))
+        .map_err(|error| error.to_string())?;
+    if bytes.len() > MAX_FILE.bytes() {
+        return Err(format!("it is larger than {MAX_FILE}"));
+    }
+    Ok(Part {
+        filename: Path::new(path).file_name().map(|name| name.to_string_lossy().into_owned()),
+        media_type: Some(mime_guess::from_path(path).first_or_octet_stream().to_string()),
+        ..Content::Raw(bytes).into()
+    })
 }
 
 fn parse_grant(text: &str) -> std::result::Result<(Tool, Vec<String>), String> {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use clap::Subcommand;
 use serde_json::json;
 
+use super::author::ChoiceArgs;
 use super::output::{block, fields, list, say, table_under, warn};
 use super::progress::Progress;
 use super::{Context, files};
@@ -19,12 +20,14 @@ use crate::review::Inspection;
 pub enum Command {
     /// Install a skill, or a new version of one. Shows what it asks for, and grants that with --yes
     Add {
-        /// A .wasm file, a folder to build, example:NAME or oci://…
+        /// A .wasm file, a folder to build, a zip, a git URL, example:NAME or oci://…
         #[arg(value_name = "FILE")]
         source: PathBuf,
         /// Expose it to peers
         #[arg(long)]
         expose: bool,
+        #[command(flatten)]
+        choices: ChoiceArgs,
     },
     /// Take a reviewer's approval. What was waiting for it takes over
     Approve {
@@ -85,7 +88,7 @@ pub enum Command {
         #[arg(long, value_name = "N", group = "limit")]
         daily_tokens: Option<u64>,
     },
-    /// Give a skill settings, which it can read. `KEY=` removes one. They are no place for secrets
+    /// Give a skill settings, which are its environment variables. `KEY=` removes one. They are no place for secrets
     Set {
         skill: String,
         #[arg(required = true, value_name = "KEY=VALUE", value_parser = parse_setting)]
@@ -97,8 +100,8 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
     let host = context.open()?;
     let agent = context.agent();
     let changed = match command {
-        Command::Add { source, expose } => {
-            let file = context.read_skill(&source, true).await?;
+        Command::Add { source, expose, choices } => {
+            let file = context.build_skill(&source, choices).await?;
             let (host, consent) = ask(&host, &file, expose, context).await?;
             let _progress = Progress::compiling(&file);
             manage::install::add_skill(&host, agent, &file, consent).await?
@@ -213,6 +216,8 @@ async fn ask(host: &Host, file: &Arc<SkillFile>, expose: bool, context: &Context
     let inspection = Inspection::of_file(file, &host.settings.limits);
     say(&files::heading(&inspection));
     inspection.warnings.iter().for_each(|warning| warn(warning));
+    files::say_what_it_carries(&inspection);
+    files::say_what_cannot_run(&inspection.cannot_run);
     if !preview.request.is_empty() {
         say(&block("It asks for", &preview.request.join("\n")));
     }
@@ -254,6 +259,10 @@ fn show_standing(skill: &SkillView, context: &Context) {
         limits.timeout
     );
     context.done(skill, &words);
+    skill.unusable_rules.iter().for_each(|line| warn(line));
+    if !skill.cannot_run.is_empty() {
+        say(&format!("{name} runs only in part; `writ skill show {name}` says what does not."));
+    }
     if skill.blocked {
         say(&format!("{name} is blocked (TOOL_NOT_GRANTED) until you run:\n  {}", skill.needs.join("\n  ")));
     }
@@ -315,6 +324,8 @@ fn details(skill: &SkillView) -> String {
             .into_iter()
             .chain(tokens)
             .chain(needs)
+            .chain(skill.unusable_rules.iter().map(|line| ("warning", line.clone())))
+            .chain(skill.cannot_run.iter().map(|(path, cause)| ("cannot run", format!("{path}: {cause}"))))
             .chain(skill.settings.iter().map(|(key, value)| ("setting", format!("{key}={value}")))),
     )
 }
@@ -326,12 +337,18 @@ fn granted(skill: &SkillView) -> String {
 fn state(skill: &SkillView) -> String {
     format!(
         "{}{}",
-        if skill.blocked { "blocked" } else { "ready" },
+        if skill.blocked {
+            "blocked"
+        } else if skill.cannot_run.is_empty() {
+            "ready"
+        } else {
+            "ready in part"
+        },
         if skill.pending.is_some() { ", change pending" } else { "" }
     )
 }
 
-fn parse_setting(text: &str) -> std::result::Result<(String, String), &'static str> {
+pub fn parse_setting(text: &str) -> std::result::Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
     pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
 }

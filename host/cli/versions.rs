@@ -67,7 +67,7 @@ async fn read(
                 return Ok((find_skill(policy, find_agent(policy, context.agent())?, source)?.release(), None));
             }
             (true, None) => manage::versions::installed_file(&context.open()?, context.agent(), source).await?,
-            (false, _) => context.read_skill(Path::new(source), false).await?,
+            (false, _) => context.read_skill(Path::new(source)).await?,
         };
     Ok((release_of(&file)?, Some(file)))
 }

@@ -6,6 +6,7 @@ mod lock;
 mod public_url;
 mod scratch;
 mod settings;
+mod user_cache;
 mod variables;
 
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ pub use lock::{Running, ServeLock};
 pub use public_url::PublicUrl;
 pub use scratch::Scratch;
 pub use settings::Settings;
+pub use user_cache::UserCache;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -10,7 +10,7 @@ use super::agents;
 use super::{NewAgent, Result, refuse};
 use crate::audit::Record;
 use crate::client::Client;
-use crate::config::{self, Home, PublicUrl, Running, Scratch, Settings};
+use crate::config::{self, Home, PublicUrl, Running, Scratch, Settings, UserCache};
 use crate::egress::Egress;
 use crate::identity::Authenticator;
 use crate::policy::{ApiKey, Policy};
@@ -180,9 +180,10 @@ impl Host {
         Ok(self.sandbox.get_or_try_init(start).await?)
     }
 
-    /// What no mount may hold, or lie in. The master key is in the home.
+    /// What no mount may hold, or lie in. The master key is in the home, and code that Writ runs in the user's cache.
     pub(super) fn protected(&self) -> Vec<PathBuf> {
-        let paths = [Some(self.home.path()), Some(&self.compiler), self.settings.tls_key.as_deref()];
+        let user_cache = UserCache::path();
+        let paths = [Some(self.home.path()), Some(&self.compiler), self.settings.tls_key.as_deref(), Some(&user_cache)];
         paths.into_iter().flatten().filter_map(|path| path.canonicalize().ok()).collect()
     }
 

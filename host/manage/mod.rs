@@ -50,9 +50,9 @@ pub use publishers::PublisherView;
 pub use reviewing::{read_policy, subject_of};
 pub use secrets::{MAX_SECRET_BYTES, SecretView};
 pub use skills::SkillView;
-pub use source::{Fetch, read_file, read_key, read_skill, read_text};
+pub use source::{Fetch, Source, read_file, read_key, read_text};
 pub use trail::{Checkpoint, Format, Verdict, verdict_json, verify_export};
-pub use trial::trial;
+pub use trial::Trial;
 pub use versions::{VersionView, release_of};
 
 use crate::a2a::Refusal;

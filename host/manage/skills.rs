@@ -9,7 +9,7 @@ use super::change::Change;
 use super::lookup::{find_agent, find_skill};
 use super::{Error, Host, Result, refuse};
 use crate::artifact::{LimitRequest, Tool};
-use crate::policy::{Agent, CallLimits, Exposure, Limits, Peer, Policy, Skill, TokenBudget};
+use crate::policy::{Agent, CallLimits, Decider, Exposure, Limits, Peer, Policy, Rule, Skill, TokenBudget};
 
 use crate::trust::Digest;
 
@@ -31,6 +31,10 @@ pub struct SkillView {
     pub blocked: bool,
     /// The commands that would unblock it.
     pub needs: Vec<String>,
+    /// Each granted rule that can allow nothing, with the cause and any command that would mend it.
+    pub unusable_rules: Vec<String>,
+    /// The scripts, files or functions of it that do not work in the sandbox, each with the reason.
+    pub cannot_run: BTreeMap<String, String>,
     pub limits: CallLimits,
     /// Its budgets, if it declares `llm`.
     pub call_tokens: Option<u64>,
@@ -169,6 +173,8 @@ pub(super) fn view(host: &Host, policy: &Policy, agent: &Agent, skill: &Skill) -
         rules: skill.grant.rule_texts(),
         blocked: skill.is_blocked(),
         needs: skill.needs.iter().map(|need| need.command(skill.name(), &policy.agent_flag(agent))).collect(),
+        unusable_rules: unusable_rules(host, policy, agent, skill),
+        cannot_run: declaration.cannot_run.clone(),
         call_tokens,
         day_tokens,
         limits: host.settings.limits.for_skill(skill),
@@ -179,6 +185,22 @@ pub(super) fn view(host: &Host, policy: &Policy, agent: &Agent, skill: &Skill) -
             Box::new(view(host, policy, agent, &Skill { needs: policy.needs(&proposed), ..proposed }))
         }),
     }
+}
+
+fn unusable_rules(host: &Host, policy: &Policy, agent: &Agent, skill: &Skill) -> Vec<String> {
+    let decider = Decider { policy, limits: &host.settings.limits, admin: None };
+    let rules = skill
+        .grant
+        .tools()
+        .flat_map(|tool| skill.grant.rules(tool).into_iter().flatten().map(move |rule| (tool, rule)));
+    let describe = |(tool, rule): (Tool, &Rule)| {
+        let denied = tool.capability().check_usable(decider, rule).err()?;
+        let line =
+            |words| format!("; to allow it: writ grant {} {tool} {words}{}", skill.name(), policy.agent_flag(agent));
+        let fix = denied.remedy.as_ref().map(|remedy| line(&remedy.exact)).unwrap_or_default();
+        Some(format!("the {tool} rule `{}` cannot work, since {}{fix}", rule.text(), denied.message))
+    };
+    rules.filter_map(describe).collect()
 }
 
 pub(super) fn check_settings(skill: &Skill) -> Result<()> {

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Error, Result, refuse};
-use crate::artifact::{Fault, Size, SkillFile, examples};
-use crate::author::{self, Built, Language, oci};
+use crate::artifact::{Declaration, Fault, Size, SkillFile, examples};
+use crate::author::{self, Choices, Fetched, Folder, Language, Reporter, oci};
 use crate::config;
 use crate::policy::Limits;
 use crate::trust::PrivateKey;
@@ -16,60 +16,85 @@ use crate::trust::PrivateKey;
 #[derive(Clone, Copy)]
 pub struct Fetch<'a> {
     pub limits: &'a Limits,
-    /// A toolchain runs the folder's own code, which a reviewer has not asked for.
+    /// A toolchain runs the folder's own code, or gets packages, which a reviewer has not asked for.
     pub may_run_toolchain: bool,
-    /// Is told what is about to take long.
-    pub step: &'a dyn Fn(&str),
-    pub say: fn(&str),
+    pub reporter: Reporter<'a>,
 }
 
-/// Reads a file, `example:NAME` or `oci://…`, or builds a folder.
-pub async fn read_skill(
-    source: &Path,
-    Fetch { limits, may_run_toolchain, step, say }: Fetch<'_>,
-) -> Result<Arc<SkillFile>> {
+/// A skill whose declaration can be read, before anything slow is done to it.
+pub enum Source {
+    File(Arc<SkillFile>),
+    /// With the name that the operator gave it, and the copy that it lies in if it was fetched.
+    Folder(Box<Folder>, String, Option<Fetched>),
+}
+
+impl Source {
+    /// A file, a folder, a zip, a git URL, `example:NAME` or `oci://…`.
+    pub async fn open(source: &Path, choices: Choices, Fetch { limits, reporter, .. }: Fetch<'_>) -> Result<Self> {
+        let text = source.to_str().unwrap_or_default();
+        let fetched = author::fetch(text, limits.skill_file, reporter.step)?;
+        let beside = source.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
+        let local = Some(source).filter(|path| path.is_dir()).or(source.ends_with("SKILL.md").then_some(beside));
+        let Some(path) = fetched.as_ref().map(|fetched| &*fetched.folder).or(local) else {
+            if choices.tools.is_some() || !choices.packages.is_empty() {
+                return refuse(
+                    "--tools and --with go with a folder, a zip or a git URL; a .wasm file is packed already",
+                );
+            }
+            return Ok(Self::File(Arc::new(read_packed(source, limits, reporter).await?)));
+        };
+        if !path.join("SKILL.md").exists() {
+            let path = path.display();
+            return refuse(format!("{path} has no SKILL.md; to start a skill, run `writ new NAME --lang LANGUAGE`"));
+        }
+        let folder = Folder::open(path, read_file(&path.join("SKILL.md"), limits.skill_file)?, choices)?;
+        if fetched.is_some() && folder.language() != Language::Prompt {
+            return refuse(format!(
+                "building {text} would run its code on this machine; get its folder, read it, and give that"
+            ));
+        }
+        if folder.added_llm {
+            (reporter.say)("This is a prompt skill, so llm was added to the tools that it declares.");
+        }
+        let name = if fetched.is_some() { text.to_owned() } else { path.display().to_string() };
+        Ok(Self::Folder(Box::new(folder), name, fetched))
+    }
+
+    pub fn declaration(&self) -> Result<&Declaration> {
+        match self {
+            Self::File(file) => super::install::declaration_of(file),
+            Self::Folder(folder, ..) => Ok(folder.declaration()),
+        }
+    }
+
+    /// Builds it, if it is a folder.
+    pub fn into_file(self, Fetch { limits, may_run_toolchain, reporter }: Fetch<'_>) -> Result<Arc<SkillFile>> {
+        match self {
+            Self::File(file) => Ok(file),
+            Self::Folder(folder, name, _fetched) => {
+                match folder.build(limits.skill_file, may_run_toolchain, reporter)? {
+                    Some(file) => Ok(Arc::new(file)),
+                    None => refuse(format!(
+                        "building {name} would run its code; run `writ build {name}`, and give the .wasm file"
+                    )),
+                }
+            }
+        }
+    }
+}
+
+async fn read_packed(source: &Path, limits: &Limits, reporter: Reporter<'_>) -> Result<SkillFile> {
     let text = source.to_str().unwrap_or_default();
-    let file = if let Some(name) = text.strip_prefix("example:") {
-        let unknown = || {
-            Error::Refused(format!(
-                "there is no example `{name}`; they are {}",
-                Vec::from_iter(examples::names()).join(", ")
-            ))
-        };
-        examples::find(name).ok_or_else(unknown)?
+    if let Some(name) = text.strip_prefix("example:") {
+        let names = || Vec::from_iter(examples::names()).join(", ");
+        examples::find(name)
+            .ok_or_else(|| Error::Refused(format!("there is no example `{name}`; they are {}", names())))
     } else if text.starts_with(oci::SCHEME) {
-        step("Pulling");
-        SkillFile::read(oci::pull(text, limits.skill_file).await?)
-    } else if source.is_dir() || source.ends_with("SKILL.md") {
-        let folder = if source.is_dir() {
-            source
-        } else {
-            source.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
-        };
-        let skill_md = folder.join("SKILL.md");
-        let language = Language::of(folder);
-        if !skill_md.exists() {
-            return refuse(format!(
-                "{} has no SKILL.md; to start a skill, run `writ new NAME --lang LANGUAGE`",
-                folder.display()
-            ));
-        }
-        if language != Language::Prompt && !may_run_toolchain {
-            return refuse(format!(
-                "building {0} would run its code; run `writ build {0}`, and give the .wasm file",
-                folder.display()
-            ));
-        }
-        let Built { file, added_llm } =
-            author::build(folder, &read_file(&skill_md, limits.skill_file)?, language, step)?;
-        if added_llm {
-            say("This is a prompt skill, so llm was added to the tools that it declares.");
-        }
-        file
+        (reporter.step)("Pulling");
+        Ok(SkillFile::read(oci::pull(text, limits.skill_file).await?))
     } else {
-        SkillFile::read(read_file(source, limits.skill_file)?)
-    };
-    Ok(Arc::new(file))
+        Ok(SkillFile::read(read_file(source, limits.skill_file)?))
+    }
 }
 
 /// A file's bytes, unless there are more than `limit`.

@@ -3,71 +3,108 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use tempfile::TempDir;
+
 use super::lookup::find_agent;
 use super::{Consent, Error, Host, Result};
-use super::{grants, install, operator_tasks};
+use super::{grants, install, operator_tasks, skills};
 use crate::a2a::{Answer, Message};
-use crate::artifact::{Fault, SkillFile};
-use crate::config::{self, Home, Settings};
-use crate::policy::{GrantRequest, Need, quoted};
+use crate::artifact::{Declaration, Fault, SkillFile};
+use crate::config::{self, Home, Settings, UserCache};
+use crate::policy::{Agent, GrantRequest, Need, Policy, Release, Skill, quoted};
 use crate::tasks::LogSink;
 use crate::trust::MasterKey;
 
-/// The skill gets only what is in `grants`. Of `home`, if there is one, only the compile cache, the models and the
-/// secrets are used.
-pub async fn trial(
-    (home, settings, compiler): (Home, Settings, PathBuf),
-    file: &Arc<SkillFile>,
-    grants: &[GrantRequest],
-    message: Message,
-    log: LogSink,
-    on_compiled: impl FnOnce(),
-) -> Result<Answer> {
-    if grants.iter().any(|grant| grant.tool.facts().calls_peers) {
-        return super::refuse(
-            "`writ run` has no peers; to try a skill that calls them, install it with `writ skill add`",
-        );
+pub struct Trial {
+    host: Host,
+    /// All that the skill gets.
+    grants: Vec<GrantRequest>,
+    settings: Vec<(String, String)>,
+    _scratch: Option<TempDir>,
+}
+
+impl Trial {
+    /// Of `home`, if there is one, only the compile cache, the models and the secrets are used.
+    pub async fn open(
+        (home, settings, compiler): (Home, Settings, PathBuf),
+        grants: Vec<GrantRequest>,
+        skill_settings: Vec<(String, String)>,
+    ) -> Result<Self> {
+        if grants.iter().any(|grant| grant.tool.facts().calls_peers) {
+            return super::refuse(
+                "`writ run` has no peers; to try a skill that calls them, install it with `writ skill add`",
+            );
+        }
+        let has_home = home.exists() || settings.store.is_some();
+        let borrows =
+            has_home && grants.iter().any(|grant| grant.tool.facts().spends_tokens || grant.tool.facts().takes_terms);
+        let lender = borrows.then(|| Host::open(home.clone(), settings.clone(), compiler.clone())).transpose()?;
+        let (home, scratch) = if has_home { (home, None) } else { place_for_cache()? };
+        let master = lender.as_ref().map_or_else(MasterKey::generate, |lender| lender.master.clone());
+        let host = Host::in_memory(home, settings, compiler, master).await?;
+        if let Some(lender) = lender {
+            let lent = lender.policy().await?;
+            host.change(|_, change| {
+                change.draft.secrets.extend(lent.secrets().cloned());
+                change.draft.models.extend(lent.models().cloned());
+                change.record_of_host("policy.apply", "the secrets and models of the home".to_owned());
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(Self { host, grants, settings: skill_settings, _scratch: scratch })
     }
-    let has_home = home.exists() || settings.store.is_some();
-    let borrows =
-        has_home && grants.iter().any(|grant| grant.tool.facts().spends_tokens || grant.tool.facts().takes_terms);
-    let lender = borrows.then(|| Host::open(home.clone(), settings.clone(), compiler.clone())).transpose()?;
-    let scratch = (!has_home)
-        .then(tempfile::tempdir)
-        .transpose()
-        .map_err(config::Error::io("write to", &std::env::temp_dir()))?;
-    let home = scratch.as_ref().map_or(Ok(home), |folder| Home::locate(Some(folder.path().to_owned())))?;
-    let master = lender.as_ref().map_or_else(MasterKey::generate, |lender| lender.master.clone());
-    let host = Host::in_memory(home, settings, compiler, master).await?;
-    if let Some(lender) = lender {
-        let lent = lender.policy().await?;
-        host.change(|_, change| {
-            change.draft.secrets.extend(lent.secrets().cloned());
-            change.draft.models.extend(lent.models().cloned());
-            change.record_of_host("policy.apply", "the secrets and models of the home".to_owned());
-            Ok(())
+
+    /// Whether a skill with this declaration would have all that it needs. It takes no code, so it can come before a build.
+    pub async fn check(&self, declaration: &Declaration) -> Result<()> {
+        let policy = self.host.policy().await?;
+        let agent = find_agent(&policy, None)?;
+        let release = Release { declaration: declaration.clone(), ..Release::default() };
+        self.equip(&policy, agent, policy.upgraded(agent.id, &release, false, &self.host.settings.limits)).map(drop)
+    }
+
+    pub async fn run(
+        &self,
+        file: &Arc<SkillFile>,
+        message: Message,
+        log: LogSink,
+        on_compiled: impl FnOnce(),
+    ) -> Result<Answer> {
+        let host = &self.host;
+        host.change(|policy, change| {
+            let agent = find_agent(policy, None)?;
+            let skill = install::plan_skill(host, policy, agent, file, Consent::default())?;
+            Ok(change.install(agent, file, self.equip(policy, agent, skill)?))
         })
         .await?;
+        on_compiled();
+        operator_tasks::open(host, None, log).await?.send(message).await
     }
-    host.change(|policy, change| {
-        let agent = find_agent(policy, None)?;
-        let mut skill = install::plan_skill(&host, policy, agent, file, Consent::default())?;
-        for grant in grants {
-            grants::add_grant(&host, policy, agent, &mut skill, grant)?;
+
+    fn equip(&self, policy: &Policy, agent: &Agent, mut skill: Skill) -> Result<Skill> {
+        for grant in &self.grants {
+            grants::add_grant(&self.host, policy, agent, &mut skill, grant)?;
         }
+        skill.settings.extend(self.settings.iter().filter(|(_, value)| !value.is_empty()).cloned());
+        skills::check_settings(&skill)?;
         let problems: Vec<_> = policy.needs(&skill).iter().map(|need| unmet(need, skill.name())).collect();
-        if !problems.is_empty() {
-            return Err(Error::Inadmissible(problems));
-        }
-        change.install(agent, file, skill);
-        Ok(())
-    })
-    .await?;
-    on_compiled();
-    operator_tasks::open(&host, None, log).await?.send(message).await
+        if problems.is_empty() { Ok(skill) } else { Err(Error::Inadmissible(problems)) }
+    }
+}
+
+/// Without a home, compiled code is kept in the user's cache. Where that cannot be written, it lasts for one run.
+fn place_for_cache() -> Result<(Home, Option<TempDir>)> {
+    if let Ok(cache) = UserCache::open() {
+        return Ok((cache.as_home()?, None));
+    }
+    let scratch = tempfile::tempdir().map_err(config::Error::io("write to", &std::env::temp_dir()))?;
+    Ok((Home::locate(Some(scratch.path().to_owned()))?, Some(scratch)))
 }
 
 fn unmet(need: &Need, skill: &str) -> crate::artifact::Problem {
+    if let Need::Attachment(_, rule) = need {
+        return crate::artifact::Problem { fix: format!("add{}", rule.flags()), ..need.problem(skill, "") };
+    }
     let Need::Grant(tool, rules) = need else {
         return need.problem(skill, "");
     };

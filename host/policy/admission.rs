@@ -31,18 +31,17 @@ pub fn judge(manifest: &Manifest) -> Vec<Problem> {
             (Class::Tool(_) | Class::Baseline(_), _) => {}
         }
     }
-    if let Some(declaration) = &manifest.declaration {
-        let asked = declaration
-            .rules
-            .iter()
-            .flat_map(|(&tool, rules)| rules.iter().map(move |text| Rule::parse_declared(tool, text)));
-        let memory = declaration.limits.memory.map(Limits::check_memory);
-        let faults = asked.filter_map(Result::err).chain(memory.and_then(Result::err));
-        problems.extend(
-            faults.map(|fault| Fault::DeclarationInvalid.problem(fault, "mend SKILL.md and run `writ pack` again")),
-        );
-    }
+    problems.extend(manifest.declaration.iter().flat_map(judge_declaration));
     problems
+}
+
+/// Those of them that lie in the rules and limits that it asks for, and so show before any code is built.
+pub fn judge_declaration(declaration: &Declaration) -> Vec<Problem> {
+    let asked =
+        declaration.rules.iter().flat_map(|(&tool, rules)| rules.iter().map(move |text| Rule::parse_asked(tool, text)));
+    let memory = declaration.limits.memory.map(Limits::check_memory);
+    let faults = asked.filter_map(Result::err).chain(memory.and_then(Result::err));
+    faults.map(|fault| Fault::DeclarationInvalid.problem(fault, "mend SKILL.md and run `writ pack` again")).collect()
 }
 
 impl Admitted {
@@ -70,13 +69,10 @@ fn not_granted(manifest: &Manifest, declaration: &Declaration, tool: Tool) -> Pr
 
 fn not_allowed(import: &Import, kind: &str) -> Problem {
     let name = excerpt(&import.name, 100);
-    let fix = if name.starts_with("wasi:http/") {
-        "use the tool http, and build it without wasi:http (for JavaScript, with `--disable http fetch-event`)"
-            .to_owned()
-    } else if name.starts_with("writ:skill/") {
+    let fix = if name.starts_with("writ:skill/") {
         format!("use version 1 of the contract and this release's tools ({}), or upgrade writ", Tool::list(Tool::ALL))
     } else {
-        "remove the import: a skill may import only its declared tools and the WASI 0.2 baseline".to_owned()
+        "remove the import: a skill may import only its declared tools and WASI 0.2".to_owned()
     };
     Fault::ImportNotAllowed.problem(format!("it imports the {kind} `{name}`"), fix).at(&import.name)
 }

@@ -11,7 +11,8 @@ use crate::trust::Fingerprint;
 
 #[derive(Debug, Serialize)]
 pub struct Difference {
-    /// `tool`, `rule`, `limit`, `exposure` or `signer`. Between two files, also `digest`, `prompt` or `schema`.
+    /// `tool`, `rule`, `limit`, `exposure` or `signer`. Between two files, also `digest`, `code`, `file`,
+    /// `prompt` or `schema`.
     pub kind: &'static str,
     pub wider: bool,
     pub text: String,
@@ -85,7 +86,7 @@ impl Difference {
     /// `changed` is for what is no part of the request, and so neither wider nor narrower.
     pub fn direction(&self) -> &'static str {
         match self.kind {
-            "digest" | "prompt" | "schema" => "changed",
+            "digest" | "code" | "file" | "prompt" | "schema" => "changed",
             _ if self.wider => "wider",
             _ => "narrower",
         }

@@ -56,6 +56,11 @@ impl Granting<'_> {
             }
             let held = skill.grant.rules(*tool).unwrap_or_default().iter().find(|held| held.text() == rule.text());
             terms.apply(&mut rule, held);
+            // The skill's author knows which header the service reads.
+            let asked = Rule::wanting_secrets(*tool, &skill.declaration).find(|asked| asked.encloses(&rule));
+            if let Some(secret) = rule.secret.as_mut().filter(|it| it.header.is_none() && terms.secret.is_some()) {
+                secret.header = asked.and_then(|asked| asked.secret?.header);
+            }
             rule.secret.iter().try_for_each(|secret| check_attachment(*tool, &rule, secret))?;
             granted.push(rule);
         }
@@ -94,7 +99,11 @@ impl Terms {
     }
 }
 
-fn check_attachment(tool: Tool, rule: &Rule, Attachment { name, header }: &Attachment) -> Result<(), String> {
+pub(super) fn check_attachment(
+    tool: Tool,
+    rule: &Rule,
+    Attachment { name, header }: &Attachment,
+) -> Result<(), String> {
     check_secret_name(name)?;
     tool.capability()
         .check_secret(rule)

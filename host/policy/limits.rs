@@ -69,6 +69,8 @@ limits! {
     kv_bytes: Size = Size::mib(64),
     /// Under each writable mount, or each caller's folder in one.
     mount_bytes: Size = Size::mib(1024),
+    /// Of one call's scratch folder, which is in memory.
+    scratch_bytes: Size = Size::mib(64),
     /// A model's tokens, in and out, for one turn of a skill, and for one skill in a day (UTC).
     call_tokens: u64 = 200_000,
     day_tokens: u64 = 5_000_000,

@@ -39,7 +39,7 @@ mod upgrade;
 pub mod url_pattern;
 
 pub use access::Permit;
-pub use admission::{Admitted, admit, judge};
+pub use admission::{Admitted, admit, judge, judge_declaration};
 pub use approval::{Approval, ApprovalPins};
 pub use caller::{Caller, OPERATOR};
 pub use change::{Impact, Unfinished};

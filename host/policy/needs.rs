@@ -1,7 +1,7 @@
 //! What a skill still lacks before it can run. While there is anything, it is blocked.
 
 use super::capabilities::Name;
-use super::{Policy, Skill, quoted};
+use super::{Policy, Rule, Skill, quoted};
 use crate::artifact::{Fault, Problem, Tool};
 use crate::trust::{Digest, Fingerprint};
 
@@ -10,6 +10,8 @@ pub enum Need {
     /// The tool, or rules without which it can do nothing. The words are those of the line that grants them.
     Grant(Tool, Vec<String>),
     Secret(String),
+    /// A secret on this rule, which has the terms that the declaration suggests.
+    Attachment(Tool, Rule),
     /// `None`: any model, to be the default.
     Model(Option<String>),
     /// The operator has blocked the file.
@@ -30,6 +32,9 @@ impl Need {
                 (Fault::ToolNotGranted, format!("it declares the tool {tool}, which lacks its rules"))
             }
             Self::Secret(name) => (Fault::ToolNotGranted, format!("the secret {name} is missing")),
+            Self::Attachment(_, rule) => {
+                (Fault::ToolNotGranted, format!("its rule `{}` needs a secret, and has none", rule.text()))
+            }
             Self::Model(_) => (Fault::ToolNotGranted, "its model is missing".to_owned()),
             Self::Approval(repointed) if repointed.is_empty() => {
                 (Fault::NotApproved, "no trusted reviewer has approved this file with this grant".to_owned())
@@ -67,6 +72,9 @@ impl Need {
             Self::Publisher(None) => {
                 format!("writ skill add FILE{agent_flag} # one that a trusted publisher has signed")
             }
+            Self::Attachment(tool, rule) => {
+                format!("writ grant {skill} {tool} {}{}{agent_flag}", quoted(rule.text()), rule.flags())
+            }
             Self::Secret(name) => format!("writ secret set {name}"),
             Self::Model(name) => format!("writ model add {} --url URL", name.as_deref().unwrap_or("NAME")),
         }
@@ -85,6 +93,9 @@ impl Policy {
                 needs.push(Need::Grant(tool, lacking));
             }
             let rules = granted.unwrap_or_default();
+            let without_secret =
+                Rule::wanting_secrets(tool, &skill.declaration).filter_map(|asked| unmet(asked, rules));
+            needs.extend(without_secret.map(|rule| Need::Attachment(tool, rule)));
             let mut secrets = Vec::from_iter(rules.iter().filter_map(|rule| Some(&rule.secret.as_ref()?.name)));
             for name in tool.capability().names(rules) {
                 match name {
@@ -105,6 +116,20 @@ impl Policy {
         }
         needs
     }
+}
+
+/// The granted rule that should carry the secret which `asked` needs, with that secret, if no rule for its requests has
+/// one. A rule that the operator has not granted needs nothing.
+fn unmet(asked: Rule, granted: &[Rule]) -> Option<Rule> {
+    let within = Vec::from_iter(granted.iter().filter(|rule| asked.encloses(rule)));
+    let around = Vec::from_iter(granted.iter().filter(|rule| rule.encloses(&asked)));
+    let serving = if within.is_empty() { &around } else { &within };
+    let first = serving.first().filter(|_| serving.iter().all(|rule| rule.secret.is_none()))?;
+    // A broader rule is not given the secret, which would then go further than was asked.
+    let mut mended = if within.is_empty() { asked.clone() } else { (*first).clone() };
+    mended.secret = asked.secret;
+    mended.allow_private = first.allow_private;
+    Some(mended)
 }
 
 fn changed_since_approval(labels: &[String]) -> String {

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::capabilities::Capability;
+use super::granting::check_attachment;
 use crate::a2a::text::excerpt;
-use crate::artifact::Tool;
+use crate::artifact::{Declaration, Tool};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(into = "StoredRule")]
@@ -55,10 +56,27 @@ impl Rule {
         tool.capability().parse_rule(text.trim()).map_err(|takes| no_rule(tool, text, takes))
     }
 
-    /// Reads a rule that a declaration asks for. `None` if it names only a slot, such as a mount without its folder.
+    /// Reads a rule that a declaration asks for, as a yes grants it: with no terms. `None` if it names only a slot, such
+    /// as a mount without its folder.
     pub fn parse_declared(tool: Tool, text: &str) -> Result<Option<Self>, String> {
-        let rule = tool.capability().declared_rule(text).map_err(|takes| no_rule(tool, text, takes))?;
-        rule.map(|text| Self::parse(tool, text)).transpose()
+        Ok(Self::parse_asked(tool, text)?.map(|rule| Self { secret: None, ..rule }))
+    }
+
+    /// The same, with the secret that it says it needs. That is only ever shown: the operator chooses what to attach.
+    pub(super) fn parse_asked(tool: Tool, text: &str) -> Result<Option<Self>, String> {
+        let line = tool.capability().declared_rule(text).map_err(|takes| no_rule(tool, text, takes))?;
+        let Some(rule) = line.map(|line| Self::parse_with_flags(tool, line)).transpose()? else { return Ok(None) };
+        if rule.allow_private {
+            return Err(format!("`{}` cannot ask for --allow-private, which is the operator's to give", rule.text()));
+        }
+        rule.secret.iter().try_for_each(|secret| check_attachment(tool, &rule, secret))?;
+        Ok(Some(rule))
+    }
+
+    /// The rules that a declaration says cannot work without a secret.
+    pub(super) fn wanting_secrets(tool: Tool, declaration: &Declaration) -> impl Iterator<Item = Self> {
+        let declared = declaration.rules.get(&tool).into_iter().flatten();
+        declared.filter_map(move |text| Self::parse_asked(tool, text).ok()?).filter(|rule| rule.secret.is_some())
     }
 
     /// Reads what `Display` writes.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::Subject;
+use crate::artifact::files::OWN_FOLDER;
 use crate::artifact::{Class, Manifest, Problem, SkillFile, Tool};
 use crate::policy::{Agent, CallLimits, Limits, Need, Release, Skill, judge};
 use crate::trust::{Digest, Fingerprint};
@@ -35,10 +36,24 @@ pub struct Inspection {
     pub granted_rules: BTreeMap<Tool, Vec<String>>,
     /// `None` where there was only an exported policy, and no file.
     pub baseline: Option<BTreeSet<&'static str>>,
+    /// Its own files, by their paths in its folder.
+    pub files: BTreeMap<String, FileFacts>,
+    /// The Python packages that it carries, with their versions.
+    pub packages: Vec<String>,
+    /// What it exports in place of a handler.
+    pub exports: Vec<String>,
+    /// What its build found cannot run in the sandbox, with the reason.
+    pub cannot_run: BTreeMap<String, String>,
     /// Those in force for an installed skill; for a file, those that a yes would give it.
     pub limits: CallLimits,
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct FileFacts {
+    pub bytes: usize,
+    pub digest: Digest,
 }
 
 impl Inspection {
@@ -47,11 +62,22 @@ impl Inspection {
         let (problems, mut functions) = (judge(manifest), BTreeMap::<_, Vec<_>>::new());
         for import in &manifest.imports {
             if let Class::Tool(tool) = import.class {
-                functions.entry(tool).or_default().extend(import.functions.iter().cloned());
+                let names = functions.entry(tool).or_default();
+                // WASI has dozens of functions for one request, so its interface stands for them.
+                match import.is_of_contract() {
+                    true => names.extend(import.functions.iter().cloned()),
+                    false => names.extend(import.name.split('@').next().map(str::to_owned)),
+                }
             }
         }
+        for tool in manifest.file_tools() {
+            functions.entry(tool).or_default().push("wasi:filesystem".to_owned());
+        }
+        let facts = |bytes: &[u8]| FileFacts { bytes: bytes.len(), digest: Digest::of(bytes) };
         Self {
             admissible: problems.is_empty(),
+            files: manifest.files.below(OWN_FOLDER).map(|(path, bytes)| (path.to_owned(), facts(bytes))).collect(),
+            packages: manifest.files.packages().into_iter().map(str::to_owned).collect(),
             functions,
             markdown: file.markdown(),
             markdown_is_prompt: file.is_prompt_skill(),
@@ -84,6 +110,10 @@ impl Inspection {
             declared_rules: declaration.rules,
             granted_rules: BTreeMap::new(),
             baseline: None,
+            files: BTreeMap::new(),
+            packages: Vec::new(),
+            exports: declaration.functions.into_iter().map(|function| function.name).collect(),
+            cannot_run: declaration.cannot_run,
             problems: Vec::new(),
         }
     }

@@ -20,7 +20,7 @@ macro_rules! bind_tool {
                 imports: { default: async | trappable },
             });
         }
-        use generated::writ::skill::$module as wit;
+        pub(in crate::sandbox) use generated::writ::skill::$module as wit;
 
         pub(super) fn link(linker: &mut wasmtime::component::Linker<Guest>) -> wasmtime::Result<()> {
             wit::add_to_linker::<_, wasmtime::component::HasSelf<_>>(linker, |guest| guest)

@@ -5,7 +5,7 @@
 
 use std::fs::DirBuilder;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::PathBuf;
 
 use tempfile::NamedTempFile;
@@ -55,13 +55,23 @@ impl Cache {
         NamedTempFile::new_in(&self.folder).map_err(|error| self.failed(&error))
     }
 
-    pub fn finish_entry(&self, entry: NamedTempFile, admitted: &Admitted) -> Result<(), Error> {
+    pub fn finish_entry(&self, entry: NamedTempFile, digest: Digest) -> Result<(), Error> {
         entry.as_file().sync_all().map_err(|error| self.failed(&error))?;
-        entry.persist(self.path(admitted.manifest().digest)).map(drop).map_err(|error| self.failed(&error.error))
+        entry.persist(self.path(digest)).map(drop).map_err(|error| self.failed(&error.error))
+    }
+
+    /// Makes the entry of a file a link to that of its code, which may not be there yet.
+    pub fn point(&self, file: Digest, code: Digest) -> Result<(), Error> {
+        let link = tempfile::Builder::new().make_in(&self.folder, |path| symlink(self.name(code), path));
+        link.and_then(|link| Ok(link.persist(self.path(file))?)).map_err(|error| self.failed(&error))
     }
 
     fn path(&self, digest: Digest) -> PathBuf {
-        self.folder.join(format!("{digest}-{:016x}.cwasm", self.engine_key))
+        self.folder.join(self.name(digest))
+    }
+
+    fn name(&self, digest: Digest) -> String {
+        format!("{digest}-{:016x}.cwasm", self.engine_key)
     }
 
     fn failed(&self, error: &std::io::Error) -> Error {

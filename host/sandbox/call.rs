@@ -6,9 +6,10 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use wasmtime::{FrameInfo, PoolConcurrencyLimitError, Store, Trap, WasmBacktrace};
 
-use super::baseline::Baseline;
 use super::limiter::Limiter;
-use super::{Broker, Log, Output, Prepared, Request, Reservation, Sandbox, UntrustedTag, scheduler};
+use super::link::Entry;
+use super::wasi::Wasi;
+use super::{Broker, Log, Output, Prepared, Request, Reservation, Sandbox, UntrustedTag, functions, scheduler};
 use crate::a2a::text::excerpt;
 use crate::a2a::{Artifact, Failure, Part, State};
 use crate::artifact::Size;
@@ -35,7 +36,7 @@ pub enum Outcome {
 }
 
 /// Why a call failed. The detail goes to the peer, so it holds no backtrace and no path.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{detail}")]
 pub struct Fault {
     pub reason: Failure,
@@ -54,10 +55,11 @@ pub struct Finished {
 /// All that the host holds for one instance.
 pub(super) struct Guest {
     limiter: Limiter,
-    pub baseline: Option<Box<Baseline>>,
+    pub skill: Arc<Prepared>,
+    pub wasi: Option<Box<Wasi>>,
     pub log: Log,
     pub output: Output,
-    pub broker: Broker,
+    pub broker: Arc<Broker>,
     pub tag: Option<UntrustedTag>,
 }
 
@@ -82,7 +84,9 @@ impl Sandbox {
     fn instantiate_and_call(&self, call: Call) -> impl Future<Output = Result<Finished, Fault>> + Send + use<> {
         let Call { skill, request, limits, output, broker, log } = call;
         let limiter = Limiter { limit: limits.memory, used: self.budget.reserve() };
-        let mut store = Store::new(&self.engine, Guest { limiter, baseline: None, log, output, broker, tag: None });
+        let broker = Arc::new(broker);
+        let guest = Guest { limiter, skill: skill.clone(), wasi: None, log, output, broker: broker.clone(), tag: None };
+        let mut store = Store::new(&self.engine, guest);
         store.limiter(|guest| &mut guest.limiter);
         store.set_max_component_handles(MAX_HANDLES);
         // Bounds what the host allocates for one value from the guest, before any check can look at it.
@@ -90,11 +94,25 @@ impl Sandbox {
         store.set_hostcall_fuel(2 * output_limit.max(self.limits.tool_reply).max(self.limits.task_state).bytes());
         async move {
             scheduler::yield_after_a_slice(&mut store);
-            let outcome = match skill.pre.instantiate_async(&mut store).await {
-                Ok(instance) => instance.writ_skill_handler().call_run(&mut store, &request.0).await,
-                Err(error) => Err(error),
+            let enter = async {
+                match &skill.entry {
+                    Entry::Handler(pre) => {
+                        let instance = pre.instantiate_async(&mut store).await?;
+                        instance.writ_skill_handler().call_run(&mut store, &request.0).await
+                    }
+                    Entry::Function(pre) => Box::pin(functions::call(&skill, pre, &mut store, request)).await,
+                }
             };
-            let Guest { mut output, log, .. } = store.into_data();
+            let outcome = tokio::select! {
+                biased;
+                outcome = enter => outcome,
+                fault = broker.fault.wait() => Err(fault.clone().into()),
+            };
+            let outcome = broker.fault.get().map_or(outcome, |fault| Err(fault.clone().into()));
+            let Guest { mut output, log, wasi, .. } = store.into_data();
+            if let Some(wasi) = wasi {
+                Box::pin(wasi.finish()).await?;
+            }
             let outcome = output.outcome(outcome.map_err(|error| explain(error, &log, output_limit))?).await?;
             let (output_bytes, held) = output.into_usage();
             Ok(Finished { outcome, output_bytes, held })

@@ -1,17 +1,24 @@
 //! Gives each skill a linker of its own, holding what it imports and nothing else.
 
-use wasmtime::component::{Component, Linker};
+use wasmtime::component::{Component, InstancePre, Linker};
 
 use super::bindings::HandlerOnlyPre;
 use super::call::Guest;
-use super::{Error, baseline, tools};
-use crate::artifact::Fault;
+use super::{Error, tools, wasi};
+use crate::artifact::{Class, Fault, Manifest, Tool};
 use crate::policy::Admitted;
 
 /// A skill that is compiled and linked. Every call makes a fresh instance of it.
 pub struct Prepared {
-    pub(super) pre: HandlerOnlyPre<Guest>,
+    pub(super) entry: Entry,
     admitted: Admitted,
+}
+
+/// What a call enters.
+pub(super) enum Entry {
+    Handler(HandlerOnlyPre<Guest>),
+    /// One of those that its declaration lists.
+    Function(InstancePre<Guest>),
 }
 
 impl Prepared {
@@ -23,13 +30,15 @@ impl Prepared {
 pub(super) fn prepare(component: &Component, admitted: &Admitted) -> Result<Prepared, Error> {
     let manifest = admitted.manifest();
     let mut linker = Linker::new(component.engine());
-    // Admission proved that each imported tool is declared and granted. One that is only declared is left out.
-    let linked = (manifest.imported_tools().into_iter().try_for_each(|tool| tools::link(tool, &mut linker)))
-        .and_then(|()| manifest.baseline().into_iter().try_for_each(|name| baseline::link(name, &mut linker)));
-    linked.map_err(|error| Error::Host(format!("cannot set up the skill's imports: {error}")))?;
+    link_imports(manifest, &mut linker)
+        .map_err(|error| Error::Host(format!("cannot set up the skill's imports: {error}")))?;
 
-    // The second lock. What can still fail here is a baseline import with other functions or types than WASI's.
-    let pre = linker.instantiate_pre(component).and_then(HandlerOnlyPre::new).map_err(|error| {
+    // The second lock. What can still fail here is a WASI import with other functions or types than WASI's.
+    let entry = linker.instantiate_pre(component).and_then(|pre| match admitted.declaration().functions.is_empty() {
+        true => HandlerOnlyPre::new(pre).map(Entry::Handler),
+        false => Ok(Entry::Function(pre)),
+    });
+    let entry = entry.map_err(|error| {
         // wasmtime names the import only in its message, which is searched for the wording of ours and for nothing else.
         let error = error.to_string();
         let import =
@@ -38,13 +47,26 @@ pub(super) fn prepare(component: &Component, admitted: &Admitted) -> Result<Prep
         let problem = Fault::ContractMismatch.problem(message, "rebuild it against wit/ and an unchanged WASI 0.2");
         Error::Refused(crate::artifact::Problem { import: import.cloned(), ..problem })
     })?;
-    Ok(Prepared { pre, admitted: admitted.clone() })
+    Ok(Prepared { entry, admitted: admitted.clone() })
+}
+
+/// Admission proved that each imported tool is declared and granted. One that is only declared is left out.
+fn link_imports(manifest: &Manifest, linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
+    let imports = |tool: Tool, is_of_contract: bool| {
+        let mut all = manifest.imports.iter();
+        all.any(|import| import.class == Class::Tool(tool) && import.is_of_contract() == is_of_contract)
+    };
+    Tool::ALL.into_iter().filter(|tool| imports(*tool, true)).try_for_each(|tool| tools::link(tool, linker))?;
+    if imports(Tool::Http, false) {
+        wasi::link_http(linker)?;
+    }
+    manifest.baseline().into_iter().try_for_each(|name| wasi::link(name, manifest, linker))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::artifact::{BASELINE, Tool, examples};
+    use crate::artifact::{BASELINE, examples};
     use crate::policy::{Grant, admit};
     use crate::sandbox::engine;
 
@@ -67,7 +89,7 @@ mod tests {
     fn every_baseline_interface_that_admission_allows_can_be_linked() {
         let mut linker = Linker::new(&engine::build(None).unwrap());
         for name in BASELINE {
-            baseline::link(name, &mut linker).unwrap();
+            wasi::link(name, examples::find("echo").unwrap().manifest(), &mut linker).unwrap();
         }
     }
 }

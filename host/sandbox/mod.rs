@@ -1,6 +1,5 @@
-//! Runs admitted skills: the engine, the compile cache, linking, limits, the broker and the tools.
+//! Runs admitted skills: the engine, the compile cache, linking, limits, the broker, the tools and their WASI views.
 
-mod baseline;
 mod bindings;
 mod broker;
 mod budget;
@@ -10,6 +9,7 @@ pub mod compiler;
 mod conformity;
 mod engine;
 mod folder;
+mod functions;
 mod input;
 mod limiter;
 mod link;
@@ -18,6 +18,7 @@ mod output;
 mod prompt_escaping;
 mod scheduler;
 mod tools;
+mod wasi;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -34,6 +35,7 @@ pub use prompt_escaping::UntrustedTag;
 
 use crate::artifact::{Problem, SkillFile};
 use crate::policy::{Admitted, Limits};
+use crate::trust::Digest;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -89,7 +91,7 @@ impl Sandbox {
     }
 
     /// Whether [`load`](Self::load) has something to try.
-    pub fn is_compiled(&self, digest: crate::trust::Digest) -> bool {
+    pub fn is_compiled(&self, digest: Digest) -> bool {
         self.cache.holds(digest)
     }
 
@@ -104,13 +106,29 @@ impl Sandbox {
         if let Some(prepared) = self.load(admitted)? {
             return Ok(prepared);
         }
-        let compiled = self.cache.start_entry()?;
-        compiler::compile(&self.compiler, file.bytes(), compiled.as_file(), &self.limits).await?;
-        self.cache.finish_entry(compiled, admitted)?;
+        let digest = admitted.manifest().digest;
+        if admitted.manifest().files.is_empty() {
+            self.compile(file.bytes(), digest).await?;
+        } else {
+            // Skills that differ only in their own files, as those with one Python interpreter do, share an entry.
+            let code = file.code();
+            let shared = Digest::of(&code);
+            self.cache.point(digest, shared)?;
+            if let Some(prepared) = self.load(admitted)? {
+                return Ok(prepared);
+            }
+            self.compile(&code, shared).await?;
+        }
         self.load(admitted)?.ok_or_else(|| {
             Error::Host(
                 "the compiled skill does not load; if writ was upgraded while this process ran, restart it".to_owned(),
             )
         })
+    }
+
+    async fn compile(&self, component: &[u8], digest: Digest) -> Result<(), Error> {
+        let compiled = self.cache.start_entry()?;
+        compiler::compile(&self.compiler, component, compiled.as_file(), &self.limits).await?;
+        self.cache.finish_entry(compiled, digest)
     }
 }

@@ -68,6 +68,7 @@ impl Tasks {
             permit: permit.clone(),
             running: running.clone(),
             detached: detached.clone(),
+            fault: Default::default(),
             task: head.id,
             trace: trace.clone(),
             deadline: clock.started + limits.timeout.duration(),

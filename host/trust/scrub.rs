@@ -25,11 +25,11 @@ pub struct Scrubber {
     spellings: Arc<[String]>,
 }
 
-/// One text that is shown a chunk at a time.
+/// One text, or one body, that is shown a chunk at a time.
 #[derive(Default)]
 pub struct ChunkScrubber {
     /// The end of what has been shown, followed by what is held back.
-    text: String,
+    bytes: Vec<u8>,
     shown: usize,
 }
 
@@ -127,9 +127,14 @@ impl Scrubber {
 impl ChunkScrubber {
     /// What can be shown now. With `is_last`, nothing is held back.
     pub fn push(&mut self, scrubber: &Scrubber, chunk: &str, is_last: bool) -> String {
-        self.text += chunk;
-        let bytes = self.text.as_bytes();
-        let found = scrubber.find(self.text.as_bytes());
+        // A secret is ASCII, so no character is cut.
+        String::from_utf8_lossy(&self.push_bytes(scrubber, chunk.as_bytes(), is_last)).into_owned()
+    }
+
+    pub fn push_bytes(&mut self, scrubber: &Scrubber, chunk: &[u8], is_last: bool) -> Vec<u8> {
+        self.bytes.extend_from_slice(chunk);
+        let bytes = &self.bytes;
+        let found = scrubber.find(bytes);
         let held_from = scrubber.unfinished(bytes).filter(|_| !is_last).unwrap_or(bytes.len());
         let held_from =
             found.iter().find(|hit| hit.contains(&held_from)).map_or(held_from, |hit| hit.end).max(self.shown);
@@ -137,9 +142,9 @@ impl ChunkScrubber {
         let unshown = Vec::from_iter(
             found.iter().filter(|hit| hit.end > self.shown).map(|hit| hit.start.max(self.shown)..hit.end),
         );
-        let ready = String::from_utf8_lossy(&redact(bytes, self.shown..held_from, &unshown)).into_owned();
-        let kept_from = self.text.floor_char_boundary(held_from.saturating_sub(16 * SHORTEST_HELD));
-        self.text.drain(..kept_from);
+        let ready = redact(bytes, self.shown..held_from, &unshown);
+        let kept_from = held_from.saturating_sub(16 * SHORTEST_HELD);
+        self.bytes.drain(..kept_from);
         self.shown = held_from - kept_from;
         ready
     }

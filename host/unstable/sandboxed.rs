@@ -73,6 +73,7 @@ impl SandboxedSkill {
             task: self.task,
             trace: crate::a2a::Trace::named(self.task.to_string()),
             detached: Default::default(),
+            fault: Default::default(),
             signals: tokio::sync::mpsc::unbounded_channel().0,
             ledger: Default::default(),
         };

@@ -26,6 +26,15 @@ export function dataOf({ message }) {
 }
 
 /**
+ * The files that came in the message. The caller chose their names and media types.
+ * @type {(request: Request) => { name?: string, mediaType?: string, bytes: Uint8Array }[]}
+ */
+export const filesOf = ({ message }) =>
+  message.parts.flatMap(({ content, filename, mediaType }) =>
+    content.tag === "raw" ? [{ name: filename, mediaType, bytes: content.val }] : [],
+  );
+
+/**
  * What the operator set with `writ skill set`.
  * @type {(request: Request, key: string) => string | undefined}
  */
@@ -54,6 +63,8 @@ export const ask = (question, state = "") => ({
  * @type {(run: Run, request: Request) => Outcome | Promise<Outcome>}
  */
 export function handle(run, request) {
+  // For code that was written for Node.js. A module's top level runs during the build, and finds no `process`.
+  /** @type {any} */ (globalThis).process = { env: request.extras ? JSON.parse(request.extras).settings : {}, versions: {} };
   try {
     const result = run(request);
     if (typeof result !== "object" || !("then" in result)) return outcomeOf(result);

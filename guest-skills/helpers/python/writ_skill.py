@@ -3,10 +3,11 @@
 Tools come from `wit_world.imports`. One that fails raises `Err`, whose `value.value` is the host's text.
 """
 
+import asyncio
 import json
 import sys
-from collections.abc import Callable
-from typing import Any, cast, get_args
+from collections.abc import Callable, Coroutine
+from typing import Any, NamedTuple, cast, get_args
 
 from componentize_py_types import Err
 from wit_world.imports import types
@@ -15,6 +16,7 @@ from wit_world.imports.types import Outcome, Part, Request
 __all__ = [
     "Err",
     "Failure",
+    "File",
     "Outcome",
     "Part",
     "Request",
@@ -23,6 +25,7 @@ __all__ = [
     "data",
     "data_of",
     "file",
+    "files_of",
     "setting",
     "text",
     "text_of",
@@ -35,6 +38,14 @@ class Failure(Exception):
     """Fails the task. Unlike that of any other exception, its text goes to the caller."""
 
 
+class File(NamedTuple):
+    """The caller chose its name and its media type, so neither is safe as a path."""
+
+    name: str | None
+    media_type: str | None
+    contents: bytes
+
+
 def text_of(request: Request) -> str:
     """The message's text parts, a line each."""
     return "\n".join(p.content.value for p in request.message.parts if isinstance(p.content, types.Content_Text))
@@ -44,6 +55,12 @@ def data_of(request: Request) -> Any:
     """The message's first data part, or None."""
     found = (p.content.value for p in request.message.parts if isinstance(p.content, types.Content_Data))
     return json.loads(next(found, "null"))
+
+
+def files_of(request: Request) -> list[File]:
+    """The files that came in the message."""
+    parts = request.message.parts
+    return [File(p.filename, p.media_type, p.content.value) for p in parts if isinstance(p.content, types.Content_Raw)]
 
 
 def setting(request: Request, key: str) -> str | None:
@@ -70,11 +87,10 @@ def ask(question: str, state: bytes = b"") -> Outcome:
 
 
 def handle(run: Callable[[Request], Result], request: Request) -> Outcome:
-    # Every instance starts from one snapshot, so all would draw the same numbers.
-    if random := sys.modules.get("random"):
-        random.seed()
     try:
         result = run(request)
+        if isinstance(result, Coroutine):
+            result = asyncio.run(result)
     except Failure as failure:
         return types.Outcome_Failed(str(failure))
     except Err as error:

@@ -47,6 +47,7 @@ pub use bindings::writ::skill::types::{
 };
 pub use bindings::writ::skill::{a2a_send, fs_read, fs_write, http, kv, llm, progress};
 pub use serde_json::{self, Value, json};
+pub use wasip2;
 
 /// An error fails the task, and its text goes to the caller.
 pub type Result<T = Outcome> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -78,6 +79,9 @@ macro_rules! log {
 #[doc(hidden)]
 pub fn handle(request: Request, run: fn(Request) -> Result) -> Outcome {
     std::panic::set_hook(Box::new(|panic| log!("{panic}")));
+    // Relative paths then lead to the skill's own files. It fails if the skill has none.
+    #[cfg(target_os = "wasi")]
+    let _ = std::env::set_current_dir("/skill");
     run(request).unwrap_or_else(|error| {
         Outcome::Failed(
             error.downcast_ref().map_or_else(|| error.to_string(), |error: &ToolError| error.text().to_owned()),
@@ -96,6 +100,13 @@ pub fn write_log(line: &str) {
     }
 }
 
+/// The caller chose its name and its media type, so neither is safe as a path.
+pub struct File<'a> {
+    pub name: Option<&'a str>,
+    pub media_type: Option<&'a str>,
+    pub bytes: &'a [u8],
+}
+
 impl Request {
     /// The message's text parts, a line each.
     pub fn text(&self) -> String {
@@ -109,6 +120,16 @@ impl Request {
             _ => None,
         });
         Ok(json.map(|json| serde_json::from_str(json)).transpose()?)
+    }
+
+    /// The files that came in the message.
+    pub fn files(&self) -> impl Iterator<Item = File<'_>> {
+        self.message.parts.iter().filter_map(|part| match &part.content {
+            Content::Raw(bytes) => {
+                Some(File { name: part.filename.as_deref(), media_type: part.media_type.as_deref(), bytes })
+            }
+            _ => None,
+        })
     }
 
     /// What the operator set with `writ skill set`.

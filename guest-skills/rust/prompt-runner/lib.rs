@@ -1,97 +1,12 @@
-//! Runs a `SKILL.md` as instructions in a model loop. The host makes a component of this module for each prompt skill,
-//! with the prompt in its memory and the imports of undeclared tools cut off.
+//! The runner of a prompt skill that is a `SKILL.md` and nothing more.
 
-mod functions;
-
-use std::collections::BTreeMap;
-
-use serde::Deserialize;
-use writ_skill::llm::{self, FunctionResult, Turn};
-use writ_skill::{Content, Message, Outcome, Request, Result, Role, log, serde_json};
+use model_loop::Prompt;
+use writ_skill::{Outcome, Request, Result};
 
 writ_skill::skill!(run);
 
-const DEFAULT_STEPS: u32 = 16;
-/// Of one function's output.
-const MOST_CHARACTERS: usize = 20_000;
-
-/// The host overwrites its first eight bytes with the address and the length of the prompt's JSON.
-static PROMPT_AT: [u8; 16] = *b"<writ:prompt:at>";
-
-#[derive(Deserialize)]
-struct Prompt {
-    instructions: String,
-    tools: Vec<String>,
-    /// As declared. The grant may have others.
-    rules: BTreeMap<String, Vec<String>>,
-}
-
 fn run(request: Request) -> Result {
-    let prompt = prompt()?;
-    let offered = functions::offered(&prompt.tools);
-    let specs: Vec<_> = offered.iter().map(|function| function.spec(prompt.rules.get(function.tool))).collect();
-    let mut turns = vec![Turn::Instructions(prompt.instructions)];
-    turns.extend(request.history.iter().chain([&request.message]).map(turn));
-
-    let steps = request.setting("max_steps").map_or(Ok(DEFAULT_STEPS), |steps| steps.parse())?;
-    for _ in 0..steps {
-        let answer = llm::chat(&turns, &specs, request.setting("options").as_deref())?;
-        if answer.calls.is_empty() {
-            return Ok(Outcome::text(
-                answer.text + if answer.truncated { "\n[cut short: the model ran out of tokens]" } else { "" },
-            ));
-        }
-        let results = Vec::from_iter(answer.calls.iter().map(|call| {
-            let output = match offered.iter().find(|function| function.name == call.name) {
-                Some(function) => function.call(&call.arguments).unwrap_or_else(|error| format!("error: {error}")),
-                None => {
-                    log!("the model asked for {:?}, which is not one of this skill's functions", call.name);
-                    "error: there is no such function; use only those that are offered".to_owned()
-                }
-            };
-            Turn::Returned(FunctionResult { id: call.id.clone(), output: shortened(output) })
-        }));
-        turns.push(Turn::Assistant(answer));
-        turns.extend(results);
-    }
-    Err(format!("the model had not finished after {steps} steps").into())
-}
-
-fn prompt() -> Result<Prompt> {
-    // SAFETY: the read is volatile so that the compiler does not use the marker's own bytes. The host has put there the
-    // place of a data segment that lies beyond all memory which this module uses.
-    let json = unsafe {
-        let [a, b, c, d, e, f, g, h, ..] = std::ptr::read_volatile(&PROMPT_AT);
-        std::slice::from_raw_parts(
-            std::ptr::with_exposed_provenance(usize::from_le_bytes([a, b, c, d])),
-            usize::from_le_bytes([e, f, g, h]),
-        )
-    };
-    Ok(serde_json::from_slice(json)?)
-}
-
-fn turn(message: &Message) -> Turn {
-    let texts = message.parts.iter().map(|part| match &part.content {
-        Content::Text(text) | Content::Data(text) | Content::Url(text) => text.clone(),
-        Content::Raw(bytes) => {
-            format!(
-                "[the file {}]\n{}",
-                part.filename.as_deref().unwrap_or_default(),
-                str::from_utf8(bytes).unwrap_or("[which is not text]")
-            )
-        }
-    });
-    let text = Vec::from_iter(texts).join("\n");
-    match message.role {
-        Role::User => Turn::Untrusted(text),
-        Role::Agent => Turn::Assistant(llm::Answer { text, calls: Vec::new(), truncated: false, extras: None }),
-    }
-}
-
-fn shortened(output: String) -> String {
-    output
-        .char_indices()
-        .nth(MOST_CHARACTERS)
-        .map(|(end, _)| format!("{}\n[cut at byte {end}]", &output[..end]))
-        .unwrap_or(output)
+    let prompt = Prompt::read()?;
+    let message = model_loop::turn(&request.message);
+    Ok(Outcome::text(model_loop::converse(prompt, &request, message, &[])?))
 }

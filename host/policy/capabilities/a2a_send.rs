@@ -7,7 +7,8 @@ use super::{
 };
 use crate::artifact::Tool;
 use crate::policy::{
-    AgentId, Allowed, CallDenied, DenialKind, Denied, Effects, Flow, Granting, Peer, PeerId, Policy, Skill, is_name,
+    AgentId, Allowed, CallDenied, Decider, DenialKind, Denied, Effects, Flow, Granting, Peer, PeerId, Policy, Rule,
+    Skill, is_name,
 };
 
 pub struct A2aSend;
@@ -134,6 +135,10 @@ impl Capability for A2aSend {
 
     fn lacking_rules(declared: &[String], granted: Option<Rules<Self>>) -> Vec<String> {
         if granted.is_none_or(Rules::is_empty) { declared_or(declared, "PEER") } else { Vec::new() }
+    }
+
+    fn check_usable(_: Decider, _: &Rule, _: &Self::Rule) -> Result<(), Denied> {
+        Ok(())
     }
 
     fn names(rules: Rules<Self>) -> Vec<Name> {

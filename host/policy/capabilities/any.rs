@@ -15,6 +15,7 @@ pub trait AnyCapability: Sync {
     fn covers(&self, old: &[Rule], new: &[Rule]) -> bool;
     fn flows(&self, policy: &Policy, skill: &Skill, rules: &[Rule]) -> Vec<Flow>;
     fn lacking_rules(&self, declared: &[String], granted: Option<&[Rule]>) -> Vec<String>;
+    fn check_usable(&self, decider: Decider, rule: &Rule) -> Result<(), Denied>;
     fn names(&self, rules: &[Rule]) -> Vec<Name>;
 
     /// Decides the action that `words` describe, as the broker would.
@@ -63,6 +64,10 @@ impl<C: Capability> AnyCapability for Erased<C> {
 
     fn lacking_rules(&self, declared: &[String], granted: Option<&[Rule]>) -> Vec<String> {
         C::lacking_rules(declared, granted.map(Rules::new))
+    }
+
+    fn check_usable(&self, decider: Decider, rule: &Rule) -> Result<(), Denied> {
+        rule.meaning::<C>().map_or(Ok(()), |meaning| C::check_usable(decider, rule, meaning))
     }
 
     fn names(&self, rules: &[Rule]) -> Vec<Name> {

@@ -7,8 +7,9 @@ use super::{
     Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET, declared_or, without_function,
 };
 use crate::artifact::Tool;
+use crate::artifact::files::{OWN_FOLDER, PYTHON_FOLDER, SCRATCH_FOLDER};
 use crate::policy::mount::{Mount, Place, check_folder, malformed_path};
-use crate::policy::{Allowed, Denied, Effects, Flow, Granting, Policy, Skill, is_name};
+use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Granting, Policy, Rule, Skill, is_name};
 
 pub struct Folders<Access>(PhantomData<Access>);
 
@@ -46,6 +47,9 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
     /// A mount is kept with its real path, so that no link can later lead it elsewhere.
     fn resolve_rule(granting: &Granting, text: &str) -> Result<String, String> {
         let Ok(mount) = Mount::parse(text) else { return Ok(text.to_owned()) };
+        if [OWN_FOLDER, PYTHON_FOLDER, SCRATCH_FOLDER].contains(&mount.name.as_str()) {
+            return Err(format!("every skill has a /{} of its own; give the mount another name", mount.name));
+        }
         let refused =
             |cause: String| format!("{} cannot be mounted: {cause}; choose another folder", mount.base.display());
         let real = (granting.real_folder)(&mount.base).map_err(refused)?;
@@ -123,6 +127,10 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
             if granted.is_none_or(Rules::is_empty) { declared_or(declared, "NAME") } else { declared.to_vec() };
         names.retain(|name| !is_mounted(name));
         names.into_iter().map(|name| format!("{name}=FOLDER")).collect()
+    }
+
+    fn check_usable(_: Decider, _: &Rule, _: &Self::Rule) -> Result<(), Denied> {
+        Ok(())
     }
 
     fn names(_: Rules<Self>) -> Vec<Name> {

@@ -4,7 +4,7 @@ use super::{Capability, Context, Facts, Name, ParsedRule, Rules, Sought, declare
 use crate::artifact::Tool;
 use crate::policy::network::{Denial, Reach};
 use crate::policy::url_pattern::{Pattern, Target};
-use crate::policy::{Allowed, Denied, Effects, Flow, Granting, Policy, Rule, Skill, quoted};
+use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Granting, Policy, Rule, Skill, quoted};
 
 pub struct Http;
 
@@ -130,7 +130,20 @@ impl Capability for Http {
     }
 
     fn lacking_rules(declared: &[String], granted: Option<Rules<Self>>) -> Vec<String> {
-        if granted.is_none_or(Rules::is_empty) { declared_or(declared, "GET https://HOST/**") } else { Vec::new() }
+        let without_secret =
+            Vec::from_iter(declared.iter().filter_map(|text| text.split(" --").next()).map(str::to_owned));
+        if granted.is_none_or(Rules::is_empty) {
+            declared_or(&without_secret, "GET https://HOST/**")
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// All of a rule's URLs have one scheme and port, and one host or a public name.
+    fn check_usable(decider: Decider, rule: &Rule, pattern: &Pattern) -> Result<(), Denied> {
+        let Some((method, url)) = pattern.samples(None, None, 0).next() else { return Ok(()) };
+        let access = RequestAccess { target: Target::parse(&method, &url)?, rule: rule.clone() };
+        decider.check_address(&access.target.url, rule.allow_private).map_err(|denial| access.denied(denial))
     }
 
     fn names(_: Rules<Self>) -> Vec<Name> {

@@ -2,7 +2,7 @@
 
 use super::{Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET};
 use crate::artifact::Tool;
-use crate::policy::{Allowed, Denied, Effects, Flow, Grant, Granting, KvSpace, Policy, Skill};
+use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Grant, Granting, KvSpace, Policy, Rule, Skill};
 
 const SHARED: &str = "shared";
 
@@ -79,6 +79,10 @@ impl Capability for Kv {
 
     fn lacking_rules(declared: &[String], granted: Option<Rules<Self>>) -> Vec<String> {
         if granted.is_some() { Vec::new() } else { declared.to_vec() }
+    }
+
+    fn check_usable(_: Decider, _: &Rule, _: &Self::Rule) -> Result<(), Denied> {
+        Ok(())
     }
 
     fn names(_: Rules<Self>) -> Vec<Name> {

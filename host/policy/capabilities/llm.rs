@@ -2,7 +2,7 @@
 
 use super::{Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET};
 use crate::artifact::Tool;
-use crate::policy::{Allowed, Denied, Effects, Flow, Granting, Model, Policy, Skill, is_name, quoted};
+use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Granting, Model, Policy, Rule, Skill, is_name, quoted};
 
 pub struct Llm;
 
@@ -106,6 +106,10 @@ impl Capability for Llm {
 
     fn lacking_rules(declared: &[String], granted: Option<Rules<Self>>) -> Vec<String> {
         if granted.is_some() { Vec::new() } else { declared.to_vec() }
+    }
+
+    fn check_usable(_: Decider, _: &Rule, _: &Self::Rule) -> Result<(), Denied> {
+        Ok(())
     }
 
     fn names(rules: Rules<Self>) -> Vec<Name> {

@@ -75,6 +75,9 @@ pub trait Capability: Sized + 'static {
     /// The rules without which the tool can do nothing, as the words for `writ grant`.
     fn lacking_rules(declared: &[String], granted: Option<Rules<Self>>) -> Vec<String>;
 
+    /// The denial that every action under this rule would meet, if there is one.
+    fn check_usable(decider: Decider, rule: &Rule, meaning: &Self::Rule) -> Result<(), Denied>;
+
     /// The models and peers that these rules refer to.
     fn names(rules: Rules<Self>) -> Vec<Name>;
 }

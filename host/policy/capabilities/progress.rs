@@ -2,7 +2,7 @@
 
 use super::{Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET};
 use crate::artifact::Tool;
-use crate::policy::{Allowed, Denied, Effects, Flow, Granting, Policy, Skill};
+use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Granting, Policy, Rule, Skill};
 
 pub struct Progress;
 
@@ -64,6 +64,10 @@ impl Capability for Progress {
 
     fn lacking_rules(_: &[String], _: Option<Rules<Self>>) -> Vec<String> {
         Vec::new()
+    }
+
+    fn check_usable(_: Decider, _: &Rule, _: &Self::Rule) -> Result<(), Denied> {
+        Ok(())
     }
 
     fn names(_: Rules<Self>) -> Vec<Name> {

@@ -10,7 +10,7 @@ use std::time::Instant;
 
 pub use ledger::{Entry, Ledger};
 pub(super) use stop::{Answer, Stop, settings};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{SetOnce, mpsc, oneshot};
 use tokio_util::task::TaskTracker;
 pub(super) use tool_call::ToolCall;
 
@@ -43,6 +43,8 @@ pub struct Broker {
     pub ledger: Ledger,
     /// Work that outlives a stopped guest for a moment, to record how it ended.
     pub detached: TaskTracker,
+    /// What ends the turn, if it happened in a call that runs beside the guest and so cannot trap it.
+    pub fault: SetOnce<Fault>,
 }
 
 /// What a running guest tells its task.
@@ -65,35 +67,72 @@ pub(super) trait Reply {
 /// A reply from the host's own storage, which must reach the guest byte for byte.
 pub(super) struct Verbatim<T>(pub T);
 
+/// An action that goes on over several calls of the guest's, as reading an open file does. It is counted and recorded
+/// once, and each step needs the policy to allow it still.
+pub(super) struct Ongoing<C: Capability> {
+    action: C::Action,
+    allowed: Allowed<C::Handle>,
+    /// Of the policy that allowed it.
+    generation: i64,
+    /// In the ledger.
+    place: usize,
+}
+
+impl<C: Capability> Ongoing<C> {
+    pub fn handle(&self) -> &C::Handle {
+        self.allowed.handle()
+    }
+}
+
 impl Broker {
-    /// Runs `work` if the policy allows `action`, and for as long as it does.
+    /// Runs `work` if the policy allows `action`, and for as long as it does. The answer is in the contract's terms.
     pub(super) async fn call<'a, C: Capability, T: Reply, Work: Future<Output = Result<T, Stop>>>(
         &'a self,
         function: &'static str,
         action: C::Action,
         work: impl FnOnce(ToolCall<'a, C>) -> Work,
     ) -> Answer<T> {
-        let place = self.count(C::TOOL, function)?;
+        stop::answer(self.begin(function, action, work).await.map(|(reply, _)| reply))
+    }
+
+    /// The same for a WASI view, which words its own errors, and may [`resume`](Self::resume) the action.
+    pub(super) async fn begin<'a, C: Capability, T: Reply, Work: Future<Output = Result<T, Stop>>>(
+        &'a self,
+        function: &'static str,
+        action: C::Action,
+        work: impl FnOnce(ToolCall<'a, C>) -> Work,
+    ) -> Result<(T, Ongoing<C>), Stop> {
+        let place = self.count(C::TOOL, function).map_err(Stop::Trap)?;
         let outcome = async {
             let policy = self.client.policy.current().await?;
             let allowed = self.decider(&policy).decide::<C>(&self.running, &action)?;
             self.ledger.entries()[place].rule = allowed.rule().map(str::to_owned);
-            let done = tokio::select! {
-                biased;
-                done = work(ToolCall::new(self, policy.clone(), &allowed, place)) => done,
-                stop = self.until_revoked::<C>(policy.generation, &action, &allowed) => return Err(stop),
-            };
-            // The notification may not have come yet, and a reply that is no longer allowed must not reach the guest.
-            let now = self.client.policy.current().await?;
-            if now.generation != policy.generation {
-                self.decider(&now).confirm::<C>(&self.running, &action, &allowed)?;
-            }
-            let mut reply = done?;
-            // The request carried the secrets of the policy that allowed it.
-            reply.scrub(|| self.client.scrubber(&policy));
-            Ok(reply)
+            let ongoing = Ongoing { action, allowed, generation: policy.generation, place };
+            Ok((self.run(&ongoing, policy, work).await?, ongoing))
         };
         self.close(place, outcome.await)
+    }
+
+    /// One more step of an action. Only a step that fails is counted and logged as a call of its own.
+    pub(super) async fn resume<'a, C: Capability, T: Reply, Work: Future<Output = Result<T, Stop>>>(
+        &'a self,
+        ongoing: &Ongoing<C>,
+        work: impl FnOnce(ToolCall<'a, C>) -> Work,
+    ) -> Result<T, Stop> {
+        let outcome = async { self.run(ongoing, self.confirm(ongoing).await?, work).await }.await;
+        if outcome.is_ok() {
+            return outcome;
+        }
+        let function = self.ledger.entries()[ongoing.place].function;
+        let place = self.count(C::TOOL, function).map_err(Stop::Trap)?;
+        self.ledger.entries()[place].rule = ongoing.allowed.rule().map(str::to_owned);
+        self.close(place, outcome)
+    }
+
+    /// The slots of a tool's rules, such as the names of its mounts. Asking is no call, since it reaches nothing.
+    pub(super) async fn slots(&self, tool: Tool) -> Result<Vec<String>, Stop> {
+        let policy = self.client.policy.current().await?;
+        Ok(self.decider(&policy).list(&self.running, tool).unwrap_or_default())
     }
 
     /// For a call that only lists what is granted. `describe` gets the slot of each rule.
@@ -108,12 +147,41 @@ impl Broker {
             let policy = self.client.policy.current().await?;
             Ok(describe(&policy, self.decider(&policy).list(&self.running, tool)?))
         };
-        self.close(place, outcome.await)
+        stop::answer(self.close(place, outcome.await))
     }
 
     pub(super) fn signal(&self, signal: Signal) {
         // With no one listening the task has ended, and the guest is about to be dropped.
         let _ = self.signals.send(signal);
+    }
+
+    async fn run<'a, C: Capability, T: Reply, Work: Future<Output = Result<T, Stop>>>(
+        &'a self,
+        ongoing: &Ongoing<C>,
+        policy: Arc<Policy>,
+        work: impl FnOnce(ToolCall<'a, C>) -> Work,
+    ) -> Result<T, Stop> {
+        let call = ToolCall::new(self, policy.clone(), &ongoing.allowed, ongoing.place);
+        let done = tokio::select! {
+            biased;
+            done = work(call) => done,
+            stop = self.until_revoked::<C>(policy.generation, &ongoing.action, &ongoing.allowed) => return Err(stop),
+        };
+        // The notification may not have come yet, and a reply that is no longer allowed must not reach the guest.
+        self.confirm(ongoing).await?;
+        let mut reply = done?;
+        // The request carried the secrets of the policy that allowed it.
+        reply.scrub(|| self.client.scrubber(&policy));
+        Ok(reply)
+    }
+
+    /// Today's policy, if that still allows the action in the same way.
+    async fn confirm<C: Capability>(&self, ongoing: &Ongoing<C>) -> Result<Arc<Policy>, Stop> {
+        let now = self.client.policy.current().await?;
+        if now.generation != ongoing.generation {
+            self.decider(&now).confirm::<C>(&self.running, &ongoing.action, &ongoing.allowed)?;
+        }
+        Ok(now)
     }
 
     fn decider<'a>(&'a self, policy: &'a Policy) -> Decider<'a> {
@@ -149,7 +217,7 @@ impl Broker {
         }
     }
 
-    fn close<T>(&self, place: usize, outcome: Result<T, Stop>) -> Answer<T> {
+    fn close<T>(&self, place: usize, outcome: Result<T, Stop>) -> Result<T, Stop> {
         let mut entries = self.ledger.entries();
         let may_log = matches!(outcome, Err(Stop::Denied(_)))
             && entries.iter().filter(|entry| entry.is_denied).nth(MAX_LOGGED - 1).is_none();
@@ -159,8 +227,10 @@ impl Broker {
             Ok(_) | Err(Stop::Trap(_)) => {}
             Err(Stop::Denied(denied)) => self.note_denial(entry, denied, may_log),
             Err(Stop::Error(error)) => entry.reason = Some(stop::name_of(error)),
+            Err(Stop::File(kind)) => entry.reason = Some(stop::name_of(&stop::file_error(*kind))),
+            Err(Stop::Network(_)) => entry.reason = Some(stop::UNAVAILABLE),
         }
-        stop::answer(outcome)
+        outcome
     }
 
     fn note_denial(&self, entry: &mut Entry, denied: &Denied, may_log: bool) {

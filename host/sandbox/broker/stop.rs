@@ -1,10 +1,12 @@
 //! How a tool call ends when it does not succeed, and what the guest is told of that.
 
+use std::io::ErrorKind;
+
 use crate::a2a::Failure;
 use crate::policy::{DenialKind, Denied};
 use crate::sandbox::Fault;
 use crate::sandbox::bindings::types::ToolError;
-use crate::store;
+use crate::{egress, store};
 
 /// The outer error ends the task. The guest can handle the inner one.
 pub(in crate::sandbox) type Answer<T> = wasmtime::Result<Result<T, ToolError>>;
@@ -12,6 +14,9 @@ pub(in crate::sandbox) type Answer<T> = wasmtime::Result<Result<T, ToolError>>;
 pub(in crate::sandbox) enum Stop {
     Denied(Denied),
     Error(ToolError),
+    /// These two keep their types, since WASI has finer errors than the contract.
+    File(ErrorKind),
+    Network(egress::Error),
     Trap(Fault),
 }
 
@@ -40,9 +45,25 @@ pub(super) fn answer<T>(result: Result<T, Stop>) -> Answer<T> {
             DenialKind::OverLimit => ToolError::OverLimit(denied.message.clone()),
         })),
         Err(Stop::Error(error)) => Ok(Err(error)),
+        Err(Stop::File(kind)) => Ok(Err(file_error(kind))),
+        Err(Stop::Network(error)) => Ok(Err(ToolError::Unavailable(error.to_string()))),
         Err(Stop::Trap(fault)) => Err(fault.into()),
     }
 }
+
+/// It names no path of the host's.
+pub(super) fn file_error(kind: ErrorKind) -> ToolError {
+    match kind {
+        ErrorKind::NotFound => ToolError::NotFound("there is no such file or folder".to_owned()),
+        ErrorKind::IsADirectory
+        | ErrorKind::NotADirectory
+        | ErrorKind::DirectoryNotEmpty
+        | ErrorKind::AlreadyExists => ToolError::Invalid(kind.to_string()),
+        _ => ToolError::Unavailable(kind.to_string()),
+    }
+}
+
+pub(super) const UNAVAILABLE: &str = "UNAVAILABLE";
 
 pub(super) fn name_of(error: &ToolError) -> &'static str {
     match error {
@@ -50,7 +71,7 @@ pub(super) fn name_of(error: &ToolError) -> &'static str {
         ToolError::Invalid(_) => "INVALID",
         ToolError::NotFound(_) => "NOT_FOUND",
         ToolError::OverLimit(_) => "OVER_LIMIT",
-        ToolError::Unavailable(_) => "UNAVAILABLE",
+        ToolError::Unavailable(_) => UNAVAILABLE,
         ToolError::Other(_) => "OTHER",
     }
 }

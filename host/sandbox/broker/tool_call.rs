@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Broker, Entry, Signal, Stop};
+use super::{Broker, Entry, Reply, Signal, Stop};
 use crate::audit::Record;
 use crate::policy::capabilities::Capability;
 use crate::policy::{Allowed, Denied, Limits, Policy};
@@ -83,6 +83,12 @@ impl<'a, C: Capability> ToolCall<'a, C> {
     pub async fn detached<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> Result<T, Stop> {
         let done = self.broker.detached.spawn_on(self.stall().guard(work), &self.broker.io).await;
         done.map_err(host_failed)?.ok_or_else(Stop::stood_still)
+    }
+
+    /// For a piece of the reply that reaches the guest before the call has ended.
+    pub fn scrubbed<T: Reply>(&self, mut piece: T) -> T {
+        piece.scrub(|| self.broker.client.scrubber(&self.policy));
+        piece
     }
 
     /// How long a request may take: as the skill asks in milliseconds, but so that it still has time to answer.

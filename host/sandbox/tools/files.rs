@@ -1,18 +1,15 @@
 //! What `fs-read` and `fs-write` share: working in a mount, and the errors that come of it.
 
-use std::io::ErrorKind;
-
 use cap_std::fs::Dir;
 
 use crate::policy::Denied;
 use crate::policy::capabilities::Capability;
 use crate::policy::mount::Place;
-use crate::sandbox::bindings::types::ToolError;
 use crate::sandbox::broker::{Stop, ToolCall};
 use crate::sandbox::folder;
 
 /// Runs `action` where it may block. Its errors name no path of the host's.
-pub(super) async fn in_mount<C: Capability<Handle = Place>, T: Send + 'static>(
+pub(in crate::sandbox) async fn in_mount<C: Capability<Handle = Place>, T: Send + 'static>(
     call: &ToolCall<'_, C>,
     action: impl FnOnce(&Dir, &Place) -> Result<T, folder::Error> + Send + 'static,
 ) -> Result<T, Stop> {
@@ -32,12 +29,6 @@ pub(super) async fn in_mount<C: Capability<Handle = Place>, T: Send + 'static>(
             over_limit(format!("the mount would pass {}; remove something", call.limits.mount_bytes))
         }
         folder::Error::TooLarge => over_limit(format!("one read or list may have {} at most", call.limits.tool_reply)),
-        folder::Error::Io(error) => match error.kind() {
-            ErrorKind::NotFound => ToolError::NotFound("there is no such file or folder".to_owned()).into(),
-            kind @ (ErrorKind::IsADirectory | ErrorKind::NotADirectory | ErrorKind::DirectoryNotEmpty) => {
-                ToolError::Invalid(kind.to_string()).into()
-            }
-            kind => ToolError::Unavailable(kind.to_string()).into(),
-        },
+        folder::Error::Io(error) => Stop::File(error.kind()),
     })
 }

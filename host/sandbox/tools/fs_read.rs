@@ -12,7 +12,7 @@ bind_tool!(fs_read, "import writ:skill/fs-read@1.0.0;");
 
 impl wit::Host for Guest {
     async fn read(&mut self, path: String, offset: u64, length: u64) -> Answer<Vec<u8>> {
-        verbatim(self.broker.call("read", path, |call| read(call, offset, length)).await)
+        verbatim(self.broker.call("read", path, |call| read(call, None, offset, length)).await)
     }
 
     async fn entries(&mut self, path: String) -> Answer<Vec<wit::Entry>> {
@@ -23,13 +23,19 @@ impl wit::Host for Guest {
     }
 }
 
-async fn read(call: ToolCall<'_, FsRead>, offset: u64, length: u64) -> Result<Verbatim<Vec<u8>>, Stop> {
+/// `inode` is that of the file, if the guest has it open.
+pub(in crate::sandbox) async fn read(
+    call: ToolCall<'_, FsRead>,
+    inode: Option<u64>,
+    offset: u64,
+    length: u64,
+) -> Result<Verbatim<Vec<u8>>, Stop> {
     let most = call.limits.tool_reply.0;
     let _held = call.reserve(length.min(most) as usize)?;
-    in_mount(&call, move |base, place| folder::read(base, place, offset, length, most)).await.map(Verbatim)
+    in_mount(&call, move |base, place| folder::read(base, place, inode, offset, length, most)).await.map(Verbatim)
 }
 
-async fn entries(call: ToolCall<'_, FsRead>) -> Result<Verbatim<Vec<wit::Entry>>, Stop> {
+pub(in crate::sandbox) async fn entries(call: ToolCall<'_, FsRead>) -> Result<Verbatim<Vec<wit::Entry>>, Stop> {
     let most = call.limits.tool_reply.bytes();
     let found = in_mount(&call, move |base, place| folder::entries(base, place, most)).await?;
     Ok(Verbatim(found.into_iter().map(|(name, is_folder, size)| wit::Entry { name, is_folder, size }).collect()))

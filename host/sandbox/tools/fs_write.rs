@@ -14,24 +14,31 @@ bind_tool!(fs_write, "import writ:skill/fs-write@1.0.0;");
 
 impl wit::Host for Guest {
     async fn write(&mut self, path: String, contents: Vec<u8>) -> Answer<()> {
-        self.broker.call("write", path, |call| change(call, Change::Replace(contents.into()))).await
+        self.broker.call("write", path, |call| write(call, Change::Replace(contents.into()))).await
     }
 
     async fn append(&mut self, path: String, contents: Vec<u8>) -> Answer<()> {
-        self.broker.call("append", path, |call| change(call, Change::Append(contents.into()))).await
+        self.broker.call("append", path, |call| write(call, Change::Append(contents.into()))).await
     }
 
     async fn remove(&mut self, path: String) -> Answer<()> {
-        self.broker.call("remove", path, |call| change(call, Change::Remove)).await
+        self.broker.call("remove", path, |call| write(call, Change::Remove)).await
     }
 }
 
-async fn change(call: ToolCall<'_, FsWrite>, change: Change) -> Result<(), Stop> {
+async fn write(call: ToolCall<'_, FsWrite>, wanted: Change) -> Result<(), Stop> {
+    change(&call, wanted).await
+}
+
+pub(in crate::sandbox) async fn change(call: &ToolCall<'_, FsWrite>, change: Change) -> Result<(), Stop> {
     let quota = call.limits.mount_bytes.0;
     let planned = change.clone();
     let mut usage = call.broker.sandbox.folders.usage_of(&call.handle).lock_owned().await;
     let check = move |base: &Dir, place: &Place| Ok((folder::check(base, place, &planned, &mut usage, quota)?, usage));
-    let (growth, mut usage) = in_mount(&call, check).await?;
-    call.begin_effect(None).await?;
-    in_mount(&call, move |base, place| folder::apply(base, place, &change, &mut usage, growth)).await
+    let (growth, mut usage) = in_mount(call, check).await?;
+    // An edit is part of the effect that was recorded when its file was opened.
+    if !matches!(change, Change::Edit(..)) {
+        call.begin_effect(None).await?;
+    }
+    in_mount(call, move |base, place| folder::apply(base, place, &change, &mut usage, growth)).await
 }

@@ -1,6 +1,7 @@
 //! `http`: requests to the URLs that the operator granted, with the secret that the operator attached.
 
-use http::header::{AUTHORIZATION, CONTENT_ENCODING};
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 
@@ -14,7 +15,7 @@ use crate::sandbox::broker::{Answer, Reply, Stop, ToolCall, settings};
 use crate::sandbox::call::Guest;
 use crate::trust::Scrubber;
 
-const MAX_HEADER_BYTES: usize = 32 << 10;
+pub(in crate::sandbox) const MAX_HEADER_BYTES: usize = 32 << 10;
 
 bind_tool!(http, "import writ:skill/http@1.0.0;");
 
@@ -50,51 +51,23 @@ async fn send(
     body: Vec<u8>,
     extras: Option<String>,
 ) -> Result<wit::Response, Stop> {
-    let target = &call.handle.target;
-    call.check_size(body.len())?;
-    let method = target.method.parse().map_err(|_| Stop::invalid("the method is no word"))?;
-    let mut sent = reqwest::Request::new(method, target.url.clone());
-    *sent.headers_mut() = headers(&call, given)?;
-    *sent.timeout_mut() = Some(call.timeout(settings::<Extras>(extras.as_deref())?.timeout_ms));
-    if !body.is_empty() || matches!(target.method.as_str(), "POST" | "PUT" | "PATCH") {
-        sent.headers_mut().insert(http::header::CONTENT_LENGTH, body.len().into());
-        *sent.body_mut() = Some(body.into());
-    }
-
-    call.begin_effect(None).await?;
-    let egress = call.broker.client.egress.clone();
-    let reach = call.handle.reach();
-    let limit = call.limits.tool_reply;
+    let header =
+        |(name, value): (String, String)| HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+    let headers = given.into_iter().map(header).collect::<Option<_>>().ok_or_else(invalid_headers)?;
+    let timeout_ms = settings::<Extras>(extras.as_deref())?.timeout_ms;
+    let mut incoming = start(&call, headers, Some(body.len()), body.into(), timeout_ms).await?;
     let mut held = call.reserve(0)?;
-    let exchange = call.on_io_threads(async move {
-        let mut response = egress.send(sent, reach).await?;
-        let mut body = Vec::new();
-        // The chunks come decompressed, so that is the size which counts.
-        while let Some(chunk) = response.chunk().await? {
-            if body.len() + chunk.len() > limit.bytes() || !held.grow(2 * chunk.len()) {
-                return Ok(None);
-            }
-            body.extend_from_slice(&chunk);
+    let mut body = Vec::new();
+    while let Some(chunk) = incoming.chunk(&call).await? {
+        if !held.grow(2 * chunk.len()) {
+            return Err(Denied::over_limit("the reply is larger than the host has room for").into());
         }
-        Ok::<_, egress::Error>(Some((response, body, held)))
-    });
-    let (response, body, _held) = match exchange.await? {
-        Ok(Some(reply)) => reply,
-        Ok(None) => {
-            return Err(
-                Denied::over_limit(format!("the reply is larger than {limit}, or than the host has room for")).into()
-            );
-        }
-        Err(egress::Error::Denied(denial)) => return Err(call.handle.denied(denial).into()),
-        Err(error) => return Err(ToolError::Unavailable(error.to_string()).into()),
-    };
-    if response.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") && !body.is_empty() {
-        // A secret in it could not be found.
-        return Err(ToolError::Unavailable("the reply is in an encoding that was not asked for".to_owned()).into());
+        body.extend_from_slice(&chunk);
     }
     let header = |(name, value): (&HeaderName, &HeaderValue)| {
         (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
     };
+    let Incoming { response, .. } = incoming;
     Ok(wit::Response {
         status: response.status().as_u16(),
         headers: response.headers().iter().map(header).collect(),
@@ -102,24 +75,78 @@ async fn send(
     })
 }
 
+/// A response whose body is still to come.
+pub(in crate::sandbox) struct Incoming {
+    pub response: reqwest::Response,
+    received: usize,
+}
+
+/// Records the request and sends it. `length` is that of `body`, if it is known.
+pub(in crate::sandbox) async fn start(
+    call: &ToolCall<'_, Http>,
+    given: Vec<(HeaderName, HeaderValue)>,
+    length: Option<usize>,
+    body: reqwest::Body,
+    timeout_ms: Option<u64>,
+) -> Result<Incoming, Stop> {
+    let target = &call.handle.target;
+    call.check_size(length.unwrap_or(0))?;
+    let method = target.method.parse().map_err(|_| Stop::invalid("the method is no word"))?;
+    let mut sent = reqwest::Request::new(method, target.url.clone());
+    *sent.headers_mut() = headers(call, given)?;
+    *sent.timeout_mut() = Some(call.timeout(timeout_ms));
+    if length != Some(0) || matches!(target.method.as_str(), "POST" | "PUT" | "PATCH") {
+        let chunked = (TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+        sent.headers_mut().extend([length.map_or(chunked, |length| (CONTENT_LENGTH, length.into()))]);
+        *sent.body_mut() = Some(body);
+    }
+
+    call.begin_effect(None).await?;
+    let egress = call.broker.client.egress.clone();
+    let reach = call.handle.reach();
+    match call.on_io_threads(async move { egress.send(sent, reach).await }).await? {
+        Ok(response) => Ok(Incoming { response, received: 0 }),
+        Err(egress::Error::Denied(denial)) => Err(call.handle.denied(denial).into()),
+        Err(error) => Err(Stop::Network(error)),
+    }
+}
+
+impl Incoming {
+    /// The chunks come decompressed, so that is the size which counts.
+    pub async fn chunk(&mut self, call: &ToolCall<'_, Http>) -> Result<Option<Bytes>, Stop> {
+        let chunk = self.response.chunk().await.map_err(|error| Stop::Network(error.into()))?;
+        self.received += chunk.as_ref().map_or(0, Bytes::len);
+        let limit = call.limits.tool_reply;
+        if self.received > limit.bytes() {
+            return Err(Denied::over_limit(format!("the reply is larger than {limit}")).into());
+        }
+        if self.received > 0 && self.response.headers().get(CONTENT_ENCODING).is_some_and(|name| name != "identity") {
+            // A secret in it could not be found.
+            return Err(ToolError::Unavailable("the reply is in an encoding that was not asked for".to_owned()).into());
+        }
+        Ok(chunk)
+    }
+}
+
+fn invalid_headers() -> Stop {
+    Stop::invalid(format!("headers must be valid, and {MAX_HEADER_BYTES} bytes in all at most"))
+}
+
 /// The skill's own, without those that are the host's to set, and with the rule's secret in place of any like it.
-fn headers(call: &ToolCall<Http>, given: wit::Headers) -> Result<HeaderMap, Stop> {
+fn headers(call: &ToolCall<Http>, given: Vec<(HeaderName, HeaderValue)>) -> Result<HeaderMap, Stop> {
     let rule = &call.handle.rule;
-    let invalid = || ToolError::Invalid(format!("headers must be valid, and {MAX_HEADER_BYTES} bytes in all at most"));
-    if given.iter().map(|(name, value)| name.len() + value.len() + 32).sum::<usize>() > MAX_HEADER_BYTES {
-        return Err(invalid().into());
+    if given.iter().map(|(name, value)| name.as_str().len() + value.len() + 32).sum::<usize>() > MAX_HEADER_BYTES {
+        return Err(invalid_headers());
     }
     let mut headers = HeaderMap::new();
     for (name, value) in given {
-        let (name, value) =
-            HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok()).ok_or_else(invalid)?;
         // Part of an echoed secret would not be recognised.
         if !(is_hosts_header(name.as_str()) || rule.secret.is_some() && name == http::header::RANGE) {
             headers.append(name, value);
         }
     }
     if let Some((name, value)) = call.broker.trace.parent_header() {
-        headers.insert(name, value.try_into().map_err(|_| invalid())?);
+        headers.insert(name, value.try_into().map_err(|_| invalid_headers())?);
     }
     if let Some(attached) = &rule.secret {
         let missing = || Denied::new("SECRET_MISSING", "the secret of the rule is missing, until the operator sets it");

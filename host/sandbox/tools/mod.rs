@@ -1,7 +1,7 @@
 //! The tools, one file each. A tool turns its arguments into an action, hands that to the broker, and does the work with
 //! the handle that it gets back.
 
-mod files;
+pub(super) mod files;
 
 use wasmtime::component::Linker;
 
@@ -10,7 +10,7 @@ use crate::artifact::{Tool, with_tools};
 
 macro_rules! link_tools {
     ($($tool:ident $name:literal $module:ident,)*) => {
-        $(mod $module;)*
+        $(pub(super) mod $module;)*
 
         pub(super) fn link(tool: Tool, linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
             match tool {

@@ -5,7 +5,7 @@ import { badge, button, chooser, code, field, fill, form, h, hint, link, section
 import { about, imported, markdown, upload } from "./upload.js";
 
 /** @param {Skill} skill */
-const state = ({ blocked, pending }) => [badge(blocked ? "blocked" : "ready"), pending && [" ", badge("awaits approval")]];
+const state = ({ blocked, pending, cannot_run }) => [badge(blocked ? "blocked" : Object.keys(cannot_run).length ? "ready in part" : "ready"), pending && [" ", badge("awaits approval")]];
 
 /** @param {Place} place @param {Skill} skill */
 const exposure = ({ base, refresh }, { name, exposure }) =>

@@ -18,6 +18,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Value, json};
 
 use crate::a2a::{Answer, Call, Reason, Refusal, Reply, Responder, Trace, TraceParent, mcp};
+use crate::artifact::{Declaration, Function};
 use crate::identity::proof;
 use crate::policy::{Caller, Skill};
 use crate::server::public::Target;
@@ -68,10 +69,8 @@ impl ServerHandler for Skills {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let skills = self.callable().await.map_err(|refusal| ErrorData::internal_error(refusal.to_string(), None))?;
-        let tool = |skill: &Arc<Skill>| {
-            Tool::new(skill.name().to_owned(), skill.declaration.description.clone(), mcp::input_schema(&schema(skill)))
-        };
-        Ok(ListToolsResult::with_all_items(skills.iter().map(tool).collect()))
+        let tool = |offer: Offer| Tool::new(offer.name, offer.description, mcp::input_schema(&offer.schema));
+        Ok(ListToolsResult::with_all_items(skills.iter().flat_map(|skill| offers(skill)).map(tool).collect()))
     }
 
     async fn call_tool(
@@ -103,12 +102,15 @@ impl Skills {
         &self,
         CallToolRequestParams { name, arguments, .. }: CallToolRequestParams,
     ) -> Result<Answer, Refusal> {
-        let own_schema = self.callable().await?.iter().find(|skill| skill.name() == name).map(|skill| schema(skill));
-        let call =
-            mcp::decode(&name, &own_schema.unwrap_or_default(), arguments.unwrap_or_default()).map(|mut request| {
-                (request.trace, request.trace_parent) = self.trace.clone();
-                Call::Send(Box::new(request))
-            });
+        let offer = self.callable().await?.iter().flat_map(|skill| offers(skill)).find(|offer| offer.name == name);
+        let Offer { skill, schema, choice, .. } =
+            offer.unwrap_or_else(|| Offer { skill: name.into(), ..Offer::default() });
+        let mut arguments = arguments.unwrap_or_default();
+        arguments.extend(choice);
+        let call = mcp::decode(&skill, &schema, arguments).map(|mut request| {
+            (request.trace, request.trace_parent) = self.trace.clone();
+            Call::Send(Box::new(request))
+        });
         match calls::serve(&self.app, &self.caller, call, &mut self.app.tasks.reserve()).await? {
             Served::Reply(Reply::Sent(answer)) => Ok(answer),
             _ => Err(Reason::Internal.because("the call had another kind of answer than it should")),
@@ -116,6 +118,37 @@ impl Skills {
     }
 }
 
-fn schema(skill: &Skill) -> Value {
-    json!(skill.declaration.input_schema)
+/// One MCP tool.
+#[derive(Default)]
+struct Offer {
+    name: String,
+    description: String,
+    schema: Value,
+    skill: String,
+    /// The argument that picks a function of the skill's.
+    choice: Option<(String, Value)>,
+}
+
+/// A skill is one tool. One with several functions is a tool for each, since models' providers refuse a schema that has
+/// branches at its top. No skill has an underscore in its name.
+fn offers(skill: &Skill) -> Vec<Offer> {
+    let Declaration { name, description, input_schema, functions, .. } = &skill.declaration;
+    if functions.is_empty() {
+        let schema = json!(input_schema);
+        return vec![Offer {
+            name: name.clone(),
+            description: description.clone(),
+            schema,
+            skill: name.clone(),
+            choice: None,
+        }];
+    }
+    let offer = |function: &Function| Offer {
+        name: if functions.len() == 1 { name.clone() } else { format!("{name}_{}", function.name) },
+        description: function.description.clone().unwrap_or_else(|| description.clone()),
+        schema: function.parameters.clone(),
+        skill: name.clone(),
+        choice: Some((Function::selector(functions).to_owned(), json!(function.name))),
+    };
+    functions.iter().map(offer).collect()
 }

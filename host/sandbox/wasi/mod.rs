@@ -1,39 +1,56 @@
-//! The WASI interfaces that language runtimes import unasked, linked one by one and empty:
-//! no files, variables, arguments or network. Clocks and random numbers are live.
+//! WASI 0.2, linked one interface at a time. It is a view and no second authority: a request or a file in a mount is an
+//! action of `http`, `fs-read` or `fs-write`, and goes through the broker. Sockets are shut, and there are no arguments.
 
-use wasmtime::component::{HasData, Linker, ResourceTable};
+mod files;
+mod http;
+mod settings;
+
+use std::sync::Arc;
+
+use wasmtime::component::{HasData, HasSelf, Linker, ResourceTable};
 use wasmtime_wasi::cli::{WasiCli, WasiCliView};
 use wasmtime_wasi::clocks::{WasiClocks, WasiClocksView};
-use wasmtime_wasi::filesystem::{WasiFilesystem, WasiFilesystemView};
 use wasmtime_wasi::p2::bindings::{cli, clocks, filesystem, io, random, sockets};
 use wasmtime_wasi::random::{WasiRandom, WasiRandomView};
 use wasmtime_wasi::sockets::{WasiSockets, WasiSocketsView};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use super::Log;
+pub(super) use self::http::link as link_http;
 use super::call::Guest;
+use super::{Broker, Budget, Fault, Log, Prepared};
+use crate::artifact::Manifest;
 
 /// Each entry may own a buffer or a timer.
 const MAX_RESOURCES: usize = 1_024;
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
 
-pub(super) struct Baseline {
+pub(super) struct Wasi {
+    /// Before the table, so that it is dropped first.
+    http: http::Requests,
+    files: files::Tree,
+    budget: Budget,
     context: WasiCtx,
     table: ResourceTable,
 }
 
+impl Guest {
+    /// Made on first use, because most calls never touch WASI.
+    fn wasi(&mut self) -> &mut Wasi {
+        self.wasi.get_or_insert_with(|| Box::new(Wasi::new(&self.log, &self.broker, &self.skill)))
+    }
+}
+
 impl WasiView for Guest {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        // Made on first use, because most calls never touch WASI.
-        let Baseline { context, table } =
-            &mut **self.baseline.get_or_insert_with(|| Box::new(Baseline::new(&self.log)));
+        let Wasi { context, table, .. } = self.wasi();
         WasiCtxView { ctx: context, table }
     }
 }
 
-impl Baseline {
-    fn new(log: &Log) -> Self {
+impl Wasi {
+    fn new(log: &Log, broker: &Arc<Broker>, skill: &Arc<Prepared>) -> Self {
         let context = WasiCtx::builder()
+            .envs(&settings::variables(&broker.permit.skill.settings))
             .stdout(log.clone())
             .stderr(log.clone())
             .allow_tcp(false)
@@ -44,7 +61,15 @@ impl Baseline {
             .build();
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_RESOURCES);
-        Self { context, table }
+        let budget = broker.sandbox.budget.clone();
+        Self { http: http::Requests::new(broker), files: files::Tree::new(broker, skill), budget, context, table }
+    }
+
+    /// Once the guest has returned: puts what it wrote to mounts on disk.
+    pub async fn finish(self: Box<Self>) -> Result<(), Fault> {
+        let Self { http, files, table, .. } = *self;
+        drop((http, table));
+        files.finish().await
     }
 }
 
@@ -54,7 +79,7 @@ impl HasData for Io {
     type Data<'a> = &'a mut ResourceTable;
 }
 
-pub(super) fn link(interface: &str, linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
+pub(super) fn link(interface: &str, manifest: &Manifest, linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     macro_rules! add {
         ($($module:ident)::+, $data:ty, $view:expr) => {
             $($module)::+::add_to_linker::<Guest, $data>(linker, $view)
@@ -75,8 +100,9 @@ pub(super) fn link(interface: &str, linker: &mut Linker<Guest>) -> wasmtime::Res
         "wasi:cli/terminal-stdout" => add!(cli::terminal_stdout, WasiCli, Guest::cli),
         "wasi:clocks/monotonic-clock" => add!(clocks::monotonic_clock, WasiClocks, Guest::clocks),
         "wasi:clocks/wall-clock" => add!(clocks::wall_clock, WasiClocks, Guest::clocks),
-        "wasi:filesystem/preopens" => add!(filesystem::preopens, WasiFilesystem, Guest::filesystem),
-        "wasi:filesystem/types" => add!(filesystem::types, WasiFilesystem, Guest::filesystem),
+        "wasi:config/store" => settings::link(manifest, linker),
+        "wasi:filesystem/preopens" => add!(filesystem::preopens, HasSelf<Wasi>, Guest::wasi),
+        "wasi:filesystem/types" => add!(filesystem::types, HasSelf<Wasi>, Guest::wasi),
         "wasi:io/error" => add!(io::error, Io, |guest| guest.ctx().table),
         "wasi:io/poll" => add!(io::poll, Io, |guest| guest.ctx().table),
         "wasi:io/streams" => add!(io::streams, Io, |guest| guest.ctx().table),

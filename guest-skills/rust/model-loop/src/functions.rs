@@ -5,13 +5,13 @@ use writ_skill::{Result, ToolError, Value, a2a_send, fs_read, fs_write, http, js
 pub struct Function {
     pub tool: &'static str,
     pub name: &'static str,
-    description: &'static str,
-    /// All are strings. One that ends in `?` may be left out.
-    parameters: &'static [&'static str],
-    run: fn(&Arguments) -> std::result::Result<String, ToolError>,
+    pub description: &'static str,
+    /// Each is a string or, with `[]` behind its name, a list of strings. One that ends in `?` may be left out.
+    pub parameters: &'static [&'static str],
+    pub run: fn(&Arguments) -> std::result::Result<String, ToolError>,
 }
 
-struct Arguments(Value);
+pub struct Arguments(Value);
 
 const FUNCTIONS: &[Function] = &[
     Function {
@@ -124,16 +124,19 @@ const FUNCTIONS: &[Function] = &[
     },
 ];
 
-pub fn offered(tools: &[String]) -> Vec<&'static Function> {
-    FUNCTIONS.iter().filter(|function| tools.iter().any(|tool| tool == function.tool)).collect()
+pub fn of_tools(tools: &[String]) -> impl Iterator<Item = &'static Function> {
+    FUNCTIONS.iter().filter(|function| tools.iter().any(|tool| tool == function.tool))
 }
 
 impl Function {
     /// `rules` are those that the skill declared for its tool.
     pub fn spec(&self, rules: Option<&Vec<String>>) -> llm::FunctionSpec {
-        let properties = Value::from_iter(
-            self.parameters.iter().map(|name| (name.trim_end_matches('?'), json!({ "type": "string" }))),
-        );
+        let properties = Value::from_iter(self.parameters.iter().map(|name| name.trim_end_matches('?')).map(|name| {
+            match name.strip_suffix("[]") {
+                Some(name) => (name, json!({ "type": "array", "items": { "type": "string" } })),
+                None => (name, json!({ "type": "string" })),
+            }
+        }));
         let within =
             rules.filter(|rules| !rules.is_empty()).map(|rules| format!(" Known to be allowed: {}.", rules.join("; ")));
         llm::FunctionSpec {
@@ -167,12 +170,24 @@ impl Arguments {
     /// Models give a number or an object where a string was asked for, and an empty string for nothing.
     fn optional(&self, name: &str) -> Option<String> {
         let value = Some(&self.0[name]).filter(|value| !value.is_null())?;
-        Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned)).filter(|text| !text.is_empty())
+        Some(as_text(value)).filter(|text| !text.is_empty())
     }
 
-    fn text(&self, name: &str) -> String {
+    pub fn text(&self, name: &str) -> String {
         self.optional(name).unwrap_or_default()
     }
+
+    pub fn list(&self, name: &str) -> std::result::Result<Vec<String>, ToolError> {
+        match &self.0[name] {
+            Value::Null => Ok(Vec::new()),
+            Value::Array(items) => Ok(items.iter().map(as_text).collect()),
+            _ => Err(ToolError::Invalid(format!("{name} must be a list of strings"))),
+        }
+    }
+}
+
+fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 fn send(given: &Arguments) -> std::result::Result<String, ToolError> {

@@ -1,0 +1,254 @@
+//! Mounts in a guest's tree. Each thing that it does there is an action of `fs-read` or `fs-write`. An open file holds
+//! no descriptor of the host's: every read and write resumes the action that opened it, under today's policy.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::ErrorKind;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
+use wasmtime_wasi::p2::{FsError, FsResult};
+
+use super::{Access, Entry, Path};
+use crate::a2a::Failure;
+use crate::artifact::Tool;
+use crate::policy::DenialKind;
+use crate::policy::capabilities::Capability;
+use crate::policy::capabilities::fs_read::FsRead;
+use crate::policy::capabilities::fs_write::FsWrite;
+use crate::policy::mount::Place;
+use crate::sandbox::broker::{Ongoing, Stop, ToolCall, Verbatim};
+use crate::sandbox::folder::{self, Change, Edit, Stat};
+use crate::sandbox::tools::files::in_mount;
+use crate::sandbox::tools::{fs_read, fs_write};
+use crate::sandbox::{Broker, Fault};
+
+pub(super) struct Mounts {
+    broker: Arc<Broker>,
+    /// The files that this call has opened to write, by their paths. Bounded by the limit on tool calls.
+    written: HashMap<Path, Arc<MountedFile>>,
+}
+
+pub(super) struct MountedFile {
+    broker: Arc<Broker>,
+    reading: Option<Ongoing<FsRead>>,
+    writing: Option<Ongoing<FsWrite>>,
+    inode: u64,
+    /// This call made or emptied it, so all in it is the skill's own.
+    is_new: bool,
+}
+
+impl Mounts {
+    pub fn new(broker: &Arc<Broker>) -> Self {
+        Self { broker: broker.clone(), written: HashMap::new() }
+    }
+
+    pub async fn names(&self) -> FsResult<BTreeSet<String>> {
+        Ok(self.names_for(Tool::FsRead).await?.into_iter().chain(self.names_for(Tool::FsWrite).await?).collect())
+    }
+
+    /// Runtimes look for many files that a sandbox lacks, so one outside every mount is simply not there.
+    pub async fn stat(&self, path: &Path) -> FsResult<Stat> {
+        if self.is_mounted(Tool::FsRead, path).await? {
+            return Ok(self.broker.begin::<FsRead, _, _>("stat", text(path), stat).await?.0.0);
+        }
+        if !self.is_mounted(Tool::FsWrite, path).await? {
+            return Err(ErrorCode::NoEntry.into());
+        }
+        // Writing would tell it what exists. More than that it learns only of the files that it has open.
+        let found = self.broker.begin::<FsWrite, _, _>("stat", text(path), stat).await?.0.0;
+        let is_own = self.written.get(path).is_some_and(|file| file.inode == found.inode);
+        Ok(if is_own { found } else { Stat { is_folder: found.is_folder, ..Stat::default() } })
+    }
+
+    /// `None` if it is a folder.
+    pub async fn open(&mut self, path: &Path, access: Access) -> FsResult<Option<Arc<MountedFile>>> {
+        let broker = self.broker.clone();
+        if !access.changes() {
+            self.check_has(Tool::FsRead, path).await?;
+            let (Verbatim(found), reading) = broker.begin("read", text(path), stat).await?;
+            let file = MountedFile { broker, reading: Some(reading), writing: None, inode: found.inode, is_new: false };
+            return Ok((!found.is_folder).then(|| Arc::new(file)));
+        }
+        self.check_has(Tool::FsWrite, path).await?;
+        // A file that is opened for both may be written alone, as `zipfile` does. Reading it then fails.
+        let reading = match access.read && self.is_mounted(Tool::FsRead, path).await? {
+            true => Some(broker.begin::<FsRead, _, _>("read", text(path), async |_| Ok(())).await?.1),
+            false => None,
+        };
+        let function = if access.truncate { "write" } else { "append" };
+        let opened = broker.begin(function, text(path), |call| open_to_write(call, access)).await?;
+        let (Verbatim((inode, is_new)), writing) = opened;
+        let reading = reading.filter(|reading| reading.handle().real_path() == writing.handle().real_path());
+        let file = Arc::new(MountedFile { broker, reading, writing: Some(writing), inode, is_new });
+        self.written.insert(path.clone(), file.clone());
+        Ok(Some(file))
+    }
+
+    pub async fn entries(&self, path: &Path) -> FsResult<Vec<Entry>> {
+        self.check_has(Tool::FsRead, path).await?;
+        let (Verbatim(found), _) = self.broker.begin("entries", text(path), fs_read::entries).await?;
+        Ok(found.into_iter().map(|entry| (entry.name, entry.is_folder)).collect())
+    }
+
+    pub async fn make_folder(&self, path: &Path) -> FsResult<()> {
+        self.check_has(Tool::FsWrite, path).await?;
+        let make = async |call| fs_write::change(&call, Change::MakeFolder).await;
+        Ok(self.broker.begin("write", text(path), make).await?.0)
+    }
+
+    pub async fn remove(&self, path: &Path, is_folder: bool) -> FsResult<()> {
+        self.check_has(Tool::FsWrite, path).await?;
+        let remove = async |call| match (in_mount(&call, folder::stat).await?.is_folder, is_folder) {
+            (true, false) => Err(Stop::File(ErrorKind::IsADirectory)),
+            (false, true) => Err(Stop::File(ErrorKind::NotADirectory)),
+            (true, true) | (false, false) => fs_write::change(&call, Change::Remove).await,
+        };
+        Ok(self.broker.begin("remove", text(path), remove).await?.0)
+    }
+
+    /// A moved file might become readable through another mount, so the skill must have written it, or be able to read
+    /// it. Any other, and a folder, is left for the guest's library to copy.
+    pub async fn rename(&mut self, from: &Path, to: &Path) -> FsResult<()> {
+        self.check_has(Tool::FsWrite, from).await?;
+        let (Verbatim(found), source) = self.broker.begin::<FsWrite, _, _>("stat", text(from), stat).await?;
+        let source = source.handle().clone();
+        let is_own = self.written.get(from).is_some_and(|file| file.is_new && file.inode == found.inode);
+        let is_readable = async || {
+            let reading = self.broker.begin::<FsRead, _, _>("read", text(from), async |_| Ok(())).await;
+            reading.is_ok_and(|(_, reading)| reading.handle().real_path() == source.real_path())
+        };
+        if found.is_folder || !(is_own || self.is_mounted(Tool::FsRead, from).await? && is_readable().await) {
+            return Err(ErrorCode::CrossDevice.into());
+        }
+        let move_here = async |call: ToolCall<'_, FsWrite>| {
+            // The mount may have been given another folder in between.
+            if (&call.handle.base, &call.handle.own) != (&source.base, &source.own) {
+                return Err(Stop::File(ErrorKind::CrossesDevices));
+            }
+            fs_write::change(&call, Change::MoveFrom(source.clone(), found.inode)).await
+        };
+        self.broker.begin("rename", text(to), move_here).await?;
+        let moved = self.written.remove(from);
+        self.written.extend(moved.map(|file| (to.clone(), file)));
+        Ok(())
+    }
+
+    /// Puts all that was written on disk. That changes no file, so it asks the policy nothing.
+    pub async fn sync(self) -> Result<(), Fault> {
+        let place_of = |file: Arc<MountedFile>| Some((file.writing.as_ref()?.handle().clone(), file.inode));
+        let files: Vec<(Place, u64)> = self.written.into_values().filter_map(place_of).collect();
+        if files.is_empty() {
+            return Ok(());
+        }
+        let sandbox = self.broker.sandbox.clone();
+        let is_synced = move |(place, inode): &(Place, u64)| {
+            sandbox.folders.base(place).and_then(|base| folder::sync(&base, place, *inode)).is_ok()
+        };
+        match self.broker.io.spawn_blocking(move || files.iter().all(is_synced)).await {
+            Ok(true) => Ok(()),
+            Ok(false) | Err(_) => {
+                Err(Fault::new(Failure::SkillFailed, "what the skill wrote could not be put on disk"))
+            }
+        }
+    }
+
+    /// As the policy has it, so that a review of the policy and the server agree.
+    fn has(&self, tool: Tool) -> bool {
+        self.broker.permit.skill.imported.contains(&tool)
+    }
+
+    /// Without the tool, no grant could allow it, so there is no action to decide or to record.
+    async fn check_has(&self, tool: Tool, path: &Path) -> FsResult<()> {
+        if self.has(tool) {
+            return Ok(());
+        }
+        let is_there = tool == Tool::FsWrite || self.is_mounted(Tool::FsWrite, path).await?;
+        Err(if is_there { ErrorCode::Access } else { ErrorCode::NoEntry }.into())
+    }
+
+    async fn names_for(&self, tool: Tool) -> Result<Vec<String>, Stop> {
+        if self.has(tool) { self.broker.slots(tool).await } else { Ok(Vec::new()) }
+    }
+
+    async fn is_mounted(&self, tool: Tool, path: &Path) -> Result<bool, Stop> {
+        Ok(self.names_for(tool).await?.iter().any(|name| name == path.top()))
+    }
+}
+
+impl MountedFile {
+    pub async fn read(&self, offset: u64, length: u64) -> FsResult<Bytes> {
+        let reading = self.reading.as_ref().ok_or(ErrorCode::Access)?;
+        let length = length.min(self.broker.client.limits.tool_reply.0);
+        Ok(self.broker.resume(reading, |call| fs_read::read(call, Some(self.inode), offset, length)).await?.0.into())
+    }
+
+    pub async fn edit(&self, edit: Edit) -> FsResult<()> {
+        let writing = self.writing.as_ref().ok_or(ErrorCode::BadDescriptor)?;
+        let edit = async |call| fs_write::change(&call, Change::Edit(self.inode, edit)).await;
+        Ok(self.broker.resume(writing, edit).await?)
+    }
+
+    pub async fn stat(&self) -> FsResult<Stat> {
+        let Verbatim(found) = match (&self.reading, &self.writing) {
+            (Some(reading), _) => self.broker.resume(reading, stat).await?,
+            (None, Some(writing)) => self.broker.resume(writing, stat).await?,
+            (None, None) => return Err(ErrorCode::BadDescriptor.into()),
+        };
+        if found.inode == self.inode { Ok(found) } else { Err(ErrorCode::Io.into()) }
+    }
+
+    pub async fn sync(&self) -> FsResult<()> {
+        let Some(writing) = &self.writing else { return Ok(()) };
+        let inode = self.inode;
+        let sync = async |call| in_mount(&call, move |base, place| folder::sync(base, place, inode)).await;
+        Ok(self.broker.resume(writing, sync).await?)
+    }
+}
+
+/// The action's form of a path.
+fn text(path: &Path) -> String {
+    path.as_str().to_owned()
+}
+
+async fn stat<C: Capability<Handle = Place>>(call: ToolCall<'_, C>) -> Result<Verbatim<Stat>, Stop> {
+    in_mount(&call, folder::stat).await.map(Verbatim)
+}
+
+/// Returns the file's inode, and whether it starts empty.
+async fn open_to_write(call: ToolCall<'_, FsWrite>, access: Access) -> Result<Verbatim<(u64, bool)>, Stop> {
+    if !access.create {
+        in_mount(&call, folder::stat).await?;
+    }
+    let change = match access {
+        Access { create: true, exclusive: true, .. } => Change::Create,
+        Access { truncate: true, .. } => Change::Replace(Bytes::new()),
+        Access { .. } => Change::Append(Bytes::new()),
+    };
+    fs_write::change(&call, change).await?;
+    let found = in_mount(&call, folder::stat).await?;
+    Ok(Verbatim((found.inode, found.size == 0)))
+}
+
+impl From<Stop> for FsError {
+    fn from(stop: Stop) -> Self {
+        let code = match stop {
+            Stop::Trap(fault) => return Self::trap(fault),
+            Stop::Denied(denied) => match denied.kind {
+                DenialKind::Denied => ErrorCode::Access,
+                DenialKind::NotFound => ErrorCode::NoEntry,
+                DenialKind::OverLimit => ErrorCode::Quota,
+            },
+            Stop::File(ErrorKind::NotFound) => ErrorCode::NoEntry,
+            Stop::File(ErrorKind::AlreadyExists) => ErrorCode::Exist,
+            Stop::File(ErrorKind::IsADirectory) => ErrorCode::IsDirectory,
+            Stop::File(ErrorKind::NotADirectory) => ErrorCode::NotDirectory,
+            Stop::File(ErrorKind::DirectoryNotEmpty) => ErrorCode::NotEmpty,
+            Stop::File(ErrorKind::CrossesDevices) => ErrorCode::CrossDevice,
+            Stop::File(ErrorKind::PermissionDenied) => ErrorCode::Access,
+            Stop::File(ErrorKind::StorageFull) => ErrorCode::InsufficientSpace,
+            Stop::File(_) | Stop::Error(_) | Stop::Network(_) => ErrorCode::Io,
+        };
+        code.into()
+    }
+}

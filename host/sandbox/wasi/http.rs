@@ -1,0 +1,305 @@
+//! `wasi:http` as a view of the tool `http`. One request is one call through the broker, which lasts until the last byte
+//! of its response, so that revoking its rule stops a body in either direction.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream;
+use http::header::{CONTENT_LENGTH, HeaderValue};
+use http::{Method, request, response};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::Frame;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use wasmtime::component::Linker;
+use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView};
+
+use super::Wasi;
+use crate::egress;
+use crate::policy::capabilities::http::{Http, Request};
+use crate::policy::{DenialKind, Denied};
+use crate::sandbox::bindings::types::ToolError;
+use crate::sandbox::broker::{Reply, Stop, ToolCall};
+use crate::sandbox::call::Guest;
+use crate::sandbox::tools::http::{MAX_HEADER_BYTES, start};
+use crate::sandbox::{Broker, Reservation};
+use crate::trust::{ChunkScrubber, Scrubber};
+
+/// Each holds a connection. Further requests of the same guest wait.
+const MAX_IN_FLIGHT: usize = 32;
+/// How many chunks of a response may wait for the guest.
+const QUEUED_CHUNKS: usize = 4;
+const WRITE_BYTES: usize = 16 << 10;
+
+type Rest = Box<dyn Future<Output = Result<(), Error>> + Send>;
+/// A chunk of a body, or `None` at its end. A body whose channel closes before that was cut short.
+type Piece = Result<Option<Bytes>, Error>;
+
+/// One guest's requests.
+pub(super) struct Requests {
+    context: WasiHttpCtx,
+    sender: Sender,
+    _guest_exists: DropGuard,
+}
+
+#[derive(Clone)]
+struct Sender {
+    broker: Arc<Broker>,
+    in_flight: Arc<Semaphore>,
+    guest_is_gone: CancellationToken,
+}
+
+pub(in crate::sandbox) fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(linker)
+}
+
+impl Requests {
+    pub fn new(broker: &Arc<Broker>) -> Self {
+        let mut context = WasiHttpCtx::new();
+        context.set_field_size_limit(MAX_HEADER_BYTES);
+        let guest_is_gone = CancellationToken::new();
+        Self {
+            context,
+            _guest_exists: guest_is_gone.clone().drop_guard(),
+            sender: Sender {
+                broker: broker.clone(),
+                in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
+                guest_is_gone,
+            },
+        }
+    }
+}
+
+impl WasiHttpView for Guest {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        let Wasi { http, table, .. } = self.wasi();
+        WasiHttpCtxView { hooks: &mut http.sender, table, ctx: &mut http.context }
+    }
+}
+
+impl WasiHttpHooks for Sender {
+    fn send_request(
+        &mut self,
+        request: http::Request<WasiBody>,
+        options: Option<RequestOptions>,
+        _: Rest,
+    ) -> Box<dyn Future<Output = Result<(http::Response<WasiBody>, Rest), Error>> + Send> {
+        let (head, head_received) = oneshot::channel();
+        let (pieces, body) = channel_body(QUEUED_CHUNKS);
+        let mut exchange = Box::pin(self.clone().exchange(request, options.unwrap_or_default(), head, pieces));
+        Box::new(async move {
+            let mut head_received = head_received;
+            let (head, rest): (_, Rest) = tokio::select! {
+                biased;
+                head = &mut head_received => (head.ok(), Box::new(async { Ok(exchange.await) })),
+                () = &mut exchange => (head_received.try_recv().ok(), Box::new(async { Ok(()) })),
+            };
+            let head = head.unwrap_or(Err(Error::ConnectionTerminated))?;
+            Ok((http::Response::from_parts(head, body.boxed_unsync()), rest))
+        })
+    }
+
+    fn p2_outgoing_body_chunk_size(&mut self) -> usize {
+        WRITE_BYTES
+    }
+}
+
+impl Sender {
+    /// An error goes to `head` while the guest waits for that, and to the body afterwards.
+    async fn exchange(
+        self,
+        request: http::Request<WasiBody>,
+        options: RequestOptions,
+        head: oneshot::Sender<Result<response::Parts, Error>>,
+        pieces: mpsc::Sender<Piece>,
+    ) {
+        let _permit = self.in_flight.acquire().await;
+        let action = Request { method: request.method().to_string(), url: request.uri().to_string() };
+        let mut head = Some(head);
+        let relay = |call| self.relay(call, request, options, &mut head, &pieces);
+        let ended = self.broker.begin::<Http, _, _>("send", action, relay).await.map_err(|stop| self.error_of(stop));
+        match (ended, head) {
+            (Err(error), Some(head)) => drop(head.send(Err(error))),
+            (ended, _) => drop(pieces.send(ended.map(|_| None)).await),
+        }
+    }
+
+    async fn relay(
+        &self,
+        call: ToolCall<'_, Http>,
+        request: http::Request<WasiBody>,
+        options: RequestOptions,
+        head: &mut Option<oneshot::Sender<Result<response::Parts, Error>>>,
+        pieces: &mpsc::Sender<Piece>,
+    ) -> Result<(), Stop> {
+        let (parts, mut body) = request.into_parts();
+        let (length, first) = self.length_of(&parts, &mut body).await?;
+        let headers = Vec::from_iter(parts.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
+        let (upload, outgoing) = channel_body(1);
+        let send = async {
+            if length != Some(0) {
+                self.upload(&call, first, body, upload).await?;
+            }
+            std::future::pending().await
+        };
+        let receive = async {
+            let started = start(&call, headers, length, reqwest::Body::wrap(outgoing), None);
+            let mut incoming = within(options.first_byte_timeout, started).await?;
+            let (mut parts, ()) = http::Response::new(()).into_parts();
+            parts.status = incoming.response.status();
+            parts.headers = incoming.response.headers().clone();
+            head.take().map(|head| head.send(Ok(call.scrubbed(parts))));
+            let mut chunk = Chunk::default();
+            while !chunk.is_last {
+                let next = within(options.between_bytes_timeout, incoming.chunk(&call)).await?;
+                chunk =
+                    call.scrubbed(Chunk { is_last: next.is_none(), bytes: next.unwrap_or_default().into(), ..chunk });
+                let bytes = std::mem::take(&mut chunk.bytes);
+                let held = Held { _budget: call.reserve(bytes.len())?, bytes };
+                // The guest has dropped the body if no one receives.
+                if !held.bytes.is_empty() && pieces.send(Ok(Some(Bytes::from_owner(held)))).await.is_err() {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        tokio::select! {
+            biased;
+            failed = send => failed,
+            received = receive => received,
+        }
+    }
+
+    /// The body's length, if that is known before it is sent, and the chunk that was read to find out.
+    async fn length_of(
+        &self,
+        parts: &request::Parts,
+        body: &mut WasiBody,
+    ) -> Result<(Option<usize>, Option<Bytes>), Stop> {
+        let stated = parts.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+        // A guest may wait for the answer to a GET before it has finished the empty body.
+        if stated.is_some() || matches!(parts.method, Method::GET | Method::HEAD) {
+            return Ok((stated.or(Some(0)), None));
+        }
+        let first = self.next_chunk(body).await?;
+        Ok((first.is_none().then_some(0), first))
+    }
+
+    async fn upload(
+        &self,
+        call: &ToolCall<'_, Http>,
+        mut first: Option<Bytes>,
+        mut body: WasiBody,
+        upload: mpsc::Sender<Piece>,
+    ) -> Result<(), Stop> {
+        let mut sent = 0;
+        loop {
+            let chunk = if first.is_some() { first.take() } else { self.next_chunk(&mut body).await? };
+            sent += chunk.as_ref().map_or(0, Bytes::len);
+            call.check_size(sent)?;
+            let is_end = chunk.is_none();
+            // No one receives if the server has answered without waiting for the rest.
+            if upload.send(Ok(chunk)).await.is_err() || is_end {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn next_chunk(&self, body: &mut WasiBody) -> Result<Option<Bytes>, Stop> {
+        let cut_short = || Stop::invalid("the request's body was not finished");
+        match body.frame().await {
+            // Trailers are not sent.
+            Some(frame) => Ok(frame.map_err(|_| cut_short())?.into_data().ok()),
+            // wasmtime ends a body in the same way when its guest is stopped half-way.
+            None if self.guest_is_gone.is_cancelled() => Err(cut_short()),
+            None => Ok(None),
+        }
+    }
+
+    fn error_of(&self, stop: Stop) -> Error {
+        match stop {
+            Stop::Denied(denied) => denial(&denied),
+            Stop::Network(egress::Error::Denied(_)) => Error::DestinationIpProhibited,
+            Stop::Network(egress::Error::Unreachable(..)) => Error::ConnectionRefused,
+            Stop::Network(egress::Error::TimedOut) => Error::ConnectionReadTimeout,
+            Stop::Network(egress::Error::Broken(..)) => Error::ConnectionTerminated,
+            Stop::Error(ToolError::Invalid(_)) => Error::HttpProtocolError,
+            Stop::Error(
+                ToolError::Denied(text)
+                | ToolError::NotFound(text)
+                | ToolError::OverLimit(text)
+                | ToolError::Unavailable(text)
+                | ToolError::Other(text),
+            ) => Error::InternalError(Some(text)),
+            Stop::File(_) => Error::InternalError(None),
+            Stop::Trap(fault) => {
+                // The first fault is the one that ends the turn.
+                let _ = self.broker.fault.set(fault);
+                Error::InternalError(None)
+            }
+        }
+    }
+}
+
+fn denial(denied: &Denied) -> Error {
+    match denied.kind {
+        DenialKind::Denied | DenialKind::NotFound => Error::HttpRequestDenied,
+        DenialKind::OverLimit => Error::HttpResponseBodySize(None),
+    }
+}
+
+async fn within<T>(timeout: Option<Duration>, work: impl Future<Output = Result<T, Stop>>) -> Result<T, Stop> {
+    let Some(timeout) = timeout else { return work.await };
+    tokio::time::timeout(timeout, work).await.unwrap_or(Err(Stop::Network(egress::Error::TimedOut)))
+}
+
+type Frames = Pin<Box<dyn stream::Stream<Item = Result<Frame<Bytes>, Error>> + Send + Sync>>;
+
+fn channel_body(capacity: usize) -> (mpsc::Sender<Piece>, StreamBody<Frames>) {
+    let (sender, receiver) = mpsc::channel::<Piece>(capacity);
+    let frames = stream::try_unfold(receiver, async |mut receiver| {
+        let chunk = receiver.recv().await.unwrap_or(Err(Error::ConnectionTerminated))?;
+        Ok(chunk.map(|chunk| (Frame::data(chunk), receiver)))
+    });
+    (sender, StreamBody::new(Box::pin(frames)))
+}
+
+/// A chunk of a response. Scrubbing holds back an end that may be the start of a secret, and adds it to the next.
+#[derive(Default)]
+struct Chunk {
+    bytes: Vec<u8>,
+    is_last: bool,
+    so_far: ChunkScrubber,
+}
+
+/// Bytes that count against the memory budget until the guest has read them.
+struct Held {
+    bytes: Vec<u8>,
+    _budget: Reservation,
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Reply for Chunk {
+    fn scrub(&mut self, scrubber: impl FnOnce() -> Scrubber) {
+        self.bytes = self.so_far.push_bytes(&scrubber(), &self.bytes, self.is_last);
+    }
+}
+
+impl Reply for response::Parts {
+    /// A header with a secret in its name is left out, since the mark is no valid name.
+    fn scrub(&mut self, scrubber: impl FnOnce() -> Scrubber) {
+        let scrubber = scrubber();
+        let kept = self.headers.iter().filter(|(name, _)| scrubber.text(name.as_str()) == name.as_str());
+        let scrubbed = kept.filter_map(|(name, value)| {
+            Some((name.clone(), HeaderValue::from_bytes(&scrubber.bytes(value.as_bytes())).ok()?))
+        });
+        self.headers = scrubbed.collect();
+    }
+}
