@@ -96,6 +96,7 @@ pub(super) fn generate(folder: &Path, language: Language, tools: &BTreeSet<Tool>
         Language::Python => &[("python/writ_skill.py", helper!("python/writ_skill.py"))],
         Language::Js => &[
             ("writ-skill.js", helper!("js/writ-skill.js")),
+            ("writ-fetch.js", helper!("js/writ-fetch.js")),
             ("writ-files.js", helper!("js/writ-files.js")),
             ("entry.js", helper!("js/entry.js")),
         ],

@@ -47,7 +47,8 @@ fn artifact(bytes: &[u8]) {
     if let Ok(packed) = pack(bytes, b"---\nname: a\ndescription: b\nrequired_tools: []\n---\n")
         && file.manifest().problems().is_empty()
     {
-        assert_eq!(SkillFile::read(packed).manifest().imported_tools(), file.manifest().imported_tools());
+        let imports = |file: &SkillFile| Vec::from_iter(file.manifest().imports.iter().map(|import| import.class));
+        assert_eq!(imports(&SkillFile::read(packed)), imports(&file));
     }
 }
 

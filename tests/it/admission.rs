@@ -123,7 +123,7 @@ fn a_refusal_lists_every_problem_including_those_that_a_linker_would_pass() {
         "TOOL_NOT_DECLARED writ:skill/kv@1.0.0",
         "IMPORT_NOT_ALLOWED writ:skill/teleport@1.0.0",
         "IMPORT_NOT_ALLOWED writ:skill/progress@2.0.0",
-        "IMPORT_NOT_ALLOWED wasi:http/types@0.2.0",
+        "TOOL_NOT_DECLARED wasi:http/types@0.2.0",
         "IMPORT_NOT_ALLOWED wasi:cli/environment@0.3.0",
         "IMPORT_NOT_ALLOWED wasi:cli/exit@0.2.0",
         "IMPORT_NOT_ALLOWED shell",
@@ -132,7 +132,7 @@ fn a_refusal_lists_every_problem_including_those_that_a_linker_would_pass() {
         "IMPORT_NOT_ALLOWED thing",
     ];
     assert_eq!(found, expected);
-    assert_has(&home.unchanged_by(|| home.refused(&format!("skill add {file} --yes"))), "--disable http fetch-event");
+    assert_has(&home.unchanged_by(|| home.refused(&format!("skill add {file} --yes"))), "add http to `required_tools`");
 }
 
 #[test]

@@ -5,9 +5,7 @@ use crate::support::*;
 #[test]
 fn a_missing_toolchain_gets_the_command_that_installs_it() {
     let home = Home::unmade();
-    for (language, command) in
-        [("rust", "rustup target add"), ("python", "pip install componentize-py"), ("js", "npm install")]
-    {
+    for (language, command) in [("rust", "rustup target add"), ("python", "Python 3 with pip"), ("js", "npm install")] {
         home.ok(&format!("new in-{language} --lang {language} --tools kv,http"));
         assert_has(&Ran::of(home.command(&format!("build in-{language}")).env("PATH", "")).expect(1).stderr, command);
     }

@@ -1,4 +1,4 @@
-//! `fs-read` and `fs-write`, on real folders.
+//! `fs-read` and `fs-write`, on real folders, through the contract and through `wasi:filesystem`.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -7,9 +7,15 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-#[test]
-fn files_are_listed_read_replaced_appended_to_and_removed() {
-    let reach = Reach::agreeable();
+through_both_views!(
+    files_are_listed_read_replaced_appended_to_and_removed,
+    no_path_link_or_special_file_leads_outside_a_mount_or_blocks,
+    a_mount_is_held_to_its_quota_and_a_read_to_the_size_of_a_reply,
+    promise_6_a_callers_folder_is_its_own_and_a_later_peer_of_its_name_inherits_nothing,
+);
+
+fn files_are_listed_read_replaced_appended_to_and_removed(view: View) {
+    let reach = Reach::agreeable_through(view);
     fs::create_dir(reach.path("docs/inner")).unwrap();
     fs::write(reach.path("docs/é b.txt"), "0123456789").unwrap();
     fs::write(reach.path("out/old"), "old").unwrap();
@@ -24,7 +30,8 @@ fn files_are_listed_read_replaced_appended_to_and_removed() {
         ["read", "docs/é b.txt", 8],
         ["read", "docs/é b.txt", u64::MAX]
     ]));
-    let expected = json!([[["docs", true, 0]], [["inner", true, 0], ["é b.txt", false, 10]], "234", "89", ""]);
+    let top = view.pick(&["docs"][..], &["docs", "out", "tmp"]).iter().map(|name| json!([name, true, 0]));
+    let expected = json!([Value::from_iter(top), [["inner", true, 0], ["é b.txt", false, 10]], "234", "89", ""]);
     assert_eq!(Value::from_iter(read.iter().map(|result| result["ok"].clone())), expected);
 
     let steps = json!([
@@ -55,9 +62,8 @@ fn files_are_listed_read_replaced_appended_to_and_removed() {
     );
 }
 
-#[test]
-fn no_path_link_or_special_file_leads_outside_a_mount_or_blocks() {
-    let reach = Reach::agreeable();
+fn no_path_link_or_special_file_leads_outside_a_mount_or_blocks(view: View) {
+    let reach = Reach::agreeable_through(view);
     let outside = reach.path("outside");
     fs::create_dir(&outside).unwrap();
     fs::write(outside.join("file"), "private").unwrap();
@@ -96,7 +102,17 @@ fn no_path_link_or_special_file_leads_outside_a_mount_or_blocks() {
         steps.extend(paths.map(|path| json!([function, path, "x"])));
     }
     let results = alice.steps(json!(steps));
-    assert_eq!(outcomes(&results), vec!["Denied"; steps.len()]);
+    // WASI itself turns down a path from the root, and writing to one that ends in a slash, before they are actions.
+    let is_no_action = |step: &&Value| {
+        let path = step[1].as_str().unwrap();
+        view == View::Wasi
+            && (path.starts_with('/')
+                || path.ends_with('/') && ["write", "append"].contains(&step[0].as_str().unwrap()))
+    };
+    for (step, outcome) in steps.iter().zip(outcomes(&results)) {
+        assert!(outcome == "Denied" || outcome == "Invalid" && is_no_action(&step), "{step}: {outcome}");
+    }
+    let actions = steps.iter().filter(|step| !is_no_action(step)).count();
     assert_lacks(&json!(results).to_string(), reach.home.work().to_str().unwrap());
     assert_eq!(alice.step(json!(["entries", "docs"]))["ok"], json!([]));
     assert_eq!(
@@ -105,13 +121,15 @@ fn no_path_link_or_special_file_leads_outside_a_mount_or_blocks() {
     );
 
     let denied = reach.home.audit("--denied");
-    assert_eq!(denied.iter().map(|record| record["count"].as_u64().unwrap()).sum::<u64>(), steps.len() as u64);
-    assert_lacks(&json!(denied).to_string(), "outside");
+    assert_eq!(denied.iter().map(|record| record["count"].as_u64().unwrap()).sum::<u64>(), actions as u64);
+    // A path that climbs out of its mount names another one in WASI, and a denial names the mount.
+    assert_lacks(&json!(denied).to_string(), view.pick("outside", "outside/"));
     server.wait_for_log("to allow it: writ grant reach fs-read out=FOLDER");
 
     fs::rename(reach.path("docs"), reach.path("former")).unwrap();
     symlink(&outside, reach.path("docs")).unwrap();
-    assert_has(alice.step(json!(["read", "docs/file"]))["text"].as_str().unwrap(), "MOUNT_MOVED");
+    assert_eq!(alice.step(json!(["read", "docs/file"]))["err"], "Denied");
+    assert_eq!(reach.home.audit("--denied").last().unwrap()["reason"], "MOUNT_MOVED");
 }
 
 #[test]
@@ -134,35 +152,33 @@ fn a_mount_cannot_hold_or_lie_in_the_home_the_program_or_the_kernels_trees() {
     assert_eq!(home.json("revoke reach fs-read docs")["blocked"], true);
 }
 
-#[test]
-fn a_mount_is_held_to_its_quota_and_a_read_to_the_size_of_a_reply() {
-    let reach = Reach::agreeable();
+fn a_mount_is_held_to_its_quota_and_a_read_to_the_size_of_a_reply(view: View) {
+    let reach = Reach::agreeable_through(view);
     reach.home.configure("[limits]\nmount_bytes = \"40KiB\"\ntool_reply = \"1KiB\"");
     fs::write(reach.path("out/there"), [0; 10_240]).unwrap();
     fs::write(reach.path("docs/large"), [b'x'; 2_000]).unwrap();
     let (_server, alice) = reach.home.serve_alice();
-    let steps = json!([
-        ["write", "out/a", "x", 20_480],
-        ["write", "out/b", "x", 10_241],
-        ["append", "out/a", "x", 10_241],
-        ["write", "out/1/2/empty", ""],
-        ["write", "out/a", "y", 30_720],
-        ["write", "out/empty", ""],
-        ["remove", "out/there"],
-        ["write", "out/b", "x", 10_240],
-        ["read", "docs/large"],
-        ["read", "docs/large", 1_000],
-    ]);
-    assert_eq!(
-        outcomes(&alice.steps(steps)),
-        ["ok", "OverLimit", "OverLimit", "OverLimit", "ok", "OverLimit", "ok", "ok", "OverLimit", "ok"]
-    );
+    let table = [
+        (json!(["write", "out/a", "x", 20_480]), "ok"),
+        (json!(["write", "out/1/2/empty", ""]), "OverLimit"),
+        (json!(["append", "out/a", "x", 10_241]), "OverLimit"),
+        (json!(["write", "out/a", "y", 30_721]), "OverLimit"),
+        (json!(["write", "out/a", "y", 30_720]), "ok"),
+        (json!(["write", "out/empty", ""]), "OverLimit"),
+        (json!(["remove", "out/there"]), "ok"),
+        (json!(["write", "out/b", "x", 10_241]), "OverLimit"),
+        (json!(["write", "out/b", "x", 10_240]), "ok"),
+        // A stream takes as many reads as it needs.
+        (json!(["read", "docs/large"]), view.pick("OverLimit", "ok")),
+        (json!(["read", "docs/large", 1_000]), "ok"),
+    ];
+    let (steps, expected): (Vec<_>, Vec<_>) = table.into_iter().unzip();
+    assert_eq!(outcomes(&alice.steps(json!(steps))), expected);
     assert!(!reach.path("out/1").exists());
 }
 
-#[test]
-fn promise_6_a_callers_folder_is_its_own_and_a_later_peer_of_its_name_inherits_nothing() {
-    let reach = Reach::agreeable();
+fn promise_6_a_callers_folder_is_its_own_and_a_later_peer_of_its_name_inherits_nothing(view: View) {
+    let reach = Reach::agreeable_through(view);
     let home = &reach.home;
     for tool in ["fs-read", "fs-write"] {
         home.ok(&format!("grant reach {tool} mine=out/{{caller}}/files"));

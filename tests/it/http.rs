@@ -1,4 +1,4 @@
-//! The tool `http`, against a server on loopback.
+//! The tool `http`, against a server on loopback, through the contract and through `wasi:http`.
 
 use std::io::Write;
 
@@ -6,15 +6,21 @@ use serde_json::json;
 
 use crate::support::*;
 
+through_both_views!(
+    a_call_outside_the_rules_is_denied_audited_and_not_sent_and_its_line_allows_it,
+    a_secret_goes_with_its_own_rule_alone_and_cannot_be_overridden_or_redirected,
+    a_reply_is_capped_and_scrubbed_after_decompression_and_a_request_has_a_timeout,
+    connections_are_pooled_and_the_admin_listener_is_out_of_reach,
+);
+
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
 }
 
-#[test]
-fn a_call_outside_the_rules_is_denied_audited_and_not_sent_and_its_line_allows_it() {
-    let reach = Reach::agreeable();
+fn a_call_outside_the_rules_is_denied_audited_and_not_sent_and_its_line_allows_it(view: View) {
+    let reach = Reach::agreeable_through(view);
     let (server, alice) = reach.home.serve_alice();
     let post = json!(["http", "POST", reach.url("/it's/hidden?key=private"), { "body": "hello" }]);
     let steps = json!([
@@ -45,9 +51,8 @@ fn a_call_outside_the_rules_is_denied_audited_and_not_sent_and_its_line_allows_i
     assert_eq!([&sent.method, &sent.path, &sent.text], ["POST", "/it's/hidden?key=private", "hello"]);
 }
 
-#[test]
-fn a_secret_goes_with_its_own_rule_alone_and_cannot_be_overridden_or_redirected() {
-    let reach = Reach::new(|request| drop(request.answer("302 Found\r\nLocation: /open/next", "")));
+fn a_secret_goes_with_its_own_rule_alone_and_cannot_be_overridden_or_redirected(view: View) {
+    let reach = Reach::through(view, |request| drop(request.answer("302 Found\r\nLocation: /open/next", "")));
     let (home, url) = (&reach.home, &reach.mock.url);
     assert_has(&home.refused("grant reach http GET https://*.example.com/** --secret key"), "literal host");
     assert_has(&home.refused(&format!("grant reach http GET {url}/** --secret key --header Host")), "cannot carry");
@@ -104,9 +109,8 @@ fn an_upgrade_keeps_the_secret_of_a_rule_that_it_also_asks_for() {
     }
 }
 
-#[test]
-fn a_reply_is_capped_and_scrubbed_after_decompression_and_a_request_has_a_timeout() {
-    let reach = Reach::new(|request| match request.path() {
+fn a_reply_is_capped_and_scrubbed_after_decompression_and_a_request_has_a_timeout(view: View) {
+    let reach = Reach::through(view, |request| match request.path() {
         "/open/small" => drop(request.answer("200 OK\r\nContent-Encoding: gzip", &gzip(b"it is the-secret"))),
         "/open/bomb" => drop(request.answer("200 OK\r\nContent-Encoding: gzip", &gzip(&vec![0; 1 << 20]))),
         "/open/unknown" => drop(request.answer("200 OK\r\nContent-Encoding: br", "terces-eht")),
@@ -123,9 +127,8 @@ fn a_reply_is_capped_and_scrubbed_after_decompression_and_a_request_has_a_timeou
     );
 }
 
-#[test]
-fn connections_are_pooled_and_the_admin_listener_is_out_of_reach() {
-    let reach = Reach::agreeable();
+fn connections_are_pooled_and_the_admin_listener_is_out_of_reach(view: View) {
+    let reach = Reach::agreeable_through(view);
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
     let (server, alice) = reach.home.serve_alice();
@@ -143,8 +146,6 @@ fn connections_are_pooled_and_the_admin_listener_is_out_of_reach() {
         [204, 204]
     );
     serving.join().unwrap();
-    assert_has(
-        alice.step(json!(["http", "GET", server.admin_url("/healthz")]))["text"].as_str().unwrap(),
-        "never allowed",
-    );
+    assert_eq!(alice.step(json!(["http", "GET", server.admin_url("/healthz")]))["err"], "Denied");
+    server.wait_for_log("never allowed");
 }

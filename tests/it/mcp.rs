@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn mcp(server: &Server, agent: &str, token: &str, method: &str, params: Value) -> Response {
+pub fn mcp(server: &Server, agent: &str, token: &str, method: &str, params: Value) -> Response {
     let request = Client::new(server.url(&format!("/mcp/{agent}")), token).rpc_request(method, params);
     Response::of(request.header("accept", "application/json, text/event-stream"))
 }

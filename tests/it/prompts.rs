@@ -1,24 +1,8 @@
 //! Skills that are a `SKILL.md` and nothing else.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::*;
-
-/// It asks for the functions that the caller's message lists, and then answers with what they returned.
-fn obedient_model(home: &Home) -> Mock {
-    let mock = Mock::start(|request, _| {
-        let messages = request.body["messages"].as_array().cloned().unwrap_or_default();
-        let inside = |message: &Value| message["content"].as_str().unwrap().lines().nth(1).unwrap().to_owned();
-        let returned = Vec::from_iter(messages.iter().filter(|message| message["role"] == "tool").map(inside));
-        let asked = inside(messages.iter().rfind(|message| message["role"] == "user").unwrap());
-        match serde_json::from_str::<Vec<(&str, Value)>>(&asked) {
-            Ok(calls) if returned.is_empty() || asked.contains("for ever") => request.json(function_calls(&calls)),
-            _ => request.json(completion(&returned.join("|"), 1)),
-        }
-    });
-    home.ok(&format!("model add small --url {} --allow-private", mock.url));
-    mock
-}
 
 fn folder(home: &Home, lines: &str) -> &'static str {
     home.write("prose/SKILL.md", skill_md("prose", lines) + "Be brief, café.\n");

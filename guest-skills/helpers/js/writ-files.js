@@ -5,6 +5,7 @@ import { getDirectories } from "wasi:filesystem/preopens@0.2.0";
 
 /** @import { Descriptor, DescriptorFlags, OpenFlags } from "wasi:filesystem/types@0.2.0" */
 
+const DISPOSE = /** @type {any} */ (Symbol).dispose ?? Symbol.for("dispose");
 const CHUNK_BYTES = 1n << 20n;
 /** @type {Record<string, string>} */
 const CODES = {
@@ -53,6 +54,6 @@ function withFile(path, how, flags, use) {
     throw Object.assign(new Error(`${code}: ${path}`), { code });
   } finally {
     // The engine would close them only when it next collects garbage.
-    for (const held of [file, root]) /** @type {any} */ (held)?.[Symbol.for("dispose")]?.();
+    for (const held of [file, root]) /** @type {any} */ (held)?.[DISPOSE]();
   }
 }

@@ -5,6 +5,14 @@
 /** @typedef {string | Part[] | Outcome} Result */
 /** @typedef {(request: Request) => Result | Promise<Result>} Run */
 
+/**
+ * jco's `process.env` reads `__env__`. A module's top level runs during the build, which has no settings, so the names
+ * that it asks for are kept.
+ * @type {Set<string | symbol>}
+ */
+const readDuringBuild = new Set();
+Object.assign(globalThis, { __env__: new Proxy({}, { get: (_, name) => void readDuringBuild.add(name) }) });
+
 /** Fails the task. Unlike that of any other error, its message goes to the caller. */
 export class Failure extends Error {}
 
@@ -63,15 +71,22 @@ export const ask = (question, state = "") => ({
  * @type {(run: Run, request: Request) => Outcome | Promise<Outcome>}
  */
 export function handle(run, request) {
-  // For code that was written for Node.js. A module's top level runs during the build, and finds no `process`.
-  /** @type {any} */ (globalThis).process = { env: request.extras ? JSON.parse(request.extras).settings : {}, versions: {} };
   try {
+    setVariables(request);
     const result = run(request);
     if (typeof result !== "object" || !("then" in result)) return outcomeOf(result);
     return Promise.resolve(result).then(outcomeOf).catch(failureOf);
   } catch (error) {
     return failureOf(error);
   }
+}
+
+/** @type {(request: Request) => void} */
+function setVariables({ extras }) {
+  const settings = extras ? JSON.parse(extras).settings : {};
+  const missed = Object.keys(settings).find((name) => readDuringBuild.has(name));
+  if (missed) throw new Error(`process.env.${missed} was read during the build; read it inside a function`);
+  /** @type {any} */ (globalThis).__env__ = settings;
 }
 
 /** @type {(result: Result) => Outcome} */

@@ -12,7 +12,8 @@
 //!
 //! Every tool is here, such as [`kv`] and [`http`], but a skill imports only those that it calls.
 
-#[cfg(all(feature = "heap", target_arch = "wasm32"))]
+// On WASI, the C library frees memory that Rust's allocator handed out, so both must be the same.
+#[cfg(all(feature = "heap", target_arch = "wasm32", target_os = "unknown"))]
 mod heap;
 
 use serde::Serialize;

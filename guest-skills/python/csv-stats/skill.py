@@ -1,14 +1,15 @@
 import csv
+import io
 import json
 import math
 import statistics
 
 from wit_world.imports import kv
-from writ_skill import Failure, Request, Result, ask, data, text_of
+from writ_skill import Failure, Request, Result, ask, data, files_of, text_of
 
 
 def run(request: Request) -> Result:
-    rows = list(csv.DictReader(text_of(request).lstrip("\ufeff").strip().splitlines()))
+    rows = list(csv.DictReader(io.StringIO(table_of(request).strip(), newline="")))
     if not rows:
         return ask("Send a CSV table: a line of headings, and then its rows.")
     columns = {name: values for name in rows[0] if name and (values := numbers([row[name] for row in rows]))}
@@ -30,6 +31,15 @@ def run(request: Request) -> Result:
         for name, values in columns.items()
     }
     return [data(described)]
+
+
+def table_of(request: Request) -> str:
+    """Excel saves a table as UTF-8 with a byte-order mark, or in the Windows code page."""
+    contents = next((file.contents for file in files_of(request)), text_of(request).encode())
+    try:
+        return contents.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return contents.decode("cp1252", errors="replace")
 
 
 def numbers(cells: list[str | None]) -> list[float]:

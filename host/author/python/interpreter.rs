@@ -165,7 +165,10 @@ impl Plan {
         entry.below(PYTHON_FOLDER).try_for_each(|(path, contents)| write(work, path, contents))?;
         let run = |arguments: &[&str]| {
             let mut command = Command::new(&program.0);
-            command.envs(program.1.iter().map(|folder| ("PYTHONPATH", folder))).env_remove("VIRTUAL_ENV").env("RUST_BACKTRACE", "0");
+            command
+                .envs(program.1.iter().map(|folder| ("PYTHONPATH", folder)))
+                .env_remove("VIRTUAL_ENV")
+                .env("RUST_BACKTRACE", "0");
             command
                 .args(["--wit-path", "wit", "--world", WORLD])
                 .args(WASI_NAMES.map(|name| format!("--import-interface-name={name}")));

@@ -8,6 +8,7 @@ mod source;
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::process::Command;
 
 pub use interpreter::Interpreter;
 use interpreter::{Plan, Role};
@@ -15,8 +16,8 @@ use requirements::Requirements;
 use site_packages::SitePackages;
 pub use source::{Source, code_blocks};
 
-use super::program::nearest;
-use super::scaffold::write;
+use super::program::{nearest, output};
+use super::scaffold::{helper, write};
 use super::{Error, Reporter, Result};
 use crate::artifact::files::OWN_FOLDER;
 use crate::artifact::{Files, Tool};
@@ -67,6 +68,9 @@ pub fn for_handler(
         )));
     }
     let reached = Source::reached_from(ENTRY, &sources);
+    let mut check = Command::new("python3");
+    check.args(["-I", "-S", "-c", helper!("python/check_syntax.py")]).args(reached.iter().map(|(path, _)| path));
+    output(folder, &mut check, "a Python skill needs Python 3 with pip to be built")?;
     let imports = reached
         .iter()
         .flat_map(|&(path, is_certain)| sources[path].imports.iter().map(move |it| (path, is_certain, it)));

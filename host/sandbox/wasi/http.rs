@@ -117,9 +117,12 @@ impl Sender {
     ) {
         let _permit = self.in_flight.acquire().await;
         let action = Request { method: request.method().to_string(), url: request.uri().to_string() };
+        let (parts, mut body) = request.into_parts();
         let mut head = Some(head);
-        let relay = |call| self.relay(call, request, options, &mut head, &pieces);
+        let relay = |call| self.relay(call, parts, &mut body, options, &mut head, &pieces);
         let ended = self.broker.begin::<Http, _, _>("send", action, relay).await.map_err(|stop| self.error_of(stop));
+        // JavaScript's engine crashes if a body stops taking its writes, so the rest is taken and thrown away.
+        tokio::spawn(async move { while body.frame().await.is_some_and(|frame| frame.is_ok()) {} });
         match (ended, head) {
             (Err(error), Some(head)) => drop(head.send(Err(error))),
             (ended, _) => drop(pieces.send(ended.map(|_| None)).await),
@@ -129,13 +132,13 @@ impl Sender {
     async fn relay(
         &self,
         call: ToolCall<'_, Http>,
-        request: http::Request<WasiBody>,
+        parts: request::Parts,
+        body: &mut WasiBody,
         options: RequestOptions,
         head: &mut Option<oneshot::Sender<Result<response::Parts, Error>>>,
         pieces: &mpsc::Sender<Piece>,
     ) -> Result<(), Stop> {
-        let (parts, mut body) = request.into_parts();
-        let (length, first) = self.length_of(&parts, &mut body).await?;
+        let (length, first) = self.length_of(&parts, body).await?;
         let headers = Vec::from_iter(parts.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
         let (upload, outgoing) = channel_body(1);
         let send = async {
@@ -191,12 +194,12 @@ impl Sender {
         &self,
         call: &ToolCall<'_, Http>,
         mut first: Option<Bytes>,
-        mut body: WasiBody,
+        body: &mut WasiBody,
         upload: mpsc::Sender<Piece>,
     ) -> Result<(), Stop> {
         let mut sent = 0;
         loop {
-            let chunk = if first.is_some() { first.take() } else { self.next_chunk(&mut body).await? };
+            let chunk = if first.is_some() { first.take() } else { self.next_chunk(body).await? };
             sent += chunk.as_ref().map_or(0, Bytes::len);
             call.check_size(sent)?;
             let is_end = chunk.is_none();

@@ -118,6 +118,7 @@ impl Home {
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("WRIT_")) {
             command.env_remove(name);
         }
+        command.env("XDG_CACHE_HOME", self.work().join(".cache"));
         command.env("WRIT_HOME", self.path()).envs(self.postgres.iter().map(|postgres| ("WRIT_STORE", postgres.url())));
         command
     }

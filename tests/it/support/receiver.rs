@@ -55,6 +55,15 @@ impl Received {
         let headers: HashMap<_, _> = lines.filter_map(header).collect();
         let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
         reader.read_exact(&mut body).unwrap();
+        while headers.contains_key("transfer-encoding") {
+            let length = usize::from_str_radix(&reader.by_ref().lines().next().unwrap().unwrap(), 16).unwrap();
+            let mut chunk = vec![0; length + 2];
+            reader.read_exact(&mut chunk).unwrap();
+            body.extend(&chunk[..length]);
+            if length == 0 {
+                break;
+            }
+        }
         Self {
             line,
             headers,
@@ -91,6 +100,11 @@ impl Received {
             let _ = self.stream.write_all(&[b'1', b'\r', b'\n', byte, b'\r', b'\n']);
         }
         let _ = self.stream.write_all(b"0\r\n\r\n");
+    }
+
+    /// Writes to the connection as it is.
+    pub fn write(&mut self, text: &str) {
+        self.stream.write_all(text.as_bytes()).unwrap();
     }
 
     /// Returns once the sender has hung up.

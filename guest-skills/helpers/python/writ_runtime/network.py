@@ -13,6 +13,8 @@ from collections.abc import AsyncIterator, Generator, Iterator
 from http import HTTPStatus
 from typing import Any
 
+from . import precompiled
+
 # Whether it can make requests at all: the interpreter imports `wasi:http` only for a skill that declares `http`.
 _has_http = False
 
@@ -150,7 +152,7 @@ class _Reader(io.RawIOBase):
 
 def install() -> None:
     global _has_http
-    _has_http = importlib.util.find_spec("wit_world.imports.wasi_http") is not None
+    _has_http = "wit_world.imports.wasi_http" in precompiled.names()
     if _has_http:
         importlib.import_module(".wasi_http", __package__)
     socket.create_connection = Connection  # type: ignore[assignment]
