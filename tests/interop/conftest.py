@@ -3,20 +3,27 @@
 import json
 import os
 import queue
+import shlex
 import subprocess
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
 
 
+@pytest.fixture(scope="session", autouse=True)
+def user_cache(tmp_path_factory):
+    """Interpreters are built once for all tests, and none is left from an earlier run."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
-def writ(tmp_path_factory):
+def writ(tmp_path_factory, user_cache):
     env = {**os.environ, "WRIT_HOME": str(tmp_path_factory.mktemp("writ") / "home")}
 
     def run(line):
-        done = subprocess.run([env["WRIT"], "--json", *line.split()], env=env, stdout=subprocess.PIPE, check=True)
+        done = subprocess.run([env["WRIT"], "--json", *shlex.split(line)], env=env, stdout=subprocess.PIPE, check=True)
         return json.loads(done.stdout)
 
     command = [env["WRIT"], "serve", "--examples", "--json", "--listen", "127.0.0.1:0"]
@@ -51,6 +58,78 @@ def caller(tmp_path):
     run("init")
     run("agent enable")
     return run
+
+
+@pytest.fixture
+def author(tmp_path):
+    """Runs a command in a new folder, with no home, and returns all that it printed."""
+
+    def run(line, code=0, **variables):
+        command = [os.environ["WRIT"], "--home", tmp_path / "no-home", *shlex.split(line)]
+        env = {**os.environ, **variables}
+        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
+        assert done.returncode == code, done.stderr
+        return done.stdout + done.stderr
+
+    return run
+
+
+@pytest.fixture
+def install(writ):
+    """`install(source)` adds a skill, and gives a function that sends it text, or a named file, and returns the task."""
+    # The older SDK, whose tests share this file, has none of these.
+    import httpx
+    from a2a.client import ClientConfig, create_client
+    from a2a.helpers import new_text_message
+    from a2a.types import Part, Role, SendMessageRequest
+
+    token = writ.run("peer add author --token")["token"]
+    names = []
+
+    def install(source):
+        names.append(name := writ.run(f"skill add {source} --yes --expose")["name"])
+
+        async def send(text="", file=None):
+            message = new_text_message(text, role=Role.ROLE_USER)
+            message.parts.extend([Part(filename=file[0], raw=file[1])] if file else [])
+            http = httpx.AsyncClient(headers={"Authorization": f"Bearer {token}"}, trust_env=False, timeout=60)
+            async with await create_client(f"{writ.url}/skills/{name}", ClientConfig(False, httpx_client=http)) as to:
+                (event,) = [event async for event in to.send_message(SendMessageRequest(message=message))]
+                return event.task
+
+        return send
+
+    yield install
+    for name in names:
+        writ.run(f"skill remove {name} --yes")
+    writ.run("peer remove author")
+
+
+@pytest.fixture
+def site():
+    """The URL of a server that answers with the request's method and body, but for the paths that it names."""
+    released = threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+            location = {"/open/moved": "/open/echo", "/open/away": "/closed"}.get(self.path)
+            if self.path == "/open/silent":
+                released.wait(60)
+            self.send_response(302 if location else 200)
+            self.send_header("Location", location or "")
+            self.end_headers()
+            self.wfile.write(f"{self.command} ".encode() + body + b"\n" * (self.path == "/open/stream"))
+            if self.path == "/open/stream":
+                released.wait(60)
+
+        do_GET = do_POST
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        released.set()
+        server.shutdown()
 
 
 @pytest.fixture

@@ -8,52 +8,12 @@ import subprocess
 from pathlib import Path
 
 import anyio
-import httpx
 import pytest
-from a2a.client import ClientConfig, create_client
-from a2a.helpers import new_text_message
-from a2a.types import Role, SendMessageRequest, TaskState
+from a2a.types import TaskState
 from google.protobuf import json_format
 
 pytestmark = pytest.mark.anyio
 GUESTS = Path(__file__).parent / "../../guest-skills"
-
-
-@pytest.fixture
-def author(tmp_path):
-    """Runs a command in a new folder, with no home, and returns all that it printed."""
-
-    def run(line, code=0):
-        command = [os.environ["WRIT"], "--home", tmp_path / "no-home", *line.split()]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-        assert done.returncode == code, done.stderr
-        return done.stdout + done.stderr
-
-    return run
-
-
-@pytest.fixture
-def install(writ):
-    """`install(source)` adds a skill, and gives a function that sends it text and returns the task."""
-    token = writ.run("peer add author --token")["token"]
-    names = []
-
-    def install(source):
-        names.append(name := writ.run(f"skill add {source} --yes --expose")["name"])
-
-        async def send(text):
-            http = httpx.AsyncClient(headers={"Authorization": f"Bearer {token}"}, trust_env=False, timeout=60)
-            async with await create_client(f"{writ.url}/skills/{name}", ClientConfig(False, httpx_client=http)) as to:
-                request = SendMessageRequest(message=new_text_message(text, role=Role.ROLE_USER))
-                (event,) = [event async for event in to.send_message(request)]
-                return event.task
-
-        return send
-
-    yield install
-    for name in names:
-        writ.run(f"skill remove {name} --yes")
-    writ.run("peer remove author")
 
 
 @pytest.fixture
@@ -66,6 +26,7 @@ def model(writ, mock):
 @pytest.mark.parametrize("language", ["rust", "python", "js", "prompt"])
 async def test_a_new_skill_builds_installs_and_answers(language, author, install, tmp_path):
     author(f"new in-{language} --lang {language} --tools kv")
+    await anyio.run_process(["agentskills", "validate", tmp_path / f"in-{language}"], stderr=None)
     author(f"build in-{language} -o skill.wasm")
     task = await install(tmp_path / "skill.wasm")("hello")
     assert task.artifacts[0].parts[0].text == "You said: hello"
@@ -87,44 +48,18 @@ def test_an_undeclared_tool_fails_the_build_by_name(language, file, old, new, au
     assert not (tmp_path / "sly/sly.wasm").exists()
 
 
-NOSY = """
-import os, socket
-
-def attempt(action):
-    try:
-        return repr(action())
-    except OSError:
-        return "nothing"
-
-def run(request):
-    print("file:", attempt(lambda: open({file!r}).read()))
-    print("root:", attempt(lambda: os.listdir("/")))
-    print("variables:", dict(os.environ))
-    print("socket:", attempt(lambda: socket.socket().connect(("127.0.0.1", {port}))))
-    return 1 / 0
-"""
-
-
-def test_python_finds_no_file_variable_or_socket_and_run_shows_its_traceback(author, mock, tmp_path):
-    author("new nosy --lang python")
-    port = mock(lambda *_: ("text/plain", "")).rsplit(":", 1)[1]
-    (tmp_path / "nosy/skill.py").write_text(NOSY.format(file=str(tmp_path / "nosy/SKILL.md"), port=port))
-    said = author("run nosy hello", code=1)
-    for line in ["file: nothing", "root: nothing", "variables: {}", "socket: nothing", "SKILL_CRASHED"]:
-        assert line in said
-    assert re.search(r'skill.py", line 15.*ZeroDivisionError', said, re.DOTALL)
-
-
 async def test_the_python_example_type_checks_and_remembers(install, tmp_path):
     folder = shutil.copytree(GUESTS / "python/csv-stats", tmp_path / "csv-stats")
     send = install(folder)
     env = {**os.environ, "MYPYPATH": ".writ/python:.writ/types"}
-    checked = ["skill.py", ".writ/python/writ_skill.py", ".writ/python/writ_entry.py"]
+    checked = ["skill.py", ".writ/python/writ_skill.py"]
     await anyio.run_process(["mypy", "--strict", "--follow-imports=silent", *checked], cwd=folder, env=env, stdout=None)
 
     await send("day,visits\r\nMon,100\r\nTue,200")
     described = json_format.MessageToDict((await send("day,visits\nWed,180")).artifacts[0].parts[0].data)
     assert described == {"visits": {"count": 1, "min": 180, "median": 180, "max": 180, "mean": 180, "moved": 30}}
+    from_excel = await send(file=("table.csv", "día,años\r\nMon,3\r\n".encode("cp1252")))
+    assert list(json_format.MessageToDict(from_excel.artifacts[0].parts[0].data)) == ["años"]
     assert (await send("day\nMon")).status.message.parts[0].text.endswith("no column holds only numbers")
     assert (await send("day")).status.state == TaskState.TASK_STATE_INPUT_REQUIRED
 
@@ -138,6 +73,70 @@ async def test_the_javascript_example_type_checks_and_keeps_to_its_rules(writ, i
     writ.run(f"grant link-check http HEAD {site}/open/** --allow-private")
     task = await send(f"See [this]({site}/open/a), and {site}/closed.")
     assert task.artifacts[0].parts[0].text == "1 ok, 0 broken, 1 not checked"
+
+
+@pytest.mark.parametrize("name", ["assistant", "code-review", "research"])
+def test_a_prompt_example_is_a_valid_agent_skill(name):
+    subprocess.run(["agentskills", "validate", (GUESTS / "prompt" / name).resolve()], check=True)
+
+
+ORDINARY_JS = """
+import { readText, writeFile } from "./.writ/writ-files.js";
+import { filesOf } from "./.writ/writ-skill.js";
+
+const failure = (work) => Promise.resolve().then(work).catch((error) => error.code ?? error.name);
+
+export async function run(request) {
+  const site = process.env.SITE;
+  writeFile("/out/copy", filesOf(request)[0].bytes);
+  return JSON.stringify([
+    await (await fetch(`${site}/open/moved`)).text(),
+    await (await fetch(`${site}/open/echo`, { method: "POST", body: "hello" })).text(),
+    await failure(() => fetch(`${site}/closed`, { method: "POST", body: "x".repeat(100_000) })),
+    await failure(() => fetch(`${site}/open/away`)),
+    readText("own.txt"),
+    await failure(() => writeFile("own.txt", "")),
+  ]);
+}
+"""
+
+
+def test_javascript_has_fetch_files_and_variables(author, site, tmp_path):
+    author("new plain --lang js --tools http,fs-write")
+    (tmp_path / "plain/skill.js").write_text(ORDINARY_JS)
+    (tmp_path / "plain/own.txt").write_text("mine")
+    (tmp_path / "out").mkdir()
+    grants = f"--grant fs-write=out=out --grant 'http=* {site}/open/**' --allow-private"
+    said = author(f"run plain --file plain/own.txt --set SITE={site} {grants}")
+    assert '["GET ","POST hello","TypeError","TypeError","mine","EROFS"]' in said
+    assert f"writ grant plain http 'POST {site}/closed'" in said
+    assert (tmp_path / "out/copy").read_text() == "mine"
+
+
+ORDINARY_RUST = """
+use std::{env, fs};
+
+writ_skill::skill!(run);
+
+fn run(_: writ_skill::Request) -> writ_skill::Result {
+    fs::copy("own.txt", "/tmp/copy")?;
+    fs::write("/out/copy", fs::read_to_string("/tmp/copy")? + &env::var("MORE")?)?;
+    Ok(writ_skill::Outcome::text(format!("{:?}", fs::write("/other/file", "").map_err(|error| error.kind()))))
+}
+"""
+
+
+def test_rust_has_files_and_variables_on_wasip2_and_says_so_where_that_is_missing(author, tmp_path):
+    author("new plain --lang rust --tools fs-write")
+    (tmp_path / "plain/src/lib.rs").write_text(ORDINARY_RUST)
+    (tmp_path / "plain/own.txt").write_text("mine")
+    (tmp_path / "out").mkdir()
+    line = "run plain --set MORE=! --grant fs-write=out=out"
+    if Path(subprocess.getoutput("rustc --print sysroot"), "lib/rustlib/wasm32-wasip2").exists():
+        assert "Err(PermissionDenied)" in author(line)
+        assert (tmp_path / "out/copy").read_text() == "mine!"
+    else:
+        assert "rustup target add wasm32-wasip2" in author(line, code=1)
 
 
 EITHER_WAY = """

@@ -116,14 +116,14 @@ fn the_memory_limit_is_summed_over_all_memories_and_covers_start_functions() {
 }
 
 #[test]
-fn the_wasi_baseline_is_empty_but_for_clocks_and_random() {
+fn the_wasi_baseline_has_clocks_random_numbers_and_a_root_folder_and_nothing_of_the_hosts() {
     let home = Home::with_probe();
     let (_server, alice) = home.serve_alice();
     let (mut seen, other) = (alice.send("wasi").answer_json(), alice.send("wasi").answer_json());
     assert!(seen["seconds"].take().as_u64().unwrap() > 1_700_000_000);
     assert_ne!(seen["random"].take(), other["random"]);
     let nothing = json!({
-        "variables": [], "arguments": [], "folders": 0, "stdin": false, "tcp": false, "udp": false, "dns": false,
+        "variables": [], "arguments": [], "folders": 1, "stdin": false, "tcp": false, "udp": false, "dns": false,
         "seconds": null, "random": null,
     });
     assert_eq!(seen, nothing);
