@@ -97,7 +97,6 @@ pub(super) fn generate(folder: &Path, language: Language, tools: &BTreeSet<Tool>
         Language::Js => &[
             ("writ-skill.js", helper!("js/writ-skill.js")),
             ("writ-fetch.js", helper!("js/writ-fetch.js")),
-            ("writ-files.js", helper!("js/writ-files.js")),
             ("entry.js", helper!("js/entry.js")),
         ],
         Language::Prompt => return Ok(()),
@@ -106,6 +105,12 @@ pub(super) fn generate(folder: &Path, language: Language, tools: &BTreeSet<Tool>
     let has_files = language == Language::Js && mentions(folder, "js", "writ-files");
     let files = if has_files { "    import wasi:filesystem/preopens@0.2.0;\n" } else { "" };
     let folder = folder.join(".writ");
+    if has_files {
+        write(&folder, "writ-files.js", helper!("js/writ-files.js"))?;
+    } else {
+        // It would fail a type check without its imports.
+        let _ = std::fs::remove_file(folder.join("writ-files.js"));
+    }
     let wit = wit_files(tools, &format!("{files}    export writ:skill/handler@1.0.0;\n"));
     wit.iter().try_for_each(|(path, text)| write(&folder, path, text))?;
     [(".gitignore", "*\n")].iter().chain(helpers).try_for_each(|(path, text)| write(&folder, path, text))

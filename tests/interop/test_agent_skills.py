@@ -1,9 +1,11 @@
 """A published Agent Skill whose scripts are Python. The model is a mock that asks for the calls in the message."""
 
 import json
+import os
 import re
 import subprocess
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -58,6 +60,21 @@ def build_wasi_wheel(folder):
         wheel.writestr("twice-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: twice\nVersion: 1.0\n")
         wheel.writestr("twice-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: false\n")
         wheel.writestr("twice-1.0.dist-info/RECORD", "")
+
+
+def test_the_script_runner_type_checks(tmp_path):
+    helpers = Path(__file__).parent / "../../guest-skills/helpers"
+    world = "world runner { export python; }"
+    (tmp_path / "scripts.wit").write_text((helpers / "wit/scripts.wit").read_text() + world)
+    subprocess.run(["componentize-py", "-d", "scripts.wit", "bindings", "types"], cwd=tmp_path, check=True)
+    command = [
+        "mypy",
+        "--strict",
+        "--follow-imports=silent",
+        "--python-version=3.14",
+        helpers / "python/writ_scripts.py",
+    ]
+    subprocess.run(command, cwd=tmp_path, env={**os.environ, "MYPYPATH": "types"}, check=True)
 
 
 def obey(_, body):

@@ -20,6 +20,7 @@ GUESTS = Path(__file__).parent / "../../guest-skills"
 def model(writ, mock):
     answer = json.dumps({"choices": [{"message": {"content": "You said: hello"}}]})
     writ.run(f"model add mock --url {mock(lambda *_: ('application/json', answer))} --allow-private")
+    writ.run("model default mock --yes")
 
 
 @pytest.mark.usefixtures("model")
@@ -111,6 +112,8 @@ def test_javascript_has_fetch_files_and_variables(author, site, tmp_path):
     assert '["GET ","POST hello","TypeError","TypeError","mine","EROFS"]' in said
     assert f"writ grant plain http 'POST {site}/closed'" in said
     assert (tmp_path / "out/copy").read_text() == "mine"
+    (tmp_path / "plain/skill.js").write_text('export const run = () => "";')
+    subprocess.run(["tsc", "--project", "jsconfig.json"], cwd=tmp_path / "plain", check=True)
 
 
 ORDINARY_RUST = """

@@ -140,7 +140,9 @@ def test_a_changed_line_builds_and_compiles_nothing_and_its_traceback_shows_the_
     author("new loop --lang python --tools kv")
     assert "You said: hi" in author("run loop hi --grant kv")
     before, source = kept(), tmp_path / "loop/skill.py"
-    source.write_bytes(b"\xef\xbb\xbfimport fractions\r\n\r\ndef run(request):\r\n    return fractions.Fraction(1, 0)\r\n")
+    source.write_bytes(
+        b"\xef\xbb\xbfimport fractions\r\n\r\ndef run(request):\r\n    return fractions.Fraction(1, 0)\r\n"
+    )
     said = author("run loop hi --grant kv", code=1)
     assert re.search(r'/skill/skill.py", line 4.*Fraction\(1, 0\).*ZeroDivisionError', said, re.DOTALL)
     assert kept() == before

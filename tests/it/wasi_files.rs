@@ -68,7 +68,9 @@ fn a_long_file_is_one_call_and_one_record_in_each_direction() {
     let (_server, alice) = reach.home.serve_alice();
     let results = alice.steps(json!([["read", "docs/long"], ["write", "out/long", "y", 50_000]]));
     assert_eq!((results[0]["ok"].as_str().unwrap().len(), reach.home.read("out/long").len()), (50_000, 50_000));
-    let records = Value::from_iter(reach.home.audit("").into_iter().filter(|record| record["tool"].is_string() && record["task"].is_string()));
+    let records = Value::from_iter(
+        reach.home.audit("").into_iter().filter(|record| record["tool"].is_string() && record["task"].is_string()),
+    );
     assert_eq!(column(&records, "event"), ["fs-read.read", "fs-write.write"]);
     assert_eq!(alice.send(&json!(vec![["size", "docs/long"]; 3]).to_string()).failure(), "TOOL_CALL_LIMIT");
 }

@@ -13,5 +13,5 @@ for path in sys.argv[1:]:
         with open(path, "rb") as file:
             ast.parse(file.read(), path)
     except SyntaxError as error:
-        if sys.version_info >= (3, 14) or not ("f-string" in error.msg or NEWER.search(error.text or "")):  # noqa: UP036
+        if sys.version_info >= (3, 14) or not ("f-string" in error.msg or NEWER.search(error.text or "")):
             sys.exit("".join(traceback.format_exception_only(type(error), error)).rstrip())

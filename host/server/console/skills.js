@@ -2,7 +2,7 @@
 
 import { api } from "./api.js";
 import { badge, button, chooser, code, field, fill, form, h, hint, link, section, select, table } from "./dom.js";
-import { about, imported, markdown, upload } from "./upload.js";
+import { about, cannotRun, imported, markdown, upload } from "./upload.js";
 
 /** @param {Skill} skill */
 const state = ({ blocked, pending, cannot_run }) => [badge(blocked ? "blocked" : Object.keys(cannot_run).length ? "ready in part" : "ready"), pending && [" ", badge("awaits approval")]];
@@ -37,7 +37,8 @@ async function detail(place) {
   return [
     h("h1", "", skill.name, " ", h("small", "", skill.version), " ", state(skill)),
     inspection.problems.map(({ message, fix }) => h("p", "banner bad", `It cannot run: ${message}. `, code(fix))),
-    inspection.warnings.map((warning) => h("p", "banner warn", warning)),
+    [...inspection.warnings, ...skill.unusable_rules].map((warning) => h("p", "banner warn", warning)),
+    cannotRun(inspection),
     section("File", about(inspection), markdown(inspection), h("p", "actions", exposure(place, skill), button("Remove", remove, "danger")),
       hint("Hidden: only you can run it. Exposed: so can peers whose scope has it. Public: strangers also see it on the card.")),
     grants(path, skill, inspection, refresh),

@@ -14,11 +14,13 @@ type Minute = { time: string; calls: number; refusals: number; total_ms: number;
 type Limits = { memory_bytes: number; timeout_ms: number };
 type Skill = {
   name: string; version: string | null; description: string; digest: string; exposure: string; blocked: boolean;
+  cannot_run: Record<string, string>; unusable_rules: string[];
   declared: string[]; granted: string[]; rules: Rules; needs: string[]; limits: Limits; pending: Skill | null;
 };
 type Inspection = {
   markdown: string | null; markdown_is_prompt: boolean;
   admissible: boolean; name: string | null; version: string | null; description: string | null; digest: string;
+  files: Record<string, unknown>; packages: string[]; cannot_run: Record<string, string>;
   signer: string | null; publisher: string | null; approved_by: string | null; declared: string[]; imported: string[];
   functions: Rules; declared_rules: Rules; limits: Limits; problems: Problem[]; warnings: string[];
 };

@@ -4,18 +4,24 @@ import { api } from "./api.js";
 import { attempt, badge, button, code, facts, fill, h, hint, notify, section, table } from "./dom.js";
 
 /** @param {Inspection} inspection */
-export const about = ({ description, digest, signer, publisher, approved_by, limits }) =>
+export const about = ({ description, digest, signer, publisher, approved_by, limits, files, packages }) =>
   facts([
     ["Its author says", description],
     ["Digest", code(digest)],
     ["Signed by", signer ? [code(signer), publisher ? ` (${publisher})` : " (not a trusted publisher)"] : "nobody"],
     ["Approved by", approved_by],
+    ["Its own files", Object.keys(files).join(", ") || null],
+    ["Python packages", packages.join(", ") || null],
     ["Limits", `${limits.memory_bytes / 2 ** 20} MiB of memory, ${limits.timeout_ms / 1000} s a call`],
   ]);
 
 /** @param {Inspection} inspection */
 export const markdown = ({ markdown, markdown_is_prompt }) =>
   markdown && h("details", "", h("summary", "", markdown_is_prompt ? "Its prompt" : "Its Markdown, in its author's words"), h("pre", "", markdown));
+
+/** @param {Inspection} inspection */
+export const cannotRun = ({ cannot_run }) =>
+  Object.entries(cannot_run).map(([path, cause]) => h("p", "banner warn", code(path), ` cannot run here: ${cause}.`));
 
 /** @param {Inspection} inspection @param {string} tool */
 export const imported = ({ imported, functions }, tool) => (imported.includes(tool) ? functions[tool]?.join(", ") : "nothing, so it is not linked");
@@ -46,6 +52,7 @@ export function upload({ agent, base }) {
       h("h3", "", name ?? file.name, " ", version),
       about(inspection),
       markdown(inspection),
+      cannotRun(inspection),
       consequences.map((consequence) => h("p", "banner warn", `If you install it, ${consequence}.`)),
       problems.map(({ reason, message, fix }) => h("p", "banner bad", h("strong", "", reason), `: ${message}. To mend it: ${fix}.`)),
       inspection.admissible && [

@@ -41,4 +41,4 @@ def _submit(_: object, function: Callable[..., Any], /, *args: Any, **kwargs: An
 
 def install() -> None:
     asyncio.new_event_loop = asyncio.events.new_event_loop = _Loop
-    concurrent.futures.ThreadPoolExecutor.submit = _submit  # type: ignore[assignment, method-assign]
+    concurrent.futures.ThreadPoolExecutor.submit = _submit  # type: ignore[method-assign]

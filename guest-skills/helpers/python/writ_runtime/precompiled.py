@@ -32,7 +32,7 @@ def install(libraries: Iterable[str], packages: str, native: str) -> None:
     _paths.update((name, str(path)) for name, path in _modules(native, "*.so"))
     for _, path in _modules(packages, "*.so"):
         path.unlink()
-    SourceFileLoader.get_code = _get_code  # type: ignore[method-assign]
+    SourceFileLoader.get_code = _get_code  # type: ignore[assignment, method-assign]
     sys.meta_path.append(_Finder())
 
 

@@ -81,7 +81,9 @@ class Exchange:
         """`OSError` picks its subclass by the number."""
         match code:
             case wasi_http.ErrorCode_HttpRequestDenied():
-                return OSError(errno.EACCES, f"the operator's grant does not allow this {self.method} at {self._origin}")
+                return OSError(
+                    errno.EACCES, f"the operator's grant does not allow this {self.method} at {self._origin}"
+                )
             case wasi_http.ErrorCode_HttpResponseBodySize():
                 return OSError(errno.EMSGSIZE, "the request or its reply is larger than the host allows")
             case wasi_http.ErrorCode_ConnectionRefused():
