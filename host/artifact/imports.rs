@@ -49,7 +49,8 @@ pub const FILESYSTEM: &str = "wasi:filesystem/types";
 /// It has had no release, and is in use as a draft.
 const CONFIG: &str = "wasi:config/store";
 /// Another way to call the tool `http`.
-const HTTP: [&str; 2] = ["wasi:http/outgoing-handler", "wasi:http/types"];
+const HTTP: [&str; 2] = ["wasi:http/outgoing-handler", HTTP_TYPES];
+const HTTP_TYPES: &str = "wasi:http/types";
 
 const REBUILD: &str = "rebuild the skill against this release's wit/ folder, or upgrade writ";
 
@@ -65,7 +66,7 @@ pub struct Import {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
     Tool(Tool),
-    /// `writ:skill/types`, or one of [`BASELINE`]. Neither gives any authority.
+    /// Plain types, or one of [`BASELINE`]. Neither gives any authority.
     Baseline(&'static str),
     /// Anything else. The string says what kind of item it is.
     Other(&'static str),
@@ -135,6 +136,14 @@ pub(super) fn read(bytes: &[u8]) -> wasmparser::Result<Outline> {
             class,
             functions: functions.map(|(name, _)| name.clone()).collect(),
         });
+    }
+    // jco exports a handler of incoming requests unasked. Writ never calls it, and its types alone can send nothing.
+    let only_receives = exported.iter().any(|name| name.starts_with("wasi:http/incoming-handler@"))
+        && !imports.iter().any(|import| import.name.starts_with(HTTP[0]));
+    for import in imports.iter_mut().filter(|import| only_receives && import.class == Class::Tool(Tool::Http)) {
+        if !import.is_of_contract() {
+            import.class = Class::Baseline(HTTP_TYPES);
+        }
     }
     let is_foreign = !exported.iter().any(|name| name.starts_with("writ:skill/"));
     let exports = if is_foreign { Exports::read(&exported, &types, &Docs::read(bytes)) } else { Exports::default() };

@@ -90,4 +90,15 @@ fn promise_2_a_skill_that_imports_it_and_does_not_declare_http_is_refused() {
     let file = home.pack(WASI_REACH, skill_md("sly", "required_tools: [kv]"));
     let refusal = home.unchanged_by(|| home.refused(&format!("skill add {file} --yes")));
     assert_has(&refusal, "TOOL_NOT_DECLARED: it imports the tool http");
+
+    let receiver = |more: &str| {
+        let text = format!(
+            r#"(import "wasi:http/types@0.2.0" (instance)) {more}
+            (export "wasi:http/incoming-handler@0.2.0" (instance 0))"#
+        );
+        home.pack(&crate::admission::echo_with(&text), skill_md("receiver", "required_tools: []"))
+    };
+    assert_eq!(home.ok(&format!("run {} hello", receiver(""))).stdout, "hello\n");
+    let sender = receiver(r#"(import "wasi:http/outgoing-handler@0.2.0" (instance))"#);
+    assert_has(&home.refused(&format!("run {sender} hello")), "TOOL_NOT_DECLARED");
 }

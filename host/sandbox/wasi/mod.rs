@@ -103,6 +103,7 @@ pub(super) fn link(interface: &str, manifest: &Manifest, linker: &mut Linker<Gue
         "wasi:config/store" => settings::link(manifest, linker),
         "wasi:filesystem/preopens" => add!(filesystem::preopens, HasSelf<Wasi>, Guest::wasi),
         "wasi:filesystem/types" => add!(filesystem::types, HasSelf<Wasi>, Guest::wasi),
+        "wasi:http/types" => http::link_types(linker),
         "wasi:io/error" => add!(io::error, Io, |guest| guest.ctx().table),
         "wasi:io/poll" => add!(io::poll, Io, |guest| guest.ctx().table),
         "wasi:io/streams" => add!(io::streams, Io, |guest| guest.ctx().table),
