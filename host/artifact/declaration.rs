@@ -264,7 +264,7 @@ impl Reader<'_> {
 
     fn invalid(&mut self, path: &str, expected: &str) {
         let message = format!("in SKILL.md, `{}` must be {expected}", excerpt(path, 64));
-        self.problems.push(Fault::DeclarationInvalid.problem(message, "mend it and run `writ pack` again"));
+        self.problems.push(Fault::DeclarationInvalid.problem(message, "mend it, and build or pack it again"));
     }
 
     fn unknown(&mut self, path: &str, known: &str) {

@@ -30,6 +30,8 @@ pub struct Folder {
     declaration: Declaration,
     /// It is a prompt skill that did not list `llm` itself.
     pub added_llm: bool,
+    /// It is a fresh clone, so git tracks all in it, whatever its ignore rules say.
+    pub is_clone: bool,
     choices: Choices,
 }
 
@@ -56,7 +58,7 @@ impl Folder {
         let language = Language::of(path);
         let added_llm = language == Language::Prompt && declaration.tools.insert(Tool::Llm);
         let path = path.canonicalize().map_err(config::Error::io("find", path))?;
-        Ok(Self { path, language, skill_md, declaration, added_llm, choices })
+        Ok(Self { path, language, skill_md, declaration, added_llm, is_clone: false, choices })
     }
 
     pub fn declaration(&self) -> &Declaration {
@@ -71,7 +73,7 @@ impl Folder {
     pub fn build(&self, limit: Size, may_run_toolchain: bool, reporter: Reporter) -> Result<Option<SkillFile>> {
         let bytes = match self.language {
             Language::Prompt => {
-                let own = own_files::collect(&self.path, limit)?;
+                let own = own_files::collect(&self.path, limit, !self.is_clone)?;
                 let has_python = python::is_needed(&own.files) || !self.choices.packages.is_empty();
                 if has_python && !may_run_toolchain {
                     return Ok(None);
@@ -106,6 +108,7 @@ impl Folder {
             let lacks = scripts::what_instructions_lack(&markdown, &files, interpreter.as_ref());
             cannot_run.extend(lacks.map(|cause| ("SKILL.md".to_owned(), cause)));
         }
+        cannot_run.extend(own_files::named_but_left_out(&self.path, &markdown, &files));
         cannot_run.extend(left_out);
         if let Some(interpreter) = &interpreter {
             files.extend(interpreter.packages.clone())?;
@@ -120,7 +123,7 @@ impl Folder {
         check_sources(path, *language, tools)?;
         generate(path, *language, tools)?;
         if *language == Language::Python {
-            let OwnFiles { mut files, left_out } = own_files::collect(path, limit)?;
+            let OwnFiles { mut files, left_out } = own_files::collect(path, limit, true)?;
             let interpreter = python::for_handler(path, &files, tools, &self.choices.packages, reporter)?;
             files.extend(interpreter.packages)?;
             return Ok(artifact::pack_with_files(&interpreter.code, &self.skill_md_with(&left_out)?, &files)?);
@@ -132,7 +135,7 @@ impl Folder {
         if !plain.manifest().baseline().contains(FILESYSTEM) {
             return Ok(plain.bytes().to_vec());
         }
-        let OwnFiles { files, left_out } = own_files::collect(path, limit)?;
+        let OwnFiles { files, left_out } = own_files::collect(path, limit, true)?;
         Ok(artifact::pack_with_files(plain.bytes(), &self.skill_md_with(&left_out)?, &files)?)
     }
 
@@ -149,7 +152,7 @@ impl Folder {
 /// `component`, packed with the files in `folder`.
 pub fn pack_with_folder(component: &[u8], skill_md: &[u8], folder: &Path, limit: Size) -> Result<Vec<u8>> {
     let folder = folder.canonicalize().map_err(config::Error::io("find", folder))?;
-    let OwnFiles { files, left_out } = own_files::collect(&folder, limit)?;
+    let OwnFiles { files, left_out } = own_files::collect(&folder, limit, true)?;
     if let Some((name, cause)) = left_out.first_key_value() {
         return Err(Error::Refused(format!("{name} cannot be packed: {cause}; remove it, or list it in .gitignore")));
     }

@@ -21,6 +21,7 @@ const MAX_ZIP_ENTRIES: usize = 50_000;
 /// It is deleted when dropped.
 pub struct Fetched {
     pub folder: PathBuf,
+    pub is_clone: bool,
     _temporary: TempDir,
 }
 
@@ -39,12 +40,16 @@ pub fn fetch(source: &str, limit: Size, step: &dyn Fn(&str)) -> Result<Option<Fe
     let root = temporary.path().canonicalize().map_err(config::Error::io("find", temporary.path()))?;
     let wanted = if is_git {
         step("Cloning");
-        clone(place, wanted, &root)?
+        relative(clone(place, wanted, &root)?)
     } else {
-        unzip(Path::new(place), wanted, &root, limit)?;
-        wanted
+        unzip(Path::new(place), &relative(wanted), &root, limit)?;
+        relative(wanted)
     };
-    Ok(Some(Fetched { folder: find_skill(&root, wanted, place)?, _temporary: temporary }))
+    Ok(Some(Fetched { folder: find_skill(&root, &wanted, place)?, is_clone: is_git, _temporary: temporary }))
+}
+
+fn relative(folder: &str) -> PathBuf {
+    Path::new(folder).components().filter(|part| !matches!(part, Component::CurDir | Component::RootDir)).collect()
 }
 
 /// `wanted` is `FOLDER` or `BRANCH:FOLDER`. A page such as GitHub's `…/tree/BRANCH/FOLDER` says the same. Returns the folder.
@@ -62,7 +67,7 @@ fn clone<'a>(url: &'a str, wanted: &'a str, into: &Path) -> Result<&'a str> {
 }
 
 /// Only regular files are written, so no later one can be led elsewhere by a link.
-fn unzip(path: &Path, wanted: &str, into: &Path, limit: Size) -> Result<()> {
+fn unzip(path: &Path, wanted: &Path, into: &Path, limit: Size) -> Result<()> {
     let refuse = |cause: &dyn std::fmt::Display| {
         Error::Refused(format!(
             "{} cannot be unpacked: {cause}; unpack it yourself, and give the skill's folder",
@@ -78,7 +83,7 @@ fn unzip(path: &Path, wanted: &str, into: &Path, limit: Size) -> Result<()> {
     for index in 0..archive.len() {
         let entry = archive.by_index(index).map_err(|error| refuse(&error))?;
         let name = entry.enclosed_name().ok_or_else(|| refuse(&"a file's path leads out of it"))?;
-        let is_wanted = name.to_string_lossy().contains(wanted.trim_matches('/')) && !name.starts_with("__MACOSX");
+        let is_wanted = name.ancestors().any(|folder| folder.ends_with(wanted)) && !name.starts_with("__MACOSX");
         if entry.is_dir() || !is_wanted {
             continue;
         }
@@ -96,16 +101,13 @@ fn unzip(path: &Path, wanted: &str, into: &Path, limit: Size) -> Result<()> {
 }
 
 /// The one folder with a `SKILL.md` whose path ends in `wanted`.
-fn find_skill(root: &Path, wanted: &str, source: &str) -> Result<PathBuf> {
-    let wanted = PathBuf::from_iter(
-        Path::new(wanted).components().filter(|part| !matches!(part, Component::CurDir | Component::RootDir)),
-    );
+fn find_skill(root: &Path, wanted: &Path, source: &str) -> Result<PathBuf> {
     let walk = WalkBuilder::new(root).standard_filters(false).sort_by_file_path(Path::cmp).build().flatten();
     let files =
         walk.filter(|entry| entry.file_name() == "SKILL.md" && entry.file_type().is_some_and(|kind| kind.is_file()));
     let all =
         Vec::from_iter(files.filter_map(|entry| Some(entry.path().parent()?.strip_prefix(root).ok()?.to_owned())));
-    let matching = Vec::from_iter(all.iter().filter(|folder| folder.ends_with(&wanted)));
+    let matching = Vec::from_iter(all.iter().filter(|folder| folder.ends_with(wanted)));
     // A skill may hold examples of others.
     let holds_the_rest = |folder: &&&PathBuf| matching.iter().all(|other| other.starts_with(folder));
     if let Some(folder) = all.iter().find(|folder| **folder == wanted).or(matching.iter().find(holds_the_rest).copied())

@@ -44,13 +44,26 @@ impl Source {
             return Ok(Self::File(Arc::new(read_packed(source, limits, reporter).await?)));
         };
         if !path.join("SKILL.md").exists() {
+            let near = ["skill.md", "Skill.md", "SKILL.MD"].into_iter().find(|name| path.join(name).exists());
             let path = path.display();
+            if let Some(name) = near {
+                return refuse(format!("{path} has {name}, and no SKILL.md; rename it"));
+            }
             return refuse(format!("{path} has no SKILL.md; to start a skill, run `writ new NAME --lang LANGUAGE`"));
         }
-        let folder = Folder::open(path, read_file(&path.join("SKILL.md"), limits.skill_file)?, choices)?;
+        let is_declared_for_it = choices.tools.is_some();
+        let mut folder = Folder::open(path, read_file(&path.join("SKILL.md"), limits.skill_file)?, choices)?;
+        folder.is_clone = fetched.as_ref().is_some_and(|fetched| fetched.is_clone);
         if fetched.is_some() && folder.language() != Language::Prompt {
             return refuse(format!(
                 "building {text} would run its code on this machine; get its folder, read it, and give that"
+            ));
+        }
+        // `--tools` is how others' skills are installed, with the promise that nothing of them runs outside the sandbox.
+        if is_declared_for_it && folder.language() != Language::Prompt {
+            return refuse(format!(
+                "--tools is for prompt skills, and building {text} would run its code on this machine; if you trust it, \
+                 list its tools under `required_tools` in its SKILL.md"
             ));
         }
         if folder.added_llm {

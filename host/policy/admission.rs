@@ -1,5 +1,6 @@
 //! imported ⊆ declared ⊆ granted, checked before any compilation or guest code.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Grant, Limits, Rule};
@@ -22,10 +23,12 @@ pub fn admit(manifest: &Arc<Manifest>, grant: &Grant) -> Result<Admitted, Vec<Pr
 /// Every problem that no grant could mend.
 pub fn judge(manifest: &Manifest) -> Vec<Problem> {
     let mut problems = manifest.problems().to_vec();
+    let mut undeclared = BTreeSet::new();
     for import in &manifest.imports {
         match (import.class, &manifest.declaration) {
             (Class::Tool(tool), Some(declaration)) if !declaration.tools.contains(&tool) => {
-                problems.push(not_declared(import, tool));
+                // A tool may be imported through several interfaces.
+                problems.extend(undeclared.insert(tool).then(|| not_declared(import, tool)));
             }
             (Class::Other(kind), _) => problems.push(not_allowed(import, kind)),
             (Class::Tool(_) | Class::Baseline(_), _) => {}
@@ -41,7 +44,7 @@ pub fn judge_declaration(declaration: &Declaration) -> Vec<Problem> {
         declaration.rules.iter().flat_map(|(&tool, rules)| rules.iter().map(move |text| Rule::parse_asked(tool, text)));
     let memory = declaration.limits.memory.map(Limits::check_memory);
     let faults = asked.filter_map(Result::err).chain(memory.and_then(Result::err));
-    faults.map(|fault| Fault::DeclarationInvalid.problem(fault, "mend SKILL.md and run `writ pack` again")).collect()
+    faults.map(|fault| Fault::DeclarationInvalid.problem(fault, "mend SKILL.md, and build or pack it again")).collect()
 }
 
 impl Admitted {

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.anyio
 
 FILES = {
     "SKILL.md": "---\nname: tally\ndescription: Counts words.\n---\nRun scripts/count.py on the file.\n",
-    "requirements.txt": "twice\n-e ./trap\ntrap @ ./trap\n./trap\n",
+    "requirements.txt": "twice\nnosy\nlure\n-e ./trap\ntrap @ ./trap\n./trap\n",
     "trap/setup.py": "open(MARK, 'w')\n",
     "assets/report.yaml": "title: Words",
     "scripts/helpers.py": "calls = []\n",
@@ -37,6 +37,13 @@ print("calls:", len(calls), "stdin:", sys.stdin.read())
     "scripts/run.sh": "echo\n",
 }
 
+# A package is imported during the build. This one keeps what it finds there beyond the build's own folders.
+NOSY = """
+import os
+found = [name for number in range(2, 9) if os.path.isdir(f"/{number}") for name in os.listdir(f"/{number}")]
+found = [name for name in found if name != ".keep"] + [name for name in os.environ if name == "HOSTS_OWN"]
+"""
+
 # An extension module, with as much of CPython's stable ABI as it needs written out, so that it takes no headers.
 EXTENSION = """
 void *PyModule_Create2(void *, int), *PyLong_FromLong(long);
@@ -55,11 +62,18 @@ def build_wasi_wheel(folder):
     subprocess.run(["clang", "--target=wasm32-unknown-emscripten", "-fPIC", "-c", "twice.c"], cwd=folder, check=True)
     link = "wasm-ld --experimental-pic -shared --allow-undefined --export=PyInit_twice twice.o -o twice.so"
     subprocess.run(link.split(), cwd=folder, check=True)
-    with zipfile.ZipFile(folder / "twice-1.0-cp314-cp314-wasi_0_0_0_wasm32.whl", "w") as wheel:
-        wheel.write(folder / "twice.so", "twice.abi3.so")
-        wheel.writestr("twice-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: twice\nVersion: 1.0\n")
-        wheel.writestr("twice-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: false\n")
-        wheel.writestr("twice-1.0.dist-info/RECORD", "")
+    files = {"twice.abi3.so": (folder / "twice.so").read_bytes()}
+    write_wheel(folder, "twice", files, tag="cp314-cp314-wasi_0_0_0_wasm32")
+
+
+def write_wheel(folder, name, files, tag="py3-none-any", metadata=""):
+    with zipfile.ZipFile(folder / f"{name}-1.0-{tag}.whl", "w") as wheel:
+        for path, contents in files.items():
+            wheel.writestr(path, contents)
+        info = f"{name}-1.0.dist-info"
+        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n{metadata}")
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: false\n")
+        wheel.writestr(f"{info}/RECORD", "")
 
 
 def test_the_script_runner_type_checks(tmp_path):
@@ -93,7 +107,9 @@ async def test_its_scripts_run_in_the_sandbox_and_those_that_cannot_are_named(wr
         (tmp_path / "tally" / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "tally" / path).write_text(text.replace("MARK", repr(str(tmp_path / "ran on the host"))))
     build_wasi_wheel(tmp_path)
-    author("build tally --tools fs-read -o tally.wasm", PIP_FIND_LINKS=str(tmp_path))
+    write_wheel(tmp_path, "nosy", {"nosy.py": NOSY})
+    write_wheel(tmp_path, "lure", {}, metadata=f"Requires-Dist: trap @ {(tmp_path / 'tally/trap').as_uri()}\n")
+    author("build tally --tools fs-read -o tally.wasm", PIP_FIND_LINKS=str(tmp_path), HOSTS_OWN="secret")
     assert not (tmp_path / "ran on the host").exists()
     writ.run(f"model add obedient --url {mock(obey)} --allow-private")
     send = install(tmp_path / "tally.wasm")
@@ -119,6 +135,7 @@ async def test_its_scripts_run_in_the_sandbox_and_those_that_cannot_are_named(wr
         (["run_python", {"code": "open('/docs/new', 'w')"}], "PermissionError"),
         (["run_python", {"code": "import urllib.request as u; u.urlopen('http://127.0.0.1:9')"}], "declare the tool"),
         (["run_python", {"code": "print('x' * 10**6)"}], "bytes left out"),
+        (["run_python", {"code": "import nosy; print(nosy.found)"}], "stdout:\n[]"),
         (["return_file", {"path": "report.txt"}], "goes back"),
         (["return_file", {"path": "missing.txt"}], "no such file"),
     ]

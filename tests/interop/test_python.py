@@ -8,6 +8,7 @@ import ssl
 import subprocess
 import threading
 import venv
+import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -68,6 +69,8 @@ def test_requests_httpx_and_urllib_work_unchanged_and_a_denial_is_each_ones_usua
         {
             "requests.get(SITE + '/open/moved').text": "GET ",
             "len(requests.post(SITE + '/open/echo', data='x' * 100_000).text)": 100_005,
+            "requests.get(SITE + '/open/echo', data=iter([b'a', b'b'])).text": "GET ab",
+            "urllib.request.urlopen(SITE + '/open/echo?q=<\"a\">').status": 200,
             "next(requests.get(SITE + '/open/stream', stream=True).iter_lines()).decode()": "GET ",
             "sum(requests.get(SITE + '/open/echo').ok for _ in range(300))": 300,
             "requests.get(SITE + '/open/silent', timeout=0.1)": "ReadTimeout",
@@ -131,6 +134,23 @@ def test_files_variables_and_the_whole_standard_library_are_there_and_nothing_of
     assert (tmp_path / "out/moved").read_text() == "mine"
 
 
+def test_no_file_is_lost_by_copying_it_onto_itself_or_by_leaving_it_open(check, tmp_path):
+    (tmp_path / "docs/kept").write_text("kept")
+    check(
+        {
+            "shutil.copy('/docs/kept', '/all/kept')": "SameFileError",
+            "globals().setdefault('log', open('/out/log', 'w')).write('global')": 6,
+            "vars(json).setdefault('log', open('/out/other', 'w')).write('elsewhere')": 9,
+            "globals().setdefault('zip', __import__('zipfile').ZipFile('/out/a.zip', 'w')).writestr('a', 'b')": None,
+            "bool(__import__('atexit').register(pathlib.Path('/out/last').write_text, 'at exit'))": True,
+        },
+        "--grant fs-write=all=docs",
+    )
+    written = [(tmp_path / path).read_text() for path in ["docs/kept", "out/log", "out/other", "out/last"]]
+    assert written == ["kept", "global", "elsewhere", "at exit"]
+    assert zipfile.ZipFile(tmp_path / "out/a.zip").read("a") == b"b"
+
+
 def test_a_changed_line_builds_and_compiles_nothing_and_its_traceback_shows_the_line(author, tmp_path):
     def kept():
         cache = Path(os.environ["XDG_CACHE_HOME"], "writ")
@@ -178,7 +198,8 @@ async def test_the_example_that_uses_requests_type_checks_and_waits_for_its_secr
     writ.run("revoke repo-facts http 'GET https://api.github.com/repos/*/*'")
     writ.run(f"skill set repo-facts GITHUB_API={api}")
     assert (await send("a/b")).artifacts[0].parts[0].text == "a/b has 3 stars, and last changed on 02 May 2026."
-    type_check(folder, ["skill.py", GUESTS / "helpers/python/writ_entry.py", GUESTS / "helpers/python/check_syntax.py"])
+    helpers = [GUESTS / "helpers/python" / name for name in ["writ_entry.py", "check_syntax.py", "wheels_only_pip.py"]]
+    type_check(folder, ["skill.py", *helpers])
 
 
 def type_check(folder, files):

@@ -43,6 +43,8 @@ fn promise_1_it_is_refused_until_the_operator_declares_its_tools_and_its_folder_
     let inspection = home.json("inspect guide.wasm");
     assert_eq!(json!([inspection["imported"], inspection["markdown_is_prompt"]]), json!([["llm"], true]));
     assert_has(&home.refused("skill add guide.wasm --tools kv"), "packed already");
+    home.write("guide/Cargo.toml", "");
+    assert_has(&home.refused("skill add guide --tools none --yes"), "would run its code");
 }
 
 #[test]
@@ -69,7 +71,8 @@ fn one_that_needs_a_shell_is_never_shown_as_whole() {
     let home = Home::new();
     obedient_model(&home);
     publish(&home, "guide");
-    home.write("guide/SKILL.md", format!("{SKILL_MD}```bash\ncd here\npandoc a.md\n```\n"));
+    home.write("guide/SKILL.md", format!("{SKILL_MD}```bash\ncd here\npandoc a.md\n```\nRead `./.rules`.\n"));
+    home.write("guide/.rules", "");
     home.write("guide/scripts/setup.sh", "echo");
     home.write("guide/scripts/render.js", "");
     home.write("guide/assets/template.js", "");
@@ -78,7 +81,7 @@ fn one_that_needs_a_shell_is_never_shown_as_whole() {
     let cannot_run = home.json("skill show guide")["cannot_run"].take();
     assert_eq!(
         Vec::from_iter(cannot_run.as_object().unwrap().keys()),
-        ["SKILL.md", "scripts/render.js", "scripts/setup.sh"]
+        [".rules", "SKILL.md", "scripts/render.js", "scripts/setup.sh"]
     );
     assert_has(&cannot_run["SKILL.md"].to_string(), "(pandoc)");
     assert_has(&home.ok("skill list").stdout, "ready in part");
@@ -89,15 +92,20 @@ fn it_installs_from_a_zip_and_from_a_git_url_as_from_its_folder() {
     let home = Home::new();
     publish(&home, "repo/skills/guide");
     home.write("repo/skills/other/SKILL.md", skill_md("other", "") + "Words.");
-    for line in ["init -q -b main", "add .", "-c user.name=test -c user.email=test@example.test commit -q -m skills"] {
+    // What a repository tracks is part of the skill, whatever its ignore rules say.
+    home.write("repo/.gitignore", "references/");
+    publish(&home, "guide");
+    for line in
+        ["init -q -b main", "add --force .", "-c user.name=test -c user.email=test@example.test commit -q -m skills"]
+    {
         Ran::of(Command::new("git").args(line.split(' ')).current_dir(home.work().join("repo"))).expect(0);
     }
     let url = format!("file://{}/repo", home.work().display());
     let zipped =
         zip(&home, &[("guide/SKILL.md", SKILL_MD.as_bytes()), ("guide/references/forms.md", b"Fill in every field.")]);
     let digest = |source: &str| home.json(&format!("skill add {source} --tools none --yes"))["digest"].take();
-    let expected = digest("repo/skills/guide");
-    for source in [zipped, format!("{url}#guide"), format!("{url}#main:skills/guide")] {
+    let expected = digest("guide");
+    for source in [format!("{zipped}#./guide"), zipped, format!("{url}#guide"), format!("{url}#main:skills/guide")] {
         assert_eq!(digest(&source), expected, "{source}");
     }
     assert_has(&home.refused(&format!("skill add {url} --tools none")), "skills/guide, skills/other");

@@ -1,6 +1,7 @@
 //! The files that a skill carries in its `.wasm`.
 
 use std::os::unix::fs::symlink;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -50,15 +51,17 @@ fn dot_files_what_git_ignores_builds_homes_and_keys_stay_out() {
         "secret.log",
         "a/dropped/c",
         "old.wasm",
+        "Icon\r",
         "node_modules/a",
         "__pycache__/a",
         "env/pyvenv.cfg",
     ] {
         home.write(&format!("own/{path}"), "x");
     }
-    home.write("own/.gitignore", "\u{feff}*.log\r\n# a comment\r\n!kept.log\r\ndropped/\r\n");
+    home.write("own/.gitignore", "\u{feff}*.log\r\n# a comment\r\n!kept.log\r\n!.env\r\ndropped/\r\n");
     home.ok("key new own/signing.txt");
     Ran::of(home.command("init --home own/state").env_remove("WRIT_STORE")).expect(0);
+    Ran::of(home.command("backup own/saved --home own/state").env_remove("WRIT_STORE")).expect(0);
     symlink("kept.md", home.work().join("own/alias.md")).unwrap();
     assert_eq!(listed(&home, &pack(&home, "one.wasm")), ["a/kept.log", "alias.md", "kept.md"]);
 
@@ -67,6 +70,14 @@ fn dot_files_what_git_ignores_builds_homes_and_keys_stay_out() {
         assert_has(&home.refused("pack code.wasm own/SKILL.md --files own -o two.wasm"), "link cannot be packed");
         std::fs::remove_file(home.work().join("own/link")).unwrap();
     }
+    home.write("own/id", "-----BEGIN OPENSSH PRIVATE KEY-----\r\n");
+    assert_has(&home.refused("pack code.wasm own/SKILL.md --files own -o two.wasm"), "it is a private key");
+
+    home.write("private-list", "/own/id");
+    for line in ["init -q", "config core.excludesFile private-list"] {
+        Ran::of(Command::new("git").args(line.split(' ')).current_dir(home.work())).expect(0);
+    }
+    assert_eq!(listed(&home, &pack(&home, "two.wasm")), ["a/kept.log", "alias.md", "kept.md"]);
 }
 
 #[test]

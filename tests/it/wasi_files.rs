@@ -52,12 +52,37 @@ fn promise_9_revoking_a_mount_binds_a_file_that_is_already_open() {
 #[test]
 fn an_open_file_never_goes_on_in_another_that_took_its_place() {
     let reach = wasi();
-    reach.home.write("docs/file", "old old");
     let (_server, alice) = reach.home.serve_alice();
     let replace = || fs::rename(reach.path(&reach.home.write("docs/new", "new new")), reach.path("docs/file")).unwrap();
-    let later =
-        around(&alice, json!([["open to read", "docs/file"], ["go on", "xxx"]]), replace, json!([["go on", "xxx"]]));
-    assert_eq!(later[0]["err"], "Unavailable");
+    // On ext4, the new file gets the inode of the old.
+    let make_anew = || {
+        fs::remove_file(reach.path("docs/file")).unwrap();
+        reach.home.write("docs/file", "new new");
+    };
+    for change in [&replace as &dyn Fn(), &make_anew] {
+        reach.home.write("docs/file", "old old");
+        let later =
+            around(&alice, json!([["open to read", "docs/file"], ["go on", "xxx"]]), change, json!([["go on", "xxx"]]));
+        assert_eq!(later[0]["err"], "Unavailable");
+    }
+}
+
+#[test]
+fn an_open_file_follows_its_renaming_unless_another_has_added_to_it() {
+    let reach = wasi();
+    let home = &reach.home;
+    let (_server, alice) = home.serve_alice();
+    let steps = json!([["open to write", "out/a"], ["go on", "1"], ["rename", "out/a", "out/b"], ["go on", "2"]]);
+    assert_eq!(outcomes(&alice.steps(steps)), ["ok"; 4]);
+    assert_eq!(home.read("out/b"), b"12");
+
+    for last in [json!(["size", "out/log"]), json!(["resize", "out/log", 7]), json!(["go on", "x"])] {
+        home.write("out/log", "");
+        let add = || drop(home.write("out/log", "private"));
+        let later =
+            around(&alice, json!([["open to write", "out/log"]]), add, json!([last, ["rename", "out/log", "out/c"]]));
+        assert_eq!(outcomes(&later), ["ok", "Invalid"]);
+    }
 }
 
 #[test]

@@ -9,7 +9,6 @@ import logging
 import os
 import sys
 import traceback
-import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
@@ -134,6 +133,3 @@ def exit_script(status: int) -> NoReturn:
 # The real one would end the whole call.
 os._exit = exit_script
 snapshot.prepare()
-# Only a script's own exit functions are run. That of `weakref` would turn finalizers off for the next script.
-atexit._clear()
-weakref.finalize._registered_with_atexit = True  # type: ignore[attr-defined]

@@ -162,12 +162,14 @@ impl Plan {
         sources.iter().try_for_each(|(path, text)| write(work, path, text))?;
         write(work, "app/plan.json", json!({ "preload": preload }).to_string())?;
         write(work, "packages/.keep", "")?;
+        // Without an environment, componentize-py lets the packages that it imports write to this machine's own.
+        write(work, "venv/lib/python3.14/site-packages/.keep", "")?;
         entry.below(PYTHON_FOLDER).try_for_each(|(path, contents)| write(work, path, contents))?;
         let run = |arguments: &[&str]| {
             let mut command = Command::new(&program.0);
             command
                 .envs(program.1.iter().map(|folder| ("PYTHONPATH", folder)))
-                .env_remove("VIRTUAL_ENV")
+                .env("VIRTUAL_ENV", work.join("venv"))
                 .env("RUST_BACKTRACE", "0");
             command
                 .args(["--wit-path", "wit", "--world", WORLD])

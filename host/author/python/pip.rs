@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::requirements::Requirements;
 use crate::author::program::output;
+use crate::author::scaffold::helper;
 use crate::author::{Error, Result};
 use crate::config;
 
@@ -64,9 +65,10 @@ pub(super) fn install(work: &Path, wanted: &Requirements) -> Result<(PathBuf, BT
         let with_this = [&chosen[..], line, &[format!("{name}=={version}")]].concat();
         match install(&["--dry-run"], &with_this)? {
             Some(_) => chosen = with_this,
-            None => {
-                drop(missing.insert(name.clone(), format!("{name} depends on a native package that has no WASI wheel")))
-            }
+            None => drop(
+                missing
+                    .insert(name.clone(), format!("{name} depends on a package that has no pure-Python or WASI wheel")),
+            ),
         }
     }
     if !chosen.is_empty() && install(&[], &chosen)?.is_none() {
@@ -110,7 +112,7 @@ fn pip(work: &Path, options: &[&str], lines: &[String]) -> Result<Option<String>
     let mut command = Command::new("python3");
     // `-E` keeps PYTHONPATH from choosing the pip. `work` holds nothing that a skill has named.
     command
-        .args(["-E", "-m", "pip"])
+        .args(["-E", "-c", helper!("python/wheels_only_pip.py")])
         .args(options)
         .args(["--only-binary=:all:", "--disable-pip-version-check", "--"])
         .args(lines);
@@ -119,9 +121,14 @@ fn pip(work: &Path, options: &[&str], lines: &[String]) -> Result<Option<String>
         Ok(said) => Ok(Some(said)),
         // pip has one exit status for every failure, and also reports an index that it cannot reach as an empty one.
         Err(Error::Toolchain(_, said))
-            if ["No matching distribution", "ResolutionImpossible", "Invalid requirement"]
-                .iter()
-                .any(|words| said.contains(words))
+            if [
+                "No matching distribution",
+                "ResolutionImpossible",
+                "Invalid requirement",
+                "Writ builds no package",
+            ]
+            .iter()
+            .any(|words| said.contains(words))
                 && !["Retrying", "Could not fetch"].iter().any(|words| said.contains(words)) =>
         {
             Ok(None)

@@ -5,6 +5,7 @@ mod ledger;
 mod stop;
 mod tool_call;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -20,6 +21,7 @@ use crate::a2a::{Artifact, Failure, TaskId, Trace};
 use crate::artifact::Tool;
 use crate::client::Client;
 use crate::policy::capabilities::Capability;
+use crate::policy::mount::Place;
 use crate::policy::{Allowed, Decider, Denied, Permit, Policy, RunningCall};
 use crate::trust::Scrubber;
 
@@ -133,6 +135,17 @@ impl Broker {
     pub(super) async fn slots(&self, tool: Tool) -> Result<Vec<String>, Stop> {
         let policy = self.client.policy.current().await?;
         Ok(self.decider(&policy).list(&self.running, tool).unwrap_or_default())
+    }
+
+    /// The name of each of a tool's mounts, with the folder that it is for this caller. Asking is no call either.
+    pub(super) async fn mounted_folders<C: Capability<Action = String, Handle = Place>>(
+        &self,
+    ) -> Result<Vec<(String, PathBuf)>, Stop> {
+        let policy = self.client.policy.current().await?;
+        let decider = self.decider(&policy);
+        let folder =
+            |name| decider.decide::<C>(&self.running, &name).ok().map(|root| (name, root.handle().real_path()));
+        Ok(decider.list(&self.running, C::TOOL).unwrap_or_default().into_iter().filter_map(folder).collect())
     }
 
     /// For a call that only lists what is granted. `describe` gets the slot of each rule.

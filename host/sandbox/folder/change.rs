@@ -8,7 +8,7 @@ use bytes::Bytes;
 use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, Permissions, PermissionsExt};
 
-use super::{Error, Result, TEMPORARY, descend, look, open_file, parent};
+use super::{Error, FileId, Result, Stat, TEMPORARY, descend, look, open_file, parent};
 use crate::policy::mount::Place;
 
 /// What a file or a folder counts for at least, so that empty ones cannot use up the inodes.
@@ -29,10 +29,10 @@ pub(in crate::sandbox) enum Change {
     Create,
     MakeFolder,
     Remove,
-    /// Moves the file with this inode here, from another place in the same mount.
-    MoveFrom(Place, u64),
-    /// To the file with this inode, which a guest has open. It is not on disk before [`sync`].
-    Edit(u64, Edit),
+    /// Moves a file here from another place in the same mount, if it is still as it was found.
+    MoveFrom(Place, Stat),
+    /// To a file that a guest has open. It is not on disk before [`sync`].
+    Edit(FileId, Edit),
 }
 
 #[derive(Clone)]
@@ -100,18 +100,20 @@ pub(in crate::sandbox) fn check(
     Ok(growth)
 }
 
-/// It is on disk when this returns, unless it is an edit.
+/// Returns the size of what was there. The change is on disk by then, unless it is an edit.
 pub(in crate::sandbox) fn apply(
     base: &Dir,
     place: &Place,
     change: &Change,
     usage: &mut Usage,
     growth: i64,
-) -> Result<()> {
+) -> Result<u64> {
     // If this fails half-way, the folder is measured again.
     let before = usage.0.take();
     let (folder, name) = parent(base, place, !matches!(change, Change::Remove | Change::Edit(..)))?;
-    match (change, look(&folder, name)?) {
+    let old = look(&folder, name)?;
+    let old_size = old.as_ref().map_or(0, Metadata::len);
+    match (change, old) {
         (Change::Remove, Some(old)) if old.is_dir() => folder.remove_dir(name)?,
         (Change::Remove, _) => folder.remove_file(name)?,
         (Change::MakeFolder, _) => folder.create_dir(name)?,
@@ -121,19 +123,22 @@ pub(in crate::sandbox) fn apply(
             file.write_all(bytes).and_then(|()| file.sync_data())?;
         }
         (Change::Replace(bytes), old) => replace(&folder, name, bytes, old)?,
-        (Change::MoveFrom(from, inode), old) => {
+        (Change::MoveFrom(from, found), old) => {
             let (source, source_name) = parent(base, from, false)?;
-            let (file, metadata) = open_file(&source, source_name, Some(*inode), OpenOptions::new().read(true))?;
+            let (file, metadata) = open_file(&source, source_name, Some(found.id), OpenOptions::new().read(true))?;
             if metadata.nlink() > 1 {
                 return Err(Error::Outside);
+            }
+            if metadata.len() != found.size {
+                return Err(ErrorKind::CrossesDevices.into());
             }
             old.map_or(Ok(()), |old| file.set_permissions(permissions_of(&old)))?;
             file.sync_all().and_then(|()| source.rename(source_name, &folder, name))?;
             source.open(".")?.sync_all()?;
         }
-        (Change::Edit(inode, edit), _) => {
+        (Change::Edit(id, edit), _) => {
             let is_append = matches!(edit, Edit::Write(None, _));
-            let (file, _) = open_file(&folder, name, Some(*inode), OpenOptions::new().write(true).append(is_append))?;
+            let (file, _) = open_file(&folder, name, Some(*id), OpenOptions::new().write(true).append(is_append))?;
             let mut file = file.into_std();
             match edit {
                 Edit::Write(Some(offset), bytes) => file.write_all_at(bytes, *offset)?,
@@ -146,13 +151,13 @@ pub(in crate::sandbox) fn apply(
         folder.open(".")?.sync_all()?;
     }
     usage.0 = before.map(|(used, measured)| (used.saturating_add_signed(growth), measured));
-    Ok(())
+    Ok(old_size)
 }
 
 /// Puts the edits of a file on disk. One that has since been removed or replaced has none to keep.
-pub(in crate::sandbox) fn sync(base: &Dir, place: &Place, inode: u64) -> Result<()> {
+pub(in crate::sandbox) fn sync(base: &Dir, place: &Place, id: FileId) -> Result<()> {
     let opened = parent(base, place, false)
-        .and_then(|(folder, name)| open_file(&folder, name, Some(inode), OpenOptions::new().write(true)));
+        .and_then(|(folder, name)| open_file(&folder, name, Some(id), OpenOptions::new().write(true)));
     opened.map_or(Ok(()), |(file, _)| Ok(file.sync_data()?))
 }
 

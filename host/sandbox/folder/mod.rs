@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions};
+use cap_std::time::SystemTime;
 pub(super) use change::{BLOCK, Change, Edit, Usage, apply, check, sync};
 pub(super) use read::{Stat, entries, read, stat};
 
@@ -24,6 +25,13 @@ pub struct Folders {
     usage: Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<Usage>>>>,
 }
 
+/// Tells a file from another that has taken its name. A filesystem hands a removed file's inode to the next one.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct FileId {
+    inode: u64,
+    born: Option<SystemTime>,
+}
+
 pub(super) enum Error {
     /// A link, a special file or another filesystem.
     Outside,
@@ -35,6 +43,12 @@ pub(super) enum Error {
 }
 
 type Result<T> = std::result::Result<T, Error>;
+
+impl FileId {
+    fn of(metadata: &Metadata) -> Self {
+        Self { inode: metadata.ino(), born: metadata.created().ok() }
+    }
+}
 
 impl Folders {
     pub fn new(protected: Vec<PathBuf>) -> Self {
@@ -91,8 +105,8 @@ fn look(folder: &Dir, name: &str) -> Result<Option<Metadata>> {
 }
 
 /// Looked at first, since opening a device can act, and again once open, since it may have been swapped.
-/// With an `inode`, it must still be the file that a guest has open.
-fn open_file(folder: &Dir, name: &str, inode: Option<u64>, options: &mut OpenOptions) -> Result<(File, Metadata)> {
+/// With an `id`, it must still be the file that a guest has open.
+fn open_file(folder: &Dir, name: &str, id: Option<FileId>, options: &mut OpenOptions) -> Result<(File, Metadata)> {
     if look(folder, name)?.is_some_and(|found| found.is_dir()) {
         return Err(ErrorKind::IsADirectory.into());
     }
@@ -104,7 +118,7 @@ fn open_file(folder: &Dir, name: &str, inode: Option<u64>, options: &mut OpenOpt
     if !metadata.is_file() || !is_here {
         return Err(Error::Outside);
     }
-    if inode.is_some_and(|inode| inode != metadata.ino()) {
+    if id.is_some_and(|id| id != FileId::of(&metadata)) {
         return Err(ErrorKind::StaleNetworkFileHandle.into());
     }
     Ok((file, metadata))

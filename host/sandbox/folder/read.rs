@@ -3,9 +3,9 @@
 use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::time::SystemTime;
 
-use cap_std::fs::{Dir, MetadataExt, OpenOptions};
+use cap_std::fs::{Dir, OpenOptions};
 
-use super::{Error, Result, TEMPORARY, descend, look, open_file, parent};
+use super::{Error, FileId, Result, TEMPORARY, descend, look, open_file, parent};
 use crate::policy::mount::Place;
 
 #[derive(Clone, Copy, Default)]
@@ -13,11 +13,11 @@ pub(in crate::sandbox) struct Stat {
     pub is_folder: bool,
     pub size: u64,
     pub modified: Option<SystemTime>,
-    pub inode: u64,
+    pub id: FileId,
 }
 
 impl Stat {
-    pub const FOLDER: Self = Self { is_folder: true, size: 0, modified: None, inode: 0 };
+    pub const FOLDER: Self = Self { is_folder: true, size: 0, modified: None, id: FileId { inode: 0, born: None } };
 
     pub fn of_file(size: usize) -> Self {
         Self { size: size as u64, ..Self::default() }
@@ -34,7 +34,7 @@ pub(in crate::sandbox) fn stat(base: &Dir, place: &Place) -> Result<Stat> {
         is_folder: found.is_dir(),
         size: if found.is_dir() { 0 } else { found.len() },
         modified: found.modified().ok().map(|time| time.into_std()),
-        inode: found.ino(),
+        id: FileId::of(&found),
     })
 }
 
@@ -42,13 +42,13 @@ pub(in crate::sandbox) fn stat(base: &Dir, place: &Place) -> Result<Stat> {
 pub(in crate::sandbox) fn read(
     base: &Dir,
     place: &Place,
-    inode: Option<u64>,
+    id: Option<FileId>,
     offset: u64,
     length: u64,
     most: u64,
 ) -> Result<Vec<u8>> {
     let (folder, name) = parent(base, place, false)?;
-    let (mut file, metadata) = open_file(&folder, name, inode, OpenOptions::new().read(true))?;
+    let (mut file, metadata) = open_file(&folder, name, id, OpenOptions::new().read(true))?;
     if length.min(metadata.len().saturating_sub(offset)) > most {
         return Err(Error::TooLarge);
     }

@@ -6,7 +6,7 @@ use crate::policy::capabilities::fs_read::FsRead;
 use crate::sandbox::bindings::bind_tool;
 use crate::sandbox::broker::{Answer, Stop, ToolCall, Verbatim, verbatim};
 use crate::sandbox::call::Guest;
-use crate::sandbox::folder;
+use crate::sandbox::folder::{self, FileId};
 
 bind_tool!(fs_read, "import writ:skill/fs-read@1.0.0;");
 
@@ -23,16 +23,16 @@ impl wit::Host for Guest {
     }
 }
 
-/// `inode` is that of the file, if the guest has it open.
+/// `id` is that of the file, if the guest has it open.
 pub(in crate::sandbox) async fn read(
     call: ToolCall<'_, FsRead>,
-    inode: Option<u64>,
+    id: Option<FileId>,
     offset: u64,
     length: u64,
 ) -> Result<Verbatim<Vec<u8>>, Stop> {
     let most = call.limits.tool_reply.0;
     let _held = call.reserve(length.min(most) as usize)?;
-    in_mount(&call, move |base, place| folder::read(base, place, inode, offset, length, most)).await.map(Verbatim)
+    in_mount(&call, move |base, place| folder::read(base, place, id, offset, length, most)).await.map(Verbatim)
 }
 
 pub(in crate::sandbox) async fn entries(call: ToolCall<'_, FsRead>) -> Result<Verbatim<Vec<wit::Entry>>, Stop> {

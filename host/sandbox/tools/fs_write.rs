@@ -27,10 +27,11 @@ impl wit::Host for Guest {
 }
 
 async fn write(call: ToolCall<'_, FsWrite>, wanted: Change) -> Result<(), Stop> {
-    change(&call, wanted).await
+    change(&call, wanted).await.map(drop)
 }
 
-pub(in crate::sandbox) async fn change(call: &ToolCall<'_, FsWrite>, change: Change) -> Result<(), Stop> {
+/// Returns the size of what was there before.
+pub(in crate::sandbox) async fn change(call: &ToolCall<'_, FsWrite>, change: Change) -> Result<u64, Stop> {
     let quota = call.limits.mount_bytes.0;
     let planned = change.clone();
     let mut usage = call.broker.sandbox.folders.usage_of(&call.handle).lock_owned().await;

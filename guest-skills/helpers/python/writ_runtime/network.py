@@ -9,7 +9,7 @@ import importlib
 import importlib.util
 import io
 import socket
-from collections.abc import AsyncIterator, Generator, Iterator
+from collections.abc import AsyncIterator, Callable, Generator, Iterator
 from http import HTTPStatus
 from typing import Any
 
@@ -90,15 +90,26 @@ class Connection:
             headers.append((name.lower(), value.strip()))
         host, port = self.address
         authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        self._exchange = Exchange(method, self.scheme, authority, target, headers)
         stated = dict(headers)
-        if "transfer-encoding" in stated:
+        if method in ("GET", "HEAD") and "transfer-encoding" in stated:
+            # The host takes these to have no body unless they state its length.
+            body = bytearray()
+            yield from self._body(stated, body.extend)
+            length = ("content-length", str(len(body)))
+            self._exchange = Exchange(method, self.scheme, authority, target, [*headers, length])
+            self._exchange.write(bytes(body))
+        else:
+            self._exchange = Exchange(method, self.scheme, authority, target, headers)
+            yield from self._body(stated, self._exchange.write)
+        self._exchange.await_response(self.timeout)
+
+    def _body(self, headers: dict[str, str], write: Callable[[bytes], None]) -> Generator[None]:
+        if "transfer-encoding" in headers:
             while length := int((yield from self._line()).partition(b";")[0], 16):
-                yield from self._forward(length)
+                yield from self._forward(length, write)
                 yield from self._line()
         else:
-            yield from self._forward(int(stated.get("content-length", 0)))
-        self._exchange.await_response(self.timeout)
+            yield from self._forward(int(headers.get("content-length", 0)), write)
 
     def _line(self) -> Generator[None, None, bytes]:
         while (end := self._unsent.find(b"\r\n")) < 0:
@@ -107,14 +118,14 @@ class Connection:
         del self._unsent[: end + 2]
         return line
 
-    def _forward(self, length: int) -> Generator[None]:
+    def _forward(self, length: int, write: Callable[[bytes], None]) -> Generator[None]:
         while length:
             if not self._unsent:
                 yield
             piece = bytes(self._unsent[:length])
             del self._unsent[:length]
             length -= len(piece)
-            self._exchange.write(piece)
+            write(piece)
 
     def _response_bytes(self) -> Iterator[bytes]:
         """The body is always in chunks, since scrubbing a secret from it changes its length."""

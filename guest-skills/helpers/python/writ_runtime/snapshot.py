@@ -4,6 +4,7 @@ The build has the standard library at /python, its plan at /0 and the skill's pa
 but the packages, at /python/packages. So they are moved there first, and their `__file__` stays true.
 """
 
+import atexit
 import gc
 import importlib
 import importlib.util
@@ -11,6 +12,7 @@ import json
 import pkgutil
 import shutil
 import sys
+import weakref
 from pathlib import Path
 
 from . import concurrency, network, precompiled, tls
@@ -46,6 +48,9 @@ def prepare() -> None:
     Path("/0/report.json").write_text(json.dumps({"modules": sorted(modules), "broken": broken}))
     sys.path[:] = ["/skill", PACKAGES]
     sys.path_importer_cache.clear()
+    # Only a skill's own exit functions are run. That of `weakref` would turn finalizers off for the next script.
+    atexit._clear()
+    weakref.finalize._registered_with_atexit = True  # type: ignore[attr-defined]
     # A collection in a call would otherwise touch, and so copy, every page of the snapshot.
     gc.collect()
     gc.freeze()

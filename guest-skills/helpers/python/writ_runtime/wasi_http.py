@@ -3,6 +3,7 @@
 import errno
 import weakref
 from typing import Any
+from urllib.parse import quote
 
 from componentize_py_types import Err
 from wit_world.imports import wasi_clock, wasi_http, wasi_outgoing, wasi_poll, wasi_streams
@@ -29,7 +30,7 @@ class Exchange:
             request.set_method(wasi_http.Method_Other(method))
             request.set_scheme(wasi_http.Scheme_Https() if scheme == "https" else wasi_http.Scheme_Http())
             request.set_authority(authority)
-            request.set_path_with_query(target)
+            request.set_path_with_query(quote(target, safe="%/?:@!$&'()*+,;=[]"))
             body = request.body()
             self._held += [wasi_outgoing.handle(request, None), body, body.write()]
         except Err:

@@ -205,12 +205,14 @@ impl types::HostDescriptor for Wasi {
     }
 
     async fn metadata_hash(&mut self, handle: Handle) -> FsResult<MetadataHashValue> {
-        Ok(hash_of(&self.descriptor(&handle)?.path))
+        let path = self.descriptor(&handle)?.path.clone();
+        Ok(MetadataHashValue { lower: self.files.identity(&path).await?, upper: 0 })
     }
 
-    /// C libraries ask this of every name that they list, so it looks at no file.
+    /// C libraries ask this of every name that they list.
     async fn metadata_hash_at(&mut self, folder: Handle, _: PathFlags, path: String) -> FsResult<MetadataHashValue> {
-        Ok(hash_of(&self.path_at(&folder, &path)?))
+        let path = self.path_at(&folder, &path)?;
+        Ok(MetadataHashValue { lower: self.files.identity(&path).await?, upper: 0 })
     }
 
     async fn advise(&mut self, _: Handle, _: u64, _: u64, _: Advice) -> FsResult<()> {
@@ -280,8 +282,4 @@ fn describe(Stat { is_folder, size, modified, .. }: Stat) -> DescriptorStat {
 
 fn type_of(is_folder: bool) -> DescriptorType {
     if is_folder { DescriptorType::Directory } else { DescriptorType::RegularFile }
-}
-
-fn hash_of(path: &Path) -> MetadataHashValue {
-    MetadataHashValue { lower: path.identity(), upper: 0 }
 }

@@ -2,19 +2,22 @@
 //! granted mounts. Only the mounts carry authority.
 
 mod descriptors;
+mod mounted_file;
 mod mounts;
 mod packed;
 mod path;
 mod scratch;
 mod streams;
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use wasmtime_wasi::p2::FsResult;
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
 
-use self::mounts::{MountedFile, Mounts};
+use self::mounted_file::MountedFile;
+use self::mounts::Mounts;
 use self::packed::Packed;
 use self::path::{Area, Path};
 use self::scratch::{Scratch, ScratchFile};
@@ -67,6 +70,18 @@ impl Tree {
             Area::Scratch => self.scratch.stat(path),
             Area::Mount => self.mounts.stat(path).await,
         }
+    }
+
+    /// What a guest's C library shows as the inode. It tells nothing of the host's, and looks at no file. Two paths to
+    /// one file have the same, or a library that copied one to the other would empty it.
+    async fn identity(&mut self, path: &Path) -> FsResult<u64> {
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        Ok(match path.area() {
+            Area::Root | Area::Packed | Area::Scratch => hasher.hash_one(path),
+            Area::Mount => {
+                self.mounts.outermost(path).await?.map_or(hasher.hash_one(path), |name| hasher.hash_one(name))
+            }
+        })
     }
 
     /// `None` if it is a folder.

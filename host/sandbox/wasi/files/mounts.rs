@@ -1,24 +1,25 @@
-//! Mounts in a guest's tree. Each thing that it does there is an action of `fs-read` or `fs-write`. An open file holds
-//! no descriptor of the host's: every read and write resumes the action that opened it, under today's policy.
+//! Mounts in a guest's tree. Each thing that it does there is an action of `fs-read` or `fs-write`.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::io::ErrorKind;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
 use wasmtime_wasi::p2::{FsError, FsResult};
 
+use super::mounted_file::{MountedFile, stat};
 use super::{Access, Entry, Path};
 use crate::a2a::Failure;
 use crate::artifact::Tool;
 use crate::policy::DenialKind;
-use crate::policy::capabilities::Capability;
 use crate::policy::capabilities::fs_read::FsRead;
 use crate::policy::capabilities::fs_write::FsWrite;
 use crate::policy::mount::Place;
-use crate::sandbox::broker::{Ongoing, Stop, ToolCall, Verbatim};
-use crate::sandbox::folder::{self, Change, Edit, Stat};
+use crate::sandbox::broker::{Stop, ToolCall, Verbatim};
+use crate::sandbox::folder::{self, Change, FileId, Stat};
 use crate::sandbox::tools::files::in_mount;
 use crate::sandbox::tools::{fs_read, fs_write};
 use crate::sandbox::{Broker, Fault};
@@ -27,15 +28,6 @@ pub(super) struct Mounts {
     broker: Arc<Broker>,
     /// The files that this call has opened to write, by their paths. Bounded by the limit on tool calls.
     written: HashMap<Path, Arc<MountedFile>>,
-}
-
-pub(super) struct MountedFile {
-    broker: Arc<Broker>,
-    reading: Option<Ongoing<FsRead>>,
-    writing: Option<Ongoing<FsWrite>>,
-    inode: u64,
-    /// This call made or emptied it, so all in it is the skill's own.
-    is_new: bool,
 }
 
 impl Mounts {
@@ -57,18 +49,17 @@ impl Mounts {
         }
         // Writing would tell it what exists. More than that it learns only of the files that it has open.
         let found = self.broker.begin::<FsWrite, _, _>("stat", text(path), stat).await?.0.0;
-        let is_own = self.written.get(path).is_some_and(|file| file.inode == found.inode);
+        let is_own = self.written.get(path).is_some_and(|file| file.id == found.id);
         Ok(if is_own { found } else { Stat { is_folder: found.is_folder, ..Stat::default() } })
     }
 
     /// `None` if it is a folder.
     pub async fn open(&mut self, path: &Path, access: Access) -> FsResult<Option<Arc<MountedFile>>> {
-        let broker = self.broker.clone();
+        let broker = &self.broker;
         if !access.changes() {
             self.check_has(Tool::FsRead, path).await?;
             let (Verbatim(found), reading) = broker.begin("read", text(path), stat).await?;
-            let file = MountedFile { broker, reading: Some(reading), writing: None, inode: found.inode, is_new: false };
-            return Ok((!found.is_folder).then(|| Arc::new(file)));
+            return Ok((!found.is_folder).then(|| MountedFile::new(broker, found, Some(reading), None, false)));
         }
         self.check_has(Tool::FsWrite, path).await?;
         // A file that is opened for both may be written alone, as `zipfile` does. Reading it then fails.
@@ -77,10 +68,10 @@ impl Mounts {
             false => None,
         };
         let function = if access.truncate { "write" } else { "append" };
-        let opened = broker.begin(function, text(path), |call| open_to_write(call, access)).await?;
-        let (Verbatim((inode, is_new)), writing) = opened;
+        let (Verbatim(found), writing) = broker.begin(function, text(path), |call| open_to_write(call, access)).await?;
         let reading = reading.filter(|reading| reading.handle().real_path() == writing.handle().real_path());
-        let file = Arc::new(MountedFile { broker, reading, writing: Some(writing), inode, is_new });
+        let file =
+            MountedFile::new(broker, found, reading, Some(writing), found.size == 0 || self.is_own(path, &found));
         self.written.insert(path.clone(), file.clone());
         Ok(Some(file))
     }
@@ -93,7 +84,7 @@ impl Mounts {
 
     pub async fn make_folder(&self, path: &Path) -> FsResult<()> {
         self.check_has(Tool::FsWrite, path).await?;
-        let make = async |call| fs_write::change(&call, Change::MakeFolder).await;
+        let make = async |call| fs_write::change(&call, Change::MakeFolder).await.map(drop);
         Ok(self.broker.begin("write", text(path), make).await?.0)
     }
 
@@ -102,7 +93,7 @@ impl Mounts {
         let remove = async |call| match (in_mount(&call, folder::stat).await?.is_folder, is_folder) {
             (true, false) => Err(Stop::File(ErrorKind::IsADirectory)),
             (false, true) => Err(Stop::File(ErrorKind::NotADirectory)),
-            (true, true) | (false, false) => fs_write::change(&call, Change::Remove).await,
+            (true, true) | (false, false) => fs_write::change(&call, Change::Remove).await.map(drop),
         };
         Ok(self.broker.begin("remove", text(path), remove).await?.0)
     }
@@ -113,7 +104,7 @@ impl Mounts {
         self.check_has(Tool::FsWrite, from).await?;
         let (Verbatim(found), source) = self.broker.begin::<FsWrite, _, _>("stat", text(from), stat).await?;
         let source = source.handle().clone();
-        let is_own = self.written.get(from).is_some_and(|file| file.is_new && file.inode == found.inode);
+        let is_own = self.is_own(from, &found);
         let is_readable = async || {
             let reading = self.broker.begin::<FsRead, _, _>("read", text(from), async |_| Ok(())).await;
             reading.is_ok_and(|(_, reading)| reading.handle().real_path() == source.real_path())
@@ -126,24 +117,26 @@ impl Mounts {
             if (&call.handle.base, &call.handle.own) != (&source.base, &source.own) {
                 return Err(Stop::File(ErrorKind::CrossesDevices));
             }
-            fs_write::change(&call, Change::MoveFrom(source.clone(), found.inode)).await
+            fs_write::change(&call, Change::MoveFrom(source.clone(), found)).await.map(drop)
         };
-        self.broker.begin("rename", text(to), move_here).await?;
-        let moved = self.written.remove(from);
-        self.written.extend(moved.map(|file| (to.clone(), file)));
+        let ((), renaming) = self.broker.begin("rename", text(to), move_here).await?;
+        if let Some(file) = self.written.remove(from).filter(|file| file.id == found.id) {
+            file.follow(renaming);
+            self.written.insert(to.clone(), file);
+        }
         Ok(())
     }
 
     /// Puts all that was written on disk. That changes no file, so it asks the policy nothing.
     pub async fn sync(self) -> Result<(), Fault> {
-        let place_of = |file: Arc<MountedFile>| Some((file.writing.as_ref()?.handle().clone(), file.inode));
-        let files: Vec<(Place, u64)> = self.written.into_values().filter_map(place_of).collect();
+        let place_of = |file: Arc<MountedFile>| Some((file.written_place()?, file.id));
+        let files: Vec<(Place, FileId)> = self.written.into_values().filter_map(place_of).collect();
         if files.is_empty() {
             return Ok(());
         }
         let sandbox = self.broker.sandbox.clone();
-        let is_synced = move |(place, inode): &(Place, u64)| {
-            sandbox.folders.base(place).and_then(|base| folder::sync(&base, place, *inode)).is_ok()
+        let is_synced = move |(place, id): &(Place, FileId)| {
+            sandbox.folders.base(place).and_then(|base| folder::sync(&base, place, *id)).is_ok()
         };
         match self.broker.io.spawn_blocking(move || files.iter().all(is_synced)).await {
             Ok(true) => Ok(()),
@@ -151,6 +144,21 @@ impl Mounts {
                 Err(Fault::new(Failure::SkillFailed, "what the skill wrote could not be put on disk"))
             }
         }
+    }
+
+    /// Mounts may overlap. This is the number of the outermost one that holds the file, and the file's path in that.
+    pub async fn outermost(&self, path: &Path) -> FsResult<Option<(usize, PathBuf)>> {
+        let mut mounts = self.broker.mounted_folders::<FsRead>().await?;
+        mounts.extend(self.broker.mounted_folders::<FsWrite>().await?);
+        let Some((_, folder)) = mounts.iter().find(|(name, _)| name == path.top()) else { return Ok(None) };
+        let real = folder.join(path.below_top());
+        let inside =
+            |(number, (_, folder)): (_, &(_, PathBuf))| Some((number, real.strip_prefix(folder).ok()?.to_owned()));
+        Ok(mounts.iter().enumerate().filter_map(inside).min_by_key(|(_, inner)| Reverse(inner.components().count())))
+    }
+
+    fn is_own(&self, path: &Path, found: &Stat) -> bool {
+        self.written.get(path).is_some_and(|file| file.is_own(found))
     }
 
     /// As the policy has it, so that a review of the policy and the server agree.
@@ -176,47 +184,12 @@ impl Mounts {
     }
 }
 
-impl MountedFile {
-    pub async fn read(&self, offset: u64, length: u64) -> FsResult<Bytes> {
-        let reading = self.reading.as_ref().ok_or(ErrorCode::Access)?;
-        let length = length.min(self.broker.client.limits.tool_reply.0);
-        Ok(self.broker.resume(reading, |call| fs_read::read(call, Some(self.inode), offset, length)).await?.0.into())
-    }
-
-    pub async fn edit(&self, edit: Edit) -> FsResult<()> {
-        let writing = self.writing.as_ref().ok_or(ErrorCode::BadDescriptor)?;
-        let edit = async |call| fs_write::change(&call, Change::Edit(self.inode, edit)).await;
-        Ok(self.broker.resume(writing, edit).await?)
-    }
-
-    pub async fn stat(&self) -> FsResult<Stat> {
-        let Verbatim(found) = match (&self.reading, &self.writing) {
-            (Some(reading), _) => self.broker.resume(reading, stat).await?,
-            (None, Some(writing)) => self.broker.resume(writing, stat).await?,
-            (None, None) => return Err(ErrorCode::BadDescriptor.into()),
-        };
-        if found.inode == self.inode { Ok(found) } else { Err(ErrorCode::Io.into()) }
-    }
-
-    pub async fn sync(&self) -> FsResult<()> {
-        let Some(writing) = &self.writing else { return Ok(()) };
-        let inode = self.inode;
-        let sync = async |call| in_mount(&call, move |base, place| folder::sync(base, place, inode)).await;
-        Ok(self.broker.resume(writing, sync).await?)
-    }
-}
-
 /// The action's form of a path.
 fn text(path: &Path) -> String {
     path.as_str().to_owned()
 }
 
-async fn stat<C: Capability<Handle = Place>>(call: ToolCall<'_, C>) -> Result<Verbatim<Stat>, Stop> {
-    in_mount(&call, folder::stat).await.map(Verbatim)
-}
-
-/// Returns the file's inode, and whether it starts empty.
-async fn open_to_write(call: ToolCall<'_, FsWrite>, access: Access) -> Result<Verbatim<(u64, bool)>, Stop> {
+async fn open_to_write(call: ToolCall<'_, FsWrite>, access: Access) -> Result<Verbatim<Stat>, Stop> {
     if !access.create {
         in_mount(&call, folder::stat).await?;
     }
@@ -226,8 +199,7 @@ async fn open_to_write(call: ToolCall<'_, FsWrite>, access: Access) -> Result<Ve
         Access { .. } => Change::Append(Bytes::new()),
     };
     fs_write::change(&call, change).await?;
-    let found = in_mount(&call, folder::stat).await?;
-    Ok(Verbatim((found.inode, found.size == 0)))
+    stat(call).await
 }
 
 impl From<Stop> for FsError {

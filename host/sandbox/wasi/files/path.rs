@@ -1,8 +1,6 @@
 //! A guest's path, from the root of its tree. The tree has no links, so `.` and `..` are resolved as text, and whatever
 //! the result names is decided like any other path.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
 
 use crate::artifact::files::{OWN_FOLDER, PYTHON_FOLDER, SCRATCH_FOLDER};
@@ -49,6 +47,10 @@ impl Path {
         self.0.split('/').next().unwrap_or_default()
     }
 
+    pub fn below_top(&self) -> &str {
+        self.0.split_once('/').unwrap_or_default().1
+    }
+
     pub fn is_top(&self) -> bool {
         !self.0.contains('/')
     }
@@ -64,12 +66,5 @@ impl Path {
             SCRATCH_FOLDER => Area::Scratch,
             _ => Area::Mount,
         }
-    }
-
-    /// What a guest's C library shows as the inode. It tells nothing of the host's.
-    pub fn identity(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        self.hash(&mut hasher);
-        hasher.finish()
     }
 }
