@@ -85,7 +85,12 @@ impl Folder {
         };
         if bytes.len() > limit.bytes() {
             let fix = "leave out files or packages, or raise `skill_file` under [limits] in writ.toml";
-            return Err(Fault::TooLarge.problem(format!("the packed skill is larger than {limit}"), fix).into());
+            return Err(Fault::TooLarge
+                .problem(
+                    format!("the packed skill has {} MiB, and is larger than {limit}", bytes.len().div_ceil(1 << 20)),
+                    fix,
+                )
+                .into());
         }
         let file = SkillFile::read(bytes);
         let problems = judge(file.manifest());

@@ -62,7 +62,7 @@ def build_wasi_wheel(folder):
     subprocess.run(["clang", "--target=wasm32-unknown-emscripten", "-fPIC", "-c", "twice.c"], cwd=folder, check=True)
     link = "wasm-ld --experimental-pic -shared --allow-undefined --export=PyInit_twice twice.o -o twice.so"
     subprocess.run(link.split(), cwd=folder, check=True)
-    files = {"twice.abi3.so": (folder / "twice.so").read_bytes()}
+    files = {"twice.abi3.so": (folder / "twice.so").read_bytes(), "twice.py": "# The extension module comes first."}
     write_wheel(folder, "twice", files, tag="cp314-cp314-wasi_0_0_0_wasm32")
 
 
@@ -107,7 +107,7 @@ async def test_its_scripts_run_in_the_sandbox_and_those_that_cannot_are_named(wr
         (tmp_path / "tally" / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "tally" / path).write_text(text.replace("MARK", repr(str(tmp_path / "ran on the host"))))
     build_wasi_wheel(tmp_path)
-    write_wheel(tmp_path, "nosy", {"nosy.py": NOSY})
+    write_wheel(tmp_path, "nosy", {"nosy.py": NOSY}, metadata="Requires-Python: >=3.14\n")
     write_wheel(tmp_path, "lure", {}, metadata=f"Requires-Dist: trap @ {(tmp_path / 'tally/trap').as_uri()}\n")
     author("build tally --tools fs-read -o tally.wasm", PIP_FIND_LINKS=str(tmp_path), HOSTS_OWN="secret")
     assert not (tmp_path / "ran on the host").exists()

@@ -5,8 +5,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde_json::Value;
-
 use super::requirements::Requirements;
 use crate::author::program::output;
 use crate::author::scaffold::helper;
@@ -18,6 +16,14 @@ const TARGET: [&str; 4] =
     ["--python-version=3.14", "--platform=wasi_0_0_0_wasm32", "--platform=wasm32_wasip2", "--platform=wasm32_wasi"];
 /// These have no pure wheel, and work without their native code. So any wheel of theirs serves as a pure one.
 const NATIVE_CODE_IS_OPTIONAL: [&str; 2] = ["markupsafe", "pyyaml"];
+/// What pip says, one way or another, when a package cannot be had.
+const NOTHING_FITS: [&str; 5] = [
+    "No matching distribution",
+    "ResolutionImpossible",
+    "Invalid requirement",
+    "requires a different Python",
+    "Writ builds no package",
+];
 
 /// Installs all that it can into a new folder in `work`, and returns that, with the reason for each of the others.
 pub(super) fn install(work: &Path, wanted: &Requirements) -> Result<(PathBuf, BTreeMap<String, String>)> {
@@ -27,26 +33,7 @@ pub(super) fn install(work: &Path, wanted: &Requirements) -> Result<(PathBuf, BT
         return Ok((target, missing));
     }
     offer_as_pure(work, wanted)?;
-    let install = |more: &[&str], lines: &[String]| {
-        pip(
-            work,
-            &[
-                &[
-                    "install",
-                    "--quiet",
-                    "--no-compile",
-                    "--ignore-installed",
-                    "--target=installed",
-                    "--find-links=wheels",
-                ],
-                &TARGET[..],
-                more,
-            ]
-            .concat(),
-            lines,
-        )
-    };
-    let mut chosen = Vec::new();
+    let (mut lines, mut wheels) = (Vec::new(), Vec::new());
     for (name, requirement) in &wanted.0 {
         if !requirement.is_plain {
             missing.insert(name.clone(), "its requirement has a URL, a path or an option".to_owned());
@@ -54,36 +41,43 @@ pub(super) fn install(work: &Path, wanted: &Requirements) -> Result<(PathBuf, BT
         }
         // Left free, pip would go back through the years until it found a release without native dependencies.
         let line = std::slice::from_ref(&requirement.line);
-        let report = install(&["--no-deps", "--dry-run", "--report=-"], line)?
-            .and_then(|report| serde_json::from_str::<Value>(&report).ok());
-        let Some(report) = report else {
+        let Some(newest) = download(work, &["--no-deps"], line)? else {
             missing.insert(name.clone(), format!("the index has no pure-Python or WASI wheel of {name}"));
             continue;
         };
-        // None is chosen if its marker says that it is not needed.
-        let Some(version) = report["install"][0]["metadata"]["version"].as_str() else { continue };
-        let with_this = [&chosen[..], line, &[format!("{name}=={version}")]].concat();
-        match install(&["--dry-run"], &with_this)? {
-            Some(_) => chosen = with_this,
-            None => drop(
-                missing
-                    .insert(name.clone(), format!("{name} depends on a package that has no pure-Python or WASI wheel")),
-            ),
+        // There is none if its marker says that it is not needed.
+        let Some(version) = newest.first().and_then(|wheel| wheel.file_name()?.to_str()?.split('-').nth(1)) else {
+            continue;
+        };
+        let with_this = [&lines[..], line, &[format!("{name}=={version}")]].concat();
+        if let Some(all) = download(work, &[], &with_this)? {
+            (lines, wheels) = (with_this, all);
+        } else {
+            missing.insert(name.clone(), format!("{name} depends on a package that has no pure-Python or WASI wheel"));
         }
     }
-    if !chosen.is_empty() && install(&[], &chosen)?.is_none() {
-        return Err(Error::Refused(format!(
-            "pip found {} and then could not install them; try again",
-            chosen.join(", ")
-        )));
+    // Before 24.2, `pip install` compares a package's needs with this machine's Python. `pip download` has done it right.
+    let options = ["install", "--no-deps", "--no-compile", "--ignore-requires-python", "--target=installed"];
+    let paths = Vec::from_iter(wheels.iter().map(|wheel| wheel.display().to_string()));
+    if !paths.is_empty() && !pip(work, &[&options[..], &TARGET].concat(), &paths)? {
+        return Err(Error::Refused(format!("pip got {} and then could not install them; try again", lines.join(", "))));
     }
     Ok((target, missing))
 }
 
+/// The wheels that `lines` take in the interpreter, in a new folder in `work`, or `None` if one cannot be had.
+fn download(work: &Path, more: &[&str], lines: &[String]) -> Result<Option<Vec<PathBuf>>> {
+    let folder = tempfile::tempdir_in(work).map_err(config::Error::io("write to", work))?.keep();
+    let options = ["download", "--find-links=wheels", &format!("--dest={}", folder.display())];
+    let is_found = pip(work, &[&options[..], &TARGET, more].concat(), lines)?;
+    let wheels = folder.read_dir().map_err(config::Error::io("read", &folder))?.flatten().map(|entry| entry.path());
+    Ok(is_found.then(|| wheels.collect()))
+}
+
 /// Installs a program for this machine into `target`.
 pub(super) fn install_program(work: &Path, requirement: &str, target: &Path) -> Result<()> {
-    let options = ["install", "--quiet", "--no-deps", &format!("--target={}", target.display())];
-    pip(work, &options, &[requirement.to_owned()])?.map(drop).ok_or_else(|| {
+    let options = ["install", "--no-deps", &format!("--target={}", target.display())];
+    pip(work, &options, &[requirement.to_owned()])?.then_some(()).ok_or_else(|| {
         Error::Refused(format!(
             "pip has no wheel of {requirement} for this machine; install it yourself, and put it on the path"
         ))
@@ -107,31 +101,24 @@ fn offer_as_pure(work: &Path, wanted: &Requirements) -> Result<()> {
     Ok(())
 }
 
-/// Its stdout, or `None` if the index has nothing that fits.
-fn pip(work: &Path, options: &[&str], lines: &[String]) -> Result<Option<String>> {
+/// `false` if the index has nothing that fits.
+fn pip(work: &Path, options: &[&str], lines: &[String]) -> Result<bool> {
     let mut command = Command::new("python3");
     // `-E` keeps PYTHONPATH from choosing the pip. `work` holds nothing that a skill has named.
     command
         .args(["-E", "-c", helper!("python/wheels_only_pip.py")])
         .args(options)
-        .args(["--only-binary=:all:", "--disable-pip-version-check", "--"])
+        .args(["--quiet", "--only-binary=:all:", "--disable-pip-version-check", "--"])
         .args(lines);
     match output(work, &mut command, "Python skills need Python 3 with pip, to get their packages and their build tool")
     {
-        Ok(said) => Ok(Some(said)),
+        Ok(_) => Ok(true),
         // pip has one exit status for every failure, and also reports an index that it cannot reach as an empty one.
         Err(Error::Toolchain(_, said))
-            if [
-                "No matching distribution",
-                "ResolutionImpossible",
-                "Invalid requirement",
-                "Writ builds no package",
-            ]
-            .iter()
-            .any(|words| said.contains(words))
+            if NOTHING_FITS.iter().any(|words| said.contains(words))
                 && !["Retrying", "Could not fetch"].iter().any(|words| said.contains(words)) =>
         {
-            Ok(None)
+            Ok(false)
         }
         Err(Error::Toolchain(_, said)) => Err(Error::Toolchain("pip".to_owned(), said)),
         Err(error) => Err(error),

@@ -33,7 +33,8 @@ def install(libraries: Iterable[str], packages: str, native: str) -> None:
     for _, path in _modules(packages, "*.so"):
         path.unlink()
     SourceFileLoader.get_code = _get_code  # type: ignore[assignment, method-assign]
-    sys.meta_path.append(_Finder())
+    # As in CPython, an extension module wins over a source file of the same name.
+    sys.meta_path[:] = [_Finder(".so", ExtensionFileLoader), *sys.meta_path, _Finder(".py", SourceFileLoader)]
 
 
 def names() -> Iterable[str]:
@@ -41,11 +42,14 @@ def names() -> Iterable[str]:
 
 
 class _Finder:
+    def __init__(self, suffix: str, loader: type[ExtensionFileLoader | SourceFileLoader]) -> None:
+        self.suffix = suffix
+        self.loader = loader
+
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if (origin := _paths.get(name)) is None:
+        if not (origin := _paths.get(name, "")).endswith(self.suffix):
             return None
-        loader = ExtensionFileLoader if origin.endswith(".so") else SourceFileLoader
-        return spec_from_file_location(name, origin, loader=loader(name, origin))
+        return spec_from_file_location(name, origin, loader=self.loader(name, origin))
 
 
 def _modules(root: str, pattern: str) -> Iterator[tuple[str, Path]]:
