@@ -115,14 +115,15 @@ fn it_installs_from_a_zip_and_from_a_git_url_as_from_its_folder() {
 fn a_zip_cannot_write_outside_unpack_past_the_limit_or_have_its_code_built() {
     let home = Home::new();
     home.configure("[limits]\nskill_file = \"1MiB\"");
-    for (name, contents, cause) in [
-        ("../escaped", &b""[..], "leads out of it"),
-        ("zeros", &[0; 2 << 20], "more than 1MiB"),
-        ("Cargo.toml", b"", "would run its code"),
-    ] {
+    for (name, contents, cause) in
+        [("../escaped", &b""[..], "leads out of it"), ("zeros", &[0; 2 << 20], "more than 1MiB")]
+    {
         let zipped = zip(&home, &[("SKILL.md", SKILL_MD.as_bytes()), (name, contents)]);
         assert_has(&home.unchanged_by(|| home.refused(&format!("skill add {zipped} --tools none --yes"))), cause);
     }
+    let declared = skill_md("guide", "required_tools: []");
+    let zipped = zip(&home, &[("SKILL.md", declared.as_bytes()), ("Cargo.toml", b"")]);
+    assert_has(&home.refused(&format!("skill add {zipped} --yes")), "would run its code");
 }
 
 #[test]
