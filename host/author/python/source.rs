@@ -12,7 +12,7 @@ use crate::artifact::files::OWN_FOLDER;
 const IMPOSSIBLE: [(&str, &str); 4] = [
     (
         "starts a subprocess",
-        r"\bsubprocess\.(run|call|check_\w+|Popen|get\w*output)\b|from subprocess import|\bos\.(system|popen|exec\w+|fork)\(|\bmultiprocessing\b|ProcessPoolExecutor|create_subprocess_",
+        r"\bsubprocess\.(run|call|check_\w+|Popen|get\w*output)\b|from subprocess import|\bos\.(system|popen|exec\w+|fork)\(|\bmultiprocessing\b|ProcessPoolExecutor|create_subprocess_|\b(pdf2image|pytesseract|pypandoc)\b",
     ),
     ("starts a thread", r"\bThread\("),
     ("opens a socket", r"\bsocket\.(socket|create_\w+)\(|HTTPServer\(|\bsocketserver\b|\bsmtplib\b|\bimaplib\b"),
