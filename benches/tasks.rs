@@ -1,6 +1,6 @@
 //! Through a real server: how soon a cancel frees a guest's instance, and how streaming scales with its chunks.
 
-#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+#[allow(dead_code, unused_macros, unused_imports, reason = "the tests use the rest")]
 #[path = "../tests/it/support/mod.rs"]
 mod support;
 

@@ -21,7 +21,9 @@ impl SkillMd {
         keys["name"] = json!(name);
         keys["description"] = json!(description);
         if let Some(version) = version {
-            keys["metadata"].get_mut("version").map(|kept| *kept = json!(version));
+            if let Some(kept) = keys["metadata"].get_mut("version") {
+                *kept = json!(version);
+            }
             keys["version"] = json!(version);
         }
         let table = writ_table(&keys["writ"], &keys["metadata"])?;

@@ -31,9 +31,8 @@ pub fn fetch(source: &str, limit: Size, step: &dyn Fn(&str)) -> Result<Option<Fe
     let (place, wanted) = source.split_once('#').filter(|_| !is_whole).unwrap_or((source, ""));
     let is_git = GIT_SCHEMES.iter().any(|scheme| place.starts_with(scheme));
     // `.skill` is what some products call a zipped skill.
-    if !is_git
-        && !(Path::new(place).is_file() && [".zip", ".skill"].iter().any(|end| place.to_lowercase().ends_with(end)))
-    {
+    let is_zip = Path::new(place).is_file() && [".zip", ".skill"].iter().any(|end| place.to_lowercase().ends_with(end));
+    if !is_git && !is_zip {
         return Ok(None);
     }
     let temporary = tempfile::tempdir().map_err(config::Error::io("write to", &std::env::temp_dir()))?;

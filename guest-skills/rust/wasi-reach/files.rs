@@ -51,9 +51,13 @@ fn act(name: &str, step: &Value, held: &mut Option<Held>) -> Result<Value, Error
         ("rename", _) => root.rename_at(path, &root, &second)?.into(),
         ("link", _) => root.link_at(FOLLOW, path, &root, &second)?.into(),
         ("symlink", _) => root.symlink_at(path, &second)?.into(),
-        ("open to read", _) => drop(held.replace(Held::Reading(to_read()?.read_via_stream(0)?))).into(),
+        ("open to read", _) => {
+            *held = Some(Held::Reading(to_read()?.read_via_stream(0)?));
+            Value::Null
+        }
         ("open to write", _) => {
-            drop(held.replace(Held::Writing(to_write(OpenFlags::empty())?.append_via_stream()?))).into()
+            *held = Some(Held::Writing(to_write(OpenFlags::empty())?.append_via_stream()?));
+            Value::Null
         }
         ("go on", Some(Held::Reading(stream))) => read(stream, path.len() as u64)?,
         ("go on", Some(Held::Writing(stream))) => write(stream, path)?,

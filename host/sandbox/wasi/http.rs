@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::stream;
+use futures_util::{FutureExt, stream};
 use http::header::{CONTENT_LENGTH, HeaderValue};
 use http::{Method, request, response};
 use http_body_util::{BodyExt, StreamBody};
@@ -101,7 +101,7 @@ impl WasiHttpHooks for Sender {
             let mut head_received = head_received;
             let (head, rest): (_, Rest) = tokio::select! {
                 biased;
-                head = &mut head_received => (head.ok(), Box::new(async { Ok(exchange.await) })),
+                head = &mut head_received => (head.ok(), Box::new(exchange.map(Ok))),
                 () = &mut exchange => (head_received.try_recv().ok(), Box::new(async { Ok(()) })),
             };
             let head = head.unwrap_or(Err(Error::ConnectionTerminated))?;

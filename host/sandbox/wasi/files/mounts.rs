@@ -85,7 +85,8 @@ impl Mounts {
     pub async fn make_folder(&self, path: &Path) -> FsResult<()> {
         self.check_has(Tool::FsWrite, path).await?;
         let make = async |call| fs_write::change(&call, Change::MakeFolder).await.map(drop);
-        Ok(self.broker.begin("write", text(path), make).await?.0)
+        self.broker.begin("write", text(path), make).await?;
+        Ok(())
     }
 
     pub async fn remove(&self, path: &Path, is_folder: bool) -> FsResult<()> {
@@ -95,7 +96,8 @@ impl Mounts {
             (false, true) => Err(Stop::File(ErrorKind::NotADirectory)),
             (true, true) | (false, false) => fs_write::change(&call, Change::Remove).await.map(drop),
         };
-        Ok(self.broker.begin("remove", text(path), remove).await?.0)
+        self.broker.begin("remove", text(path), remove).await?;
+        Ok(())
     }
 
     /// A moved file might become readable through another mount, so the skill must have written it, or be able to read
