@@ -61,7 +61,9 @@ fn a_chat_request_makes_a_hidden_assistant_ask_the_other_hosts_skill() {
     assert_eq!(a.json("identity --agent caller")["skills"], json!([]));
 
     let records = json!(b.audit("--peer caller"));
-    assert_eq!(column(&records, "event")[2..], ["a2a-auth", "message/send", "llm.chat", "task-state"]);
+    // The caller also subscribes, if the task has not ended when it first looks.
+    let events = Vec::from_iter(column(&records, "event").into_iter().filter(|event| event != "tasks/subscribe"));
+    assert_eq!(events[2..], ["a2a-auth", "message/send", "llm.chat", "task-state"]);
     assert_eq!((&records[3]["skill"], &records[3]["decision"]), (&json!("echo-status"), &json!("accepted")));
     assert_eq!(a.audit("--category a2a.out").pop().unwrap()["trace"], records[3]["trace"]);
     for home in [&a, &b] {
