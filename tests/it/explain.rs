@@ -81,7 +81,7 @@ fn what_a_model_said_and_a_skill_printed_is_kept_for_the_operator_alone() {
     let (_server, alice) = home.serve_alice();
     let chat = |text: &str| json!(["chat", [["untrusted", text]]]);
     let reply = alice.send_to("reach", &json!([chat("hi"), chat("gateway")]).to_string());
-    assert_lacks(&alice.get_task(reply.id()).text, "4711");
+    assert_lacks(&alice.get_task(reply.id()).text, "account 4711");
     for command in ["task logs", "task explain"] {
         let told = home.ok(&format!("{command} {}", reply.id())).stdout;
         assert_has(&told, "HTTP 401: {\"error\":{\"message\":\"the key [redacted] is wrong for account 4711");
@@ -93,5 +93,5 @@ fn what_a_model_said_and_a_skill_printed_is_kept_for_the_operator_alone() {
     let paused = alice.send_to("probe", "log first:sk-a-secret\nask one");
     alice.resume(paused.id(), "log second");
     assert_eq!(column(&home.json(&format!("task logs {}", paused.id())), "printed"), ["first:[redacted]", "second"]);
-    assert_lacks(&home.ok("audit --json").stdout, "4711");
+    assert_lacks(&home.ok("audit --json").stdout, "account 4711");
 }

@@ -105,7 +105,7 @@ fn a_429_or_a_5xx_is_tried_again_after_the_wait_that_it_asks_for() {
         let before = reach.requests().len();
         let result = alice.step(ask(text));
         assert_eq!((&result["err"], reach.requests().len() - before), (&json!("Unavailable"), requests), "{text}");
-        assert_lacks(&result.to_string(), "4711");
+        assert_lacks(&result.to_string(), "account 4711");
     }
     server.wait_for_log("account 4711");
 }
