@@ -1,10 +1,11 @@
 //! The constraints that a caller may put on the skill that answers it, in Writ's extension.
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::json::bounded_if_any;
 use super::text::excerpt;
-use super::{Reason, Refusal, SendRequest};
+use super::{EXTENSION, Message, Object, Reason, Refusal, SendRequest};
 
 /// A key that is not known is refused, since the caller relies on it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +16,17 @@ pub struct CallerConstraints {
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "bounded_if_any")]
     pub max_tools: Option<Vec<String>>,
     pub receipt: bool,
+}
+
+impl CallerConstraints {
+    /// `message`, carrying these if there are any.
+    pub fn onto(&self, message: Message) -> Message {
+        if *self == Self::default() {
+            return message;
+        }
+        let metadata = Some(Object::of(&json!({ EXTENSION: self })));
+        Message { metadata, extensions: vec![EXTENSION.to_owned()], ..message }
+    }
 }
 
 impl SendRequest {
@@ -33,11 +45,7 @@ impl SendRequest {
             .filter_map(|metadata| metadata.map(|metadata| metadata.constraints).transpose())
             .collect::<Result<_, _>>();
         constraints.map_err(|error| {
-            Reason::InvalidParams.because(format!(
-                "in metadata, `{}`: {}",
-                super::EXTENSION,
-                excerpt(&error.to_string(), 200)
-            ))
+            Reason::InvalidParams.because(format!("in metadata, `{EXTENSION}`: {}", excerpt(&error.to_string(), 200)))
         })
     }
 }

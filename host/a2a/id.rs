@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 use uuid::Uuid;
 
@@ -11,7 +12,8 @@ use super::Timestamp;
 pub const MAX_ID_BYTES: usize = 256;
 
 /// A task's id. Only the host makes one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, JsonSchema)]
+#[schemars(with = "String", inline)]
 pub struct TaskId(Uuid);
 
 impl TaskId {

@@ -2,6 +2,7 @@
 //!
 //! It stays text, so key order and large numbers survive, and its cost in memory is its length.
 
+use schemars::JsonSchema;
 use serde::de::{DeserializeOwned, Error as _, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
@@ -14,13 +15,15 @@ const MAX_DEPTH: usize = 64;
 pub(super) const MAX_ITEMS: usize = 1_000;
 
 /// One valid JSON value, on one line and at most [`MAX_DEPTH`] deep.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(transparent)]
+#[schemars(with = "serde_json::Value", inline)]
 pub struct Json(Box<RawValue>);
 
 /// A [`Json`] that is an object.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Json")]
+#[schemars(with = "serde_json::Map<String, serde_json::Value>", inline)]
 pub struct Object(Json);
 
 impl Json {

@@ -2,13 +2,14 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD_INDIFFERENT, URL_SAFE_NO_PAD_INDIFFERENT};
+use schemars::JsonSchema;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::json::{bounded, non_empty, or_default, present};
 use super::{Json, Object, new_id};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Message {
     #[serde(alias = "message_id")]
@@ -48,8 +49,9 @@ pub(super) struct MessageIn<P> {
     metadata: Option<Object>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Json")]
+#[schemars(!try_from)]
 pub enum Role {
     #[serde(rename = "ROLE_USER")]
     User,
@@ -57,8 +59,9 @@ pub enum Role {
     Agent,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "WirePart")]
+#[schemars(with = "PartSchema")]
 pub struct Part {
     pub content: Content,
     pub media_type: Option<String>,
@@ -84,6 +87,15 @@ impl Message {
         )
     }
 
+    /// The same with files, which need no empty text beside them.
+    pub fn asking_with(text: Option<String>, data: Option<Json>, files: Vec<Part>) -> Self {
+        let is_files_alone = text.is_none() && data.is_none() && !files.is_empty();
+        let mut message = Self::asking(text, data);
+        message.parts.retain(|_| !is_files_alone);
+        message.parts.extend(files);
+        message
+    }
+
     pub fn new(role: Role, parts: Vec<Part>) -> Self {
         Self {
             message_id: new_id(),
@@ -101,6 +113,12 @@ impl Message {
 impl Part {
     pub fn text(text: impl Into<String>) -> Self {
         Content::Text(text.into()).into()
+    }
+
+    /// It goes by the media type of its name's extension.
+    pub fn file(name: String, bytes: Vec<u8>) -> Self {
+        let media_type = Some(mime_guess::from_path(&name).first_or_octet_stream().to_string());
+        Self { filename: Some(name), media_type, ..Content::Raw(bytes).into() }
     }
 
     /// Parts for a reader of text alone. Text runs on, as streamed chunks must; anything else has a line of its own.
@@ -189,6 +207,20 @@ impl Serialize for Part {
         }
         map.end()
     }
+}
+
+/// It has exactly one of `text`, `data`, `raw` (in base64) and `url`.
+#[derive(JsonSchema)]
+#[schemars(inline, rename_all = "camelCase", extend("required" = []))]
+#[expect(dead_code, reason = "it only describes what a part is written as")]
+struct PartSchema {
+    text: String,
+    data: Json,
+    raw: String,
+    url: String,
+    media_type: String,
+    filename: String,
+    metadata: Object,
 }
 
 #[derive(Default, Deserialize)]

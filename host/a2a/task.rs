@@ -1,11 +1,12 @@
 //! Tasks, their states and their artifacts.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Dialect, Json, Message, Object, Part, TaskId, Timestamp};
 
 /// A task on another host has whatever `String` that host chose as its id.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Task<Id = TaskId> {
     pub id: Id,
@@ -29,7 +30,8 @@ pub struct Origin {
     pub trace: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "TaskStatus")]
 pub struct Status {
     pub state: State,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -37,7 +39,8 @@ pub struct Status {
     pub timestamp: Timestamp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "TaskState")]
 pub enum State {
     #[serde(rename = "TASK_STATE_SUBMITTED")]
     Submitted,
@@ -57,7 +60,7 @@ pub enum State {
     AuthRequired,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Artifact {
     pub artifact_id: String,

@@ -43,6 +43,22 @@ pub(super) fn body(skill_md: &[u8]) -> Result<String, Problem> {
     Ok(text[find(&text)?.len()..].split_once('\n').unwrap_or_default().1.trim().to_owned())
 }
 
+/// A warning, if YAML takes the end of the description for a comment. That is valid, and seldom meant.
+pub fn cut_description(skill_md: &[u8]) -> Option<String> {
+    let mut lines = find(str::from_utf8(skill_md).ok()?.trim_start_matches('\u{feff}')).ok()?.lines();
+    let first = lines.find_map(|line| line.strip_prefix("description:"))?;
+    let lines = Vec::from_iter([first].into_iter().chain(lines.take_while(|line| line.starts_with([' ', '\t']))));
+    let is_plain = !lines.concat().trim_start().starts_with(['"', '\'', '|', '>']);
+    let cut = |line: &str| {
+        let (kept, lost) = line.split_once(" #").or_else(|| line.split_once("\t#"))?;
+        (!kept.trim().is_empty()).then(|| excerpt(lost.trim_end(), 60))
+    };
+    let lost = lines.into_iter().filter(|_| is_plain).find_map(cut)?;
+    Some(format!(
+        "the description ends before `#{lost}`, which YAML reads as a comment; to keep that, put it in quotes"
+    ))
+}
+
 fn invalid(message: String, fix: &str) -> Problem {
     Fault::DeclarationInvalid.problem(message, fix)
 }

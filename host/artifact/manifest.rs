@@ -107,7 +107,7 @@ impl SkillFile {
             && built().is_some_and(|built| pack::code(&built) == self.code())
     }
 
-    fn skill_md(&self) -> Option<&[u8]> {
+    pub fn skill_md(&self) -> Option<&[u8]> {
         named(&self.bytes, SECTION).first().copied()
     }
 

@@ -22,6 +22,7 @@ mod wit_schema;
 pub use contract::WASM_FEATURES;
 pub use declaration::{Declaration, LimitRequest, is_skill_name};
 pub use files::Files;
+pub use front_matter::cut_description;
 pub use functions::Function;
 #[cfg(test)]
 pub use imports::BASELINE;

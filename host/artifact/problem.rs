@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Problem {
     pub reason: Fault,
     /// The import at fault, if one is.
@@ -14,7 +15,8 @@ pub struct Problem {
 }
 
 /// The names are stable: programs switch on them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
+#[schemars(with = "String", inline)]
 pub enum Fault {
     TooLarge,
     NotAComponent,

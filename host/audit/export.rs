@@ -27,7 +27,7 @@ pub struct Row {
 }
 
 impl Row {
-    pub const COLUMNS: [&str; 27] = [
+    pub const COLUMNS: [&str; 28] = [
         "seq",
         "time",
         "severity",
@@ -55,6 +55,7 @@ impl Row {
         "previous",
         "public_key",
         "policy",
+        "tokens",
     ];
 
     /// `start` is the hash before a chain's first link, and its key.
@@ -64,6 +65,10 @@ impl Row {
         let hash = hex::encode(&link.hash);
         let signature = link.signature.as_ref().map(hex::encode);
         Ok(Self { record, hash, signature, previous, public_key, others: BTreeMap::new() })
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.record
     }
 
     pub fn start(&self) -> Option<(Head, PublicKey)> {
@@ -99,8 +104,11 @@ impl Row {
         let mut keys = Map::new();
         for (column, cell) in cells.filter(|(_, cell)| !cell.is_empty()) {
             let text = || format!("\"{}\"", cell.strip_prefix('\'').unwrap_or(cell).replace('"', "\\\""));
-            let value =
-                serde_json::from_str(&if matches!(column, "seq" | "count") { cell.to_owned() } else { text() })?;
+            let value = serde_json::from_str(&if matches!(column, "seq" | "count" | "tokens") {
+                cell.to_owned()
+            } else {
+                text()
+            })?;
             if keys.insert(column.to_owned(), value).is_some() {
                 return Err(serde::de::Error::custom("two columns have one name"));
             }

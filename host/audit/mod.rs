@@ -11,4 +11,4 @@ pub use chain::{Head, Link, chain_name};
 pub use export::Row;
 pub use record::{Category, Decision, Record};
 pub use trail::Verifier;
-pub use verify::{Break, Verified};
+pub use verify::{Break, Restore, Verified, broken};

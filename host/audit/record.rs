@@ -1,5 +1,6 @@
 //! One audit record. It holds metadata only: no field takes a message, a key or a token.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::a2a::{TaskId, Timestamp, Trace};
@@ -7,7 +8,8 @@ use crate::policy::Permit;
 use crate::trust::Digest;
 
 /// The fields are in alphabetical order, so that a record's JSON is canonical (RFC 8785).
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "AuditRecord")]
 pub struct Record {
     /// Who made a change, or called with an API key: `uid:N` at a command line, `console:uid:N`, or `key:NAME`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -52,6 +54,9 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,
     pub time: Timestamp,
+    /// What a turn's model used, in and out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
     /// The same on every host that took part.
@@ -59,7 +64,7 @@ pub struct Record {
     pub trace: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Category {
     #[serde(rename = "a2a.auth")]
     Auth,
@@ -76,7 +81,7 @@ pub enum Category {
     Admin,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Decision {
     #[default]
@@ -84,8 +89,9 @@ pub enum Decision {
     Denied,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(rename = "RecordSeverity")]
 pub enum Severity {
     #[default]
     Info,

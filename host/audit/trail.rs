@@ -1,10 +1,12 @@
 //! Checks a host's chains together. The first registers the others, so a whole one cannot go missing unseen.
 
 use super::verify::{ChainVerifier, broken};
-use super::{Break, Category, Head, Link, Record, Verified, chain_name};
+use super::{Break, Category, Head, Link, Record, Restore, Verified, chain_name};
+use crate::a2a::Timestamp;
 use crate::trust::PublicKey;
 
 const PRUNE: &str = "audit.prune";
+const RESTORE: &str = "audit.restore";
 const NEW_CHAIN: &str = "audit.chain";
 
 type Result<T> = std::result::Result<T, Break>;
@@ -13,6 +15,12 @@ type Result<T> = std::result::Result<T, Break>;
 pub struct Verifier {
     key: PublicKey,
     checkpoint: Vec<Verified>,
+    /// When the checkpoint was taken.
+    taken: Timestamp,
+    /// Those since then. An earlier one explains nothing, and must not excuse a later cut.
+    restores: Vec<Restore>,
+    /// By their numbers, the chains that do not go through the checkpoint.
+    parted: Vec<(usize, Break)>,
     root: String,
     verified: Vec<Verified>,
     current: Option<ChainVerifier>,
@@ -25,8 +33,17 @@ pub struct Verifier {
 impl Record {
     /// The host's word that each chain's records up to these go on purpose.
     pub fn of_pruning(through: &[i64]) -> Self {
+        Self::of_chains(PRUNE, through)
+    }
+
+    /// The host's word that it was restored from a backup whose chains ended with these records.
+    pub fn of_restoring(through: &[i64]) -> Self {
+        Self::of_chains(RESTORE, through)
+    }
+
+    fn of_chains(event: &str, through: &[i64]) -> Self {
         let through = Vec::from_iter(through.iter().map(i64::to_string)).join(",");
-        Self { detail: Some(format!("through={through}")), ..Self::new(Category::Admin, PRUNE) }
+        Self { detail: Some(format!("through={through}")), ..Self::new(Category::Admin, event) }
     }
 
     pub fn of_new_chain(number: usize) -> Self {
@@ -36,9 +53,9 @@ impl Record {
 
 impl Verifier {
     /// Each chain of `checkpoint` must be there, and go through it.
-    pub fn new(key: PublicKey, checkpoint: Vec<Verified>) -> Self {
-        let (root, verified, pruned) = Default::default();
-        Self { key, checkpoint, root, verified, current: None, registered: None, pruned }
+    pub fn new(key: PublicKey, checkpoint: Vec<Verified>, taken: Timestamp) -> Self {
+        let (root, verified, pruned, restores, parted) = Default::default();
+        Self { key, checkpoint, taken, restores, parted, root, verified, current: None, registered: None, pruned }
     }
 
     /// `start` is what comes before the next chain's first link.
@@ -62,7 +79,7 @@ impl Verifier {
         let number = self.verified.len();
         let chain = self.current.as_mut().ok_or_else(|| broken(link.seq, "no chain has begun".to_owned()))?;
         chain.check(link).map_err(|fault| self.place(number, fault))?;
-        let (event, numbers) = about_chains(&link.body).unwrap_or_default();
+        let (Record { event, time, actor, .. }, numbers) = about_chains(&link.body).unwrap_or_default();
         match (event.as_str(), &numbers[..]) {
             (NEW_CHAIN, &[new]) if number == 0 => {
                 let before = self.registered.replace(new as usize);
@@ -72,6 +89,7 @@ impl Verifier {
             }
             (NEW_CHAIN, _) => {}
             _ if number > 0 && link.seq == 1 => return Err(self.missing(number)),
+            (RESTORE, _) if time > self.taken => self.restores.push(Restore { time, actor, through: numbers }),
             (PRUNE, _) => {
                 self.pruned.resize(self.pruned.len().max(numbers.len()), 0);
                 self.pruned.iter_mut().zip(numbers).for_each(|(known, through)| *known = through.max(*known));
@@ -85,7 +103,7 @@ impl Verifier {
         self.end_chain()?;
         let found = self.verified.len();
         let registered = self.pruned.len().max(self.registered.unwrap_or(0) + 1);
-        if found < registered.max(self.checkpoint.len()) {
+        if found < registered {
             return Err(self.missing(found));
         }
         if found > registered {
@@ -100,13 +118,42 @@ impl Verifier {
                 return Err(self.place(number, broken(first, message)));
             }
         }
-        Ok(self.verified)
+        let gone = Vec::from_iter((found..self.checkpoint.len()).map(|number| (number, self.missing(number))));
+        self.parted.extend(gone);
+        match self.difference_from_checkpoint() {
+            Some(difference) => Err(difference),
+            None => Ok(self.verified),
+        }
+    }
+
+    /// A restore explains a chain only if its backup ended before the checkpoint's record.
+    fn difference_from_checkpoint(&mut self) -> Option<Break> {
+        let cause = |number: usize| {
+            let is_older =
+                |restore: &&Restore| *restore.through.get(number).unwrap_or(&0) < self.checkpoint[number].seq;
+            self.restores.iter().find(is_older)
+        };
+        if let Some(place) = self.parted.iter().position(|(number, _)| cause(*number).is_none()) {
+            return Some(self.parted.swap_remove(place).1);
+        }
+        let number = self.parted.first()?.0;
+        let restore = cause(number)?.clone();
+        let seq = restore.through.get(number).unwrap_or(&0) + 1;
+        let by = restore.actor.as_ref().map(|actor| format!(" by {actor}")).unwrap_or_default();
+        let message = format!(
+            "the host was restored from a backup at {}{by}, as a signed record says, and that backup ended before the \
+             checkpoint. The rest verifies. If that restore was meant, take a new checkpoint",
+            restore.time
+        );
+        Some(Break { seq, message, restore: Some(restore) })
     }
 
     fn end_chain(&mut self) -> Result<()> {
-        let verified = self.current.take().map(ChainVerifier::finish).transpose();
-        let verified = verified.map_err(|fault| self.place(self.verified.len(), fault))?;
-        self.verified.extend(verified);
+        let number = self.verified.len();
+        let Some(chain) = self.current.take() else { return Ok(()) };
+        let (verified, parted) = chain.finish().map_err(|fault| self.place(number, fault))?;
+        self.parted.extend(parted.map(|fault| (number, self.place(number, fault))));
+        self.verified.push(verified);
         Ok(())
     }
 
@@ -114,7 +161,7 @@ impl Verifier {
         broken(1, format!("the chain {} is missing", chain_name(&self.root, number)))
     }
 
-    fn place(&self, number: usize, Break { seq, message }: Break) -> Break {
+    fn place(&self, number: usize, Break { seq, message, .. }: Break) -> Break {
         broken(
             seq,
             if number == 0 { message } else { format!("in the chain {}, {message}", chain_name(&self.root, number)) },
@@ -122,11 +169,17 @@ impl Verifier {
     }
 }
 
-/// The event and the numbers of a record that is about the chains themselves.
-fn about_chains(body: &[u8]) -> Option<(String, Vec<i64>)> {
+/// A record that is about the chains themselves, with the numbers in it.
+fn about_chains(body: &[u8]) -> Option<(Record, Vec<i64>)> {
     let json = str::from_utf8(body).ok().filter(|json| json.contains("\"event\":\"audit."))?;
     let record = serde_json::from_str::<Record>(json).ok().filter(|record| record.category == Category::Admin)?;
-    let numbers =
-        record.detail?.split_once('=')?.1.split(',').map(|number| number.parse().ok()).collect::<Option<_>>()?;
-    Some((record.event, numbers))
+    let numbers = record
+        .detail
+        .as_ref()?
+        .split_once('=')?
+        .1
+        .split(',')
+        .map(|number| number.parse().ok())
+        .collect::<Option<_>>()?;
+    Some((record, numbers))
 }

@@ -1,8 +1,10 @@
 //! Checks a chain one link at a time, in constant memory.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Head, Link, Record};
+use crate::a2a::Timestamp;
 use crate::trust::{Digest, Fingerprint, PublicKey};
 
 pub(super) struct ChainVerifier {
@@ -13,10 +15,13 @@ pub(super) struct ChainVerifier {
     /// The last record that is gone.
     start: i64,
     checkpoint: Option<Verified>,
+    /// Set once the chain has gone another way than the checkpoint's. A later record may say why.
+    parted: Option<Break>,
 }
 
 /// A chain that held up to `seq`. Kept elsewhere, it is a checkpoint.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "VerifiedChain")]
 pub struct Verified {
     pub chain: String,
     /// Of the key that signed it.
@@ -29,16 +34,27 @@ pub struct Verified {
 }
 
 /// The first place where a chain does not hold.
-#[derive(Debug, Serialize)]
+#[derive(Debug)]
 pub struct Break {
     pub seq: i64,
     pub message: String,
+    /// Set if the trail holds in itself, and lacks a checkpoint's records only because of this.
+    pub restore: Option<Restore>,
+}
+
+/// A restore from a backup, as the trail's signed record has it.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Restore {
+    pub time: Timestamp,
+    pub actor: Option<String>,
+    /// For each chain, the last record that the backup had.
+    pub through: Vec<i64>,
 }
 
 impl ChainVerifier {
     /// `start` is what comes before the first link. The chain must go through `checkpoint`.
     pub fn new(start: Head, key: PublicKey, checkpoint: Option<Verified>) -> Result<Self, Break> {
-        let verifier = Self { key, signed: start.seq, start: start.seq, head: start, checkpoint };
+        let mut verifier = Self { key, signed: start.seq, start: start.seq, head: start, checkpoint, parted: None };
         match &verifier.checkpoint {
             Some(saved) if saved.chain != verifier.head.chain || saved.fingerprint != key.fingerprint() => Err(broken(
                 saved.seq,
@@ -48,7 +64,10 @@ impl ChainVerifier {
                 *seq,
                 format!("the checkpoint's record {seq} is gone; if it was pruned, check an export that has it"),
             )),
-            _ => verifier.check_checkpoint().map(|()| verifier),
+            _ => {
+                verifier.compare_with_checkpoint();
+                Ok(verifier)
+            }
         }
     }
 
@@ -74,11 +93,12 @@ impl ChainVerifier {
             Some(_) => return Err(self.unvouched("the signature does not hold, so the chain was rewritten there")),
             None => {}
         }
-        self.check_checkpoint()
+        self.compare_with_checkpoint();
+        Ok(())
     }
 
-    /// A tail that was cut off at a commit shows only against a checkpoint.
-    pub fn finish(self) -> Result<Verified, Break> {
+    /// Also returns how it differs from the checkpoint, against which alone a tail that was cut off at a commit shows.
+    pub fn finish(self) -> Result<(Verified, Option<Break>), Break> {
         let Head { chain, seq, hash } = self.head.clone();
         if seq == self.start {
             return Err(broken(seq + 1, format!("record {} is missing: the whole chain is gone", seq + 1)));
@@ -86,21 +106,20 @@ impl ChainVerifier {
         if self.signed < seq {
             return Err(self.unvouched("no signature follows, so records were added or the end was removed"));
         }
-        if let Some(saved) = self.checkpoint.filter(|saved| saved.seq > seq) {
-            return Err(broken(
-                seq + 1,
-                format!("the trail was cut short: it ends at record {seq}, and the checkpoint is at {}", saved.seq),
-            ));
-        }
-        Ok(Verified { chain, fingerprint: self.key.fingerprint(), records: seq - self.start, seq, head: hash })
+        let cut_short = self.checkpoint.filter(|saved| saved.seq > seq).map(|saved| {
+            let message =
+                format!("the trail was cut short: it ends at record {seq}, and the checkpoint is at {}", saved.seq);
+            broken(seq + 1, message)
+        });
+        let verified =
+            Verified { chain, fingerprint: self.key.fingerprint(), records: seq - self.start, seq, head: hash };
+        Ok((verified, self.parted.or(cut_short)))
     }
 
-    fn check_checkpoint(&self) -> Result<(), Break> {
-        match &self.checkpoint {
-            Some(Verified { seq, head, .. }) if *seq == self.head.seq && *head != self.head.hash => {
-                Err(broken(*seq, format!("the trail was rewritten: record {seq} is not the checkpoint's")))
-            }
-            _ => Ok(()),
+    fn compare_with_checkpoint(&mut self) {
+        let Head { seq, hash, .. } = &self.head;
+        if self.checkpoint.as_ref().is_some_and(|saved| saved.seq == *seq && saved.head != *hash) {
+            self.parted = Some(broken(*seq, format!("the trail was rewritten: record {seq} is not the checkpoint's")));
         }
     }
 
@@ -112,6 +131,6 @@ impl ChainVerifier {
     }
 }
 
-pub(super) fn broken(seq: i64, message: String) -> Break {
-    Break { seq, message }
+pub fn broken(seq: i64, message: String) -> Break {
+    Break { seq, message, restore: None }
 }

@@ -32,6 +32,8 @@ pub struct Folder {
     pub added_llm: bool,
     /// It is a fresh clone, so git tracks all in it, whatever its ignore rules say.
     pub is_clone: bool,
+    /// The warning, if its author's description lost its end to a comment.
+    pub cut_description: Option<String>,
     choices: Choices,
 }
 
@@ -58,7 +60,7 @@ impl Folder {
         let language = Language::of(path);
         let added_llm = language == Language::Prompt && declaration.tools.insert(Tool::Llm);
         let path = path.canonicalize().map_err(config::Error::io("find", path))?;
-        Ok(Self { path, language, skill_md, declaration, added_llm, is_clone: false, choices })
+        Ok(Self { path, language, skill_md, declaration, added_llm, is_clone: false, cut_description: None, choices })
     }
 
     pub fn declaration(&self) -> &Declaration {

@@ -1,7 +1,6 @@
 //! `writ agent …`
 
 use clap::{Args, Subcommand};
-use serde_json::json;
 
 use super::output::{on_off, table_under};
 use super::{Context, usage_error};
@@ -52,15 +51,9 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
     match command {
         Command::Add { name, from, description } => {
             context.refuse_agent_flag("agent add");
-            manage::agents::add(
-                &host,
-                NewAgent { name: &name, description: description.as_deref(), from: from.as_deref() },
-            )
-            .await?;
-            context.done(
-                &manage::agents::show(&host, &name).await?,
-                &format!("Added {name}, disabled. To open it: writ agent enable {name}"),
-            );
+            let new = NewAgent { name: &name, description: description.as_deref(), from: from.as_deref() };
+            let agent = manage::agents::add(&host, new).await?;
+            context.done(&agent, &format!("Added {name}, disabled. To open it: writ agent enable {name}"));
         }
         Command::List => context.show_all(
             &manage::agents::list(&host).await?,
@@ -69,21 +62,16 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
         ),
         Command::Remove { name } => {
             context.refuse_agent_flag("agent remove");
-            manage::agents::remove(&host, &name).await?;
-            context.done(&json!({ "removed": name }), &format!("Removed {name}."));
+            context.done(&manage::agents::remove(&host, &name).await?, &format!("Removed {name}."));
         }
         Command::Default { name } => {
             context.refuse_agent_flag("agent default");
-            manage::agents::set_default(&host, &name).await?;
-            context.done(&manage::agents::show(&host, &name).await?, &format!("{name} is now the default agent."));
+            context
+                .done(&manage::agents::set_default(&host, &name).await?, &format!("{name} is now the default agent."));
         }
         Command::RotateKey { name } => {
-            let agent = manage::agents::show(
-                &host,
-                &manage::agents::rotate_key(&host, chosen(name.as_deref(), context)).await?,
-            )
-            .await?;
-            context.done(&agent, &format!("{} now has the fingerprint {}. Its key peers refuse it until their operators have compared that, and run `writ peer refresh`.", agent.name, agent.fingerprint));
+            let agent = manage::agents::rotate_key(&host, chosen(name.as_deref(), context)).await?;
+            context.done(&agent, &format!("{} now has the fingerprint {}.", agent.name, agent.fingerprint));
         }
         Command::Enable(args) => switch(&host, args, true, context).await?,
         Command::Disable(args) => switch(&host, args, false, context).await?,
@@ -115,10 +103,9 @@ async fn switch(
     if all {
         context.refuse_agent_flag("agent enable|disable --all");
     }
-    let switches = Switches { inbound: inbound || !outbound, outbound: outbound || !inbound };
-    let names = manage::agents::switch(host, chosen(name.as_deref(), context), all, switches, on).await?;
-    let mut agents = manage::agents::list(host).await?;
-    agents.retain(|agent| names.contains(&agent.name));
+    let switches =
+        Switches { inbound: (inbound || !outbound).then_some(on), outbound: (outbound || !inbound).then_some(on) };
+    let agents = manage::agents::switch(host, chosen(name.as_deref(), context), all, switches).await?;
     context.done(&agents, &table(&agents));
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! `writ api-key …`
 
 use clap::Subcommand;
-use serde_json::json;
 
 use super::Context;
 use super::output::{say, table_under};
@@ -13,7 +12,8 @@ pub enum Command {
     /// Issue a key, which is shown once
     Create {
         name: String,
-        /// chat: run any skill of an enabled agent, hidden ones too, through /v1 and /mcp. read, admin: the admin API
+        /// chat: run any skill of an enabled agent, hidden ones too, through /v1 and /mcp. read, admin: the admin API.
+        /// owner: also its API keys, publishers, requirements and pruning
         #[arg(long, default_value = "chat", value_parser = parse_scope)]
         scope: KeyScope,
     },
@@ -28,16 +28,9 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
     let host = context.open()?;
     match command {
         Command::Create { name, scope } => {
-            let url = if scope == KeyScope::Chat {
-                format!("{}/v1", host.url())
-            } else {
-                format!("{}/api/v1", manage::console::admin_url(&host)?)
-            };
-            let token = manage::api_keys::create(&host, &name, scope).await?;
-            context.show(&json!({ "name": name, "scope": scope, "token": token.expose(), "base_url": url }), |_| {
-                token.expose().to_owned()
-            });
-            say(&format!("The key is shown only this once. Its base URL is {url}."));
+            let key = manage::api_keys::create(&host, &name, scope).await?;
+            context.show(&key, |key| key.token.clone());
+            say(&format!("The key is shown only this once. Its base URL is {}.", key.base_url));
         }
         Command::List => {
             let row = |key: &ApiKeyView| [key.name.clone(), key.scope.name().to_owned(), key.created.to_string()];
@@ -48,13 +41,12 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             );
         }
         Command::Remove { name } => {
-            manage::api_keys::remove(&host, &name).await?;
-            context.done(&json!({ "removed": name }), &format!("Removed {name}."));
+            context.done(&manage::api_keys::remove(&host, &name).await?, &format!("Removed {name}."));
         }
     }
     Ok(())
 }
 
 fn parse_scope(text: &str) -> std::result::Result<KeyScope, &'static str> {
-    serde_json::from_value(text.into()).map_err(|_| "expected chat, read or admin")
+    serde_json::from_value(text.into()).map_err(|_| "expected chat, read, admin or owner")
 }

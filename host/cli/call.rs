@@ -145,11 +145,7 @@ pub async fn call(args: CallArgs, context: &Context) -> Result<bool> {
     }
     if answer.state().is_settled() {
         end_line();
-        constraints.keep_receipt(
-            answer.task(),
-            manage::peers::show(&host, context.agent(), peer).await?.fingerprint,
-            context,
-        )?;
+        constraints.keep_receipt(answer.task(), (&outbound, peer), context)?;
     }
     Ok(advise(peer, &answer, wait, context))
 }

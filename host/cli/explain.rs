@@ -46,9 +46,10 @@ fn describe_turn(turn: &TurnLog, number: u32) -> String {
         vec![row(turn.admission_us, "admitted".to_owned(), format!("{by}after {} in the queue", time(turn.queue_us)))];
     for Step { at_us, took_us, count, tokens, call } in &turn.steps {
         let facts = [
+            call.subject.clone().or(call.target.clone()),
+            call.status.map(|status| format!("HTTP {status}")),
             Some(time(*took_us)),
             call.reason.as_ref().map(|reason| if call.denied { format!("denied: {reason}") } else { reason.clone() }),
-            call.target.clone(),
             call.rule.as_ref().map(|rule| format!("rule: {rule}")),
             (*tokens > 0).then(|| format!("{tokens} tokens")),
         ];

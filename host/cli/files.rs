@@ -13,7 +13,7 @@ use super::review::Source;
 use crate::a2a::text::{escape_line, excerpt};
 use crate::artifact::{self, SkillFile, Tool, is_skill_name};
 use crate::author;
-use crate::manage::{self, Error, Result, find_agent, find_skill, read_file, subject_of};
+use crate::manage::{self, Error, Result, find_agent, find_skill, read_file};
 use crate::review::{Inspection, Subject};
 
 #[derive(Args)]
@@ -72,7 +72,7 @@ pub fn pack(Pack { component, skill_md, output, files, wit }: &Pack, context: &C
 }
 
 pub async fn inspect(Inspect { sources, wit, host }: Inspect, context: &Context) -> Result<bool> {
-    let exported = host.policy.as_deref().map(subject_of).transpose()?;
+    let exported = host.exported()?;
     let mut are_admissible = true;
     for (source, place) in sources.iter().zip(0..) {
         if sources.len() > 1 && !context.json {

@@ -44,21 +44,16 @@ pub struct TermsArgs {
 pub async fn grant(Grant { what, terms, replace }: Grant, context: &Context) -> Result<()> {
     let host = context.open()?;
     let (tool, rules) = what.read()?;
-    manage::grants::grant(
-        &host,
-        context.agent(),
-        &what.skill,
-        &GrantRequest { tool, rules, terms: Terms { replace, ..terms.into() } },
-    )
-    .await?;
-    confirm(&host, &what.skill, context).await
+    let request = GrantRequest { tool, rules, terms: Terms { replace, ..terms.into() } };
+    confirm(&manage::grants::grant(&host, context.agent(), &what.skill, &request).await?, context);
+    Ok(())
 }
 
 pub async fn revoke(what: What, context: &Context) -> Result<()> {
     let host = context.open()?;
     let (tool, rules) = what.read()?;
-    manage::grants::revoke(&host, context.agent(), &what.skill, tool, &rules).await?;
-    confirm(&host, &what.skill, context).await
+    confirm(&manage::grants::revoke(&host, context.agent(), &what.skill, tool, &rules).await?, context);
+    Ok(())
 }
 
 impl What {

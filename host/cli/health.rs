@@ -12,7 +12,7 @@ use super::output::{print, print_json, table};
 use super::{Context, call};
 use crate::a2a::text::escape_line;
 use crate::artifact::{Size, Span};
-use crate::client::health::{self, Auth, Check, Expectations, Functional, Health, Report, Target, Thresholds};
+use crate::client::health::{self, Health, Report, Target, Wishes};
 use crate::manage::{Error, Result, egress, read_text};
 
 /// The check could not be made at all.
@@ -42,13 +42,13 @@ pub struct One {
     #[arg(value_name = "URL|PEER", required = true, num_args = 1..=2)]
     target: Vec<String>,
     #[command(flatten)]
-    wishes: Option<Wishes>,
+    wishes: Option<WishArgs>,
     #[arg(long, value_enum)]
     format: Option<Format>,
 }
 
 #[derive(Args, Default)]
-struct Wishes {
+struct WishArgs {
     /// 1.0 or 0.3.0 [default: the best that the card offers]
     #[arg(long, value_name = "VERSION")]
     protocol_version: Option<String>,
@@ -121,8 +121,7 @@ async fn check_one(One { target, wishes, .. }: One, context: &Context) -> Result
             Some(_) => Err(Error::Refused("a file says itself what to check; leave out the options".to_owned())),
         };
     }
-    let target = wishes.unwrap_or_default().into_target(name);
-    target.validate().map_err(Error::Refused)?;
+    let target = Wishes::from(wishes.unwrap_or_default()).into_target(name).map_err(Error::Refused)?;
     if name.contains("://") {
         return check_urls(vec![target], context).await;
     }
@@ -159,27 +158,18 @@ fn describe(report: &Report, shows_all: bool) -> String {
         .to_owned()
 }
 
-impl Wishes {
-    fn into_target(self, name: &str) -> Target {
-        use Check::*;
-        let every_check = vec![Configuration, Reachability, Authentication, Protocol, Capability, Functional, Latency];
-        Target {
-            // Whatever stands before an @ may be a password.
-            name: name.rsplit('@').next().unwrap_or(name).to_owned(),
-            r#type: "a2a".to_owned(),
-            endpoint: name.to_owned(),
-            checks: self.probe.is_some().then_some(every_check),
-            auth: self.bearer_env.map(|bearer_env| Auth { bearer_env }),
-            a2a: Expectations {
-                card_url: None,
-                protocol_version: self.protocol_version,
-                required_skills: self.require_skill,
-                required_capabilities: self.require_capability,
-                functional: self.probe.map(|text| self::Functional { safe: true, text, skill: self.skill }),
-            },
-            thresholds: Thresholds { latency_ms: self.latency_ms },
-            timeout_ms: self.timeout.map(|timeout| timeout.0),
-            retries: 0,
-        }
+impl From<WishArgs> for Wishes {
+    fn from(args: WishArgs) -> Self {
+        let WishArgs {
+            protocol_version,
+            require_skill,
+            require_capability,
+            latency_ms,
+            bearer_env,
+            probe,
+            skill,
+            timeout,
+        } = args;
+        Self { protocol_version, require_skill, require_capability, latency_ms, bearer_env, probe, skill, timeout }
     }
 }

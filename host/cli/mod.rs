@@ -2,6 +2,7 @@
 //!
 //! Data goes to stdout and the rest to stderr. Exit 0 is success; 1 a refusal, a "no" or a failed task; 2 wrong usage.
 
+mod activity;
 mod agent;
 mod answers;
 mod api_key;
@@ -10,6 +11,8 @@ mod author;
 mod call;
 mod explain;
 mod files;
+mod filter;
+mod finding;
 mod grant;
 mod health;
 mod home;
@@ -143,6 +146,9 @@ enum Command {
     WhoCan(review::WhoCan),
     /// Show the host's whole exposure, and what to tighten
     Report(review::Report),
+    /// Accept a finding of the report, with a reason, or take that back
+    #[command(subcommand)]
+    Finding(finding::Command),
     /// As a reviewer, sign a skill's file together with its grant
     Approve(policy::Approve),
     /// Export the whole policy as one file, or apply one
@@ -151,6 +157,8 @@ enum Command {
     /// Check an agent's signed word on a task
     #[command(subcommand)]
     Receipt(receipt::Command),
+    /// Sum up what happened: tasks, what they reached, denials and tokens [default: in the last day]
+    Activity(filter::FilterArgs),
     /// Read, verify, export or prune the audit trail
     Audit(audit::Audit),
     /// Print a one-time link that signs in to the web console
@@ -228,8 +236,10 @@ async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Why(args) => return review::why(args, context).await.map(verdict),
         Command::WhoCan(args) => review::who_can(args, context).await?,
         Command::Report(args) => return review::report(args, context).await.map(verdict),
+        Command::Finding(command) => finding::run(command, context).await?,
+        Command::Activity(filter) => activity::run(filter.into(), context).await?,
         Command::Approve(args) => policy::approve(args, context).await?,
-        Command::Policy(command) => policy::run(command, context).await?,
+        Command::Policy(command) => return policy::run(command, context).await.map(verdict),
         Command::Receipt(command) => receipt::run(command, context)?,
         Command::Console => upkeep::console(context)?,
         Command::Mcp(args) => upkeep::mcp(args, context).await?,

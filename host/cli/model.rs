@@ -4,7 +4,7 @@ use clap::Subcommand;
 use url::Url;
 
 use super::Context;
-use super::output::{list, table_under, warn};
+use super::output::{list, table_under};
 use crate::manage::{self, NewModel, Result};
 use crate::policy::Model;
 
@@ -41,10 +41,6 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
         Command::Add { name, url, id, secret, allow_private } => {
             let model = manage::models::add(&host, NewModel { name, url, id, secret, allow_private }).await?;
             context.done(&model, &table(std::slice::from_ref(&model)));
-            let secrets = manage::secrets::list(&host).await?;
-            if let Some(name) = model.secret.filter(|name| secrets.iter().all(|secret| secret.name != *name)) {
-                warn(&format!("skills that use it are blocked until you run `writ secret set {name}`"));
-            }
         }
         Command::List => context.show_all(
             &manage::models::list(&host).await?,
@@ -52,8 +48,7 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             |models| table(models),
         ),
         Command::Remove { name } => {
-            manage::models::remove(&host, &name).await?;
-            context.done(&serde_json::json!({ "removed": name }), &format!("Removed {name}."));
+            context.done(&manage::models::remove(&host, &name).await?, &format!("Removed {name}."));
         }
         Command::Default { name } => context
             .done(&manage::models::set_default(&host, &name).await?, &format!("{name} is now the default model.")),

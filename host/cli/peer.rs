@@ -1,17 +1,15 @@
 //! `writ peer …`
 
 use clap::{ArgGroup, Args, Subcommand};
-use serde_json::json;
 use url::Url;
 
 use super::Context;
 use super::call::describe_card;
-use super::output::{fields, list, on_off, say, table_under, time_or_never, warn};
+use super::output::{fields, list, on_off, say, table_under, time_or_never};
 use crate::a2a::text::excerpt;
-use crate::config::PublicUrl;
-use crate::manage::{self, Host, Introduction, PeerChanges, PeerView, Result};
-use crate::policy::{Allowance, Scope};
-use crate::trust::{Fingerprint, PublicKey, Token};
+use crate::manage::{self, Credential, Handover, Host, Introduction, PeerChanges, PeerView, Result};
+use crate::policy::Allowance;
+use crate::trust::{Fingerprint, PublicKey};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -26,7 +24,12 @@ pub enum Command {
     /// Shut a peer out, and keep its tasks and stored keys
     Disable { name: String },
     /// Remove a peer, with its stored keys
-    Remove { name: String },
+    Remove {
+        name: String,
+        /// Also remove the secret that it is called with, unless something else uses that
+        #[arg(long)]
+        with_secret: bool,
+    },
     /// Change a peer's scope, default skill or limits
     #[command(mut_group("Settings", |group| group.required(true)))]
     Set {
@@ -113,7 +116,8 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             manage::peering::refresh_peer(&host, agent, &name, url.as_ref(), fingerprint, allow_private).await?
         }
         Command::RotateToken { name } => {
-            return hand_over(&host, &name, &manage::peers::rotate_token(&host, agent, &name).await?, context).await;
+            hand_over(&manage::peers::rotate_token(&host, agent, &name).await?, context);
+            return Ok(());
         }
         Command::List => {
             let hint = "No peers. To add one: writ peer add NAME --token";
@@ -125,63 +129,36 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             context.show(&manage::peers::show(&host, agent, &name).await?, details);
             return Ok(());
         }
-        Command::Remove { name } => {
-            manage::peers::remove(&host, agent, &name).await?;
-            context.done(
-                &json!({ "removed": name }),
-                &format!("Removed {name}, with its stored keys and the history of calls to it."),
-            );
+        Command::Remove { name, with_secret } => {
+            let removed = manage::peers::remove(&host, agent, &name, with_secret).await?;
+            context.done(&removed, &format!("Removed {name}, with its stored keys and the history of calls to it."));
             return Ok(());
         }
-        Command::Enable { name } => manage::peers::switch(&host, agent, &name, true).await.map(|()| name)?,
-        Command::Disable { name } => manage::peers::switch(&host, agent, &name, false).await.map(|()| name)?,
-        Command::Set { name, settings } => {
-            manage::peers::set(&host, agent, &name, &settings.into()).await.map(|()| name)?
-        }
+        Command::Enable { name } => manage::peers::switch(&host, agent, &name, true).await?,
+        Command::Disable { name } => manage::peers::switch(&host, agent, &name, false).await?,
+        Command::Set { name, settings } => manage::peers::set(&host, agent, &name, &settings.into()).await?,
     };
-    confirm(&host, &changed, context).await
+    context.done(&changed, &details(&changed));
+    Ok(())
 }
 
 async fn add(host: &Host, args: Add, context: &Context) -> Result<()> {
     let Add { name, anonymous, public_key, url, fingerprint, secret, no_credential, settings, .. } = args;
-    let agent = context.agent();
     let changes = PeerChanges::from(settings);
     let introduction = fingerprint
         .map(Introduction::Key)
         .or(secret.map(Introduction::Secret))
         .or(no_credential.then_some(Introduction::Open));
-    let name = match (url, introduction) {
-        (Some(url), Some(introduction)) => {
-            manage::peering::add_url_peer(host, agent, name.as_deref(), (&url, &introduction), &changes).await?
-        }
-        (Some(url), None) => {
+    let credential = match (url, introduction, public_key) {
+        (Some(url), Some(introduction), _) => Credential::Url(url, introduction),
+        (Some(url), None, _) => {
             return preview(host, name.as_deref(), &url, changes.allow_private.unwrap_or_default(), context).await;
         }
-        (None, _) => {
-            let name = name.unwrap_or_default();
-            match public_key {
-                Some(key) => manage::peering::add_key_peer(host, agent, &name, key, &changes).await?,
-                None if anonymous => {
-                    manage::peers::add_anonymous_peer(host, agent, &name, &changes).await?;
-                    warn("anyone who can reach this agent can now call the skills in this peer's scope");
-                }
-                None => {
-                    return hand_over(
-                        host,
-                        &name,
-                        &manage::peers::add_token_peer(host, agent, &name, &changes).await?,
-                        context,
-                    )
-                    .await;
-                }
-            }
-            name
-        }
+        (None, _, Some(key)) => Credential::Key(key),
+        (None, _, None) if anonymous => Credential::Anonymous,
+        (None, _, None) => Credential::Token,
     };
-    confirm(host, &name, context).await?;
-    if !anonymous {
-        say(&format!("It is disabled. To use it: writ peer enable {name}{}", context.agent_flag()));
-    }
+    hand_over(&manage::peers::add(host, context.agent(), name.as_deref(), &credential, &changes).await?, context);
     Ok(())
 }
 
@@ -205,67 +182,16 @@ async fn preview(host: &Host, name: Option<&str>, url: &Url, allow_private: bool
     Ok(())
 }
 
-async fn confirm(host: &Host, name: &str, context: &Context) -> Result<()> {
-    let peer = manage::peers::show(host, context.agent(), name).await?;
-    context.done(&peer, &details(&peer));
-    warn_of_scope(&peer);
-    Ok(())
-}
-
-/// A command that calls one of the peer's skills, as it can be pasted into a shell.
-pub fn curl_line(url: &PublicUrl, peer: &PeerView, token: &Token) -> String {
-    let mut message = json!({ "messageId": "hello-1", "role": "ROLE_USER", "parts": [{ "text": "hello" }] });
-    let default = peer.default_skill.as_ref().filter(|name| peer.skills.contains(name));
-    if let Some(skill) = default.or(peer.skills.first()) {
-        message["metadata"] = json!({ "skillId": skill });
-    }
-    format!(
-        "curl -sS '{}' -H 'Authorization: Bearer {}' -H 'Content-Type: application/json' -H 'A2A-Version: 1.0' \
-         -d '{{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"SendMessage\",\"params\":{{\"message\":{message}}}}}'",
-        url.rpc(&peer.agent),
-        token.expose()
-    )
-}
-
-/// Prints all that the peer's developer needs.
-async fn hand_over(host: &Host, name: &str, token: &Token, context: &Context) -> Result<()> {
-    let peer = manage::peers::show(host, context.agent(), name).await?;
-    let url = host.url();
-    let rpc_url = url.rpc(&peer.agent);
-    let card_url = url.card(&peer.agent);
-    let curl = curl_line(&url, &peer, token);
-    let mut value = json!(peer);
-    for (key, text) in [("token", token.expose()), ("rpc_url", &rpc_url), ("card_url", &card_url), ("curl", &curl)] {
-        value[key] = text.into();
-    }
-    context.show(&value, |_| {
-        let token = token.expose().to_owned();
-        let summary = fields([
-            ("peer", name.to_owned()),
-            ("token", token),
-            ("url", rpc_url),
-            ("card", card_url),
-            ("skills", list(&peer.skills)),
-        ]);
-        format!("{summary}\n\n{curl}")
-    });
+/// With a token, it prints all that the peer's developer needs.
+fn hand_over(handover: &Handover, context: &Context) {
+    let Handover { peer, token: Some(token), rpc_url: Some(url), card_url: Some(card), curl: Some(curl) } = handover
+    else {
+        return context.done(handover, &details(&handover.peer));
+    };
+    let skills = &list(&peer.skills);
+    let facts = [("peer", &peer.name), ("token", token), ("url", url), ("card", card), ("skills", skills)];
+    context.show(handover, |_| format!("{}\n\n{curl}", fields(facts.map(|(label, text)| (label, text.clone())))));
     say("The token is shown only this once.");
-    warn_of_scope(&peer);
-    if !manage::agents::show(host, &peer.agent).await?.inbound {
-        warn(&format!(
-            "the agent {0} is disabled, so the token does not work yet; run `writ agent enable {0}`",
-            peer.agent
-        ));
-    }
-    Ok(())
-}
-
-fn warn_of_scope(peer: &PeerView) {
-    for name in peer.scope.0.iter().filter(|name| *name != Scope::EVERY_SKILL && !peer.skills.contains(name)) {
-        warn(&format!(
-            "the scope names {name}, which is not installed, or is hidden or blocked; see `writ skill list`"
-        ));
-    }
 }
 
 fn table(peers: &[PeerView]) -> String {

@@ -1,37 +1,59 @@
 //! `writ policy …` and `writ approve`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::Context;
 use super::author::KEY_FILE;
-use super::output::{fields, print, say, table};
+use super::output::{fields, print, say, table, warn};
+use super::{Context, usage_error};
 use crate::a2a::text::escape_block;
-use crate::manage::{self, Error, Plan, Result, find_agent, read_key, read_policy, release_of, subject_of};
+use crate::artifact::Size;
+use crate::config;
+use crate::manage::apply::Mode;
+use crate::manage::{self, Error, Plan, PolicyFile, Result, find_agent, read_key, read_text, release_of};
 use crate::policy::Approval;
+use crate::policy::document::{Variables, parse_variable, parse_variables};
 use crate::review::Inspection;
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Print agents, skills, grants and peers as one TOML file with no secrets
+    #[command(mut_arg("given", |arg| arg.help("Write ${NAME} wherever a rule, setting, URL or model has this value")))]
     Export {
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
+        #[command(flatten)]
+        variables: VariableArgs,
     },
     /// Make the host's policy that of a file, all of it or nothing
     Apply {
         file: PathBuf,
-        /// The skills that it names by digest, and that this host does not have yet
+        /// The skills that it names and that this host does not have yet, or a folder from `writ skill export`
         #[arg(value_name = "SKILL_FILE")]
         skills: Vec<PathBuf>,
         /// Only show what would change
         #[arg(long)]
         dry_run: bool,
+        /// Change nothing, and exit 1, unless every skill would then be ready
+        #[arg(long)]
+        require_ready: bool,
+        #[command(flatten)]
+        variables: VariableArgs,
     },
     /// Vouch for a policy that was changed in the store, past Writ. First review it with `export`
     Accept,
+}
+
+#[derive(Args)]
+pub struct VariableArgs {
+    /// The value of ${NAME} in the policy file
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = parse_variable)]
+    given: Vec<(String, String)>,
+    /// A TOML file of such values. --var comes before it
+    #[arg(long, value_name = "FILE")]
+    vars: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -41,6 +63,8 @@ pub struct Approve {
     /// The host's policy, from `writ policy export`
     #[arg(long, value_name = "FILE")]
     policy: PathBuf,
+    #[command(flatten)]
+    variables: VariableArgs,
     /// The reviewer's private key
     #[arg(long, value_name = "FILE", default_value = KEY_FILE)]
     key: PathBuf,
@@ -49,13 +73,18 @@ pub struct Approve {
     output: Option<PathBuf>,
 }
 
-pub async fn run(command: Command, context: &Context) -> Result<()> {
+/// `Ok(false)` if a dry run finds that the policy would be refused.
+pub async fn run(command: Command, context: &Context) -> Result<bool> {
     context.refuse_agent_flag("policy");
     let host = context.open()?;
     match command {
-        Command::Export { output } => {
+        Command::Export { output, variables } => {
+            let variables = variables.read()?;
+            if context.json && output.is_none() && !variables.is_empty() {
+                usage_error("only the TOML file has variables; leave out --json, or add -o FILE");
+            }
             let document = manage::reviewing::export_policy(&host).await?;
-            let text = document.to_toml().map_err(Error::Refused)?;
+            let text = document.to_toml(&variables).map_err(Error::Refused)?;
             match output {
                 Some(file) => context
                     .output(&file)?
@@ -70,22 +99,54 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
                 None => context.show(&document, |_| text.trim_end().to_owned()),
             }
         }
-        Command::Apply { file, skills, dry_run } => {
-            let document = read_policy(&file)?;
+        Command::Apply { file, skills, dry_run, require_ready, variables } => {
+            let file = PolicyFile::read(&file, variables.read()?)?;
             let mut files = Vec::new();
             for source in &skills {
-                files.push(context.read_skill(source).await?);
+                for path in skill_files_at(source)? {
+                    files.push(context.read_skill(&path).await?);
+                }
             }
-            show_plan(&manage::apply::apply(&host, &document, files, dry_run).await?, context);
+            let plan = manage::apply::apply(&host, &file, files, Mode { dry_run, require_ready }).await?;
+            show_plan(&plan, context);
+            return Ok(plan.refusal.is_none());
         }
         Command::Accept => {
-            let accepted = manage::trail::accept_policy(&host).await?;
-            let words =
-                if accepted { "Accepted, and recorded." } else { "The audit trail already vouches for this policy." };
-            context.done(&json!({ "accepted": accepted }), words);
+            let policy = manage::trail::accept_policy(&host).await?;
+            let words = if policy.accepted {
+                "Accepted, and recorded."
+            } else {
+                "The audit trail already vouches for this policy."
+            };
+            context.done(&policy, words);
         }
     }
-    Ok(())
+    Ok(true)
+}
+
+impl VariableArgs {
+    pub fn read(&self) -> Result<Variables> {
+        let of_file = |path: &PathBuf| {
+            parse_variables(&read_text(path, Size::mib(1))?)
+                .map_err(|fault| Error::Refused(format!("{} cannot be used for variables: {fault}", path.display())))
+        };
+        let mut variables = self.vars.as_ref().map(of_file).transpose()?.unwrap_or_default();
+        variables.extend(self.given.iter().cloned());
+        Ok(variables)
+    }
+}
+
+/// A folder that is no skill's source stands for the .wasm files in it.
+fn skill_files_at(source: &Path) -> Result<Vec<PathBuf>> {
+    if !source.is_dir() || source.join("SKILL.md").exists() {
+        return Ok(vec![source.to_owned()]);
+    }
+    let paths = source
+        .read_dir()
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>());
+    let mut paths = paths.map_err(config::Error::io("read", source))?;
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "wasm"));
+    Ok(paths)
 }
 
 fn show_plan(plan: &Plan, context: &Context) {
@@ -93,7 +154,13 @@ fn show_plan(plan: &Plan, context: &Context) {
     if context.json || !plan.changes.is_empty() {
         context.show(plan, |plan| table(plan.changes.iter().cloned().chain(tokens).map(|line| [line])));
     }
-    say(&match plan {
+    let count = |pending| plan.not_ready.iter().filter(|skill| skill.pending == pending).count();
+    let state = match (count(false), count(true)) {
+        (0, 0) => String::new(),
+        (stuck, waiting) => format!(" Skills that cannot run under it: {stuck}. Changes that wait: {waiting}."),
+    };
+    let outcome = match plan {
+        Plan { refusal: Some(cause), .. } => format!("Nothing was changed. It would be refused, because {cause}."),
         Plan { changes, .. } if changes.is_empty() => "The host already has this policy.".to_owned(),
         Plan { applied: true, tokens, .. } => {
             format!("Applied.{}", if tokens.is_empty() { "" } else { " Tokens are shown only this once." })
@@ -102,12 +169,13 @@ fn show_plan(plan: &Plan, context: &Context) {
         Plan { consequences, .. } => {
             format!("Nothing was changed. Applying it takes --yes, because {}.", consequences.join("; and "))
         }
-    });
+    };
+    say(&(outcome + &state));
 }
 
-pub async fn approve(Approve { file, policy, key, output }: Approve, context: &Context) -> Result<()> {
+pub async fn approve(Approve { file, policy, variables, key, output }: Approve, context: &Context) -> Result<()> {
     let key = read_key(&key)?;
-    let subject = subject_of(&policy)?;
+    let subject = PolicyFile::read(&policy, variables.read()?)?.subject(warn)?;
     let file = context.read_skill(&file).await?;
     let agent = find_agent(&subject.policy, context.agent())?;
     let name = release_of(&file)?.declaration.name;

@@ -1,13 +1,12 @@
 //! `writ publisher …`
 
 use clap::{Subcommand, ValueEnum};
-use serde_json::json;
 
 use super::Context;
 use super::output::{list, table_under};
 use crate::manage::{self, PublisherView, Result};
 use crate::policy::Publisher;
-use crate::trust::{Fingerprint, PublicKey};
+use crate::trust::Fingerprint;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -15,7 +14,7 @@ pub enum Command {
     Add {
         name: String,
         /// As `writ key new` printed it
-        #[arg(value_name = "FINGERPRINT|PUBLIC_KEY", value_parser = parse_key)]
+        #[arg(value_name = "FINGERPRINT|PUBLIC_KEY", value_parser = manage::publishers::parse_key)]
         key: Fingerprint,
         /// Take its approvals, in place of its skills
         #[arg(long)]
@@ -47,11 +46,8 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
     let host = context.open()?;
     match command {
         Command::Add { name, key, reviewer } => {
-            manage::publishers::add(&host, &name, Publisher { fingerprint: key, reviewer }).await?;
-            context.done(
-                &json!({ "name": name, "fingerprint": key, "reviewer": reviewer }),
-                &format!("{name} ({key}) is now trusted."),
-            );
+            let added = manage::publishers::add(&host, &name, Publisher { fingerprint: key, reviewer }).await?;
+            context.done(&added, &format!("{name} ({key}) is now trusted."));
         }
         Command::List => {
             let row = |view: &PublisherView| {
@@ -69,28 +65,20 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             );
         }
         Command::Remove { name } => {
-            manage::publishers::remove(&host, &name).await?;
-            context.done(&json!({ "removed": name }), &format!("Removed {name}."));
+            context.done(&manage::publishers::remove(&host, &name).await?, &format!("Removed {name}."));
         }
         Command::Require { what: Requirement::Approvals, off } => {
-            manage::publishers::require_approvals(&host, !off).await?;
             context.done(
-                &json!({ "approvals": !off }),
+                &manage::publishers::require(&host, None, Some(!off)).await?,
                 if off { "No skill waits for approval." } else { "Only what a trusted reviewer approved may run." },
             );
         }
         Command::Require { what: Requirement::Signatures, off } => {
-            manage::publishers::require_signatures(&host, !off).await?;
             context.done(
-                &json!({ "signatures": !off }),
+                &manage::publishers::require(&host, Some(!off), None).await?,
                 if off { "Any skill may run." } else { "Only skills that a trusted publisher signed may run." },
             );
         }
     }
     Ok(())
-}
-
-fn parse_key(text: &str) -> std::result::Result<Fingerprint, &'static str> {
-    let of_key = |_| PublicKey::try_from(text.trim().to_owned()).map(|key| key.fingerprint());
-    text.parse().or_else(of_key).map_err(|_| "expected a fingerprint of 32 hex digits, or a public key in base64")
 }

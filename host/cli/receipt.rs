@@ -9,10 +9,10 @@ use super::Context;
 use super::output::{fields, list, say};
 use crate::a2a::outbound::{self, Protocol};
 use crate::a2a::text::inert_json;
-use crate::a2a::{CallerConstraints, EXTENSION, Message, Object, Task, Timestamp, Update};
+use crate::a2a::{CallerConstraints, Message, Task, Timestamp, Update};
 use crate::artifact::{Size, Tool};
 use crate::audit::receipt::Receipt;
-use crate::manage::{Error, Result, read_text};
+use crate::manage::{Error, Outbound, Result, read_text};
 use crate::trust::{Digest, Fingerprint};
 
 #[derive(Args)]
@@ -44,14 +44,7 @@ impl ConstraintArgs {
     pub fn onto(&self, message: Message) -> Message {
         let expect_digest = self.expect_digest.map(String::from);
         let max_tools = self.max_tools.clone();
-        match (CallerConstraints { expect_digest, max_tools, receipt: self.receipt.is_some() }) {
-            none if none == CallerConstraints::default() => message,
-            constraints => Message {
-                metadata: Some(Object::of(&json!({ EXTENSION: constraints }))),
-                extensions: vec![EXTENSION.to_owned()],
-                ..message
-            },
-        }
+        CallerConstraints { expect_digest, max_tools, receipt: self.receipt.is_some() }.onto(message)
     }
 
     /// Before the call, so that no receipt is lost to a path that is refused.
@@ -59,11 +52,11 @@ impl ConstraintArgs {
         self.receipt.iter().flatten().try_for_each(|file| context.output(file).map(drop))
     }
 
-    /// Saves the task before it checks it, so that a bad receipt is evidence too. `pinned` is the peer's key.
+    /// Saves the task before it checks it, so that a bad receipt is evidence too.
     pub fn keep_receipt(
         &self,
         task: Option<&Task<String>>,
-        pinned: Option<Fingerprint>,
+        (outbound, peer): (&Outbound, &str),
         context: &Context,
     ) -> Result<()> {
         let Some(file) = &self.receipt else { return Ok(()) };
@@ -72,12 +65,9 @@ impl ConstraintArgs {
         let name = String::from_iter(task.id.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(64));
         let file = file.clone().unwrap_or_else(|| format!("{name}.receipt.json").into());
         context.output(&file)?.write((inert_json(task) + "\n").as_bytes())?;
-        let receipt = Receipt::of_task(task, pinned).and_then(|receipt| match self.expect_digest {
-            Some(digest) if digest != receipt.digest => Err(format!("it says that {} ran", receipt.digest)),
-            _ => Ok(receipt),
-        });
-        let receipt = receipt.map_err(|fault| does_not_hold(&file, &fault))?;
-        let whose = if pinned.is_some() { "the peer's pinned key" } else { "which is not pinned, so compare it" };
+        let checked = outbound.receipt(peer, task, self.expect_digest);
+        let (receipt, is_pinned) = checked.map_err(|fault| does_not_hold(&file, &fault.to_string()))?;
+        let whose = if is_pinned { "the peer's pinned key" } else { "which is not pinned, so compare it" };
         say(&format!("The receipt is in {}. It is signed by {}, {whose}.", file.display(), receipt.iss));
         Ok(())
     }

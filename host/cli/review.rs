@@ -6,11 +6,11 @@ use clap::{ArgGroup, Args, ValueEnum};
 use url::Url;
 
 use super::output::{print, say, table, table_under, warn};
+use super::policy::VariableArgs;
 use super::{Context, usage_error};
 use crate::a2a::text::{escape_line, inert_json};
 use crate::artifact::Tool;
-use crate::manage::{self, Result, find_agent, subject_of};
-use crate::policy::Agent;
+use crate::manage::{PolicyFile, Result, find_agent, reviewing};
 use crate::policy::capabilities::Sought;
 use crate::review::{self, Chain, Question, Search, Severity, Subject, html, layout, markdown};
 
@@ -19,6 +19,8 @@ pub struct Source {
     /// Read this file from `writ policy export` in place of the home
     #[arg(long, value_name = "FILE")]
     pub policy: Option<PathBuf>,
+    #[command(flatten)]
+    variables: VariableArgs,
 }
 
 #[derive(Args)]
@@ -37,7 +39,7 @@ pub struct Why {
 #[command(group = ArgGroup::new("sought").required(true).multiple(true))]
 pub struct WhoCan {
     /// This URL, or anything below it. A method may come before it
-    #[arg(long, value_name = "'[METHOD] URL'", group = "sought", value_parser = parse_request)]
+    #[arg(long, value_name = "'[METHOD] URL'", group = "sought", value_parser = reviewing::parse_request)]
     url: Option<(Option<String>, Url)>,
     /// This file or folder of the host's, or anything in it
     #[arg(long, group = "sought")]
@@ -81,10 +83,23 @@ enum Format {
 }
 
 impl Source {
-    pub async fn subject(&self, context: &Context) -> Result<Subject> {
-        match &self.policy {
-            Some(file) => subject_of(file),
-            None => manage::reviewing::subject(&context.open()?).await,
+    pub fn file(&self) -> Result<Option<PolicyFile>> {
+        let variables = self.variables.read()?;
+        if self.policy.is_none() && !variables.is_empty() {
+            usage_error("--var and --vars go with --policy FILE");
+        }
+        self.policy.as_ref().map(|path| PolicyFile::read(path, variables)).transpose()
+    }
+
+    /// `None` if the home is meant.
+    pub fn exported(&self) -> Result<Option<Subject>> {
+        self.file()?.map(|file| file.subject(warn)).transpose()
+    }
+
+    async fn subject(&self, context: &Context) -> Result<Subject> {
+        match self.exported()? {
+            Some(subject) => Ok(subject),
+            None => reviewing::subject(&context.open()?).await,
         }
     }
 }
@@ -113,16 +128,13 @@ pub async fn why(Why { peer, skill, tool, action, source }: Why, context: &Conte
 
 pub async fn who_can(WhoCan { url, path, secret, tool, peer, source }: WhoCan, context: &Context) -> Result<()> {
     let subject = source.subject(context).await?;
-    // Mounts are kept by their real paths. This machine's links say nothing of an exported host's.
-    let real = |path: PathBuf| {
-        let path = std::path::absolute(&path).unwrap_or(path);
-        let through_links =
-            |known: &std::path::Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
-        path.ancestors().filter(|_| source.policy.is_none()).find_map(through_links).unwrap_or_else(|| path.clone())
+    // This machine's links say nothing of an exported host's.
+    let real = |path: PathBuf| match source.policy {
+        Some(_) => std::path::absolute(&path).unwrap_or(path),
+        None => reviewing::real_path(&path),
     };
     let search = Search { sought: Sought { url, path: path.map(real) }, secret, tool, peer };
-    let chains = subject.who_can(only(&subject, context)?, &search);
-    subject.unknown_names(&search).for_each(|name| warn(&format!("this host has no {name}; check the spelling")));
+    let chains = reviewing::who_can(&subject, context.agent(), &search, warn)?;
     let nobody = search
         .sought
         .path
@@ -147,13 +159,10 @@ pub async fn report(
     if context.json && format.is_some_and(|format| !matches!(format, Format::Json)) {
         usage_error("give --json or --format, not both");
     }
-    let subject = source.subject(context).await?;
-    let usage = if source.policy.is_none() {
-        Some(manage::reviewing::usage(&context.open()?, unused_days).await?)
-    } else {
-        None
+    let report = match source.exported()? {
+        Some(subject) => subject.report(reviewing::only(&subject, context.agent())?, None),
+        None => reviewing::report(&context.open()?, context.agent(), unused_days).await?,
     };
-    let report = subject.report(only(&subject, context)?, usage.as_ref());
     let by_ending = || Format::from_str(output.as_ref()?.extension()?.to_str()?, true).ok();
     let page = match context.json.then_some(Format::Json).or(format).or_else(by_ending).unwrap_or(Format::Text) {
         Format::Text => text(&report),
@@ -171,11 +180,6 @@ pub async fn report(
     Ok(fail_on.is_none_or(|least| report.findings.iter().all(|finding| finding.severity < least)))
 }
 
-/// Without `--agent`, these commands are about the whole host.
-fn only<'a>(subject: &'a Subject, context: &Context) -> Result<Option<&'a Agent>> {
-    context.agent().map(|name| find_agent(&subject.policy, Some(name))).transpose()
-}
-
 fn text(report: &review::Report) -> String {
     let mut blocks = vec![table(layout::summary(report).into_iter().map(|line| [line]))];
     for agent in &report.agents {
@@ -187,16 +191,14 @@ fn text(report: &review::Report) -> String {
         }
     }
     for finding in &report.findings {
-        let [title, message, fix] = [&finding.title(), &finding.message, &finding.fix].map(|text| escape_line(text));
+        let [title, message, fix] = [&finding.title(), &finding.text(), &finding.fix].map(|text| escape_line(text));
         blocks.push(format!("[{}] {title}\n  {message}\n  fix: {fix}", finding.severity.name()));
     }
+    for finding in &report.accepted {
+        let [title, text] = [finding.title(), finding.text()].map(|text| escape_line(&text));
+        blocks.push(format!("[accepted, {}] {title}\n  {text}", finding.severity.name()));
+    }
     blocks.join("\n\n")
-}
-
-fn parse_request(text: &str) -> std::result::Result<(Option<String>, Url), &'static str> {
-    let (method, url) =
-        text.trim().split_once(' ').map_or((None, text), |(method, url)| (Some(method.to_ascii_uppercase()), url));
-    Ok((method, super::parse_url(url.trim())?))
 }
 
 fn parse_severity(text: &str) -> std::result::Result<Severity, &'static str> {

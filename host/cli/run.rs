@@ -12,7 +12,7 @@ use super::author::ChoiceArgs;
 use super::grant::TermsArgs;
 use super::progress::Progress;
 use super::skill::parse_setting;
-use crate::a2a::{Content, Json, Message, Part};
+use crate::a2a::{Json, Message, Part};
 use crate::artifact::{Size, Tool};
 use crate::manage::{Result, Source, Trial};
 use crate::policy::{GrantRequest, Terms};
@@ -73,15 +73,11 @@ pub async fn run(Run { source, message, grants, terms, settings, choices }: Run,
 
 impl From<MessageArgs> for Message {
     fn from(MessageArgs { text, data, files }: MessageArgs) -> Self {
-        let is_files_alone = text.is_none() && data.is_none() && !files.is_empty();
-        let mut message = Self::asking(text, data);
-        message.parts.retain(|_| !is_files_alone);
-        message.parts.extend(files);
-        message
+        Self::asking_with(text, data, files)
     }
 }
 
-/// It goes by its own name, without its folder, and by the media type of its extension.
+/// It goes by its own name, without its folder.
 fn read_part(path: &str) -> std::result::Result<Part, String> {
     let mut bytes = Vec::new();
     File::open(path)
@@ -90,11 +86,7 @@ fn read_part(path: &str) -> std::result::Result<Part, String> {
     if bytes.len() > MAX_FILE.bytes() {
         return Err(format!("it is larger than {MAX_FILE}"));
     }
-    Ok(Part {
-        filename: Path::new(path).file_name().map(|name| name.to_string_lossy().into_owned()),
-        media_type: Some(mime_guess::from_path(path).first_or_octet_stream().to_string()),
-        ..Content::Raw(bytes).into()
-    })
+    Ok(Part::file(Path::new(path).file_name().unwrap_or_default().to_string_lossy().into_owned(), bytes))
 }
 
 fn parse_grant(text: &str) -> std::result::Result<(Tool, Vec<String>), String> {

@@ -5,9 +5,8 @@ use std::io::{IsTerminal, Read, stdin};
 use clap::Subcommand;
 
 use super::Context;
-use super::output::{list, table_under, warn};
+use super::output::{list, table_under};
 use crate::manage::{self, Error, MAX_SECRET_BYTES, Result, SecretView};
-use crate::trust::Scrubber;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -26,11 +25,7 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
         Command::Set { name } => {
             let value = read_value()
                 .map_err(|error| Error::Refused(format!("cannot read the value from stdin as UTF-8 text: {error}")))?;
-            let value = value.trim_start_matches('\u{feff}').trim();
-            context.done(&manage::secrets::set(&host, &name, value).await?, &format!("Stored {name}."));
-            if value.len() < Scrubber::SHORTEST {
-                warn("a secret this short cannot be told from other text, so it is not scrubbed from messages");
-            }
+            context.done(&manage::secrets::set(&host, &name, &value).await?, &format!("Stored {name}."));
         }
         Command::List => {
             let row = |secret: &SecretView| [secret.name.clone(), secret.updated.to_string(), list(&secret.used_by)];
@@ -41,12 +36,7 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             );
         }
         Command::Remove { name } => {
-            let secret = manage::secrets::remove(&host, &name).await?;
-            context.done(&serde_json::json!({ "removed": name }), &format!("Removed {name}."));
-            secret
-                .used_by
-                .iter()
-                .for_each(|user| warn(&format!("the {user} does not work until you run `writ secret set {name}`")));
+            context.done(&manage::secrets::remove(&host, &name).await?, &format!("Removed {name}."));
         }
     }
     Ok(())

@@ -8,11 +8,10 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::Context;
 use super::output::{fields, list, problems, table_under};
-use super::peer::curl_line;
 use crate::a2a::TaskId;
 use crate::a2a::text::escape_line;
 use crate::config::{Home, Running, ServeLock};
-use crate::manage::{self, Error, Examples, Host, Result, Shown};
+use crate::manage::{self, Error, Examples, Handover, Host, Result, Shown};
 use crate::policy::Permit;
 use crate::server::{Listeners, Server};
 
@@ -97,7 +96,8 @@ async fn greet(host: &Host, running: &Running, examples: Option<&Examples>, cont
                 peer.name
             ));
         }
-        let curl = curl_line(&running.url, &peer, token);
+        let Handover { peer, curl, .. } = Handover::new(peer, &running.url, Some(token));
+        let curl = curl.unwrap_or_default();
         lines.push(("token", token.expose().to_owned()));
         tour = format!(
             "\n\n{}\n\nTry it:\n\n{curl}\n\nThen see what was recorded: writ audit. Other commands reach these with --agent {agent}.\nFor skills that use files, the web, a model or peers: example:search, example:save-report, example:summarise, example:panel",

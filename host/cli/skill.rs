@@ -8,10 +8,11 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::author::ChoiceArgs;
-use super::output::{block, fields, list, say, table_under, warn};
+use super::output::{block, fields, list, say, table, table_under, warn};
 use super::progress::Progress;
 use super::{Context, files};
 use crate::artifact::{LimitRequest, Size, SkillFile, Span, Tool};
+use crate::manage::exporting::ExportedFile;
 use crate::manage::{self, Consent, Error, Host, Result, SkillView, read_text};
 use crate::policy::{Approval, Exposure, TokenBudget};
 use crate::review::Inspection;
@@ -38,6 +39,15 @@ pub enum Command {
     List,
     /// Show one skill
     Show { skill: String },
+    /// Write skills' .wasm files into a folder, for `writ policy apply` on another host
+    Export {
+        /// [default: every file that the policy names, of all agents unless --agent is given]
+        #[arg(value_name = "SKILL[@VERSION]")]
+        skills: Vec<String>,
+        /// It is made if need be
+        #[arg(short, long, value_name = "FOLDER")]
+        output: PathBuf,
+    },
     /// List the files that a skill has had
     History { skill: String },
     /// Go back to the file that a skill had before, or to SKILL@VERSION
@@ -107,11 +117,7 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             manage::install::add_skill(&host, agent, &file, consent).await?
         }
         Command::Rollback { skill } => {
-            let file = if skill.contains('@') {
-                manage::versions::installed_file(&host, agent, &skill).await?
-            } else {
-                manage::versions::earlier_file(&host, agent, &skill).await?
-            };
+            let file = manage::versions::earlier_file(&host, agent, &skill).await?;
             let (host, consent) = ask(&host, &file, false, context).await?;
             manage::versions::roll_back(&host, agent, &file, consent).await?
         }
@@ -125,19 +131,23 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             if context.agent().is_some_and(|named| named != agent) {
                 return Err(Error::Refused(format!("this approval is for the agent {agent}; leave out --agent")));
             }
-            manage::approvals::add(&host, &approval).await?;
-            match manage::skills::show(&host, Some(agent), name).await {
-                Ok(skill) => {
-                    show_standing(&skill, context);
-                    if skill.approved_by.is_none() || skill.pending.is_some() {
-                        warn(&format!(
-                            "this approval covers no more than {}, with the models, peers and secrets of its time",
-                            approval.terms
-                        ));
-                    }
-                }
-                Err(_) => context.done(&approval.terms, &format!("Kept it for when {name} is installed on {agent}.")),
-            }
+            let Some(skill) = manage::approvals::add(&host, &approval).await? else {
+                context.done(&approval.terms, &format!("Kept it for when {name} is installed on {agent}."));
+                return Ok(());
+            };
+            skill
+        }
+        Command::Export { skills, output } => {
+            let folder = context.output(&output)?;
+            let write = |name: &str, bytes: &[u8]| {
+                std::fs::create_dir_all(&output).map_err(|error| folder.failed(error))?;
+                context.output(&output.join(name))?.write(bytes)
+            };
+            let files = manage::exporting::skill_files(&host, agent, &skills, write).await?;
+            let paths = |files: &Vec<ExportedFile>| {
+                table(files.iter().map(|file| [output.join(&file.name).display().to_string()]))
+            };
+            context.show_all(&files, "No skill is installed.", paths);
             return Ok(());
         }
         Command::History { skill } => {
@@ -147,7 +157,7 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             return Ok(());
         }
         Command::Block { skill } => {
-            let digest = manage::versions::set_blocked(&host, agent, &skill, true).await?;
+            let digest = manage::versions::set_blocked(&host, agent, &skill, true).await?.digest;
             context.done(
                 &json!({ "blocked": digest }),
                 &format!("Blocked {digest}. To serve an earlier version: writ skill rollback SKILL"),
@@ -155,15 +165,18 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             return Ok(());
         }
         Command::Unblock { skill } => {
-            let digest = manage::versions::set_blocked(&host, agent, &skill, false).await?;
+            let digest = manage::versions::set_blocked(&host, agent, &skill, false).await?.digest;
             context.done(&json!({ "unblocked": digest }), &format!("Unblocked {digest}."));
             return Ok(());
         }
         Command::List => {
             let hint = "No skills. To add one: writ skill add FILE, or writ skill add example:echo";
-            return context
-                .show_agents_list(&host, &manage::skills::list(&host, agent).await?, hint, |skills| table(skills))
-                .await;
+            let skills = manage::skills::list(&host, agent).await?;
+            context.show_agents_list(&host, &skills, hint, |skills| overview(skills)).await?;
+            if !context.json {
+                manage::readiness::of_agent(&host, agent).await?.iter().for_each(|skill| warn(&skill.to_string()));
+            }
+            return Ok(());
         }
         Command::Show { skill } => {
             let view = manage::skills::show(&host, agent, &skill).await?;
@@ -174,40 +187,30 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             return Ok(());
         }
         Command::Remove { skill } => {
-            manage::skills::remove(&host, agent, &skill).await?;
-            context.done(&json!({ "removed": skill }), &format!("Removed {skill}."));
+            context.done(&manage::skills::remove(&host, agent, &skill).await?, &format!("Removed {skill}."));
             return Ok(());
         }
-        Command::Expose { skill, public } => manage::skills::set_exposure(
-            &host,
-            agent,
-            &skill,
-            if public { Exposure::Public } else { Exposure::Exposed },
-        )
-        .await
-        .map(|()| skill)?,
-        Command::Hide { skill } => {
-            manage::skills::set_exposure(&host, agent, &skill, Exposure::Hidden).await.map(|()| skill)?
+        Command::Expose { skill, public } => {
+            let exposure = if public { Exposure::Public } else { Exposure::Exposed };
+            manage::skills::set_exposure(&host, agent, &skill, exposure).await?
         }
+        Command::Hide { skill } => manage::skills::set_exposure(&host, agent, &skill, Exposure::Hidden).await?,
         Command::Default { skill, .. } => {
-            manage::skills::set_default(&host, agent, skill.as_deref()).await?;
+            let chosen = manage::skills::set_default(&host, agent, skill.as_deref()).await?;
             let Some(skill) = skill else {
-                context.done(&json!({ "default": null }), "There is no default skill now.");
+                context.done(&chosen, "There is no default skill now.");
                 return Ok(());
             };
-            skill
+            manage::skills::show(&host, agent, &skill).await?
         }
         Command::Limit { skill, memory, timeout, tokens, daily_tokens } => {
             let tokens = TokenBudget { call: tokens, day: daily_tokens };
-            manage::skills::set_limits(&host, agent, &skill, LimitRequest { memory, timeout }, tokens)
-                .await
-                .map(|()| skill)?
+            manage::skills::set_limits(&host, agent, &skill, LimitRequest { memory, timeout }, tokens).await?
         }
-        Command::Set { skill, settings } => {
-            manage::skills::set_settings(&host, agent, &skill, &settings).await.map(|()| skill)?
-        }
+        Command::Set { skill, settings } => manage::skills::set_settings(&host, agent, &skill, &settings).await?,
     };
-    confirm(&host, &changed, context).await
+    confirm(&changed, context);
+    Ok(())
 }
 
 /// Shows what a file asks for and what installing it would change. On a terminal, it asks for a yes if one is needed.
@@ -215,7 +218,6 @@ async fn ask(host: &Host, file: &Arc<SkillFile>, expose: bool, context: &Context
     let preview = manage::install::preview(host, context.agent(), file, expose).await?;
     let inspection = Inspection::of_file(file, &host.settings.limits);
     say(&files::heading(&inspection));
-    inspection.warnings.iter().for_each(|warning| warn(warning));
     files::say_what_it_carries(&inspection);
     files::say_what_cannot_run(&inspection.cannot_run);
     if !preview.request.is_empty() {
@@ -242,12 +244,7 @@ async fn ask(host: &Host, file: &Arc<SkillFile>, expose: bool, context: &Context
 }
 
 /// Says how the skill stands after a change.
-pub async fn confirm(host: &Host, name: &str, context: &Context) -> Result<()> {
-    show_standing(&manage::skills::show(host, context.agent(), name).await?, context);
-    Ok(())
-}
-
-fn show_standing(skill: &SkillView, context: &Context) {
+pub fn confirm(skill: &SkillView, context: &Context) {
     let name = &skill.name;
     let role = if skill.default { ", and the default skill" } else { "" };
     let exposure = skill.exposure.name();
@@ -259,19 +256,6 @@ fn show_standing(skill: &SkillView, context: &Context) {
         limits.timeout
     );
     context.done(skill, &words);
-    skill.unusable_rules.iter().for_each(|line| warn(line));
-    if !skill.cannot_run.is_empty() {
-        say(&format!("{name} runs only in part; `writ skill show {name}` says what does not."));
-    }
-    if skill.blocked {
-        say(&format!("{name} is blocked (TOOL_NOT_GRANTED) until you run:\n  {}", skill.needs.join("\n  ")));
-    }
-    if let Some(pending) = &skill.pending {
-        say(&format!(
-            "That keeps serving. {} waits for a reviewer's approval; give them its file and `writ policy export`.",
-            waiting(pending)
-        ));
-    }
 }
 
 fn waiting(pending: &SkillView) -> String {
@@ -284,7 +268,7 @@ fn waiting(pending: &SkillView) -> String {
     )
 }
 
-fn table(skills: &[SkillView]) -> String {
+fn overview(skills: &[SkillView]) -> String {
     let row = |skill: &SkillView| {
         let name = if skill.default { format!("{} (default)", skill.name) } else { skill.name.clone() };
         [
@@ -314,10 +298,9 @@ fn details(skill: &SkillView) -> String {
     let tokens =
         skill.call_tokens.zip(skill.day_tokens).map(|(call, day)| ("tokens", format!("{call} a call, {day} a day")));
     let review = [("approved by", skill.approved_by.clone()), ("pending", skill.pending.as_deref().map(waiting))];
-    let needs = skill
-        .needs
-        .iter()
-        .map(|line| ("needs", line.clone()))
+    let obstacles = skill.obstacles.iter().chain(skill.pending.iter().flat_map(|pending| &pending.obstacles));
+    let needs = obstacles
+        .flat_map(|obstacle| [("because", obstacle.cause.clone()), ("needs", obstacle.fix.clone())])
         .chain(review.into_iter().filter_map(|(label, text)| Some((label, text?))));
     fields(
         fixed
@@ -335,17 +318,7 @@ fn granted(skill: &SkillView) -> String {
 }
 
 fn state(skill: &SkillView) -> String {
-    format!(
-        "{}{}",
-        if skill.blocked {
-            "blocked"
-        } else if skill.cannot_run.is_empty() {
-            "ready"
-        } else {
-            "ready in part"
-        },
-        if skill.pending.is_some() { ", change pending" } else { "" }
-    )
+    format!("{}{}", skill.state, if skill.pending.is_some() { ", change pending" } else { "" })
 }
 
 pub fn parse_setting(text: &str) -> std::result::Result<(String, String), &'static str> {

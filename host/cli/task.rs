@@ -3,18 +3,19 @@
 use clap::{Args, Subcommand};
 
 use super::answers::{show_answer, show_log, show_update};
+use super::filter::PeriodAndSkill;
 use super::output::{block, fields, say, table_under};
 use super::run::MessageArgs;
 use super::{Context, call, usage_error};
-use crate::a2a::outbound::Outgoing;
-use crate::a2a::{Answer, ListQuery, Message, Part, Role, State, Task, Wait};
-use crate::manage::{self, Host, Result, TaskSummary};
+use crate::a2a::{Answer, ListQuery, Part, Role, State, Task, Wait};
+use crate::manage::operator_tasks::{TaskPage, parse_state};
+use crate::manage::{self, Filter, Host, Result, TaskSummary};
 
 #[derive(Args)]
 pub struct Tasks {
     #[command(subcommand)]
     command: Command,
-    /// The tasks that this peer runs for the agent, in place of the agent's own
+    /// The tasks that this peer runs for the agent. For `list`, those that it sent, if it is never called or a filter is given
     #[arg(long, global = true, value_name = "PEER")]
     peer: Option<String>,
 }
@@ -22,20 +23,7 @@ pub struct Tasks {
 #[derive(Subcommand)]
 enum Command {
     /// List the latest tasks
-    List {
-        /// Only those that this peer sent, or the `operator`
-        #[arg(long, value_name = "NAME")]
-        caller: Option<String>,
-        /// Such as working, input-required or failed
-        #[arg(long, value_parser = parse_state)]
-        state: Option<State>,
-        /// Only this context's
-        #[arg(long, value_name = "ID")]
-        context: Option<String>,
-        /// How many to show
-        #[arg(long, value_name = "N", default_value_t = 50)]
-        limit: u32,
-    },
+    List(List),
     /// Show a task, with its messages and artifacts
     Get { id: String },
     /// Show what happens to a task until it ends
@@ -55,35 +43,35 @@ enum Command {
     Cancel { id: String },
 }
 
+#[derive(Args)]
+struct List {
+    #[command(flatten)]
+    filter: PeriodAndSkill,
+    /// Only those that this peer sent, or the `operator`
+    #[arg(long, value_name = "NAME")]
+    caller: Option<String>,
+    /// Such as working, input-required or failed
+    #[arg(long, value_parser = parse_state)]
+    state: Option<State>,
+    /// Only this context's
+    #[arg(long, value_name = "ID")]
+    context: Option<String>,
+    /// How many to show
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    limit: u32,
+}
+
 /// `Ok(false)` if the task that was watched or answered failed.
-pub async fn run(Tasks { mut command, mut peer }: Tasks, context: &Context) -> Result<bool> {
+pub async fn run(Tasks { command, peer }: Tasks, context: &Context) -> Result<bool> {
     let host = context.open()?;
     let agent = context.agent();
-    if let (Command::List { caller, .. }, Some(name)) = (&mut command, &peer) {
-        if caller.is_some() {
-            usage_error("give --peer for the tasks at a peer, or --caller for those here");
-        }
-        // A peer that is never called has no tasks but those that it sent.
-        if manage::peers::show(&host, agent, name).await.map_or(true, |peer| peer.url.is_none()) {
-            *caller = peer.take();
-        }
-    }
-    if let Some(peer) = peer {
-        return at_peer(&host, &peer, command, context).await;
+    if let Some(peer) = &peer {
+        return at_peer(&host, peer, command, context).await;
     }
     let operator_tasks = || manage::operator_tasks::open(&host, agent, show_log);
     match command {
-        Command::List { caller, state, context: within, limit } => {
-            let filter = ListQuery { context: within, state, page_size: limit as usize, ..ListQuery::default() };
-            let (tasks, total) = manage::operator_tasks::list(&host, agent, caller.as_deref(), filter).await?;
-            context.show_agents_list(&host, &tasks, "No tasks.", |tasks| table(tasks)).await?;
-            if total > u64::from(limit) {
-                say(&format!("These are the latest {limit} of {total}. For more: --limit N"));
-            }
-        }
-        Command::Get { id } => {
-            operator_tasks().await?.get(id).await?.into_task().inspect(|task| context.show(task, details));
-        }
+        Command::List(args) => list(&host, None, args, context).await?,
+        Command::Get { id } => context.show(&operator_tasks().await?.get(id).await?, details),
         Command::Watch { id } => {
             return Ok(!operator_tasks().await?.watch(id, |update| show_update(update, context)).await?.is_failure());
         }
@@ -103,29 +91,66 @@ pub async fn run(Tasks { mut command, mut peer }: Tasks, context: &Context) -> R
     Ok(true)
 }
 
+async fn list(host: &Host, peer: Option<String>, args: List, context: &Context) -> Result<()> {
+    let List { filter, caller, state, context: within, limit } = args;
+    let query = ListQuery { context: within, state, page_size: limit as usize, ..ListQuery::default() };
+    let filter = filter.of(caller);
+    if let Some(name) = &peer {
+        if filter.peer.is_some() {
+            usage_error("give --peer or --caller, not both");
+        }
+        let called = manage::peers::show(host, context.agent(), name).await.ok().filter(|peer| peer.url.is_some());
+        match (called.map(|peer| peer.fingerprint.is_some()), filter == Filter::default()) {
+            (Some(also_calls), true) => {
+                list_at_peer(host, name, query, context).await?;
+                if also_calls {
+                    say(&format!("These are the tasks at {name}. For those that it sent here: --caller {name}"));
+                }
+                return Ok(());
+            }
+            (Some(false), false) => {
+                usage_error(&format!("{name} is only called, so it sent no tasks; see `writ history {name}`"))
+            }
+            (Some(true), false) => say(&format!("These are the tasks that {name} sent here.")),
+            (None, _) => {}
+        }
+    }
+    let filter = Filter { peer: peer.or(filter.peer.clone()), ..filter };
+    let TaskPage { tasks, total, .. } = manage::operator_tasks::list(host, context.agent(), &filter, query).await?;
+    context.show_agents_list(host, &tasks, "No tasks.", |tasks| table(tasks)).await?;
+    if total > u64::from(limit) {
+        say(&format!("These are the latest {limit} of {total}. For more: --limit N"));
+    }
+    Ok(())
+}
+
+async fn list_at_peer(host: &Host, peer: &str, query: ListQuery, context: &Context) -> Result<()> {
+    let query = ListQuery { page_size: query.page_size.min(100), ..query };
+    let (tasks, total) = call::outbound(host, None, context).await?.list(peer, &query).await?;
+    let row = |task: &Task<String>| {
+        [
+            task.id.clone(),
+            task.status.timestamp.to_string(),
+            task.status.state.name().to_owned(),
+            task.context_id.clone(),
+        ]
+    };
+    context.show_all(&tasks, "No tasks.", |tasks| {
+        table_under(["TASK", "UPDATED", "STATE", "CONTEXT"], tasks.iter().map(row))
+    });
+    if total > tasks.len() as u64 {
+        say(&format!("These are the latest {} of {total}.", tasks.len()));
+    }
+    Ok(())
+}
+
 async fn at_peer(host: &Host, peer: &str, command: Command, context: &Context) -> Result<bool> {
+    if let Command::List(args) = command {
+        return list(host, Some(peer.to_owned()), args, context).await.map(|()| true);
+    }
     let outbound = call::outbound(host, None, context).await?;
     match command {
-        Command::List { state, context: within, limit, .. } => {
-            let query =
-                ListQuery { context: within, state, page_size: limit.min(100) as usize, ..ListQuery::default() };
-            let (tasks, total) = outbound.list(peer, &query).await?;
-            let row = |task: &Task<String>| {
-                [
-                    task.id.clone(),
-                    task.status.timestamp.to_string(),
-                    task.status.state.name().to_owned(),
-                    task.context_id.clone(),
-                ]
-            };
-            context.show_all(&tasks, "No tasks.", |tasks| {
-                table_under(["TASK", "UPDATED", "STATE", "CONTEXT"], tasks.iter().map(row))
-            });
-            if total > tasks.len() as u64 {
-                say(&format!("These are the latest {} of {total}.", tasks.len()));
-            }
-        }
-        Command::Explain { .. } | Command::Logs { .. } => {
+        Command::List(_) | Command::Explain { .. } | Command::Logs { .. } => {
             usage_error("only a peer's own operator can explain its task; see `writ history`")
         }
         Command::Get { id } => {
@@ -136,11 +161,7 @@ async fn at_peer(host: &Host, peer: &str, command: Command, context: &Context) -
             return Ok(call::advise(peer, &answer, Wait::Stream, context));
         }
         Command::Reply { id, message } => {
-            // Some servers lose the context of a task whose answer does not name it.
-            let context_id = outbound.get(peer, &id).await?.context().map(str::to_owned);
-            let message = Message { task_id: Some(id), context_id, ..message.into() };
-            let answer =
-                outbound.send(peer, Outgoing { message, skill: None, wait: Wait::UntilSettled }, &mut |_| {}).await?;
+            let answer = outbound.reply(peer, id, message.into()).await?;
             show_answer(&answer, context);
             return Ok(call::advise(peer, &answer, Wait::UntilSettled, context));
         }
@@ -172,8 +193,4 @@ fn details(task: &Task<impl ToString>) -> String {
     let artifacts = task.artifacts.iter().map(|artifact| ("artifact", &artifact.parts));
     let blocks = messages.chain(artifacts).map(|(title, parts)| format!("\n\n{}", block(title, &Part::join(parts))));
     facts + &blocks.collect::<String>()
-}
-
-fn parse_state(name: &str) -> std::result::Result<State, String> {
-    State::from_name(name).ok_or_else(|| format!("expected one of {}", State::ALL.map(State::name).join(", ")))
 }

@@ -7,14 +7,16 @@ use clap::{Subcommand, ValueEnum};
 use serde_json::json;
 
 use super::Context;
-use super::audit::parse_since;
+use super::filter::RecordFilterArgs;
 use super::output::{fields, print, print_json, say};
 use super::progress::Progress;
 use crate::a2a::Timestamp;
 use crate::a2a::text::{escape_line, inert_json};
 use crate::artifact::Size;
-use crate::audit::Break;
-use crate::manage::{self, Checkpoint, Error, Format, Result, Verdict, read_text, verdict_json, verify_export};
+use crate::audit::broken;
+use crate::manage::{
+    self, AuditFilter, Checkpoint, Error, Format, Result, Verdict, Verification, parse_time, read_text, verify_export,
+};
 use crate::trust::Fingerprint;
 
 #[derive(Subcommand)]
@@ -36,18 +38,20 @@ pub enum Command {
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
-    /// Write the whole trail, with all that it takes to verify it
+    /// Write the whole trail, with all that it takes to verify it, or with filters an excerpt
     Export {
         /// [default: by the output's ending, or jsonl]
         #[arg(long, value_enum)]
         format: Option<FormatArg>,
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
+        #[command(flatten)]
+        filter: RecordFilterArgs,
     },
     /// Delete the oldest records. The rest still verifies
     Prune {
         /// A length of time such as 90d, a date, or a time
-        #[arg(long, visible_alias = "older-than", value_name = "TIME", value_parser = parse_since)]
+        #[arg(long, visible_alias = "older-than", value_name = "TIME", value_parser = parse_time)]
         before: Timestamp,
     },
 }
@@ -60,7 +64,9 @@ pub enum FormatArg {
 }
 
 pub async fn run(command: Command, context: &Context) -> Result<bool> {
-    context.refuse_agent_flag("audit verify|checkpoint|export|prune");
+    if !matches!(command, Command::Export { .. }) {
+        context.refuse_agent_flag("audit verify|checkpoint|prune");
+    }
     let bar = Progress::default();
     let progress = &|done, total| bar.count(done, total);
     match command {
@@ -76,30 +82,27 @@ pub async fn run(command: Command, context: &Context) -> Result<bool> {
                 .iter()
                 .find(|chain| !trusted.is_empty() && !trusted.contains(&chain.fingerprint))
             {
-                Some(chain) => Err(Break {
-                    seq: 0,
-                    message: format!("it is signed by {}, which is not the fingerprint given", chain.fingerprint),
-                }),
+                Some(chain) => {
+                    Err(broken(0, format!("it is signed by {}, which is not the fingerprint given", chain.fingerprint)))
+                }
                 None => Ok(found),
             };
-            return Ok(show_verdict(&verdict.and_then(by_trusted), context));
+            return Ok(show_verdict(verdict.and_then(by_trusted), context));
         }
         Command::Checkpoint { output } => {
-            let verdict = manage::trail::verify(&context.open()?, None, progress).await?;
+            let found = &manage::trail::checkpoint(&context.open()?, progress).await?;
             bar.end();
-            match (&verdict, output) {
-                (Ok(found), Some(file)) => {
+            match output {
+                Some(file) => {
                     context.output(&file)?.write((inert_json(found) + "\n").as_bytes())?;
                     context.done(found, &format!("Wrote {}. Keep it where this host cannot write.", file.display()));
                 }
-                (Ok(found), None) => print_json(found),
-                (Err(broken), _) => {
-                    return Err(Error::Refused(format!("the audit trail does not verify: {}", broken.message)));
-                }
+                None => print_json(found),
             }
         }
-        Command::Export { format, output } => {
+        Command::Export { format, output, filter } => {
             let host = context.open()?;
+            let filter = &filter.read(context);
             let is_csv = output.as_ref().is_some_and(|file| file.extension() == Some("csv".as_ref()));
             let format =
                 if format.map_or(is_csv, |format| format == FormatArg::Csv) { Format::Csv } else { Format::JsonLines };
@@ -107,17 +110,22 @@ pub async fn run(command: Command, context: &Context) -> Result<bool> {
                 Some(file) => {
                     let output = context.output(file)?;
                     let (scratch, partial) = output.begin()?;
-                    let records = manage::trail::export(&host, format, &partial, progress).await?;
+                    let records = manage::trail::export(&host, filter, format, &partial, progress).await?;
                     output.finish(&scratch, &partial)?;
                     records
                 }
-                None => manage::trail::export(&host, format, stdout(), &|_, _| {}).await?,
+                None => manage::trail::export(&host, filter, format, stdout(), &|_, _| {}).await?,
             };
             bar.end();
             let fingerprint = host.store.audit_key().fingerprint();
-            let words = format!(
-                "Exported {records} records. To check them anywhere: writ audit verify FILE --fingerprint {fingerprint}"
-            );
+            let words = match *filter == AuditFilter::default() {
+                true => format!(
+                    "Exported {records} records. To check them anywhere: writ audit verify FILE --fingerprint {fingerprint}"
+                ),
+                false => format!(
+                    "Exported {records} records. An excerpt has gaps, so only an export with no filter can be verified."
+                ),
+            };
             if output.is_some() {
                 context.done(&json!({ "records": records, "fingerprint": fingerprint }), &words)
             } else {
@@ -127,15 +135,19 @@ pub async fn run(command: Command, context: &Context) -> Result<bool> {
         Command::Prune { before } => {
             let pruned = manage::trail::prune(&context.open()?, before, progress).await?;
             bar.end();
-            context.done(&json!({ "pruned": pruned }), &format!("Pruned {pruned} records from before {before}."));
+            context.done(&pruned, &format!("Pruned {} records from before {before}.", pruned.pruned));
         }
     }
     Ok(true)
 }
 
-fn show_verdict(verdict: &Verdict, context: &Context) -> bool {
+fn show_verdict(verdict: Verdict, context: &Context) -> bool {
+    let holds = verdict.is_ok();
     match (verdict, context.json) {
-        (_, true) => print_json(&verdict_json(verdict)),
+        (verdict, true) => print_json(&Verification::from(verdict)),
+        (Err(broken), false) if broken.restore.is_some() => {
+            print(&format!("The audit trail lacks the checkpoint's last records: {}.", escape_line(&broken.message)))
+        }
         (Err(broken), false) => print(&format!("The audit trail does not verify: {}.", escape_line(&broken.message))),
         (Ok(found), false) => {
             let facts = found.chains.iter().flat_map(|chain| {
@@ -150,11 +162,10 @@ fn show_verdict(verdict: &Verdict, context: &Context) -> bool {
             print(&format!("The audit trail verifies: {} records.\n{}", found.records, fields(facts)));
         }
     }
-    verdict.is_ok()
+    holds
 }
 
 fn read_checkpoint(file: &Path) -> Result<Checkpoint> {
-    serde_json::from_str(&read_text(file, Size::mib(1))?).map_err(|_| {
-        Error::Refused(format!("{} is no checkpoint; give what `writ audit checkpoint` printed", file.display()))
-    })
+    Checkpoint::parse(&read_text(file, Size::mib(1))?)
+        .map_err(|cause| Error::Refused(format!("{}: {cause}", file.display())))
 }

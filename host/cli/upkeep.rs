@@ -6,7 +6,7 @@ use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 use serde_json::json;
 
-use super::output::{print, say};
+use super::output::{print, say, warn};
 use super::progress::Progress;
 use super::{Cli, Context, usage_error};
 use crate::manage::{self, Result};
@@ -58,12 +58,17 @@ pub async fn restore(file: PathBuf, context: &Context) -> Result<()> {
     context.refuse_agent_flag("restore");
     let (home, settings, _) = context.locate()?;
     let bar = Progress::default();
-    let verified = manage::restore(&home, &settings, &file, &|done, total| bar.count(done, total)).await?;
+    let restored = manage::restore(&home, &settings, &file, &|done, total| bar.count(done, total)).await?;
     bar.end();
     context.done(
-        &verified,
-        &format!("Restored {}. Its audit trail verifies: {} records.", home.path().display(), verified.records),
+        &restored,
+        &format!(
+            "Restored {}. Its audit trail verifies: {} records.",
+            home.path().display(),
+            restored.verified.records
+        ),
     );
+    restored.not_ready.iter().for_each(|skill| warn(&skill.to_string()));
     Ok(())
 }
 

@@ -4,15 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
-use serde_json::json;
 
 use super::Context;
 use super::output::{block, list, table, table_under};
 use super::review::Source;
 use crate::artifact::{SkillFile, is_skill_name};
-use crate::manage::{self, Result, VersionView, find_agent, find_skill, release_of, subject_of};
+use crate::manage::{self, Result, VersionView, find_agent, find_skill, release_of};
 use crate::policy::{Difference, Release};
-use crate::review::{Subject, diff_files};
+use crate::review::{Comparison, Subject, compare};
 
 #[derive(Args)]
 pub struct Diff {
@@ -33,19 +32,18 @@ enum FailOn {
 }
 
 pub async fn diff(Diff { old, new, fail_on, host }: Diff, context: &Context) -> Result<bool> {
-    let exported = host.policy.as_deref().map(subject_of).transpose()?;
+    let exported = host.exported()?;
     let (old, old_file) = read(&old, exported.as_ref(), context).await?;
     let (new, new_file) = read(&new, exported.as_ref(), context).await?;
     let limits = exported.map_or_else(|| context.locate().map(|place| place.1.limits), |subject| Ok(subject.limits))?;
-    let differences = diff_files((&old, old_file.as_deref()), (&new, new_file.as_deref()), &limits);
-    let widens = differences.iter().any(|difference| difference.wider);
-    let value = json!({ "old": old.digest, "new": new.digest, "widens": widens, "differences": differences });
-    context.show(&value, |_| {
+    let comparison = compare((&old, old_file.as_deref()), (&new, new_file.as_deref()), &limits);
+    let Comparison { widens, differences, .. } = &comparison;
+    context.show(&comparison, |_| {
         let texts =
             differences.iter().filter_map(|each| Some(format!("\n\n{}", block(&each.text, each.lines.as_ref()?))));
         match differences.is_empty() {
             true => "They are the same file.".to_owned(),
-            false => lay_out(&differences) + &String::from_iter(texts),
+            false => lay_out(differences) + &String::from_iter(texts),
         }
     });
     Ok(match fail_on {

@@ -1,5 +1,6 @@
 //! Fetches another agent's card, and reads from it how that agent is spoken to.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 use url::Url;
@@ -33,7 +34,8 @@ pub struct Interface {
     pub tenant: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "CardSkill")]
 pub struct SkillEntry {
     pub id: String,
     pub description: String,

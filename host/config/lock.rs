@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Home, PublicUrl};
@@ -17,7 +18,8 @@ pub struct ServeLock {
 }
 
 /// The server that holds the lock.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "RunningServer")]
 pub struct Running {
     pub pid: u32,
     pub listen: SocketAddr,

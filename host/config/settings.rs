@@ -206,6 +206,12 @@ fn read_file(home: &Home) -> Result<Vec<(String, String)>, Error> {
     let path = home.settings_file();
     let text = match std::fs::read_to_string(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        Err(error) if error.kind() == ErrorKind::InvalidData => {
+            return Err(Error::Invalid(format!(
+                "{} is not UTF-8 text, as happens when an editor saves it as UTF-16; save it as UTF-8",
+                path.display()
+            )));
+        }
         text => text.map_err(Error::io("read", &path))?,
     };
     let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {

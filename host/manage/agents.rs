@@ -1,10 +1,11 @@
 //! Adding, switching and removing agents.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::change::Change;
 use super::lookup::find_agent;
-use super::{Host, Result, check_name, refuse};
+use super::{Host, Removed, Result, check_name, refuse};
 use crate::policy::{Agent, Policy, Skill};
 use crate::trust::{Fingerprint, PrivateKey};
 
@@ -16,14 +17,15 @@ pub struct NewAgent<'a> {
     pub from: Option<&'a str>,
 }
 
-/// Which of an agent's two switches to set.
+/// What to set an agent's two switches to. What is `None` stays as it is.
 #[derive(Clone, Copy)]
 pub struct Switches {
-    pub inbound: bool,
-    pub outbound: bool,
+    pub inbound: Option<bool>,
+    pub outbound: Option<bool>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Agent")]
 pub struct AgentView {
     pub name: String,
     pub description: Option<String>,
@@ -52,7 +54,7 @@ pub async fn show(host: &Host, name: &str) -> Result<AgentView> {
 }
 
 /// The agent starts disabled, with a key of its own.
-pub async fn add(host: &Host, new: NewAgent<'_>) -> Result<()> {
+pub async fn add(host: &Host, new: NewAgent<'_>) -> Result<AgentView> {
     host.change(|policy, change| {
         let agent = new_agent(host, policy, new)?;
         change.put_agent("agent.add", &agent).detail = Some(format!("fingerprint={}", agent.public_key.fingerprint()));
@@ -64,10 +66,11 @@ pub async fn add(host: &Host, new: NewAgent<'_>) -> Result<()> {
         }
         Ok(())
     })
-    .await
+    .await?;
+    show(host, new.name).await
 }
 
-pub async fn remove(host: &Host, name: &str) -> Result<()> {
+pub async fn remove(host: &Host, name: &str) -> Result<Removed> {
     host.change(|policy, change| {
         let agent = find_agent(policy, Some(name))?;
         if AgentView::of(policy, agent).default && policy.agents().count() > 1 {
@@ -75,50 +78,58 @@ pub async fn remove(host: &Host, name: &str) -> Result<()> {
         }
         change.draft.agents.retain(|known| known.id != agent.id);
         change.record("agent.remove", agent);
-        Ok(())
+        Ok(Removed::of(name))
     })
     .await
 }
 
-pub async fn set_default(host: &Host, name: &str) -> Result<()> {
+pub async fn set_default(host: &Host, name: &str) -> Result<AgentView> {
     host.change(|policy, change| {
         let agent = find_agent(policy, Some(name))?;
         change.draft.default_agent = Some(agent.id);
         change.record("agent.default", agent);
-        Ok(())
+        Ok(AgentView { default: true, ..AgentView::of(policy, agent) })
     })
     .await
 }
 
-/// Switches one agent, or all of them, on or off. Returns their names.
-pub async fn switch(host: &Host, name: Option<&str>, all: bool, switches: Switches, on: bool) -> Result<Vec<String>> {
+/// Of one agent, or of all of them.
+pub async fn switch(host: &Host, name: Option<&str>, all: bool, switches: Switches) -> Result<Vec<AgentView>> {
+    if switches.inbound.or(switches.outbound).is_none() {
+        return refuse("give `inbound`, `outbound` or both");
+    }
     host.change(|policy, change| {
         let agents =
             if all { policy.agents().map(|agent| &**agent).collect() } else { vec![find_agent(policy, name)?] };
-        change.is_meant_to_stop = !on;
-        for &agent in &agents {
-            let inbound = if switches.inbound { on } else { agent.inbound };
-            let outbound = if switches.outbound { on } else { agent.outbound };
-            let event = if on { "agent.enable" } else { "agent.disable" };
-            change.put_agent(event, &Agent { inbound, outbound, ..agent.clone() }).detail =
-                Some(format!("inbound={inbound} outbound={outbound}"));
-        }
-        Ok(agents.iter().map(|agent| agent.name.clone()).collect())
+        change.is_meant_to_stop = [switches.inbound, switches.outbound].contains(&Some(false));
+        let event = if change.is_meant_to_stop { "agent.disable" } else { "agent.enable" };
+        let switch = |agent: &Agent| {
+            let inbound = switches.inbound.unwrap_or(agent.inbound);
+            let outbound = switches.outbound.unwrap_or(agent.outbound);
+            let agent = Agent { inbound, outbound, ..agent.clone() };
+            change.put_agent(event, &agent).detail = Some(format!("inbound={inbound} outbound={outbound}"));
+            AgentView::of(policy, &agent)
+        };
+        Ok(agents.into_iter().map(switch).collect())
     })
     .await
 }
 
-/// The audit trail is signed with the host's key, not this one, so it stays verifiable. Returns the agent's name.
-pub async fn rotate_key(host: &Host, name: Option<&str>) -> Result<String> {
-    host.change(|policy, change| {
+/// The audit trail is signed with the host's key, not this one, so it stays verifiable.
+pub async fn rotate_key(host: &Host, name: Option<&str>) -> Result<AgentView> {
+    let plan = |policy: &Policy, change: &mut Change| {
         let old = find_agent(policy, name)?;
         let key = PrivateKey::generate();
         let agent = Agent { public_key: key.public(), private_key: key.seal(&host.master), ..old.clone() };
         change.put_agent("agent.rotate-key", &agent).detail =
             Some(format!("fingerprint={} previous_key={}", agent.public_key.fingerprint(), old.public_key));
-        Ok(agent.name)
-    })
-    .await
+        Ok(AgentView::of(policy, &agent))
+    };
+    let agent = host.change(plan).await?;
+    host.warn(
+        "its key peers refuse it until their operators have compared its new fingerprint, and run `writ peer refresh`",
+    );
+    Ok(agent)
 }
 
 pub(super) fn new_agent(host: &Host, policy: &Policy, new: NewAgent<'_>) -> Result<Agent> {

@@ -1,17 +1,28 @@
 //! Keys for the operator's own programs.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Host, Result, check_name, refuse};
+use super::{Host, Removed, Result, check_name, console, refuse};
 use crate::a2a::Timestamp;
 use crate::policy::{ApiKey, KeyScope};
 use crate::trust::Token;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "ApiKey")]
 pub struct ApiKeyView {
     pub name: String,
     pub scope: KeyScope,
     pub created: Timestamp,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct NewApiKey {
+    pub name: String,
+    pub scope: KeyScope,
+    /// It is shown only this once.
+    pub token: String,
+    pub base_url: String,
 }
 
 pub async fn list(host: &Host) -> Result<Vec<ApiKeyView>> {
@@ -25,8 +36,12 @@ pub async fn list(host: &Host) -> Result<Vec<ApiKeyView>> {
     Ok(views)
 }
 
-pub async fn create(host: &Host, name: &str, scope: KeyScope) -> Result<Token> {
+pub async fn create(host: &Host, name: &str, scope: KeyScope) -> Result<NewApiKey> {
     check_name("an API key", name)?;
+    let base_url = match scope {
+        KeyScope::Chat => format!("{}/v1", host.url()),
+        KeyScope::Read | KeyScope::Admin | KeyScope::Owner => format!("{}/api/v1", console::admin_url(host)?),
+    };
     let token = Token::generate();
     host.change(|policy, change| {
         if policy.api_keys().any(|key| key.name == name) {
@@ -42,17 +57,17 @@ pub async fn create(host: &Host, name: &str, scope: KeyScope) -> Result<Token> {
         Ok(())
     })
     .await?;
-    Ok(token)
+    Ok(NewApiKey { name: name.to_owned(), scope, token: token.expose().to_owned(), base_url })
 }
 
-pub async fn remove(host: &Host, name: &str) -> Result<()> {
+pub async fn remove(host: &Host, name: &str) -> Result<Removed> {
     host.change(|policy, change| {
         if policy.api_keys().all(|key| key.name != name) {
             return refuse("there is no API key of that name; see `writ api-key list`");
         }
         change.draft.api_keys.retain(|key| key.name != name);
         change.record_of_host("api-key.remove", format!("name={name}"));
-        Ok(())
+        Ok(Removed::of(name))
     })
     .await
 }

@@ -1,21 +1,24 @@
 //! Makes the host's policy that of a document, in one commit or not at all.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::change::Change;
 use super::peering::check_key_is_free;
+use super::readiness::{NotReady, is_there, not_ready};
 use super::skills::check_settings;
-use super::{Error, Host, PeerChanges, Result, check_secret_name, grants, peers, refuse};
+use super::{Error, Host, PeerChanges, PolicyFile, Result, check_secret_name, grants, output_file, peers, refuse};
 use crate::artifact::{SkillFile, examples};
 use crate::policy::document::{Document, Resolved};
 use crate::policy::network::Reach;
-use crate::policy::{Agent, Contents, Grant, GrantRequest, Policy, Release, Skill, Terms};
+use crate::policy::{Agent, Contents, Grant, GrantRequest, Granting, Policy, Release, Skill, Terms};
 use crate::trust::Digest;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Plan {
     pub applied: bool,
     /// In the document's terms, each starting with `+`, `-` or `~`.
@@ -26,12 +29,30 @@ pub struct Plan {
     pub consequences: Vec<String>,
     /// Of new token peers, by `agent/peer`. They are shown only this once.
     pub tokens: BTreeMap<String, String>,
+    /// Every skill that cannot run under this policy, and every change that waits.
+    pub not_ready: Vec<NotReady>,
+    /// In a dry run, why applying it would be refused.
+    pub refusal: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Mode {
+    pub dry_run: bool,
+    /// Change nothing unless every skill would then be ready, with nothing waiting.
+    pub require_ready: bool,
 }
 
 type Files = HashMap<Digest, Arc<SkillFile>>;
 
 /// A digest's file may be in the store, among the examples, or in `given`.
-pub async fn apply(host: &Host, document: &Document, given: Vec<Arc<SkillFile>>, dry_run: bool) -> Result<Plan> {
+pub async fn apply(host: &Host, file: &PolicyFile, given: Vec<Arc<SkillFile>>, mode: Mode) -> Result<Plan> {
+    let document = &file.document(|warning| host.warn(warning))?;
+    let limit = host.settings.limits.skill_file;
+    if given.iter().any(|file| file.bytes().len() > limit.bytes()) {
+        return refuse(format!(
+            "a skill's file is larger than {limit}; raise `skill_file` under [limits] in writ.toml"
+        ));
+    }
     let mut files: Files = given.into_iter().map(|file| (file.manifest().digest, file)).collect();
     let mut examples = examples::names().filter_map(examples::find);
     for digest in document.digests() {
@@ -44,17 +65,33 @@ pub async fn apply(host: &Host, document: &Document, given: Vec<Arc<SkillFile>>,
             files.insert(example.manifest().digest, Arc::new(example));
         }
     }
-    let plan = |policy: &Policy, change: &mut Change| make_plan(host, document, &files, policy, change);
+    let plan = |policy: &Policy, change: &mut Change| {
+        let mut plan = make_plan(host, document, &files, policy, change)?;
+        if mode.require_ready && !plan.not_ready.is_empty() {
+            plan.refusal.get_or_insert_with(|| "not every skill would be ready".to_owned());
+        }
+        match &plan.refusal {
+            Some(cause) if !mode.dry_run => {
+                let skills = Vec::from_iter(plan.not_ready.iter().map(NotReady::to_string));
+                refuse(format!("nothing was changed, because {cause}: {}", skills.join("; ")))
+            }
+            _ => Ok(plan),
+        }
+    };
     let (preview, _) = host.preview(plan).await?;
-    if dry_run || preview.changes.is_empty() {
-        return Ok(Plan { tokens: BTreeMap::new(), ..preview });
-    }
-    Ok(Plan { applied: true, ..host.change(plan).await? })
+    let plan = match mode.dry_run || preview.changes.is_empty() {
+        true => Plan { tokens: BTreeMap::new(), ..preview },
+        false => Plan { applied: true, ..host.change(plan).await? },
+    };
+    plan.not_ready.iter().for_each(|skill| host.warn(skill.to_string()));
+    Ok(plan)
 }
 
 fn make_plan(host: &Host, document: &Document, files: &Files, old: &Policy, change: &mut Change) -> Result<Plan> {
     let release_of = |digest: Digest| {
-        let file = files.get(&digest).ok_or("this host does not have its file; give that behind the policy's")?;
+        let file = files.get(&digest).ok_or(
+            "this host does not have its file; list that after the policy file. `writ skill export` writes it",
+        )?;
         super::release_of(file).map_err(|_| "its file is refused; see `writ inspect FILE`".to_owned())
     };
     let Resolved { mut contents, tokens } =
@@ -90,12 +127,37 @@ fn make_plan(host: &Host, document: &Document, files: &Files, old: &Policy, chan
     let changes = before.changes_to(&after);
     change.record_of_host("policy.apply", format!("changes={}", changes.len()));
     let tokens = tokens.into_iter().map(|(peer, token)| (peer, token.expose().to_owned())).collect();
-    Ok(Plan { applied: false, changes, removes, consequences: outcome.consequences, tokens })
+    let not_ready = not_ready(new, None);
+    let refusal = new_missing_folder(old, new).map(|folder| format!("{} cannot be mounted", folder.display()));
+    Ok(Plan { applied: false, changes, removes, consequences: outcome.consequences, tokens, not_ready, refusal })
+}
+
+/// A folder that is gone under a rule which the skill already had is no fault of the file's.
+fn new_missing_folder(old: &Policy, new: &Policy) -> Option<PathBuf> {
+    let folders = |skill: &Skill| {
+        let versions = [skill.clone(), skill.proposed()];
+        // A tool that is declared and not imported has no flows, and its rules are checked all the same.
+        let flows =
+            versions.into_iter().flat_map(|it| new.flows(&Skill { imported: it.grant.tools().collect(), ..it }));
+        Vec::from_iter(flows.filter_map(|flow| Some(flow.mount?.base)))
+    };
+    let skills = new.agents().flat_map(|agent| new.skills_of(agent.id));
+    let mut added = skills.flat_map(|skill| {
+        let known = old.skill(skill.id).map(|known| folders(known)).unwrap_or_default();
+        folders(skill).into_iter().filter(move |folder| !known.contains(folder))
+    });
+    added.find(|folder| !is_there(folder))
+}
+
+/// A missing folder passes here, so that the plan can name every skill that lacks one.
+fn planned_folder(path: &Path) -> std::result::Result<PathBuf, String> {
+    if path.exists() { grants::real_folder(path) } else { Ok(output_file::resolve(path)) }
 }
 
 /// Puts what is new in a skill through the checks of `skill add` and `grant`.
 fn check_skill(host: &Host, staged: &Policy, agent: &Agent, installed: Option<&Skill>, skill: &Skill) -> Result<Skill> {
     check_settings(skill)?;
+    let granting = Granting { policy: staged, agent, protected: &host.protected(), real_folder: planned_folder };
     let known = installed.map(|installed| [installed.release(), installed.proposed().release()]);
     let check = |release: Release| {
         if let Some(same) = known.iter().flatten().find(|known| known.is_same_as(&release)) {
@@ -110,13 +172,8 @@ fn check_skill(host: &Host, staged: &Policy, agent: &Agent, installed: Option<&S
             rebuilt.grant.add(tool, []);
             for rule in release.grant.rules(tool).unwrap_or_default() {
                 let terms = Terms { secret: rule.secret.clone(), allow_private: rule.allow_private, replace: true };
-                grants::add_grant(
-                    host,
-                    staged,
-                    agent,
-                    &mut rebuilt,
-                    &GrantRequest { tool, rules: vec![rule.text().to_owned()], terms },
-                )?;
+                let request = GrantRequest { tool, rules: vec![rule.text().to_owned()], terms };
+                granting.grant(&mut rebuilt, &request).map_err(Error::Refused)?;
             }
         }
         Ok(rebuilt.release())

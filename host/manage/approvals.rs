@@ -1,11 +1,11 @@
 //! Taking a reviewer's approval, and editing a skill while a change to it waits for one.
 
-use super::publishers;
-use super::{Host, Result, refuse};
+use super::{Error, Host, Result, SkillView, publishers, refuse, skills};
 use crate::policy::{Approval, Policy, Skill};
 
-/// What was waiting for it takes over. It may also come before the change that it approves.
-pub async fn add(host: &Host, approval: &Approval) -> Result<()> {
+/// What was waiting for it takes over. It may also come before the change that it approves. Returns its skill, if
+/// that is installed.
+pub async fn add(host: &Host, approval: &Approval) -> Result<Option<SkillView>> {
     let reviewer = approval.reviewer;
     let terms = &approval.terms;
     let detail = format!(
@@ -22,7 +22,15 @@ pub async fn add(host: &Host, approval: &Approval) -> Result<()> {
         trust.approvals.push(approval.clone());
         Ok(())
     })
-    .await
+    .await?;
+    let skill = match skills::changed(host, Some(&terms.agent), &terms.skill).await {
+        Err(Error::Missing(_)) => return Ok(None),
+        skill => skill?,
+    };
+    if skill.approved_by.is_none() || skill.pending.is_some() {
+        host.warn(format!("this approval covers no more than {terms}, with the models, peers and secrets of its time"));
+    }
+    Ok(Some(skill))
 }
 
 /// Changes a skill's grant. If something is pending, that gets the change, and so does what is serving unless it would

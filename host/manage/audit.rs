@@ -1,14 +1,23 @@
 //! Reading the audit trail.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
-use super::{Error, Host, Result};
-use crate::a2a::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Error, Filter, Host, Result};
+use crate::a2a::text::excerpt;
+use crate::a2a::{TaskId, Timestamp};
 use crate::audit::{Category, Decision, Record};
+use crate::policy::{Agent, OPERATOR};
+use crate::review::{Activity, ActivityCounter};
 use crate::store::{AUDIT_PAGE, Store};
 
 /// Bounds the work of one search from the end.
 const MAX_SEARCHED: usize = 200_000;
+/// How far a clock may have been set back without a search by time missing records.
+const CLOCK_MARGIN: Duration = Duration::from_secs(86_400);
 
 /// The records of all chains, merged by time.
 pub struct Records<'a> {
@@ -25,15 +34,21 @@ struct Unread {
 }
 
 /// Which records to show. Names are matched as they were recorded, so removed ones can be looked up too.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct AuditFilter {
+    pub shared: Filter,
     pub agent: Option<String>,
     pub category: Option<Category>,
-    pub peer: Option<String>,
-    pub skill: Option<String>,
     pub task: Option<String>,
     pub denied: bool,
-    pub since: Option<Timestamp>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct RecordPage {
+    /// Newest first.
+    pub records: Vec<Record>,
+    /// The `before` to go on with, if the search stopped before the trail's start.
+    pub next: Option<String>,
 }
 
 /// Oldest first.
@@ -42,14 +57,44 @@ pub async fn records(host: &Host) -> Result<Records<'_>> {
     records.catch_up().await.map(|()| records)
 }
 
-/// The latest that match, newest first, and the `before` to go on with if the search stopped before the trail's start.
+/// The same, once the filter has been checked, and without most of those that are too old for it.
+pub async fn records_for<'a>(host: &'a Host, filter: &AuditFilter) -> Result<Records<'a>> {
+    filter.check(host).await?;
+    let mut records = records(host).await?;
+    if let Some(since) = filter.shared.since {
+        records.skip_before(since.minus(CLOCK_MARGIN)).await?;
+    }
+    Ok(records)
+}
+
+/// Without a period, of the last day.
+pub async fn activity(host: &Host, agent: Option<&str>, filter: Filter) -> Result<Activity> {
+    let filter =
+        AuditFilter { shared: filter.or_last_day(), agent: agent.map(str::to_owned), ..AuditFilter::default() };
+    let mut counter = ActivityCounter::default();
+    let mut found = records_for(host, &filter).await?;
+    while let Some(record) = found.next().await? {
+        if filter.matches(&record) {
+            counter.note(record);
+        }
+    }
+    let Filter { since, until, .. } = filter.shared;
+    if host.store.audit_chains().await?.iter().any(|chain| chain.start.seq > 0)
+        && let Some(first) = records(host).await?.next().await?.filter(|first| since < Some(first.time))
+    {
+        host.warn(format!("the trail was pruned, so nothing from before {} is counted", first.time));
+    }
+    Ok(counter.finish(since, until))
+}
+
+/// The latest that match.
 pub async fn latest_records(
     host: &Host,
     filter: &AuditFilter,
     before: Option<&str>,
     most: usize,
-) -> Result<(Vec<Record>, Option<String>)> {
-    let mut records = Records { is_backward: true, ..records(host).await? };
+) -> Result<RecordPage> {
+    let mut records = Records { is_backward: true, ..records_for(host, filter).await? };
     let mut found = Vec::new();
     if let Some(before) = before {
         let invalid = |_| Error::Refused("`before`: expected the `next` of an earlier answer".to_owned());
@@ -64,11 +109,12 @@ pub async fn latest_records(
         let matches = filter.matches(&page[0]);
         if searched == MAX_SEARCHED || matches && found.len() == most {
             let end = |chain: &Unread| chain.page.front().map_or(0, |record| record.seq).to_string();
-            return Ok((found, Some(Vec::from_iter(records.chains.iter().map(end)).join("."))));
+            let next = Some(Vec::from_iter(records.chains.iter().map(end)).join("."));
+            return Ok(RecordPage { records: found, next });
         }
         found.extend(page.pop_front().filter(|_| matches));
     }
-    Ok((found, None))
+    Ok(RecordPage { records: found, next: None })
 }
 
 impl Records<'_> {
@@ -82,6 +128,22 @@ impl Records<'_> {
             match self.chains.get_mut(number) {
                 Some(chain) => chain.through = span.last,
                 None => self.chains.push(Unread { page: VecDeque::new(), after: span.start.seq, through: span.last }),
+            }
+        }
+        Ok(())
+    }
+
+    /// A record may be written some time after its event, so a chain is only roughly in order of time. The latest time
+    /// on a page is close to when it was written, and that is in order.
+    async fn skip_before(&mut self, time: Timestamp) -> Result<()> {
+        for (number, chain) in self.chains.iter_mut().enumerate() {
+            let mut end = chain.through;
+            while end - chain.after > 2 * AUDIT_PAGE {
+                let middle = chain.after.midpoint(end);
+                let links = self.store.audit_links(number, middle).await?;
+                let is_older =
+                    |body: &[u8]| serde_json::from_slice::<Record>(body).is_ok_and(|record| record.time < time);
+                if links.iter().all(|link| is_older(&link.body)) { chain.after = middle } else { end = middle }
             }
         }
         Ok(())
@@ -116,14 +178,61 @@ impl AuditFilter {
     pub fn matches(&self, record: &Record) -> bool {
         let names = [
             (&self.agent, &record.agent),
-            (&self.peer, &record.peer),
-            (&self.skill, &record.skill),
+            (&self.shared.peer, &record.peer),
+            (&self.shared.skill, &record.skill),
             (&self.task, &record.task),
         ];
         names.iter().all(|(wanted, found)| wanted.is_none() || wanted == found)
             && self.category.is_none_or(|category| category == record.category)
             && (!self.denied || record.decision == Decision::Denied)
-            && self.since.is_none_or(|since| record.time >= since)
+            && self.shared.has_time(record.time)
+    }
+
+    /// A misspelled name must not pass for "nothing happened". One that is gone is still known from the trail.
+    pub(super) async fn check(&self, host: &Host) -> Result<()> {
+        self.shared.check_period()?;
+        // The trail is where one looks when the policy was altered.
+        let policy = host.store.unchecked_policy().await.map(|(policy, _)| policy).unwrap_or_default();
+        let is_meant = |agent: &str| self.agent.as_deref().is_none_or(|meant| meant == agent);
+        let has = |has: &dyn Fn(&Agent) -> bool| policy.agents().any(|agent| is_meant(&agent.name) && has(agent));
+        let Filter { peer, skill, .. } = &self.shared;
+        let has_task = match self.task.as_deref().and_then(TaskId::parse) {
+            Some(id) => host.store.task_head(id).await?.is_some(),
+            None => false,
+        };
+        type Field = fn(&Record) -> &Option<String>;
+        let names: [(&str, Option<&String>, Field); 4] = [
+            ("agent", self.agent.as_ref().filter(|_| !has(&|_| true)), |record| &record.agent),
+            (
+                "peer",
+                peer.as_ref()
+                    .filter(|name| *name != OPERATOR && !has(&|agent| policy.peer_named(agent.id, name).is_some())),
+                |record| &record.peer,
+            ),
+            (
+                "skill",
+                skill.as_ref().filter(|name| !has(&|agent| policy.skill_named(agent.id, name).is_some())),
+                |record| &record.skill,
+            ),
+            ("task", self.task.as_ref().filter(|_| !has_task), |record| &record.task),
+        ];
+        let mut unknown =
+            Vec::from_iter(names.into_iter().filter_map(|(kind, name, field)| Some((kind, name?, field))));
+        let mut records = records(host).await?;
+        while let Some((kind, name, _)) = unknown.first() {
+            let Some(record) = records.next().await? else {
+                let name = excerpt(name, 64);
+                let agent = self.agent.as_ref().filter(|_| *kind != "agent");
+                let whose = agent.map_or("this host".to_owned(), |agent| format!("the agent {agent}"));
+                return Err(Error::Missing(format!(
+                    "{whose} has no {kind} `{name}`, and the audit trail names none; see `writ {kind} list`"
+                )));
+            };
+            if record.agent.as_deref().is_some_and(is_meant) {
+                unknown.retain(|(_, name, field)| field(&record).as_ref() != Some(name));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -4,8 +4,13 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
+use serde::Serialize;
+
+use super::host::local_actor;
+use super::readiness::{NotReady, not_ready};
 use super::trail::verify_store;
 use super::{Checkpoint, Error, Host, OutputFile, Result, refuse};
+use crate::audit::Record;
 use crate::config::{self, Home, Scratch, Settings};
 use crate::store::postgres::Postgres;
 use crate::store::{self, sqlite};
@@ -13,6 +18,14 @@ use crate::store::{self, sqlite};
 const STORE: &str = "writ.db";
 const KEY: &str = "master.key";
 const SETTINGS: &str = "writ.toml";
+
+#[derive(Serialize)]
+pub struct Restored {
+    /// Of the trail as the backup had it.
+    #[serde(flatten)]
+    pub verified: Checkpoint,
+    pub not_ready: Vec<NotReady>,
+}
 
 /// Says whether the file holds the master key. One that is given in a variable is never written.
 pub async fn back_up(host: &Host, output: &OutputFile, with_key: bool) -> Result<bool> {
@@ -49,7 +62,7 @@ pub async fn restore(
     settings: &Settings,
     file: &Path,
     progress: &(dyn Fn(u64, u64) + Sync),
-) -> Result<Checkpoint> {
+) -> Result<Restored> {
     Scratch::sweep(home.path());
     let postgres = settings.store.as_ref().map(Postgres::find).transpose()?;
     if postgres.as_ref().is_some_and(|postgres| !postgres.is_empty()) {
@@ -78,12 +91,14 @@ pub async fn restore(
     };
     let store = sqlite::open(&staged.database(), &master)?;
     let verified = verify_store(&store, None, progress).await?.map_err(|broken| unusable(&broken.message))?;
-    match store.policy().await {
+    let policy = match store.policy().await {
         Err(store::Error::PolicyAltered) => {
             return refuse(format!("the policy in {} was changed past Writ; restore another backup", file.display()));
         }
-        policy => drop(policy?),
-    }
+        policy => policy?,
+    };
+    let through = Vec::from_iter(verified.chains.iter().map(|chain| chain.seq));
+    store.record(vec![Record { actor: Some(local_actor()), ..Record::of_restoring(&through) }]).await?;
     drop(store);
     let names: &[&str] = if postgres.is_some() { &[KEY, SETTINGS] } else { &[KEY, SETTINGS, STORE] };
     for name in names.iter().filter(|name| scratch.path().join(name).exists() && !home.path().join(name).exists()) {
@@ -91,7 +106,7 @@ pub async fn restore(
             .map_err(config::Error::io("write to", home.path()))?;
     }
     postgres.iter().try_for_each(|postgres| postgres.fill(&staged.database()))?;
-    Ok(verified)
+    Ok(Restored { verified, not_ready: not_ready(&policy, None) })
 }
 
 /// A restored host must not be pointed at the database that its backup came from.

@@ -45,6 +45,9 @@ impl Host {
             let mut change = Change::new(&old, &unfinished, &self.settings.limits);
             let result = plan(&old, &mut change)?;
             let Outcome { policy: new, consequences, needs_yes } = change.outcome();
+            if old.needs_owner_for(&new) {
+                self.check_is_owner("change API keys, publishers, reviewers or what the host requires")?;
+            }
             if needs_yes && !self.yes {
                 return Err(Error::NeedsYes(consequences));
             }
@@ -59,7 +62,7 @@ impl Host {
                 }
                 committed => {
                     committed?;
-                    consequences.iter().for_each(|consequence| (self.warn)(consequence));
+                    consequences.iter().for_each(|consequence| self.warn(consequence));
                     if self.is_shared {
                         tokio::time::sleep(MAX_STALENESS).await;
                     }

@@ -1,5 +1,6 @@
 //! One task's story: who was let in, what each turn did, and where its time went.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::lookup::find_agent;
@@ -8,7 +9,8 @@ use crate::a2a::{TaskId, Timestamp};
 use crate::tasks::{Step, TurnLog};
 use crate::trust::Digest;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Timeline")]
 pub struct Explanation {
     pub task: TaskId,
     pub agent: String,
@@ -20,13 +22,15 @@ pub struct Explanation {
     pub trace: String,
     pub state: &'static str,
     pub updated: Timestamp,
+    /// How many messages, statuses and artifacts it has had.
+    pub events: u32,
     pub turns: Vec<TurnLog>,
     /// A turn that is running, or was lost with its process, has left only its audit records.
     pub has_untold_turn: bool,
 }
 
 /// What one turn left for the operator to read. None of it is escaped yet.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct TurnOutput {
     pub began: Timestamp,
     /// What the skill wrote to stdout and stderr.
@@ -35,7 +39,7 @@ pub struct TurnOutput {
     pub errors: Vec<ToolFailure>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct ToolFailure {
     pub event: String,
     pub detail: String,
@@ -77,6 +81,7 @@ async fn read(host: &Host, agent: Option<&str>, id: &str) -> Result<Explanation>
         trace: head.origin.trace.unwrap_or_else(|| head.id.to_string()),
         state: head.state.name(),
         updated: head.updated,
+        events: head.version,
         has_untold_turn: turns.len() < head.turns as usize,
         turns,
     })

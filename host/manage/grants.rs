@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use super::approvals::amend;
 use super::change::Change;
 use super::lookup::{find_agent, find_skill};
-use super::{Error, Host, Result, refuse};
+use super::{Error, Host, Result, SkillView, refuse, skills};
 use crate::artifact::Tool;
 use crate::policy::{Agent, GrantRequest, Granting, Policy, Rule, Skill};
 
-pub async fn grant(host: &Host, agent: Option<&str>, name: &str, request: &GrantRequest) -> Result<()> {
+pub async fn grant(host: &Host, agent: Option<&str>, name: &str, request: &GrantRequest) -> Result<SkillView> {
     host.change(|policy, change| {
         let agent = find_agent(policy, agent)?;
         let add = |skill: &mut Skill| add_grant(host, policy, agent, skill, request);
@@ -17,12 +17,13 @@ pub async fn grant(host: &Host, agent: Option<&str>, name: &str, request: &Grant
         change.put_grant("grant", agent, &skill, request.tool, &granted);
         Ok(())
     })
-    .await
+    .await?;
+    skills::changed(host, agent, name).await
 }
 
 /// With rules, takes away those rules; a mount may go by its name. Without, takes away the tool. Older versions on which
 /// tasks have not ended lose it too, also where only they have it.
-pub async fn revoke(host: &Host, agent: Option<&str>, name: &str, tool: Tool, texts: &[String]) -> Result<()> {
+pub async fn revoke(host: &Host, agent: Option<&str>, name: &str, tool: Tool, texts: &[String]) -> Result<SkillView> {
     let meant = if texts.is_empty() { vec![None] } else { texts.iter().map(|text| Some(text.as_str())).collect() };
     let protected = host.protected();
     host.change(|policy, change| {
@@ -54,7 +55,8 @@ pub async fn revoke(host: &Host, agent: Option<&str>, name: &str, tool: Tool, te
         change.put_grant("revoke", agent, &skill, tool, texts);
         Ok(())
     })
-    .await
+    .await?;
+    skills::changed(host, agent, name).await
 }
 
 /// Returns the rules as they are kept.
@@ -77,7 +79,7 @@ impl Change<'_> {
     }
 }
 
-fn real_folder(path: &Path) -> std::result::Result<PathBuf, String> {
+pub(super) fn real_folder(path: &Path) -> std::result::Result<PathBuf, String> {
     let real = path.canonicalize().map_err(|error| error.to_string())?;
     if real.is_dir() { Ok(real) } else { Err("it is no folder".to_owned()) }
 }

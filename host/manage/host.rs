@@ -8,6 +8,7 @@ use tokio::sync::OnceCell;
 
 use super::agents;
 use super::{NewAgent, Result, refuse};
+use crate::a2a::Timestamp;
 use crate::audit::Record;
 use crate::client::Client;
 use crate::config::{self, Home, PublicUrl, Running, Scratch, Settings, UserCache};
@@ -18,7 +19,7 @@ use crate::sandbox::{Options, Sandbox};
 use crate::store::postgres::Postgres;
 use crate::store::{Store, sqlite};
 use crate::tasks::{LogSink, Tasks};
-use crate::trust::{MasterKey, TokenHash};
+use crate::trust::MasterKey;
 
 const FIRST_AGENT: &str = "main";
 const EMPTY_DATABASE: &str = "the PostgreSQL database holds no host; in a new home, make one with `writ init`, or move one \
@@ -37,14 +38,16 @@ pub struct Host {
     /// Whom the audit trail names for a change.
     pub(super) actor: String,
     /// The API key with which the operator acts, if any.
-    pub(super) api_key: Option<TokenHash>,
+    pub(super) api_key: Option<ApiKey>,
     /// Whether the operator has said yes to whatever a change stops or removes.
     pub yes: bool,
-    /// Is told each such consequence of a change that was made.
-    pub(super) warn: Arc<dyn Fn(&str) + Send + Sync>,
+    /// Is told each such consequence of a change that was made, and whatever else the operator should know.
+    warn: Arc<dyn Fn(&str) + Send + Sync>,
     tasks: Arc<OnceCell<Arc<Tasks>>>,
     /// This process, if it is a server.
     server: Option<Running>,
+    /// When this process opened it, and a number that no other process has.
+    pub(super) opened: (Timestamp, u64),
 }
 
 impl Host {
@@ -128,12 +131,21 @@ impl Host {
 
     /// The same, for changes and calls that are made with an API key.
     pub fn acting_with(&self, key: &ApiKey) -> Self {
-        Self { api_key: Some(key.token), ..self.acting(Record::key_actor(&key.name)) }
+        Self { api_key: Some(key.clone()), ..self.acting(Record::key_actor(&key.name)) }
     }
 
     /// With the operator's answer to what a change would stop or remove, and a way to tell them of it.
     pub fn answered(self, yes: bool, warn: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self { yes, warn: Arc::new(warn), ..self }
+    }
+
+    pub fn warn(&self, text: impl AsRef<str>) {
+        (self.warn)(text.as_ref());
+    }
+
+    /// Refuses an API key that is not an owner's. Whoever is at the command line or the console has the master key.
+    pub(super) fn check_is_owner(&self, what: &str) -> Result<()> {
+        Ok(self.api_key.iter().try_for_each(|key| key.check_is_owner(what))?)
     }
 
     pub fn running(&self) -> Option<Running> {
@@ -188,7 +200,6 @@ impl Host {
     }
 
     fn on(store: Arc<Store>, master: MasterKey, home: Home, settings: Settings, compiler: PathBuf) -> Self {
-        let actor = format!("uid:{}", rustix::process::getuid().as_raw());
         Self {
             home,
             settings,
@@ -197,14 +208,20 @@ impl Host {
             is_shared: true,
             compiler,
             sandbox: Arc::default(),
-            actor,
+            actor: local_actor(),
             api_key: None,
             yes: false,
             warn: Arc::new(|_| {}),
             tasks: Arc::default(),
             server: None,
+            opened: (Timestamp::now(), rand::random()),
         }
     }
+}
+
+/// The user at the command line, as the audit trail names them.
+pub(super) fn local_actor() -> String {
+    format!("uid:{}", rustix::process::getuid().as_raw())
 }
 
 /// The way out. It never leads to `admin`, or else to the admin listener of the home's server.

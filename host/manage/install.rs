@@ -2,11 +2,16 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
+use serde::Serialize;
+
 use super::change::Change;
 use super::lookup::find_agent;
-use super::{Error, Host, Result, refuse, release_of};
+use super::{Error, Host, Result, SkillView, refuse, release_of, reviewing, skills};
 use crate::artifact::{Declaration, SkillFile};
 use crate::policy::{Agent, Difference, Exposure, Limits, Policy, Release, Skill, diff, diff_installed, judge};
+use crate::review::Inspection;
+use crate::trust::Digest;
 
 /// What the operator said to a skill's request.
 #[derive(Clone, Copy, Default)]
@@ -18,6 +23,8 @@ pub struct Consent {
 }
 
 /// What would come of installing a file with a yes.
+#[derive(Default, Serialize, JsonSchema)]
+#[schemars(rename = "InstallPreview")]
 pub struct Preview {
     /// What it needs that yes for, a line each.
     pub request: Vec<String>,
@@ -26,6 +33,32 @@ pub struct Preview {
     pub differences: Vec<Difference>,
     /// What that would stop, each as a clause.
     pub consequences: Vec<String>,
+}
+
+/// A file that may or may not be admissible, beside what installing it with a yes would change.
+#[derive(Serialize, JsonSchema)]
+pub struct FilePreview {
+    pub inspection: Inspection,
+    /// The installed skill of its name.
+    pub replaces: Option<Replaced>,
+    #[serde(flatten)]
+    pub change: Preview,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Replaced {
+    pub digest: Digest,
+    pub version: Option<String>,
+}
+
+pub async fn preview_file(host: &Host, agent: Option<&str>, file: &Arc<SkillFile>) -> Result<FilePreview> {
+    let subject = reviewing::subject(host).await?;
+    let id = find_agent(&subject.policy, agent)?.id;
+    let inspection = subject.judge_file(file);
+    let installed = inspection.name.as_ref().and_then(|name| subject.policy.skill_named(id, name));
+    let replaces = installed.map(|skill| Replaced { digest: skill.digest, version: skill.declaration.version.clone() });
+    let change = if inspection.admissible { preview(host, agent, file, false).await? } else { Preview::default() };
+    Ok(FilePreview { inspection, replaces, change })
 }
 
 /// It works the change out as [`add_skill`] does, and commits nothing.
@@ -51,16 +84,18 @@ pub async fn preview(host: &Host, agent: Option<&str>, file: &Arc<SkillFile>, ex
     })
 }
 
-/// Installs a skill, or replaces the file of the one with its name. Returns that name.
+/// Installs a skill, or replaces the file of the one with its name.
 ///
 /// Without a yes, a new skill gets nothing that it asked for, and an upgrade that asks for more is refused.
-pub async fn add_skill(host: &Host, agent: Option<&str>, file: &Arc<SkillFile>, consent: Consent) -> Result<String> {
-    host.change(|policy, change| {
+pub async fn add_skill(host: &Host, agent: Option<&str>, file: &Arc<SkillFile>, consent: Consent) -> Result<SkillView> {
+    let plan = |policy: &Policy, change: &mut Change| {
         let agent = find_agent(policy, agent)?;
         let skill = plan_skill(host, policy, agent, file, consent)?;
         Ok(change.install(agent, file, skill))
-    })
-    .await
+    };
+    let name = host.change(plan).await?;
+    Inspection::of_file(file, &host.settings.limits).warnings.into_iter().for_each(|warning| host.warn(warning));
+    skills::changed(host, agent, &name).await
 }
 
 pub(super) fn plan_skill(

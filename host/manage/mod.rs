@@ -1,4 +1,5 @@
-//! The operator's actions. Each is a function in its subject's module, so that every front end gives the same result.
+//! The operator's actions. Each is one function in its subject's module, which returns what it changed and tells the
+//! [`Host`] its warnings. So the command line, the API and the console give the same result, and add only its layout.
 
 pub mod agents;
 pub mod api_keys;
@@ -10,6 +11,9 @@ mod change;
 pub mod console;
 pub mod examples;
 pub mod explain;
+pub mod exporting;
+mod filter;
+pub mod findings;
 pub mod grants;
 mod host;
 pub mod install;
@@ -18,11 +22,14 @@ pub mod models;
 pub mod operator_tasks;
 pub mod outbound;
 mod output_file;
+mod peer_view;
 pub mod peering;
 pub mod peers;
 pub mod publishers;
+pub mod readiness;
 pub mod reviewing;
 pub mod secrets;
+mod skill_view;
 pub mod skills;
 mod source;
 pub mod status;
@@ -37,6 +44,7 @@ pub use audit::AuditFilter;
 pub use backup::restore;
 pub use examples::{Examples, Shown};
 pub use explain::Explanation;
+pub use filter::{Filter, parse_time};
 pub use host::{Host, egress};
 pub use install::Consent;
 pub use lookup::{find_agent, find_skill};
@@ -44,22 +52,32 @@ pub use models::NewModel;
 pub use operator_tasks::TaskSummary;
 pub use outbound::{Audience, HistoryEntry, Outbound, Response};
 pub use output_file::OutputFile;
+pub use peer_view::{Handover, PeerView};
 pub use peering::{CardView, Introduction, discover};
-pub use peers::{PeerChanges, PeerView};
+pub use peers::{Credential, PeerChanges};
 pub use publishers::PublisherView;
-pub use reviewing::{read_policy, subject_of};
+pub use reviewing::PolicyFile;
 pub use secrets::{MAX_SECRET_BYTES, SecretView};
-pub use skills::SkillView;
-pub use source::{Fetch, Source, read_file, read_key, read_text};
-pub use trail::{Checkpoint, Format, Verdict, verdict_json, verify_export};
+pub use skill_view::SkillView;
+pub use source::{Fetch, Source, find_example, read_file, read_key, read_text};
+pub use trail::{Checkpoint, Format, Verdict, Verification, verify_export};
 pub use trial::Trial;
 pub use versions::{VersionView, release_of};
+
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::a2a::Refusal;
 use crate::artifact::Problem;
 use crate::{author, client, config, sandbox, store};
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Removed {
+    /// The name that it had.
+    pub removed: String,
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -85,6 +103,12 @@ pub enum Error {
     Config(#[from] config::Error),
     #[error(transparent)]
     Store(#[from] store::Error),
+}
+
+impl Removed {
+    fn of(name: &str) -> Self {
+        Self { removed: name.to_owned() }
+    }
 }
 
 impl From<author::Error> for Error {

@@ -4,7 +4,7 @@ use url::Url;
 
 use super::change::{Change, put};
 use super::check_secret_name;
-use super::{Error, Host, Result, check_name, refuse};
+use super::{Error, Host, Removed, Result, check_name, refuse};
 use crate::policy::network::Reach;
 use crate::policy::{Model, Policy};
 
@@ -30,31 +30,40 @@ pub async fn add(host: &Host, NewModel { name, mut url, id, secret, allow_privat
     let base = url.path().trim_end_matches('/').trim_end_matches("/chat/completions").to_owned();
     url.set_path(&format!("{}/chat/completions", if url.path() == "/" { "/v1" } else { &base }));
     let model = Model { id: id.unwrap_or_else(|| name.clone()), name, url, secret, allow_private, default: false };
-    host.change(|policy, change| {
-        let model =
-            Model { default: policy.default_model().is_none_or(|default| default.name == model.name), ..model.clone() };
-        if let Some(old) = policy.model(&model.name) {
-            let secret = old.secret.as_ref().filter(|_| model.secret.is_none()).map(|name| format!("--secret {name}"));
-            let network = (old.allow_private && !model.allow_private).then(|| "--allow-private".to_owned());
-            let dropped = secret.into_iter().chain(network);
-            change.losses.extend(dropped.map(|term| format!("it drops {term} from the model {}", model.name)));
-        }
-        put(&mut change.draft.models, model.clone(), |known| known.name == model.name);
-        change.record_model(&model);
-        Ok(model)
-    })
-    .await
+    let (model, lacks_secret) = host
+        .change(|policy, change| {
+            let model = Model {
+                default: policy.default_model().is_none_or(|default| default.name == model.name),
+                ..model.clone()
+            };
+            if let Some(old) = policy.model(&model.name) {
+                let secret =
+                    old.secret.as_ref().filter(|_| model.secret.is_none()).map(|name| format!("--secret {name}"));
+                let network = (old.allow_private && !model.allow_private).then(|| "--allow-private".to_owned());
+                let dropped = secret.into_iter().chain(network);
+                change.losses.extend(dropped.map(|term| format!("it drops {term} from the model {}", model.name)));
+            }
+            put(&mut change.draft.models, model.clone(), |known| known.name == model.name);
+            change.record_model(&model);
+            let lacks_secret = model.secret.as_ref().is_some_and(|name| policy.secret(name).is_none());
+            Ok((model, lacks_secret))
+        })
+        .await?;
+    if let Some(name) = model.secret.as_ref().filter(|_| lacks_secret) {
+        host.warn(format!("skills that use it are blocked until you run `writ secret set {name}`"));
+    }
+    Ok(model)
 }
 
 /// Skills that use it are blocked. None is moved to another model, which the operator may trust less.
-pub async fn remove(host: &Host, name: &str) -> Result<()> {
+pub async fn remove(host: &Host, name: &str) -> Result<Removed> {
     host.change(|policy, change| {
         if find_model(policy, name)?.default && policy.models().count() > 1 {
             return refuse(format!("{name} is the default model; first choose another with `writ model default NAME`"));
         }
         change.draft.models.retain(|model| model.name != name);
         change.record_of_host("model.remove", format!("name={name}"));
-        Ok(())
+        Ok(Removed::of(name))
     })
     .await
 }

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
+use serde_json::json;
 
-use super::lookup::{find_agent, find_peer};
-use super::{Error, Host, Result};
+use super::lookup::{find_agent, find_peer, find_skill};
+use super::{AuditFilter, Error, Filter, Host, Result};
 use crate::a2a::{
-    Answer, Call, ListQuery, Message, Reason, Refusal, Reply, SendRequest, State, TaskId, Timestamp, Update,
+    Answer, Call, Cursor, ListQuery, Message, Object, Part, Reason, Refusal, Reply, SendRequest, State, Task, TaskId,
+    Timestamp, Update,
 };
 use crate::policy::{Caller, OPERATOR};
 use crate::store::{MAX_STALENESS, TaskHead, TaskQuery};
@@ -19,7 +22,7 @@ pub struct OperatorTasks {
     operator: Caller,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct TaskSummary {
     pub id: TaskId,
     pub context: String,
@@ -30,28 +33,67 @@ pub struct TaskSummary {
     pub skill: Option<String>,
 }
 
+#[derive(Serialize, JsonSchema)]
+pub struct TaskPage {
+    /// The latest first.
+    pub tasks: Vec<TaskSummary>,
+    /// How many match, on all pages.
+    pub total: u64,
+    /// The `before` for the next page, if there is one.
+    pub next: Option<String>,
+}
+
+/// An answer of this agent's or of a peer's, with what it takes to go on from there.
+#[derive(Serialize, JsonSchema)]
+pub struct Outcome {
+    pub state: &'static str,
+    /// The result, or else the question or the reason why not.
+    pub text: String,
+    /// The same, as it came.
+    pub parts: Vec<Part>,
+    pub task_id: Option<String>,
+    pub context_id: Option<String>,
+}
+
 pub async fn open(host: &Host, agent: Option<&str>, log: LogSink) -> Result<OperatorTasks> {
     let agent = find_agent(&host.policy().await?, agent)?.id;
-    let operator = host.api_key.map_or(Caller::operator(agent), |key| Caller::with_api_key(agent, key));
+    let operator = host.api_key.as_ref().map_or(Caller::operator(agent), |key| Caller::with_api_key(agent, key.token));
     Ok(OperatorTasks { tasks: host.tasks(log).await?, operator })
 }
 
-/// The latest tasks, of one caller or of all, and how many match.
-pub async fn list(
-    host: &Host,
-    agent: Option<&str>,
-    caller: Option<&str>,
-    filter: ListQuery,
-) -> Result<(Vec<TaskSummary>, u64)> {
+/// The latest tasks that match. The filter's peer is their caller.
+pub async fn list(host: &Host, agent: Option<&str>, filter: &Filter, query: ListQuery) -> Result<TaskPage> {
+    filter.check_period()?;
     let policy = host.policy().await?;
     let agent = find_agent(&policy, agent)?;
-    let owner = match caller {
-        None => None,
-        Some(OPERATOR) => Some(agent.id.into()),
-        Some(name) => Some(find_peer(&policy, agent, name)?.id.into()),
+    let find = || {
+        let owner = match filter.peer.as_deref() {
+            None => None,
+            Some(OPERATOR) => Some(agent.id.into()),
+            Some(name) => Some(find_peer(&policy, agent, name)?.id.into()),
+        };
+        let skill = filter.skill.as_ref().map(|name| find_skill(&policy, agent, name)).transpose()?;
+        Ok::<_, Error>((owner, skill.map(|skill| skill.id)))
     };
-    let size = filter.page_size;
-    let (heads, total) = host.store.list_tasks(TaskQuery { agent: agent.id, owner, skills: None, filter }).await?;
+    let (owner, skill) = match find() {
+        Ok(found) => found,
+        Err(missing) => {
+            // Tasks go by ids, which a removed name no longer leads to.
+            AuditFilter { shared: filter.clone(), agent: Some(agent.name.clone()), ..AuditFilter::default() }
+                .check(host)
+                .await?;
+            return Err(Error::Missing(format!(
+                "{missing}. For one that was removed, use `writ audit` or `writ activity`"
+            )));
+        }
+    };
+    let size = query.page_size;
+    let query = ListQuery { since: filter.since, ..query };
+    let query = TaskQuery { agent: agent.id, owner, skills: None, skill, until: filter.until, filter: query };
+    let (mut heads, total) = host.store.list_tasks(query).await?;
+    let has_more = heads.len() > size;
+    heads.truncate(size);
+    let next = heads.last().filter(|_| has_more).map(|last| Cursor { updated: last.updated, id: last.id }.encode());
     let summary = |head: TaskHead| TaskSummary {
         id: head.id,
         state: head.state.name(),
@@ -60,19 +102,46 @@ pub async fn list(
         skill: policy.skill(head.skill).map(|skill| skill.name().to_owned()),
         context: head.context,
     };
-    Ok((heads.into_iter().take(size).map(summary).collect(), total))
+    Ok(TaskPage { tasks: heads.into_iter().map(summary).collect(), total, next })
+}
+
+/// How many of a peer's tasks are kept.
+pub(super) async fn count_of(host: &Host, agent: Option<&str>, peer: &str) -> Result<u64> {
+    let filter = Filter { peer: Some(peer.to_owned()), ..Filter::default() };
+    Ok(list(host, agent, &filter, ListQuery::default()).await?.total)
+}
+
+pub fn parse_state(name: &str) -> std::result::Result<State, String> {
+    State::from_name(name).ok_or_else(|| format!("expected one of {}", State::ALL.map(State::name).join(", ")))
+}
+
+impl<Id: ToString> From<Answer<Id>> for Outcome {
+    fn from(answer: Answer<Id>) -> Self {
+        Self {
+            state: answer.state().name(),
+            text: answer.text(),
+            task_id: answer.task().map(|task| task.id.to_string()),
+            context_id: answer.context().map(str::to_owned),
+            parts: answer.into_parts(),
+        }
+    }
 }
 
 impl OperatorTasks {
-    pub async fn get(&self, id: String) -> Result<Reply> {
-        self.reply_to(Call::GetTask { id, history_length: None }).await
+    pub async fn get(&self, id: String) -> Result<Task> {
+        self.reply_to(Call::GetTask { id, history_length: None }).await?.into_task().ok_or_else(unexpected)
     }
 
     /// Returns once a server that runs the task has had time to notice, and peers have been told.
-    pub async fn cancel(&self, id: String) -> Result<Reply> {
+    pub async fn cancel(&self, id: String) -> Result<Task> {
         let reply = self.reply_to(Call::CancelTask { id }).await?;
         tokio::join!(tokio::time::sleep(MAX_STALENESS), self.tasks.finish_remote_cancels());
-        Ok(reply)
+        reply.into_task().ok_or_else(unexpected)
+    }
+
+    /// Runs a skill, hidden or not.
+    pub async fn run(&self, skill: &str, message: Message) -> Result<Answer> {
+        self.send(Message { metadata: Some(Object::of(&json!({ "skillId": skill }))), ..message }).await
     }
 
     /// Answers a paused task. The turn runs in this process, with the stored keys of the task's owner.
@@ -99,7 +168,7 @@ impl OperatorTasks {
             show(&update);
             state = update.status().map_or(state, |status| status.state);
         };
-        let task = self.get(id.clone()).await?.into_task().ok_or_else(unexpected)?;
+        let task = self.get(id.clone()).await?;
         if task.status.state.is_terminal() {
             see(Update::Task(task));
             return Ok(state);
@@ -113,7 +182,7 @@ impl OperatorTasks {
             Ok(_) => return Err(unexpected()),
             // It ended in between.
             Err(Error::Call(Refusal { reason: Reason::UnsupportedOperation, .. })) => {
-                see(Update::Task(self.get(id).await?.into_task().ok_or_else(unexpected)?))
+                see(Update::Task(self.get(id).await?))
             }
             Err(error) => return Err(error),
         }

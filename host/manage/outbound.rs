@@ -4,19 +4,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use schemars::JsonSchema;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use super::lookup::{find_agent, find_peer};
 use super::{CardView, Host, Result, refuse};
 use crate::a2a::outbound::Outgoing;
-use crate::a2a::{Answer, ListQuery, State, Task, Timestamp, Trace, new_id};
+use crate::a2a::{Answer, ListQuery, Message, State, Task, Timestamp, Trace, Wait, new_id};
 use crate::artifact::Span;
 use crate::audit::Record;
+use crate::audit::receipt::Receipt;
 use crate::client::health::{Report, Target};
 use crate::client::{self, Client, OutboundCall, SkillEntry, Terms, Watcher};
 use crate::policy::{Agent, Peer, Policy};
 use crate::store::{Exchange, ExchangeQuery};
+use crate::trust::Digest;
 
 /// Peers that one fan-out calls at a time.
 const AT_ONCE: usize = 16;
@@ -48,7 +51,7 @@ pub struct Response {
     pub answer: client::Result<Answer<String>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct HistoryEntry {
     pub time: Timestamp,
     pub peer: String,
@@ -72,7 +75,7 @@ pub async fn open(host: &Host, agent: Option<&str>, timeout: Option<Span>) -> Re
         client,
         policy,
         agent,
-        actor: host.api_key.map(|_| host.actor.clone()),
+        actor: host.api_key.as_ref().map(|_| host.actor.clone()),
         trace: Trace::start(),
         timeout: timeout.duration(),
         stop: CancellationToken::new(),
@@ -105,6 +108,24 @@ impl Outbound {
         Ok(self.send_to(self.peer(peer)?, outgoing, watcher).await?)
     }
 
+    /// Answers a task that is paused at the peer.
+    pub async fn reply(&self, peer: &str, id: String, message: Message) -> Result<Answer<String>> {
+        // Some servers lose the context of a task whose answer does not name it.
+        let context_id = self.get(peer, &id).await?.context().map(str::to_owned);
+        let message = Message { task_id: Some(id), context_id, ..message };
+        self.send(peer, Outgoing { message, skill: None, wait: Wait::UntilSettled }, &mut |_| {}).await
+    }
+
+    /// The receipt that a task of the peer's carries, if that holds, and whether its key is the pinned one.
+    pub fn receipt(&self, peer: &str, task: &Task<String>, expected: Option<Digest>) -> Result<(Receipt, bool)> {
+        let pinned = self.peer(peer)?.key.map(|key| key.public.fingerprint());
+        let receipt = Receipt::of_task(task, pinned).and_then(|receipt| match expected {
+            Some(digest) if digest != receipt.digest => Err(format!("it says that {} ran", receipt.digest)),
+            _ => Ok(receipt),
+        });
+        receipt.map(|receipt| (receipt, pinned.is_some())).or_else(refuse)
+    }
+
     pub async fn watch(&self, peer: &str, id: &str, watcher: Watcher<'_>) -> Result<Answer<String>> {
         Ok(self.client.watch(&self.call(self.peer(peer)?), id, watcher).await?)
     }
@@ -131,6 +152,9 @@ impl Outbound {
 
     /// In order of the peers. With `first`, the others are given up once one has completed, and only it is returned.
     pub async fn fan_out(&self, audience: &Audience, outgoing: &Outgoing, first: bool) -> Result<Vec<Response>> {
+        if audience.peers.is_empty() && audience.skill.is_none() && audience.tag.is_none() {
+            return refuse("give `peers`, `skill` or `tag`");
+        }
         let callable =
             self.policy.peers_of(self.agent.id).map(Arc::as_ref).filter(|peer| peer.enabled && peer.remote.is_some());
         let mut peers: Vec<&Peer> = match audience.peers.is_empty() {

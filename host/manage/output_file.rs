@@ -89,7 +89,7 @@ fn create_private(path: &Path) -> io::Result<File> {
 }
 
 /// Absolute and without links, as far as the path exists.
-fn resolve(path: &Path) -> PathBuf {
+pub(super) fn resolve(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let through = |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
     path.ancestors().find_map(through).unwrap_or_else(|| path.clone())

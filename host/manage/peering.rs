@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use url::Url;
 
 use super::lookup::{find_agent, find_peer};
-use super::peers::new_peer;
-use super::{Host, PeerChanges, Result, egress, refuse};
-use super::{outbound, peers};
+use super::{Error, Host, PeerChanges, PeerView, Result, egress, refuse};
+use super::{outbound, peers, secrets};
+use crate::a2a::Timestamp;
 use crate::a2a::outbound::Protocol;
 use crate::a2a::text::excerpt;
 use crate::audit::{Category, Record};
@@ -17,7 +18,8 @@ use crate::config::{Home, Settings};
 use crate::egress::Egress;
 use crate::policy::network::Reach;
 use crate::policy::{Agent, Peer, PeerKey, Policy, Remote};
-use crate::trust::{Fingerprint, PublicKey, Scrubber};
+use crate::store::Contact;
+use crate::trust::{Fingerprint, Scrubber};
 
 /// Of a card, kept with the peer.
 const MAX_SKILLS: usize = 200;
@@ -29,11 +31,22 @@ pub enum Introduction {
     Key(Fingerprint),
     /// The secret that is its bearer token.
     Secret(String),
+    /// The bearer token itself, to be stored as a new secret.
+    Token(String),
     /// It asks for no credential.
     Open,
 }
 
-#[derive(Serialize)]
+/// What the card at a URL says of a peer to be.
+pub(super) struct Met {
+    pub remote: Remote,
+    pub key: Option<PeerKey>,
+    /// For a peer that the operator gives no name.
+    pub name: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "RemoteCard")]
 pub struct CardView {
     pub name: String,
     pub description: String,
@@ -68,18 +81,25 @@ pub async fn preview(host: &Host, url: &Url, allow_private: bool) -> Result<Card
     discover_through(host.egress()?, &host.settings, url, allow_private).await
 }
 
-/// The peer starts disabled. Without a name, it gets its card's. Returns that name.
-pub async fn add_url_peer(
+/// Reads the card of a peer that is about to be added, and checks it against its introduction.
+pub(super) async fn meet(
     host: &Host,
     agent: Option<&str>,
     name: Option<&str>,
-    (url, introduction): (&Url, &Introduction),
+    url: &Url,
+    introduction: &Introduction,
     changes: &PeerChanges,
-) -> Result<String> {
+) -> Result<Met> {
     let secret = if let Introduction::Secret(name) = introduction { Some(name.clone()) } else { None };
     secret.iter().try_for_each(|name| super::check_secret_name(name))?;
     let met = async {
-        let card = fetch_card(host, url, secret.as_deref(), changes.allow_private.unwrap_or_default()).await?;
+        let bearer = match introduction {
+            Introduction::Token(value) => Some(secrets::checked_value(value)?.to_owned()),
+            Introduction::Secret(_) | Introduction::Key(_) | Introduction::Open => {
+                value_of(host, secret.as_deref()).await?
+            }
+        };
+        let card = fetch_card(host, url, bearer.as_deref(), changes.allow_private.unwrap_or_default()).await?;
         let key = match introduction {
             Introduction::Key(fingerprint) => Some(compare(&card, *fingerprint)?),
             _ if card.interface(None)?.protocol == Protocol::Ethos => {
@@ -87,39 +107,12 @@ pub async fn add_url_peer(
             }
             _ => None,
         };
-        Ok((remote(&card, url, secret.clone())?, key, name.map_or_else(|| name_for(&card), str::to_owned)))
+        Ok(Met { remote: remote(&card, url, secret.clone())?, key, name: name_for(&card) })
     };
-    let (remote, key, name) = recording_denials(host, "peer.add", agent, name, met.await).await?;
-    host.change(|policy, change| {
-        let agent = find_agent(policy, agent)?;
-        check_key_is_free(policy, agent, key, None)?;
-        let peer = Peer { enabled: false, key, remote: Some(remote.clone()), ..new_peer(policy, agent, &name)? };
-        peers::put_changed_peer(host, "peer.add", policy, agent, peer, changes, change)
-    })
-    .await?;
-    Ok(name)
-}
-
-/// A peer that only calls. It starts disabled.
-pub async fn add_key_peer(
-    host: &Host,
-    agent: Option<&str>,
-    name: &str,
-    public: PublicKey,
-    changes: &PeerChanges,
-) -> Result<()> {
-    host.change(|policy, change| {
-        let agent = find_agent(policy, agent)?;
-        let key = Some(PeerKey { public, bound: false });
-        check_key_is_free(policy, agent, key, None)?;
-        let peer = Peer { enabled: false, key, ..new_peer(policy, agent, name)? };
-        peers::put_changed_peer(host, "peer.add", policy, agent, peer, changes, change)
-    })
-    .await
+    recording_denials(host, "peer.add", agent, name, met.await).await
 }
 
 /// Reads a peer's card again, at `moved` if that is given. Another key is taken only with its `fingerprint`.
-/// Returns the peer's name.
 pub async fn refresh_peer(
     host: &Host,
     agent: Option<&str>,
@@ -127,7 +120,7 @@ pub async fn refresh_peer(
     moved: Option<&Url>,
     fingerprint: Option<Fingerprint>,
     allow_private: bool,
-) -> Result<String> {
+) -> Result<PeerView> {
     let policy = host.policy().await?;
     let old = find_peer(&policy, find_agent(&policy, agent)?, name)?;
     let name = &old.name;
@@ -139,13 +132,21 @@ pub async fn refresh_peer(
         return refuse(format!("{name} has no URL; give its card's with --url"));
     };
     let met = async {
-        let card = fetch_card(host, url, secret.as_deref(), allow_private || old.allow_private).await?;
+        let bearer = value_of(host, secret.as_deref()).await?;
+        let card = fetch_card(host, url, bearer.as_deref(), allow_private || old.allow_private).await?;
         let compared = fingerprint.map(|fingerprint| compare(&card, fingerprint)).transpose()?;
         let pinned = compared.filter(|new| old.key.is_some_and(|old| old.public != new.public)).or(old.key);
         let key = pinned.map(|pinned| check_pin(&card, pinned, name).map(|signer| signer.key)).transpose()?;
         Ok((remote(&card, url, secret.clone())?, key))
     };
-    let (mut remote, key) = recording_denials(host, "peer.refresh", agent, Some(name), met.await).await?;
+    let met = met.await;
+    if let (Err(Error::Peer(error @ client::Error { cause: Cause::KeyChanged, .. })), None, None) =
+        (&met, fingerprint, moved)
+    {
+        let news = Contact { error: Some((Timestamp::now(), error.to_string())), ..Contact::default() };
+        host.store.note_contact(old.id, news, None, Vec::new()).await?;
+    }
+    let (mut remote, key) = recording_denials(host, "peer.refresh", agent, Some(name), met).await?;
     // A key peer shows more skills after a handshake, if one can be had.
     if old.key == key
         && moved.is_none()
@@ -165,14 +166,23 @@ pub async fn refresh_peer(
         peers::put_changed_peer(host, "peer.refresh", policy, agent, peer, &PeerChanges::default(), change)
     })
     .await?;
-    Ok(name.clone())
+    let seen = Contact { seen: Some(Timestamp::now()), ..Contact::default() };
+    host.store.note_contact(old.id, seen, None, Vec::new()).await?;
+    peers::changed(host, agent, name).await
 }
 
-async fn fetch_card(host: &Host, url: &Url, secret: Option<&str>, allow_private: bool) -> Result<Card> {
-    let client = host.client().await?;
-    let policy = host.policy().await?;
-    let bearer = secret.map(|name| client.secret(&policy, name)).transpose()?;
-    Ok(client.http(&policy, Reach::of(allow_private)).discover(url, bearer.as_deref()).await?)
+async fn value_of(host: &Host, secret: Option<&str>) -> Result<Option<String>> {
+    let Some(name) = secret else { return Ok(None) };
+    Ok(Some(host.client().await?.secret(&host.policy().await?, name)?))
+}
+
+async fn fetch_card(host: &Host, url: &Url, bearer: Option<&str>, allow_private: bool) -> Result<Card> {
+    let mut http = host.client().await?.http(&host.policy().await?, Reach::of(allow_private));
+    // The token may not be stored yet, and is the only secret that this request carries.
+    if let Some(bearer) = bearer {
+        http.scrubber = Scrubber::new([bearer]);
+    }
+    Ok(http.discover(url, bearer).await?)
 }
 
 /// A card that is altered, or has another key than it should, may be an attack.
@@ -183,8 +193,7 @@ async fn recording_denials<T>(
     peer: Option<&str>,
     met: Result<T>,
 ) -> Result<T> {
-    if let Err(super::Error::Peer(client::Error { cause: cause @ (Cause::CardInvalid | Cause::KeyChanged), .. })) = &met
-    {
+    if let Err(Error::Peer(client::Error { cause: cause @ (Cause::CardInvalid | Cause::KeyChanged), .. })) = &met {
         let agent = Some(find_agent(&host.policy().await?, agent)?.name.clone());
         let record = Record {
             actor: Some(host.actor.clone()),

@@ -1,18 +1,27 @@
 //! Adding, changing and removing peers.
 
-use serde::Serialize;
 use url::Url;
 
 use super::change::Change;
 use super::lookup::{find_agent, find_peer, find_skill};
-use super::operator_tasks;
-use super::{Host, Result, check_name, refuse};
-use crate::a2a::Timestamp;
-use crate::a2a::outbound::Protocol;
+use super::{Handover, Host, Introduction, PeerView, Removed, Result};
+use super::{agents, check_name, operator_tasks, peering, refuse, secrets};
 use crate::artifact::is_skill_name;
-use crate::policy::{Agent, Allowance, OPERATOR, Peer, PeerId, Policy, Scope, Skill};
+use crate::policy::{Agent, Allowance, OPERATOR, Peer, PeerId, PeerKey, Policy, Scope, Skill};
 use crate::store::Contact;
-use crate::trust::{Fingerprint, Token};
+use crate::trust::{Fingerprint, PublicKey, Token};
+
+/// How a new peer is known.
+pub enum Credential {
+    /// The peer starts enabled: handing over the token is the operator's yes.
+    Token,
+    /// Opens the agent to everyone who can reach it.
+    Anonymous,
+    /// A peer that only calls. It starts disabled.
+    Key(PublicKey),
+    /// The agent whose card is there. It starts disabled.
+    Url(Url, Introduction),
+}
 
 /// What to set on a peer. What is `None` stays as it is.
 #[derive(Clone, Default)]
@@ -26,41 +35,12 @@ pub struct PeerChanges {
     pub allow_private: Option<bool>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct PeerView {
-    pub name: String,
-    pub agent: String,
-    /// `key`, `token` or `anonymous`: how it authenticates. `outbound` for one that is only called.
-    pub kind: &'static str,
-    pub fingerprint: Option<Fingerprint>,
-    /// Whether its challenges and proofs must be bound.
-    pub bound: bool,
-    /// Its card, if it can be called.
-    pub url: Option<Url>,
-    pub protocol: Option<Protocol>,
-    pub secret: Option<String>,
-    pub last_seen: Option<Timestamp>,
-    pub last_error: Option<String>,
-    pub last_error_at: Option<Timestamp>,
-    /// What `{caller}` in a mount stands for.
-    pub folder: String,
-    pub enabled: bool,
-    pub scope: Scope,
-    /// The skills that its scope lets it call now.
-    pub skills: Vec<String>,
-    pub default_skill: Option<String>,
-    pub rate: Allowance,
-    pub concurrency: Allowance,
-    pub deduplicate: bool,
-    pub allow_private: bool,
-}
-
 pub async fn list(host: &Host, agent: Option<&str>) -> Result<Vec<PeerView>> {
     let policy = host.policy().await?;
     let agent = find_agent(&policy, agent)?;
     let mut views = Vec::new();
     for peer in policy.peers_of(agent.id) {
-        views.push(view(host, &policy, agent, peer, host.store.contact(peer.id).await?));
+        views.push(PeerView::of(host, &policy, agent, peer, host.store.contact(peer.id).await?));
     }
     Ok(views)
 }
@@ -69,64 +49,95 @@ pub async fn show(host: &Host, agent: Option<&str>, name: &str) -> Result<PeerVi
     let policy = host.policy().await?;
     let agent = find_agent(&policy, agent)?;
     let peer = find_peer(&policy, agent, name)?;
-    Ok(view(host, &policy, agent, peer, host.store.contact(peer.id).await?))
+    Ok(PeerView::of(host, &policy, agent, peer, host.store.contact(peer.id).await?))
 }
 
 /// How many messages were sent to it, and how many tasks it started here, as far as they are still kept.
 pub async fn call_counts(host: &Host, agent: Option<&str>, name: &str) -> Result<(u64, u64)> {
     let policy = host.policy().await?;
     let sent = host.store.count_exchanges(find_peer(&policy, find_agent(&policy, agent)?, name)?.id).await?;
-    Ok((sent, operator_tasks::list(host, agent, Some(name), Default::default()).await?.1))
+    Ok((sent, operator_tasks::count_of(host, agent, name).await?))
 }
 
-/// The peer starts enabled: handing over the token is the operator's yes.
-pub async fn add_token_peer(host: &Host, agent: Option<&str>, name: &str, changes: &PeerChanges) -> Result<Token> {
-    let token = Token::generate();
+/// Only a peer with a URL may come without a name, and then gets its card's.
+pub async fn add(
+    host: &Host,
+    agent: Option<&str>,
+    name: Option<&str>,
+    credential: &Credential,
+    changes: &PeerChanges,
+) -> Result<Handover> {
+    let token = matches!(credential, Credential::Token).then(Token::generate);
+    let met = match credential {
+        Credential::Url(url, introduction) => Some(peering::meet(host, agent, name, url, introduction, changes).await?),
+        Credential::Token | Credential::Anonymous | Credential::Key(_) => None,
+    };
+    let name = name.or(met.as_ref().map(|met| &*met.name)).unwrap_or_default();
     host.change(|policy, change| {
         let agent = find_agent(policy, agent)?;
-        let peer = Peer { token: Some(token.hash()), ..new_peer(policy, agent, name)? };
-        put_changed_peer(host, "peer.add", policy, agent, peer, changes, change)
-    })
-    .await?;
-    Ok(token)
-}
-
-/// Opens the agent to everyone who can reach it.
-pub async fn add_anonymous_peer(host: &Host, agent: Option<&str>, name: &str, changes: &PeerChanges) -> Result<()> {
-    host.change(|policy, change| {
-        let agent = find_agent(policy, agent)?;
-        if let Some(Peer { name, .. }) = policy.anonymous_peer(agent.id).map(|peer| &**peer) {
+        let mut peer = new_peer(policy, agent, name)?;
+        peer.token = token.as_ref().map(Token::hash);
+        peer.anonymous = matches!(credential, Credential::Anonymous);
+        peer.enabled = peer.anonymous || token.is_some();
+        if let Some(other) = policy.anonymous_peer(agent.id).filter(|_| peer.anonymous) {
+            let name = &other.name;
             return refuse(format!(
                 "{} already has the anonymous peer {name}; change it with `writ peer set {name}`",
                 agent.name
             ));
         }
-        let peer = Peer { anonymous: true, ..new_peer(policy, agent, name)? };
+        if let Credential::Key(public) = credential {
+            peer.key = Some(PeerKey { public: *public, bound: false });
+        }
+        if let Some(met) = &met {
+            let mut remote = met.remote.clone();
+            if let Credential::Url(_, Introduction::Token(value)) = credential {
+                // A name of its own, so that it replaces no other secret.
+                let secret = format!("{name:.20}-{:08x}", rand::random::<u32>());
+                remote.secret = Some(change.put_secret(host, policy, &secret, secrets::checked_value(value)?)?.name);
+            }
+            peer.key = met.key;
+            peer.remote = Some(remote);
+        }
+        peering::check_key_is_free(policy, agent, peer.key, None)?;
         put_changed_peer(host, "peer.add", policy, agent, peer, changes, change)
     })
-    .await
+    .await?;
+    let flag = agent.map(|agent| format!(" --agent {agent}")).unwrap_or_default();
+    match credential {
+        Credential::Token => {}
+        Credential::Anonymous => {
+            host.warn("anyone who can reach this agent can now call the skills in this peer's scope")
+        }
+        Credential::Key(_) | Credential::Url(..) => {
+            host.warn(format!("it is disabled. To use it: writ peer enable {name}{flag}"))
+        }
+    }
+    hand_over(host, agent, name, token.as_ref()).await
 }
 
-pub async fn set(host: &Host, agent: Option<&str>, name: &str, changes: &PeerChanges) -> Result<()> {
+pub async fn set(host: &Host, agent: Option<&str>, name: &str, changes: &PeerChanges) -> Result<PeerView> {
     change_peer(host, agent, name, |policy, agent, peer, change| {
         // A narrower scope shuts the peer out of a skill. Its network is part of what a reviewer approved.
-        change.is_meant_to_stop = changes.allow_private.is_none();
+        change.is_meant_to_stop = changes.allow_private.is_none_or(|allowed| allowed == peer.allow_private);
         put_changed_peer(host, "peer.set", policy, agent, peer, changes, change)
     })
-    .await
+    .await?;
+    changed(host, agent, name).await
 }
 
-pub async fn switch(host: &Host, agent: Option<&str>, name: &str, enabled: bool) -> Result<()> {
+pub async fn switch(host: &Host, agent: Option<&str>, name: &str, enabled: bool) -> Result<PeerView> {
     change_peer(host, agent, name, |_, agent, peer, change| {
         change.is_meant_to_stop = !enabled;
         change.put_peer(if enabled { "peer.enable" } else { "peer.disable" }, agent, &Peer { enabled, ..peer });
         Ok(())
     })
-    .await
+    .await?;
+    if enabled { changed(host, agent, name).await } else { show(host, agent, name).await }
 }
 
 /// The old token stops working. The peer keeps its tasks and stored keys.
-pub async fn rotate_token(host: &Host, agent: Option<&str>, name: &str) -> Result<Token> {
+pub async fn rotate_token(host: &Host, agent: Option<&str>, name: &str) -> Result<Handover> {
     let token = Token::generate();
     change_peer(host, agent, name, |_, agent, peer, change| {
         if peer.token.is_none() {
@@ -136,11 +147,12 @@ pub async fn rotate_token(host: &Host, agent: Option<&str>, name: &str) -> Resul
         Ok(())
     })
     .await?;
-    Ok(token)
+    hand_over(host, agent, name, Some(&token)).await
 }
 
-pub async fn remove(host: &Host, agent: Option<&str>, name: &str) -> Result<()> {
-    change_peer(host, agent, name, |policy, agent, peer, change| {
+/// `with_secret` also removes the secret that it was called with, unless something else uses that.
+pub async fn remove(host: &Host, agent: Option<&str>, name: &str, with_secret: bool) -> Result<Removed> {
+    let left = change_peer(host, agent, name, |policy, agent, peer, change| {
         // A later peer of that name inherits no grant.
         for mut skill in policy.skills_of(agent.id).map(|skill| Skill::clone(skill)) {
             let taken =
@@ -151,17 +163,52 @@ pub async fn remove(host: &Host, agent: Option<&str>, name: &str) -> Result<()> 
         }
         change.draft.peers.retain(|known| known.id != peer.id);
         change.record("peer.remove", agent).peer = Some(peer.name);
-        Ok(())
+        let Some(secret) = peer.remote.and_then(|remote| remote.secret).filter(|name| policy.secret(name).is_some())
+        else {
+            return Ok(None);
+        };
+        Ok(match (secrets::users_of(policy, &secret).len() == 1, with_secret) {
+            (true, true) => {
+                change.remove_secret(&secret);
+                None
+            }
+            (true, false) => Some(format!("nothing uses its secret now; to remove that: writ secret remove {secret}")),
+            (false, true) => Some(format!("its secret {secret} stays, since something else uses it")),
+            (false, false) => None,
+        })
     })
-    .await
+    .await?;
+    left.into_iter().for_each(|warning| host.warn(warning));
+    Ok(Removed::of(name))
 }
 
-pub(super) async fn change_peer(
+/// How the peer stands after a change, with the warnings that go with that.
+pub(super) async fn changed(host: &Host, agent: Option<&str>, name: &str) -> Result<PeerView> {
+    let peer = show(host, agent, name).await?;
+    peer.scope_warnings().into_iter().for_each(|warning| host.warn(warning));
+    Ok(peer)
+}
+
+async fn hand_over(host: &Host, agent: Option<&str>, name: &str, token: Option<&Token>) -> Result<Handover> {
+    let peer = changed(host, agent, name).await?;
+    if token.is_some() && !agents::show(host, &peer.agent).await?.inbound {
+        let agent = &peer.agent;
+        host.warn(format!(
+            "the agent {agent} is disabled, so the token does not work yet; run `writ agent enable {agent}`"
+        ));
+    }
+    if token.is_some() && !peer.enabled {
+        host.warn(format!("{name} is disabled, so the token does not work yet; run `writ peer enable {name}`"));
+    }
+    Ok(Handover::new(peer, &host.url(), token))
+}
+
+pub(super) async fn change_peer<T>(
     host: &Host,
     agent: Option<&str>,
     name: &str,
-    plan: impl Fn(&Policy, &Agent, Peer, &mut Change) -> Result<()>,
-) -> Result<()> {
+    plan: impl Fn(&Policy, &Agent, Peer, &mut Change) -> Result<T>,
+) -> Result<T> {
     host.change(|policy, change| {
         let agent = find_agent(policy, agent)?;
         plan(policy, agent, find_peer(policy, agent, name)?.clone(), change)
@@ -205,7 +252,7 @@ pub(super) fn put_changed_peer(
         return refuse("anonymous visitors would be given each other's tasks; leave out --deduplicate");
     }
 
-    let view = view(host, policy, agent, &peer, Contact::default());
+    let view = PeerView::of(host, policy, agent, &peer, Contact::default());
     let PeerView { kind, enabled, scope, rate, concurrency, deduplicate, allow_private, .. } = &view;
     let record = change.put_peer(event, agent, &peer);
     record.detail = Some(format!(
@@ -214,37 +261,6 @@ pub(super) fn put_changed_peer(
     ));
     record.skill = view.default_skill;
     Ok(())
-}
-
-fn view(host: &Host, policy: &Policy, agent: &Agent, peer: &Peer, contact: Contact) -> PeerView {
-    let remote = peer.remote.as_ref();
-    let (last_error_at, last_error) = contact.error.unzip();
-    PeerView {
-        name: peer.name.clone(),
-        agent: agent.name.clone(),
-        kind: peer.kind(),
-        fingerprint: peer.key.map(|key| key.public.fingerprint()),
-        bound: peer.key.is_some_and(|key| key.bound),
-        url: remote.map(|remote| remote.card_url.clone()),
-        protocol: remote.map(|remote| remote.protocol),
-        secret: remote.and_then(|remote| remote.secret.clone()),
-        last_seen: contact.seen,
-        last_error,
-        last_error_at,
-        folder: peer.folder.clone(),
-        enabled: peer.enabled,
-        scope: peer.scope.clone(),
-        skills: policy
-            .callable_skills(agent.id, Some(peer))
-            .filter(|_| peer.key.is_some() || remote.is_none())
-            .map(|skill| skill.name().to_owned())
-            .collect(),
-        default_skill: peer.default_skill.and_then(|id| policy.skill(id)).map(|skill| skill.name().to_owned()),
-        rate: host.settings.limits.rate_of(peer),
-        concurrency: host.settings.limits.concurrency_of(peer),
-        deduplicate: peer.deduplicate,
-        allow_private: peer.allow_private,
-    }
 }
 
 /// A peer with the default scope and limits, and no credential yet.

@@ -1,65 +1,44 @@
 //! Listing installed skills, and changing their exposure, limits and settings.
 
-use std::collections::{BTreeMap, BTreeSet};
-
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::approvals::amend;
 use super::change::Change;
 use super::lookup::{find_agent, find_skill};
-use super::{Error, Host, Result, refuse};
-use crate::artifact::{LimitRequest, Tool};
-use crate::policy::{Agent, CallLimits, Decider, Exposure, Limits, Peer, Policy, Rule, Skill, TokenBudget};
-
-use crate::trust::Digest;
+use super::{Error, Host, Removed, Result, SkillView, refuse};
+use crate::artifact::LimitRequest;
+use crate::policy::{Agent, CallLimits, Exposure, Limits, Peer, Skill, TokenBudget};
 
 /// They are copied into every call.
 const MAX_SETTINGS_BYTES: usize = 64 << 10;
 
-#[derive(Debug, Serialize)]
-pub struct SkillView {
-    pub name: String,
-    pub version: Option<String>,
-    pub description: String,
-    pub digest: Digest,
-    pub exposure: Exposure,
-    /// Whether it is its agent's default skill.
-    pub default: bool,
-    pub declared: BTreeSet<Tool>,
-    pub granted: BTreeSet<Tool>,
-    pub rules: BTreeMap<Tool, Vec<String>>,
-    pub blocked: bool,
-    /// The commands that would unblock it.
-    pub needs: Vec<String>,
-    /// Each granted rule that can allow nothing, with the cause and any command that would mend it.
-    pub unusable_rules: Vec<String>,
-    /// The scripts, files or functions of it that do not work in the sandbox, each with the reason.
-    pub cannot_run: BTreeMap<String, String>,
-    pub limits: CallLimits,
-    /// Its budgets, if it declares `llm`.
-    pub call_tokens: Option<u64>,
-    pub day_tokens: Option<u64>,
-    pub settings: BTreeMap<String, String>,
-    /// The reviewer who approved this file with this grant.
-    pub approved_by: Option<String>,
-    /// The skill as it will be once a reviewer has approved that.
-    pub pending: Option<Box<SkillView>>,
+#[derive(Serialize, JsonSchema)]
+pub struct DefaultSkill {
+    pub default: Option<String>,
 }
 
 pub async fn list(host: &Host, agent: Option<&str>) -> Result<Vec<SkillView>> {
     let policy = host.policy().await?;
     let agent = find_agent(&policy, agent)?;
-    Ok(policy.skills_of(agent.id).map(|skill| view(host, &policy, agent, skill)).collect())
+    Ok(policy.skills_of(agent.id).map(|skill| SkillView::of(host, &policy, agent, skill)).collect())
 }
 
 pub async fn show(host: &Host, agent: Option<&str>, name: &str) -> Result<SkillView> {
     let policy = host.policy().await?;
     let agent = find_agent(&policy, agent)?;
-    Ok(view(host, &policy, agent, find_skill(&policy, agent, name)?))
+    Ok(SkillView::of(host, &policy, agent, find_skill(&policy, agent, name)?))
+}
+
+/// How the skill stands after a change, with the warnings that go with that.
+pub(super) async fn changed(host: &Host, agent: Option<&str>, name: &str) -> Result<SkillView> {
+    let skill = show(host, agent, name).await?;
+    skill.warnings().into_iter().for_each(|warning| host.warn(warning));
+    Ok(skill)
 }
 
 /// Also takes its name out of every scope and default, so that a later skill of that name inherits nothing.
-pub async fn remove(host: &Host, agent: Option<&str>, name: &str) -> Result<()> {
+pub async fn remove(host: &Host, agent: Option<&str>, name: &str) -> Result<Removed> {
     host.change(|policy, change| {
         let agent = find_agent(policy, agent)?;
         let skill = find_skill(policy, agent, name)?;
@@ -74,12 +53,12 @@ pub async fn remove(host: &Host, agent: Option<&str>, name: &str) -> Result<()> 
                 change.put_peer("peer.set", agent, &peer).detail = Some(format!("scope={}", peer.scope));
             }
         }
-        Ok(())
+        Ok(Removed::of(name))
     })
     .await
 }
 
-pub async fn set_exposure(host: &Host, agent: Option<&str>, name: &str, exposure: Exposure) -> Result<()> {
+pub async fn set_exposure(host: &Host, agent: Option<&str>, name: &str, exposure: Exposure) -> Result<SkillView> {
     change_skill(host, agent, name, |agent, mut skill, change| {
         skill.set_exposure(exposure);
         change.is_meant_to_stop = exposure == Exposure::Hidden;
@@ -91,12 +70,12 @@ pub async fn set_exposure(host: &Host, agent: Option<&str>, name: &str, exposure
 }
 
 /// The skill of calls that name none. `None` clears it.
-pub async fn set_default(host: &Host, agent: Option<&str>, name: Option<&str>) -> Result<()> {
+pub async fn set_default(host: &Host, agent: Option<&str>, name: Option<&str>) -> Result<DefaultSkill> {
     host.change(|policy, change| {
         let agent = find_agent(policy, agent)?;
         let default_skill = name.map(|name| find_skill(policy, agent, name).map(|skill| skill.id)).transpose()?;
         change.put_agent("skill.default", &Agent { default_skill, ..agent.clone() }).skill = name.map(str::to_owned);
-        Ok(())
+        Ok(DefaultSkill { default: name.map(str::to_owned) })
     })
     .await
 }
@@ -108,7 +87,7 @@ pub async fn set_limits(
     name: &str,
     limits: LimitRequest,
     tokens: TokenBudget,
-) -> Result<()> {
+) -> Result<SkillView> {
     limits.memory.map(Limits::check_memory).transpose().map_err(Error::Refused)?;
     let limit = |skill: &mut Skill| {
         skill.limits = LimitRequest {
@@ -129,11 +108,17 @@ pub async fn set_limits(
             Some(format!("memory={memory} timeout={timeout} call_tokens={call_tokens} day_tokens={day_tokens}"));
         Ok(())
     })
-    .await
+    .await?;
+    changed(host, agent, name).await
 }
 
 /// An empty value removes its key. The audit trail gets the keys, never the values.
-pub async fn set_settings(host: &Host, agent: Option<&str>, name: &str, settings: &[(String, String)]) -> Result<()> {
+pub async fn set_settings(
+    host: &Host,
+    agent: Option<&str>,
+    name: &str,
+    settings: &[(String, String)],
+) -> Result<SkillView> {
     change_skill(host, agent, name, |agent, mut skill, change| {
         skill.settings.extend(settings.iter().cloned());
         skill.settings.retain(|_, value| !value.is_empty());
@@ -145,62 +130,18 @@ pub async fn set_settings(host: &Host, agent: Option<&str>, name: &str, settings
     .await
 }
 
-pub(super) async fn change_skill(
+async fn change_skill(
     host: &Host,
     agent: Option<&str>,
     name: &str,
     plan: impl Fn(&Agent, Skill, &mut Change) -> Result<()>,
-) -> Result<()> {
+) -> Result<SkillView> {
     host.change(|policy, change| {
         let agent = find_agent(policy, agent)?;
         plan(agent, find_skill(policy, agent, name)?.clone(), change)
     })
-    .await
-}
-
-pub(super) fn view(host: &Host, policy: &Policy, agent: &Agent, skill: &Skill) -> SkillView {
-    let declaration = &skill.declaration;
-    let (call_tokens, day_tokens) = skill.spends_tokens().then(|| host.settings.limits.tokens_of(skill)).unzip();
-    SkillView {
-        name: declaration.name.clone(),
-        version: declaration.version.clone(),
-        description: declaration.description.clone(),
-        digest: skill.digest,
-        exposure: skill.exposure,
-        default: agent.default_skill == Some(skill.id),
-        declared: declaration.tools.clone(),
-        granted: skill.grant.tools().collect(),
-        rules: skill.grant.rule_texts(),
-        blocked: skill.is_blocked(),
-        needs: skill.needs.iter().map(|need| need.command(skill.name(), &policy.agent_flag(agent))).collect(),
-        unusable_rules: unusable_rules(host, policy, agent, skill),
-        cannot_run: declaration.cannot_run.clone(),
-        call_tokens,
-        day_tokens,
-        limits: host.settings.limits.for_skill(skill),
-        settings: skill.settings.clone(),
-        approved_by: policy.approver(skill).map(str::to_owned),
-        pending: skill.pending.is_some().then(|| {
-            let proposed = skill.proposed();
-            Box::new(view(host, policy, agent, &Skill { needs: policy.needs(&proposed), ..proposed }))
-        }),
-    }
-}
-
-fn unusable_rules(host: &Host, policy: &Policy, agent: &Agent, skill: &Skill) -> Vec<String> {
-    let decider = Decider { policy, limits: &host.settings.limits, admin: None };
-    let rules = skill
-        .grant
-        .tools()
-        .flat_map(|tool| skill.grant.rules(tool).into_iter().flatten().map(move |rule| (tool, rule)));
-    let describe = |(tool, rule): (Tool, &Rule)| {
-        let denied = tool.capability().check_usable(decider, rule).err()?;
-        let line =
-            |words| format!("; to allow it: writ grant {} {tool} {words}{}", skill.name(), policy.agent_flag(agent));
-        let fix = denied.remedy.as_ref().map(|remedy| line(&remedy.exact)).unwrap_or_default();
-        Some(format!("the {tool} rule `{}` cannot work, since {}{fix}", rule.text(), denied.message))
-    };
-    rules.filter_map(describe).collect()
+    .await?;
+    changed(host, agent, name).await
 }
 
 pub(super) fn check_settings(skill: &Skill) -> Result<()> {

@@ -6,7 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Error, Result, refuse};
-use crate::artifact::{Declaration, Fault, Size, SkillFile, examples};
+use crate::a2a::text::escape_line;
+use crate::artifact::{Declaration, Fault, Size, SkillFile, cut_description, examples};
 use crate::author::{self, Choices, Fetched, Folder, Language, Reporter, oci};
 use crate::config;
 use crate::policy::Limits;
@@ -52,7 +53,10 @@ impl Source {
             return refuse(format!("{path} has no SKILL.md; to start a skill, run `writ new NAME --lang LANGUAGE`"));
         }
         let is_declared_for_it = choices.tools.is_some();
-        let mut folder = Folder::open(path, read_file(&path.join("SKILL.md"), limits.skill_file)?, choices)?;
+        let skill_md = read_file(&path.join("SKILL.md"), limits.skill_file)?;
+        let cut = cut_description(&skill_md);
+        let mut folder = Folder::open(path, skill_md, choices)?;
+        folder.cut_description = cut;
         folder.is_clone = fetched.as_ref().is_some_and(|fetched| fetched.is_clone);
         if fetched.is_some() && folder.language() != Language::Prompt {
             return refuse(format!(
@@ -86,7 +90,13 @@ impl Source {
             Self::File(file) => Ok(file),
             Self::Folder(folder, name, _fetched) => {
                 match folder.build(limits.skill_file, may_run_toolchain, reporter)? {
-                    Some(file) => Ok(Arc::new(file)),
+                    Some(file) => {
+                        // A build that writes the front matter again drops its comments, so the file cannot tell.
+                        let is_untold = file.skill_md().and_then(cut_description).is_none();
+                        let untold = folder.cut_description.iter().filter(|_| is_untold);
+                        untold.for_each(|warning| (reporter.say)(&format!("warning: {}", escape_line(warning))));
+                        Ok(Arc::new(file))
+                    }
                     None => refuse(format!(
                         "building {name} would run its code; run `writ build {name}`, and give the .wasm file"
                     )),
@@ -99,15 +109,18 @@ impl Source {
 async fn read_packed(source: &Path, limits: &Limits, reporter: Reporter<'_>) -> Result<SkillFile> {
     let text = source.to_str().unwrap_or_default();
     if let Some(name) = text.strip_prefix("example:") {
-        let names = || Vec::from_iter(examples::names()).join(", ");
-        examples::find(name)
-            .ok_or_else(|| Error::Refused(format!("there is no example `{name}`; they are {}", names())))
+        find_example(name)
     } else if text.starts_with(oci::SCHEME) {
         (reporter.step)("Pulling");
         Ok(SkillFile::read(oci::pull(text, limits.skill_file).await?))
     } else {
         Ok(SkillFile::read(read_file(source, limits.skill_file)?))
     }
+}
+
+pub fn find_example(name: &str) -> Result<SkillFile> {
+    let names = || Vec::from_iter(examples::names()).join(", ");
+    examples::find(name).ok_or_else(|| Error::Refused(format!("there is no example `{name}`; they are {}", names())))
 }
 
 /// A file's bytes, unless there are more than `limit`.

@@ -1,27 +1,31 @@
 //! The state of a host at a glance, and an agent's public identity.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::lookup::{find_agent, find_peer};
-use super::skills;
-use super::{AgentView, Host, Result};
+use super::readiness::{NotReady, not_ready};
+use super::{AgentView, Host, Result, refuse};
+use crate::a2a::{Object, Timestamp};
 use crate::config::{PublicUrl, Running};
 use crate::identity::{self, Form, View};
-use crate::policy::{Agent, Exposure, Policy};
+use crate::policy::{Agent, Exposure, Peer, Policy};
 use crate::trust::{Fingerprint, PublicKey};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "HostStatus")]
 pub struct Status {
     pub home: String,
     pub url: PublicUrl,
     /// The running server, if there is one.
     pub server: Option<Running>,
     pub agents: Vec<AgentView>,
+    pub not_ready: Vec<NotReady>,
     /// What is probably not as the operator meant it, each with the command that mends it.
     pub warnings: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Identity {
     pub agent: String,
     pub fingerprint: Fingerprint,
@@ -33,6 +37,32 @@ pub struct Identity {
     pub skills: Vec<String>,
 }
 
+/// Numbers that change when the host does, and are cheap to ask for.
+#[derive(Serialize, JsonSchema)]
+pub struct Revision {
+    /// The policy's generation.
+    pub policy: i64,
+    /// How many audit records have ever been written.
+    pub trail: i64,
+    /// When the server that answers was started, and its time now.
+    pub started: Timestamp,
+    pub time: Timestamp,
+}
+
+/// What a request for an agent's card is answered with.
+#[derive(Serialize, JsonSchema)]
+pub struct CardAnswer {
+    /// The HTTP status.
+    pub status: u16,
+    pub card: Option<Object>,
+    pub refusal: Option<String>,
+}
+
+pub async fn revision(host: &Host) -> Result<Revision> {
+    let trail = host.store.audit_chains().await?.iter().map(|chain| chain.last).sum();
+    Ok(Revision { policy: host.store.generation().await?, trail, started: host.opened.0, time: Timestamp::now() })
+}
+
 /// Of one agent, or of all.
 pub async fn status(host: &Host, only: Option<&str>) -> Result<Status> {
     let policy = host.policy().await?;
@@ -40,7 +70,9 @@ pub async fn status(host: &Host, only: Option<&str>) -> Result<Status> {
         Some(_) => vec![find_agent(&policy, only)?],
         None => policy.agents().map(|agent| &**agent).collect(),
     };
-    let mut warnings: Vec<String> = agents.iter().flat_map(|agent| warnings_of(host, &policy, agent)).collect();
+    let not_ready = Vec::from_iter(agents.iter().flat_map(|agent| not_ready(&policy, Some(agent))));
+    let mut warnings = Vec::from_iter(not_ready.iter().map(NotReady::to_string));
+    warnings.extend(agents.iter().flat_map(|agent| warnings_of(&policy, agent)));
     if !agents.iter().any(|agent| agent.inbound) {
         let name = only.map(|name| format!(" {name}")).unwrap_or_default();
         warnings.push(format!("no peer can reach a disabled agent; run `writ agent enable{name}`"));
@@ -57,6 +89,7 @@ pub async fn status(host: &Host, only: Option<&str>) -> Result<Status> {
         url: host.url(),
         server,
         agents: agents.iter().map(|agent| AgentView::of(&policy, agent)).collect(),
+        not_ready,
         warnings,
     })
 }
@@ -77,20 +110,37 @@ pub async fn identity(host: &Host, agent: Option<&str>) -> Result<Identity> {
 }
 
 /// As a stranger gets it, or that peer, once the agent is enabled.
-pub async fn card(host: &Host, agent: Option<&str>, peer: Option<&str>) -> Result<serde_json::Value> {
+pub async fn card(host: &Host, agent: Option<&str>, peer: Option<&str>) -> Result<Object> {
+    let policy = host.policy().await?;
+    let agent = find_agent(&policy, agent)?;
+    match peer.map(|name| find_peer(&policy, agent, name)).transpose()? {
+        Some(peer) if !peer.enabled && !peer.anonymous => {
+            refuse(format!("{} is disabled, so it gets a 401 in place of the card", peer.name))
+        }
+        peer => card_for(host, &policy, agent, peer),
+    }
+}
+
+/// What a stranger, or that peer, gets now.
+pub async fn card_answer(host: &Host, agent: Option<&str>, peer: Option<&str>) -> Result<CardAnswer> {
     let policy = host.policy().await?;
     let agent = find_agent(&policy, agent)?;
     let peer = peer.map(|name| find_peer(&policy, agent, name)).transpose()?;
-    let view = View { agent, skill: None, peer, form: Form::Combined };
-    Ok(identity::card(&policy, &view, &host.url(), &identity::key_of(agent, &host.master)?)?)
+    Ok(match policy.card_refusal(agent, peer) {
+        Some(refusal) => {
+            CardAnswer { status: refusal.reason.http_status(), card: None, refusal: Some(refusal.to_string()) }
+        }
+        None => CardAnswer { status: 200, card: Some(card_for(host, &policy, agent, peer)?), refusal: None },
+    })
 }
 
-fn warnings_of(host: &Host, policy: &Policy, agent: &Agent) -> Vec<String> {
-    let blocked = policy.skills_of(agent.id).filter(|skill| skill.is_blocked());
-    let needs = blocked.map(|skill| skills::view(host, policy, agent, skill));
-    let mut warnings: Vec<String> = needs
-        .map(|skill| format!("the skill {} is blocked; run `{}`", skill.name, skill.needs.join("` and `")))
-        .collect();
+fn card_for(host: &Host, policy: &Policy, agent: &Agent, peer: Option<&Peer>) -> Result<Object> {
+    let view = View { agent, skill: None, peer: peer.filter(|peer| peer.enabled), form: Form::Combined };
+    Ok(Object::of(&identity::card(policy, &view, &host.url(), &identity::key_of(agent, &host.master)?)?))
+}
+
+fn warnings_of(policy: &Policy, agent: &Agent) -> Vec<String> {
+    let mut warnings = Vec::new();
     for peer in policy.peers_of(agent.id) {
         let secret = peer.remote.as_ref().and_then(|remote| remote.secret.as_ref());
         warnings.extend(secret.filter(|name| policy.secret(name).is_none()).map(|name| {

@@ -5,14 +5,14 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::audit::unreadable;
-use super::{Error, Host, Result, refuse};
+use super::{AuditFilter, Error, Host, Result, refuse};
 use crate::a2a::Timestamp;
 use crate::a2a::text::{excerpt, inert_json};
-use crate::audit::{Break, Category, Link, Record, Row, Verified, Verifier};
+use crate::audit::{Break, Category, Link, Record, Restore, Row, Verified, Verifier, broken};
 use crate::config;
 use crate::store::{self, ChainSpan, Store};
 use crate::trust::{Fingerprint, PublicKey};
@@ -21,20 +21,58 @@ use crate::trust::{Fingerprint, PublicKey};
 const MAX_LINE_BYTES: u64 = 16 << 20;
 /// Keeps one commit short, so that pruning does not hold up calls.
 const PRUNE_BATCH: i64 = 4_096;
+const NOT_WHOLE: &str =
+    "it is not the first line of a whole export; one that was made with a filter cannot be verified";
 
 /// Is told how much of how much has been done.
 type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
 pub type Verdict = std::result::Result<Checkpoint, Break>;
 
 /// What a verification found. Kept elsewhere, it shows later whether the trail was cut short or rewritten.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Checkpoint {
     pub records: i64,
     pub chains: Vec<Verified>,
+    /// When it was taken. Only a later restore can explain that the trail lacks its records.
+    #[serde(default)]
+    pub time: Timestamp,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+/// A verdict, as programs get it. One that holds can serve as a checkpoint.
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Verification {
+    pub ok: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub records: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chains: Option<Vec<Verified>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<Timestamp>,
+    /// The first record that does not hold, and why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seq: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// Set if the trail holds in itself, and differs from the checkpoint only because of this restore.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore: Option<Restore>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Pruned {
+    pub pruned: i64,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct PolicyAccepted {
+    /// False if the trail already vouched for it.
+    pub accepted: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum Format {
+    #[serde(rename = "jsonl")]
     JsonLines,
     Csv,
 }
@@ -43,15 +81,26 @@ pub enum Format {
 pub async fn verify(host: &Host, since: Option<Checkpoint>, progress: Progress<'_>) -> Result<Verdict> {
     let verdict = verify_store(&host.store, since, progress).await?;
     match host.store.policy().await {
-        Err(altered @ store::Error::PolicyAltered) => {
-            Ok(verdict.and(Err(Break { seq: 0, message: altered.to_string() })))
-        }
+        Err(altered @ store::Error::PolicyAltered) => Ok(verdict.and(Err(broken(0, altered.to_string())))),
         policy => Ok(policy.map(|_| verdict)?),
     }
 }
 
-/// Returns how many records it wrote.
-pub async fn export(host: &Host, format: Format, output: impl Write + Send, progress: Progress<'_>) -> Result<u64> {
+pub async fn checkpoint(host: &Host, progress: Progress<'_>) -> Result<Checkpoint> {
+    let verdict = verify(host, None, progress).await?;
+    verdict.or_else(|fault| refuse(format!("the audit trail does not verify: {}", fault.message)))
+}
+
+/// Returns how many records it wrote. With a filter they are an excerpt, which has gaps and so cannot be verified.
+pub async fn export(
+    host: &Host,
+    filter: &AuditFilter,
+    format: Format,
+    output: impl Write + Send,
+    progress: Progress<'_>,
+) -> Result<u64> {
+    filter.check(host).await?;
+    let is_whole = *filter == AuditFilter::default();
     let failed = |error: &dyn std::fmt::Display| Error::Refused(format!("cannot write the export: {error}"));
     let spans = host.store.audit_chains().await?;
     let mut count = 0;
@@ -61,9 +110,12 @@ pub async fn export(host: &Host, format: Format, output: impl Write + Send, prog
         lines.write_record(Row::COLUMNS).map_err(|error| failed(&error))?;
     }
     for (chain, span) in spans.iter().enumerate() {
-        let mut start = Some((span.start.hash, host.store.audit_key()));
+        let mut start = is_whole.then(|| (span.start.hash, host.store.audit_key()));
         each_link::<()>(&host.store, &spans, chain, progress, |link| {
             let row = Row::of(link, start.take()).map_err(|_| unreadable(link.seq))?;
+            if !filter.matches(row.record()) {
+                return Ok(ControlFlow::Continue(()));
+            }
             count += 1;
             let cells = if format == Format::Csv { row.cells() } else { vec![inert_json(&row)] };
             lines.write_record(cells).map(ControlFlow::Continue).map_err(|error| failed(&error))
@@ -74,8 +126,9 @@ pub async fn export(host: &Host, format: Format, output: impl Write + Send, prog
     Ok(count)
 }
 
-/// Deletes the records of each chain that come before its first one of that time or later. Returns how many.
-pub async fn prune(host: &Host, before: Timestamp, progress: Progress<'_>) -> Result<i64> {
+/// Deletes the records of each chain that come before its first one of that time or later.
+pub async fn prune(host: &Host, before: Timestamp, progress: Progress<'_>) -> Result<Pruned> {
+    host.check_is_owner("prune the audit trail")?;
     if let Err(broken) = verify(host, None, progress).await? {
         return refuse(format!(
             "nothing was pruned, since that would hide that the trail does not verify: {}",
@@ -109,14 +162,15 @@ pub async fn prune(host: &Host, before: Timestamp, progress: Progress<'_>) -> Re
             host.store.prune_audit(chain, through.min(from + PRUNE_BATCH)).await?;
         }
     }
-    Ok(count)
+    Ok(Pruned { pruned: count })
 }
 
-/// Binds the policy into the trail as the store has it now, after it was changed past Writ. False if it was not.
-pub async fn accept_policy(host: &Host) -> Result<bool> {
+/// Binds the policy into the trail as the store has it now, after it was changed past Writ.
+pub async fn accept_policy(host: &Host) -> Result<PolicyAccepted> {
+    host.check_is_owner("vouch for the policy")?;
     match host.store.policy().await {
         Err(store::Error::PolicyAltered) => {}
-        policy => return Ok(policy.map(|_| false)?),
+        policy => return Ok(policy.map(|_| PolicyAccepted { accepted: false })?),
     }
     let (_, seen) = host.store.unchecked_policy().await?;
     if !host.yes {
@@ -125,14 +179,11 @@ pub async fn accept_policy(host: &Host) -> Result<bool> {
         ]));
     }
     let record = Record { actor: Some(host.actor.clone()), ..Record::new(Category::Admin, "policy.accept") };
-    Ok(host.store.accept_policy(seen, record.failed("POLICY_ALTERED")).await.map(|()| true)?)
-}
-
-pub fn verdict_json(verdict: &Verdict) -> serde_json::Value {
-    match verdict {
-        Ok(found) => json!({ "ok": true, "records": found.records, "chains": found.chains }),
-        Err(broken) => json!({ "ok": false, "seq": broken.seq, "message": broken.message }),
-    }
+    Ok(host
+        .store
+        .accept_policy(seen, record.failed("POLICY_ALTERED"))
+        .await
+        .map(|()| PolicyAccepted { accepted: true })?)
 }
 
 /// The key comes from under the master key, so whoever can only write to the store cannot swap it.
@@ -198,7 +249,7 @@ pub fn verify_export(
         }
         progress(read, size);
         let mut check = || -> std::result::Result<(), Break> {
-            let at_line = |cause: String| Break { seq: 0, message: format!("line {number}: {}", excerpt(&cause, 300)) };
+            let at_line = |cause: String| broken(0, format!("line {number}: {}", excerpt(&cause, 300)));
             let Some(row) = parse(line.trim_start_matches('\u{feff}').trim(), &mut columns).map_err(at_line)? else {
                 return Ok(());
             };
@@ -211,15 +262,14 @@ pub fn verify_export(
                 }
                 verifier.get_or_insert_with(|| Checkpoint::verifier(since.take(), key)).begin(start)?;
             }
-            let verifier =
-                verifier.as_mut().ok_or_else(|| at_line("it is not the first line of an export".to_owned()))?;
+            let verifier = verifier.as_mut().ok_or_else(|| at_line(NOT_WHOLE.to_owned()))?;
             verifier.check(&row.link().map_err(at_line)?)
         };
         if let Err(broken) = check() {
             return Ok(Err(broken));
         }
     }
-    let empty = Break { seq: 1, message: "the file has no records".to_owned() };
+    let empty = broken(1, "the file has no records".to_owned());
     Ok(verifier.map_or(Err(empty), Verifier::finish).map(Checkpoint::of))
 }
 
@@ -241,11 +291,29 @@ fn parse(line: &str, columns: &mut Option<csv::StringRecord>) -> std::result::Re
 }
 
 impl Checkpoint {
+    pub fn parse(text: &str) -> std::result::Result<Self, &'static str> {
+        serde_json::from_str(text).map_err(|_| "it is no checkpoint; give what `writ audit checkpoint` printed")
+    }
+
     fn of(chains: Vec<Verified>) -> Self {
-        Self { records: chains.iter().map(|chain| chain.records).sum(), chains }
+        Self { records: chains.iter().map(|chain| chain.records).sum(), chains, time: Timestamp::now() }
     }
 
     fn verifier(since: Option<Self>, key: PublicKey) -> Verifier {
-        Verifier::new(key, since.map(|since| since.chains).unwrap_or_default())
+        let (chains, time) = since.map(|since| (since.chains, since.time)).unwrap_or_default();
+        Verifier::new(key, chains, time)
+    }
+}
+
+impl From<Verdict> for Verification {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Ok(Checkpoint { records, chains, time }) => {
+                Self { ok: true, records: Some(records), chains: Some(chains), time: Some(time), ..Self::default() }
+            }
+            Err(Break { seq, message, restore }) => {
+                Self { seq: Some(seq), message: Some(message), restore, ..Self::default() }
+            }
+        }
     }
 }

@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::install;
 use super::install::declaration_of;
 use super::lookup::{find_agent, find_skill};
-use super::{Consent, Error, Host, Result, refuse};
+use super::{Consent, Error, Host, Result, SkillView, refuse, skills};
 use crate::a2a::Timestamp;
 use crate::artifact::{SkillFile, Tool};
 use crate::policy::Release;
+use crate::review::{self, Comparison};
 use crate::trust::{Digest, Fingerprint};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Version")]
 pub struct VersionView {
     pub digest: Digest,
     pub version: Option<String>,
@@ -21,6 +24,12 @@ pub struct VersionView {
     pub signer: Option<Fingerprint>,
     pub declared: Vec<Tool>,
     pub current: bool,
+    pub blocked: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Block {
+    pub digest: Digest,
     pub blocked: bool,
 }
 
@@ -66,8 +75,18 @@ pub async fn installed_file(host: &Host, agent: Option<&str>, named: &str) -> Re
     }
 }
 
-/// The file that a rollback would go to: the last one in use before this, unless that is blocked.
+/// Each side is as for [`installed_file`].
+pub async fn compare(host: &Host, agent: Option<&str>, old: &str, new: &str) -> Result<Comparison> {
+    let old = installed_file(host, agent, old).await?;
+    let new = installed_file(host, agent, new).await?;
+    Ok(review::compare((&release_of(&old)?, Some(&old)), (&release_of(&new)?, Some(&new)), &host.settings.limits))
+}
+
+/// The file that a rollback would go to: `SKILL@WHICH`, or else the last one in use before this that is not blocked.
 pub async fn earlier_file(host: &Host, agent: Option<&str>, name: &str) -> Result<Arc<SkillFile>> {
+    if name.contains('@') {
+        return installed_file(host, agent, name).await;
+    }
     let policy = host.policy().await?;
     let skill = find_skill(&policy, find_agent(&policy, agent)?, name)?;
     let earlier = skill.earlier.iter().rev().find(|digest| !policy.trust.blocked.contains(digest));
@@ -77,19 +96,21 @@ pub async fn earlier_file(host: &Host, agent: Option<&str>, name: &str) -> Resul
 }
 
 /// Like an upgrade, except that another rollback goes further back, not to the file that was left.
-pub async fn roll_back(host: &Host, agent: Option<&str>, file: &Arc<SkillFile>, consent: Consent) -> Result<String> {
-    host.change(|policy, change| {
-        let agent = find_agent(policy, agent)?;
-        let mut skill = install::plan_skill(host, policy, agent, file, consent)?;
-        let left = find_skill(policy, agent, &declaration_of(file)?.name)?;
-        skill.earlier = left.earlier.iter().copied().take_while(|earlier| *earlier != skill.digest).collect();
-        Ok(change.install_as("skill.rollback", agent, file, skill))
-    })
-    .await
+pub async fn roll_back(host: &Host, agent: Option<&str>, file: &Arc<SkillFile>, consent: Consent) -> Result<SkillView> {
+    let name = host
+        .change(|policy, change| {
+            let agent = find_agent(policy, agent)?;
+            let mut skill = install::plan_skill(host, policy, agent, file, consent)?;
+            let left = find_skill(policy, agent, &declaration_of(file)?.name)?;
+            skill.earlier = left.earlier.iter().copied().take_while(|earlier| *earlier != skill.digest).collect();
+            Ok(change.install_as("skill.rollback", agent, file, skill))
+        })
+        .await?;
+    skills::changed(host, agent, &name).await
 }
 
 /// For every agent. `named` is a whole digest, or as for [`installed_file`].
-pub async fn set_blocked(host: &Host, agent: Option<&str>, named: &str, blocked: bool) -> Result<Digest> {
+pub async fn set_blocked(host: &Host, agent: Option<&str>, named: &str, blocked: bool) -> Result<Block> {
     let digest = match Digest::try_from(named.to_owned()) {
         Ok(digest) => digest,
         Err(_) => installed_file(host, agent, named).await?.manifest().digest,
@@ -102,7 +123,7 @@ pub async fn set_blocked(host: &Host, agent: Option<&str>, named: &str, blocked:
         }
         trust.blocked.extend(blocked.then_some(digest));
         change.record_of_host(if blocked { "skill.block" } else { "skill.unblock" }, format!("digest={digest}"));
-        Ok(digest)
+        Ok(Block { digest, blocked })
     })
     .await
 }

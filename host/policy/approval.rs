@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::capabilities::Name;
+use super::rule::StoredRule;
 use super::{AgentId, Contents, Grant, Limits, Policy, Skill};
 use crate::a2a::Timestamp;
-use crate::artifact::{Size, Span};
+use crate::artifact::{Size, Span, Tool};
 use crate::trust::{Digest, Fingerprint, PrivateKey, jose};
 
 const KIND: &str = "writ-approval+jwt";
@@ -16,7 +18,7 @@ const KIND: &str = "writ-approval+jwt";
 const SECRET: &str = "secret ";
 
 /// By a label such as `model local` or `secret github`, what that stands for.
-type Destinations = BTreeMap<String, String>;
+pub(super) type Destinations = BTreeMap<String, String>;
 
 /// By approval, the destinations that it does not sign, as they were when this host first had both it and them. A
 /// reviewer never sees a secret's value, so those are always here. Entries outlive their approvals, so that adding an
@@ -24,20 +26,23 @@ type Destinations = BTreeMap<String, String>;
 pub type ApprovalPins = BTreeMap<Digest, Destinations>;
 
 /// A JWS whose signature holds. Whether its reviewer is trusted is for [`Policy::approver`] to say.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "String", try_from = "String")]
 #[non_exhaustive]
+#[schemars(inline)]
 pub struct Approval {
     text: String,
     pub reviewer: Fingerprint,
     pub terms: Approved,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "ApprovedTerms")]
 pub struct Approved {
     pub agent: String,
     pub skill: String,
     pub digest: Digest,
+    #[schemars(with = "BTreeMap<Tool, Vec<StoredRule>>")]
     pub grant: Grant,
     memory_bytes: Bound,
     timeout_ms: Bound,
@@ -49,17 +54,28 @@ pub struct Approved {
     pub time: Timestamp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 struct Bound {
     most: u64,
     /// The skill had no limit of its own, and `most` was the host's.
     default: bool,
 }
 
+/// Why a skill lacks an approval.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unapproved {
+    /// The host has none for its file.
+    Never,
+    /// The one for its file is signed with this key, which is no reviewer's.
+    Untrusted(Fingerprint),
+    /// With each rule or limit that this reviewer's does not cover, in words.
+    Uncovered { reviewer: String, gaps: Vec<String> },
+    /// One would hold, but for where these labels now lead.
+    Repointed(Vec<String>),
+}
+
 impl Approval {
     pub fn sign(key: &PrivateKey, policy: &Policy, agent: &str, skill: &Skill, limits: &Limits) -> Self {
-        let mut destinations = policy.destinations(skill.agent, &skill.grant);
-        destinations.retain(|label, _| !label.starts_with(SECRET));
         let call = limits.for_skill(skill);
         let (call_tokens, day_tokens) = limits.tokens_of(skill);
         let terms = Approved {
@@ -71,7 +87,7 @@ impl Approval {
             timeout_ms: Bound { most: call.timeout.0, default: skill.limits.timeout.is_none() },
             call_tokens: Bound { most: call_tokens, default: skill.tokens.call.is_none() },
             day_tokens: Bound { most: day_tokens, default: skill.tokens.day.is_none() },
-            destinations: Some(destinations),
+            destinations: Some(policy.models_and_peers_of(skill)),
             time: Timestamp::now(),
         };
         Self { text: jose::sign_with_key(key, KIND, &terms), reviewer: key.public().fingerprint(), terms }
@@ -88,16 +104,22 @@ impl Approval {
     /// Leaves aside where names lead.
     fn covers(&self, agent: &str, skill: &Skill) -> bool {
         let terms = &self.terms;
-        let limits = [
-            (terms.memory_bytes, skill.limits.memory.map(|size| size.0)),
-            (terms.timeout_ms, skill.limits.timeout.map(|span| span.0)),
-            (terms.call_tokens, skill.tokens.call),
-            (terms.day_tokens, skill.tokens.day),
-        ];
         terms.digest == skill.digest
             && terms.agent == agent
             && terms.grant.covers(&skill.grant)
-            && limits.iter().all(|(bound, own)| own.map_or(bound.default, |own| own <= bound.most))
+            && self.exceeded_limits(skill).next().is_none()
+    }
+
+    fn exceeded_limits(&self, skill: &Skill) -> impl Iterator<Item = &'static str> {
+        let terms = &self.terms;
+        let limits = [
+            ("its memory limit", terms.memory_bytes, skill.limits.memory.map(|size| size.0)),
+            ("its time limit", terms.timeout_ms, skill.limits.timeout.map(|span| span.0)),
+            ("its tokens for a call", terms.call_tokens, skill.tokens.call),
+            ("its tokens for a day", terms.day_tokens, skill.tokens.day),
+        ];
+        let is_within = |bound: Bound, own: Option<u64>| own.map_or(bound.default, |own| own <= bound.most);
+        limits.into_iter().filter(move |(_, bound, own)| !is_within(*bound, *own)).map(|(name, ..)| name)
     }
 }
 
@@ -150,10 +172,33 @@ impl Policy {
         })
     }
 
-    /// What has been repointed since the latest approval that would otherwise cover `skill`.
-    pub(super) fn repointed_since_approval(&self, skill: &Skill) -> Vec<String> {
-        let latest = self.approvals_covering(skill).max_by_key(|approval| approval.terms.time);
-        latest.into_iter().flat_map(|approval| self.repointed(approval, skill.agent, &skill.grant)).collect()
+    /// Why no approval holds for `skill`, going by the one for its file that comes closest.
+    pub fn unapproved(&self, skill: &Skill) -> Unapproved {
+        if let Some(latest) = self.approvals_covering(skill).max_by_key(|approval| approval.terms.time) {
+            return Unapproved::Repointed(self.repointed(latest, skill.agent, &skill.grant).collect());
+        }
+        let agent = self.agent(skill.agent).map_or("", |agent| &agent.name);
+        let gaps = |approval: &Approval| {
+            let terms = &approval.terms;
+            let mut gaps = terms.grant.gaps(&skill.grant);
+            gaps.extend(approval.exceeded_limits(skill).map(str::to_owned));
+            gaps.extend((terms.agent != agent).then(|| format!("the agent {agent}")));
+            gaps
+        };
+        let of_file = Vec::from_iter(self.trust.approvals.iter().filter(|it| it.terms.digest == skill.digest));
+        let trusted = of_file.iter().filter_map(|it| Some((self.trust.reviewer_of(it.reviewer)?, gaps(it))));
+        match (trusted.min_by_key(|(_, gaps)| gaps.len()), of_file.last()) {
+            (Some((reviewer, gaps)), _) => Unapproved::Uncovered { reviewer: reviewer.to_owned(), gaps },
+            (None, Some(approval)) => Unapproved::Untrusted(approval.reviewer),
+            (None, None) => Unapproved::Never,
+        }
+    }
+
+    /// Where the names in its grant lead, as far as a reviewer can see that.
+    pub(super) fn models_and_peers_of(&self, skill: &Skill) -> Destinations {
+        let mut destinations = self.destinations(skill.agent, &skill.grant);
+        destinations.retain(|label, _| !label.starts_with(SECRET));
+        destinations
     }
 
     /// The models and peers of `skill` that lead elsewhere under `new`, each with where that is.
@@ -209,6 +254,20 @@ impl Policy {
         let secrets = secrets.into_iter().filter_map(|name| self.secret(name));
         found.extend(secrets.map(|secret| (format!("{SECRET}{}", secret.name), secret.revision().to_string())));
         found
+    }
+}
+
+impl fmt::Display for Unapproved {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const NONE: &str = "no trusted reviewer has approved this file with this grant";
+        match self {
+            Self::Never => f.write_str(NONE),
+            Self::Untrusted(signer) => write!(f, "{NONE}: its approval is signed by {signer}, who is not one"),
+            Self::Uncovered { reviewer, gaps } => {
+                write!(f, "{NONE}: the approval by {reviewer} does not cover {}", gaps.join(", or "))
+            }
+            Self::Repointed(labels) => write!(f, "the {} changed after its approval", labels.join(" and the ")),
+        }
     }
 }
 

@@ -79,6 +79,17 @@ impl Caller {
     }
 }
 
+impl ApiKey {
+    /// For what would let its holder slip the process that an admin key is held to.
+    pub fn check_is_owner(&self, what: &str) -> Result<(), Refusal> {
+        if self.scope == KeyScope::Owner {
+            return Ok(());
+        }
+        let fix = "use one from `writ api-key create NAME --scope owner`";
+        Err(Reason::ForbiddenScope.because(format!("this key may not {what}; {fix}")))
+    }
+}
+
 impl Policy {
     /// The agent that a public route names, or the default one. A disabled agent looks like a missing one.
     pub fn reachable_agent(&self, name: Option<&str>) -> Result<&Arc<Agent>, Refusal> {
@@ -121,7 +132,8 @@ impl Policy {
     /// The key behind a request to the admin API. Neither a peer's token nor a chat key is one.
     pub fn admin_key(&self, token: Option<TokenHash>, changes: bool) -> Result<&ApiKey, Refusal> {
         match token.and_then(|token| self.api_key(&token)) {
-            Some(key) if key.scope == KeyScope::Admin || key.scope == KeyScope::Read && !changes => Ok(key),
+            Some(key @ ApiKey { scope: KeyScope::Admin | KeyScope::Owner, .. }) => Ok(key),
+            Some(key @ ApiKey { scope: KeyScope::Read, .. }) if !changes => Ok(key),
             Some(ApiKey { scope: KeyScope::Read, .. }) => {
                 Err(Reason::ForbiddenScope.because("this key only reads; use one with the scope admin"))
             }
@@ -129,6 +141,16 @@ impl Policy {
                 "give a key from `writ api-key create NAME --scope read|admin`, or sign in with `writ console`",
             )),
         }
+    }
+
+    /// Whether the step to `new` is one that only an owner may take.
+    pub fn needs_owner_for(&self, new: &Self) -> bool {
+        let has_keys_of = |one: &Self, other: &Self| other.api_keys().all(|key| one.api_key(&key.token) == Some(key));
+        let bounds = |policy: &Self| (policy.trust.requires_signature, policy.trust.requires_approval);
+        !has_keys_of(self, new)
+            || !has_keys_of(new, self)
+            || self.trust.publishers != new.trust.publishers
+            || bounds(self) != bounds(new)
     }
 
     /// The allowlist, for both steps of a handshake.
@@ -186,6 +208,15 @@ impl Policy {
         });
         let peer = peer.ok_or_else(bad_token)?;
         Ok((agent, Some(peer)))
+    }
+
+    /// The refusal that a request for the card would meet, from that peer or from a stranger.
+    pub fn card_refusal(&self, agent: &Agent, peer: Option<&Peer>) -> Option<Refusal> {
+        let is_let_in =
+            |peer: &Peer| self.stand_in(agent.id, Some(peer)).is_ok_and(|caller| self.standing(&caller).is_ok());
+        // An anonymous visitor shows no token, and so gets the strangers' card whatever its peer's state.
+        let shut_out = || peer.filter(|peer| !peer.anonymous && !is_let_in(peer)).map(|_| bad_token());
+        self.reachable_agent(Some(&agent.name)).err().or_else(shut_out)
     }
 
     /// The caller that a peer, or the operator, would be once it had authenticated.

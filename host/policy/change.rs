@@ -39,6 +39,9 @@ impl Contents {
         self.peers.retain(|peer| has_agent(peer.agent));
         self.skills.retain(|skill| has_agent(skill.agent));
         self.default_agent = self.default_agent.filter(|id| has_agent(*id));
+        // A later skill or peer of the same name inherits no acceptance.
+        let accepted = std::mem::take(&mut self.trust.accepted);
+        self.trust.accepted = accepted.into_iter().filter(|acceptance| acceptance.has_party_in(&self)).collect();
         let skills = std::mem::take(&mut self.skills);
         let mut policy = Policy::new(self);
         policy.pin_approvals();

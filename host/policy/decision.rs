@@ -121,7 +121,7 @@ impl<'a> Decider<'a> {
     }
 
     /// No name is resolved here. `egress` holds the addresses behind one to the same rule when it connects.
-    pub(super) fn check_address(self, url: &Url, allow_private: bool) -> Result<(), Denial> {
+    pub fn check_address(self, url: &Url, allow_private: bool) -> Result<(), Denial> {
         AddressRule::for_url(url, Reach::of(allow_private), self.admin).map(drop)
     }
 }

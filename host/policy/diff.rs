@@ -3,13 +3,14 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{CallLimits, Exposure, Limits, Rule, Skill};
 use crate::artifact::{Declaration, Tool};
 use crate::trust::Fingerprint;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Difference {
     /// `tool`, `rule`, `limit`, `exposure` or `signer`. Between two files, also `digest`, `code`, `file`,
     /// `prompt` or `schema`.

@@ -1,5 +1,6 @@
 //! Where one rule leads, and what can pass that way. Findings are worked out from these alone.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use url::Url;
 
@@ -7,7 +8,7 @@ use super::mount::Mount;
 use super::{Policy, Rule, Skill};
 use crate::artifact::Tool;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Flow {
     pub tool: Tool,
     /// An origin, a folder, `model NAME`, `peer NAME`, the stored keys, or the caller.
@@ -16,9 +17,8 @@ pub struct Flow {
     /// The one that the host attaches on the way there.
     pub secret: Option<String>,
     pub allow_private: bool,
-    #[serde(skip)]
+    #[serde(flatten)]
     pub effects: Effects,
-    #[serde(skip)]
     pub is_the_caller: bool,
     /// What goes there can steer the skill.
     #[serde(skip)]
@@ -35,7 +35,7 @@ pub struct Flow {
     pub only_url: Option<Url>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
 pub struct Effects {
     /// It gives what a caller could not have read by itself.
     pub reads_private: bool,

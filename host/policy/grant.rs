@@ -1,6 +1,6 @@
 //! What the operator allows one skill: tools, and their rules.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -9,6 +9,8 @@ use super::Rule;
 use super::capabilities::Name;
 use super::rule::StoredRule;
 use crate::artifact::{Declaration, Tool};
+
+pub(super) type GrantLines = BTreeMap<Tool, BTreeSet<String>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "BTreeMap<Tool, Vec<StoredRule>>")]
@@ -41,6 +43,39 @@ impl Grant {
             .0
             .iter()
             .all(|(&tool, wanted)| self.rules(tool).is_some_and(|held| tool.capability().covers(held, wanted)))
+    }
+
+    /// What `inner` has that this does not cover, each in words.
+    pub(super) fn gaps(&self, inner: &Self) -> Vec<String> {
+        let mut gaps = Vec::new();
+        for (&tool, wanted) in &inner.0 {
+            let held = self.rules(tool);
+            let covers = |rules: &[Rule]| held.is_some_and(|held| tool.capability().covers(held, rules));
+            if covers(wanted) {
+                continue;
+            }
+            let rules = Vec::from_iter(wanted.iter().filter(|rule| !covers(std::slice::from_ref(rule))));
+            gaps.extend(rules.iter().map(|rule| format!("the {tool} rule `{rule}`")));
+            gaps.extend(rules.is_empty().then(|| format!("the tool {tool} as it is granted")));
+        }
+        gaps
+    }
+
+    /// Each tool with its rules, as a policy file has them.
+    pub(super) fn lines(&self) -> GrantLines {
+        self.0.iter().map(|(tool, rules)| (*tool, rules.iter().map(Rule::to_string).collect())).collect()
+    }
+
+    pub(super) fn from_lines(lines: &GrantLines) -> Result<Self, String> {
+        let mut grant = Self::default();
+        for (&tool, lines) in lines {
+            grant
+                .add(tool, lines.iter().map(|line| Rule::parse_with_flags(tool, line)).collect::<Result<Vec<_>, _>>()?);
+            if grant.rules(tool).is_none_or(|rules| rules.len() < lines.len()) {
+                return Err(format!("two of its rules for {tool} would replace each other; keep one"));
+            }
+        }
+        Ok(grant)
     }
 
     /// The models and peers that it refers to.

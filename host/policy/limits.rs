@@ -4,6 +4,7 @@ use std::fmt;
 use std::num::NonZeroU32;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Peer, Skill};
@@ -118,7 +119,7 @@ limits! {
 }
 
 /// The limits that the operator may set for one skill.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct CallLimits {
     #[serde(rename = "memory_bytes")]
     pub memory: Size,
@@ -134,8 +135,9 @@ pub struct TokenBudget {
 }
 
 /// A positive number, or no bound at all.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(inline)]
 pub enum Allowance {
     Unlimited,
     #[serde(untagged)]
@@ -217,6 +219,14 @@ impl FromStr for Allowance {
             "unlimited" => Ok(Self::Unlimited),
             _ => text.parse().map(Self::AtMost).map_err(|_| "expected a number above 0, or `unlimited`"),
         }
+    }
+}
+
+impl<'de> Deserialize<'de> for Allowance {
+    /// A number may stand in quotes, as one that comes from a variable does.
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = serde_json::Value::deserialize(deserializer)?;
+        value.as_str().map_or_else(|| value.to_string().parse(), str::parse).map_err(serde::de::Error::custom)
     }
 }
 

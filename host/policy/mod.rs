@@ -9,6 +9,7 @@
 //! - [`Contents::settle`] and [`Policy::impacts`]: what comes of a change, and what would it stop?
 //! - [`network`]: may the host connect to this address?
 
+mod acceptance;
 mod access;
 mod admission;
 mod approval;
@@ -38,9 +39,10 @@ mod trust;
 mod upgrade;
 pub mod url_pattern;
 
+pub use acceptance::{Acceptance, FindingKind, Party, Risk};
 pub use access::Permit;
 pub use admission::{Admitted, admit, judge, judge_declaration};
-pub use approval::{Approval, ApprovalPins};
+pub use approval::{Approval, ApprovalPins, Approved, Unapproved};
 pub use caller::{Caller, OPERATOR};
 pub use change::{Impact, Unfinished};
 pub use decision::{Allowed, Decider, DenialKind, Denied, RunningCall};

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -105,7 +106,7 @@ pub struct Skill {
     pub needs: Vec<Need>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Exposure {
     /// Only the operator can run it.
@@ -170,19 +171,21 @@ pub struct ApiKey {
     pub created: Timestamp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum KeyScope {
     /// Runs any skill of an enabled agent, hidden ones too, through the chat and MCP routes.
     Chat,
     /// Reads through the admin API.
     Read,
-    /// Also changes.
+    /// Also changes, within the bounds that only an owner can move.
     Admin,
+    /// Also changes API keys, whose signatures are trusted and what is required, and prunes the audit trail.
+    Owner,
 }
 
 /// An OpenAI-compatible chat endpoint.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Model {
     pub name: String,
     /// Of its `chat/completions`.
@@ -220,7 +223,8 @@ impl Secret {
 }
 
 /// Skill names, or `*` for every exposed skill.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
 pub struct Scope(pub BTreeSet<String>);
 
 impl KvSpace {
@@ -312,6 +316,7 @@ impl KeyScope {
             Self::Chat => "chat",
             Self::Read => "read",
             Self::Admin => "admin",
+            Self::Owner => "owner",
         }
     }
 }

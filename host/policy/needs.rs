@@ -1,7 +1,7 @@
 //! What a skill still lacks before it can run. While there is anything, it is blocked.
 
 use super::capabilities::Name;
-use super::{Policy, Rule, Skill, quoted};
+use super::{Policy, Rule, Skill, Unapproved, quoted};
 use crate::artifact::{Fault, Problem, Tool};
 use crate::trust::{Digest, Fingerprint};
 
@@ -18,8 +18,7 @@ pub enum Need {
     Unblock(Digest),
     /// A trusted signature. This is whose it has.
     Publisher(Option<Fingerprint>),
-    /// With the labels of what was repointed, if an approval would hold but for that.
-    Approval(Vec<String>),
+    Approval(Unapproved),
 }
 
 impl Need {
@@ -36,10 +35,7 @@ impl Need {
                 (Fault::ToolNotGranted, format!("its rule `{}` needs a secret, and has none", rule.text()))
             }
             Self::Model(_) => (Fault::ToolNotGranted, "its model is missing".to_owned()),
-            Self::Approval(repointed) if repointed.is_empty() => {
-                (Fault::NotApproved, "no trusted reviewer has approved this file with this grant".to_owned())
-            }
-            Self::Approval(repointed) => (Fault::NotApproved, changed_since_approval(repointed)),
+            Self::Approval(why) => (Fault::NotApproved, why.to_string()),
             Self::Unblock(_) => (Fault::Blocked, "the operator has blocked this file".to_owned()),
             Self::Publisher(Some(signer)) => {
                 (Fault::PublisherNotTrusted, format!("its signer {signer} is not a trusted publisher"))
@@ -60,13 +56,14 @@ impl Need {
                     String::from_iter(rules.iter().map(|rule| format!(" {}", quoted(rule))))
                 )
             }
-            Self::Approval(repointed) if repointed.is_empty() => {
+            Self::Approval(why @ Unapproved::Repointed(_)) => {
+                format!(
+                    "writ skill approve {skill}.approval # {why}, so a reviewer must make a new one with: writ approve"
+                )
+            }
+            Self::Approval(Unapproved::Never | Unapproved::Untrusted(_) | Unapproved::Uncovered { .. }) => {
                 format!("writ skill approve {skill}.approval # a file that a reviewer makes with: writ approve")
             }
-            Self::Approval(repointed) => format!(
-                "writ skill approve {skill}.approval # {}, so a reviewer must make a new one with: writ approve",
-                changed_since_approval(repointed)
-            ),
             Self::Unblock(digest) => format!("writ skill unblock {digest}"),
             Self::Publisher(Some(signer)) => format!("writ publisher add NAME {signer}"),
             Self::Publisher(None) => {
@@ -84,7 +81,7 @@ impl Need {
 impl Policy {
     pub fn needs(&self, skill: &Skill) -> Vec<Need> {
         let mut needs = Vec::from_iter(self.trust.objection(skill.digest, skill.signer));
-        needs.extend((!self.approves(skill)).then(|| Need::Approval(self.repointed_since_approval(skill))));
+        needs.extend((!self.approves(skill)).then(|| Need::Approval(self.unapproved(skill))));
         for &tool in &skill.declaration.tools {
             let granted = skill.grant.rules(tool);
             let declared = skill.declaration.rules.get(&tool).map_or(&[][..], Vec::as_slice);
@@ -130,8 +127,4 @@ fn unmet(asked: Rule, granted: &[Rule]) -> Option<Rule> {
     mended.secret = asked.secret;
     mended.allow_private = first.allow_private;
     Some(mended)
-}
-
-fn changed_since_approval(labels: &[String]) -> String {
-    format!("the {} changed after its approval", labels.join(" and the "))
 }

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::capabilities::Capability;
@@ -29,7 +30,7 @@ struct Parsed {
 }
 
 /// A rule as the store and approvals have it.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct StoredRule {
     text: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -39,7 +40,7 @@ pub(super) struct StoredRule {
 }
 
 /// A secret that the host adds to the requests of one rule.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Attachment {
     pub name: String,
     /// With none, it is a bearer token.
@@ -112,7 +113,7 @@ impl Rule {
         &self.parsed.text
     }
 
-    pub(super) fn slot(&self) -> &str {
+    pub fn slot(&self) -> &str {
         &self.parsed.slot
     }
 
@@ -124,13 +125,14 @@ impl Rule {
         self.secret.is_some() || self.allow_private
     }
 
-    pub(super) fn with_terms_of(&self, other: &Self) -> Self {
+    pub fn with_terms_of(&self, other: &Self) -> Self {
         Self { secret: other.secret.clone(), allow_private: other.allow_private, ..self.clone() }
     }
 
     /// Whether it matches all that `inner` does, whatever their terms.
-    pub(super) fn encloses(&self, inner: &Self) -> bool {
-        self.tool.capability().covers(std::slice::from_ref(self), &[inner.with_terms_of(self)])
+    pub fn encloses(&self, inner: &Self) -> bool {
+        self.tool == inner.tool
+            && self.tool.capability().covers(std::slice::from_ref(self), &[inner.with_terms_of(self)])
     }
 
     /// What follows it on the `writ grant` line that makes it.

@@ -1,13 +1,14 @@
-//! Whose files a host runs, whose approvals it takes, and which files it has blocked.
+//! Whose files a host runs, whose approvals it takes, which files it has blocked, and which findings it has accepted.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Approval, Need};
+use super::{Acceptance, Approval, Need};
 use crate::trust::{Digest, Fingerprint};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Trust {
     pub publishers: BTreeMap<String, Publisher>,
@@ -17,9 +18,11 @@ pub struct Trust {
     pub requires_approval: bool,
     pub blocked: BTreeSet<Digest>,
     pub approvals: Vec<Approval>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub accepted: Vec<Acceptance>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Publisher {
     pub fingerprint: Fingerprint,

@@ -2,19 +2,36 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::json;
 use similar::TextDiff;
 
 use crate::artifact::files::{OWN_FOLDER, PYTHON_FOLDER};
 use crate::artifact::{Files, Schema};
 use crate::policy::{self, Difference, Limits, Release};
+use crate::trust::Digest;
 
 const MAX_COMPARED_BYTES: usize = 1 << 20;
 
 /// One side of a comparison. An exported policy has a skill's digest and request, and none of its text.
 pub type Side<'a> = (&'a Release, Option<&'a crate::artifact::SkillFile>);
 
-pub fn diff_files((old, old_file): Side, (new, new_file): Side, limits: &Limits) -> Vec<Difference> {
+#[derive(Serialize, JsonSchema)]
+pub struct Comparison {
+    pub old: Digest,
+    pub new: Digest,
+    pub widens: bool,
+    pub differences: Vec<Difference>,
+}
+
+pub fn compare(old: Side, new: Side, limits: &Limits) -> Comparison {
+    let differences = diff_files(old, new, limits);
+    let widens = differences.iter().any(|difference| difference.wider);
+    Comparison { old: old.0.digest, new: new.0.digest, widens, differences }
+}
+
+fn diff_files((old, old_file): Side, (new, new_file): Side, limits: &Limits) -> Vec<Difference> {
     let mut found = policy::diff(Some((&old.declaration, old.signer)), (&new.declaration, new.signer), limits);
     let mut changed = |kind, text: String, lines| found.push(Difference { kind, wider: false, text, lines });
     if old.digest != new.digest {

@@ -1,18 +1,22 @@
-//! What in a policy deserves a second look, each with the command that tightens it.
+//! What in a policy deserves a second look, and which of that a reviewer has accepted.
 
 use std::cmp::Reverse;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::fixes::Fixer;
 use super::{Standing, Subject, Usage};
 use crate::artifact::Tool;
 use crate::policy::mount::{CALLER, Mount};
-use crate::policy::{Agent, Breadth, Exposure, Flow, Peer, Policy, Rule, Scope, Skill, quoted};
+use crate::policy::{
+    Acceptance, Agent, Breadth, Exposure, FindingKind, Flow, Party, Peer, Policy, Risk, Rule, Scope, Skill, quoted,
+};
 
 /// More than these are not spelled out in a command.
-const MAX_NAMED: usize = 12;
+pub(super) const MAX_NAMED: usize = 12;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Low,
@@ -20,30 +24,34 @@ pub enum Severity {
     High,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Finding {
-    /// Stable: programs switch on it.
-    pub kind: &'static str,
+    pub kind: FindingKind,
     pub severity: Severity,
     pub agent: String,
     pub skill: Option<String>,
     pub peer: Option<String>,
     pub message: String,
+    /// The narrowest command that ends it and leaves the skill able to run, or else the one that accepts it.
     pub fix: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub acceptance: Option<Acceptance>,
+    /// Why it is back although it was accepted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lapsed: Option<String>,
     #[serde(flatten)]
     pub standing: Standing,
 }
 
-/// The findings about one skill or peer.
+/// The findings about one peer, or one version of a skill.
 struct Notes<'a> {
+    /// With those about the skill's versions that came before.
     found: &'a mut Vec<Finding>,
+    subject: &'a Subject,
+    policy: &'a Policy,
     agent: &'a Agent,
-    flag: String,
-    skill: Option<&'a str>,
-    peer: Option<&'a str>,
+    party: Party<'a>,
     standing: Standing,
-    /// Where this skill's findings begin in `found`.
-    first: usize,
 }
 
 /// A mount that some version of a skill reads.
@@ -55,12 +63,49 @@ struct Reader<'a> {
     mount: Mount,
 }
 
+/// The gravest first, accepted or not.
 pub(super) fn find(subject: &Subject, only: Option<&Agent>, usage: Option<&Usage>) -> Vec<Finding> {
-    let policy = &subject.policy;
-    let mut found = Vec::new();
+    let readers = readers(subject);
+    let mut all = Vec::new();
+    for agent in subject.agents(only) {
+        for skill in subject.policy.skills_of(agent.id) {
+            let mut found = Vec::new();
+            for version in subject.versions(skill) {
+                let policy = version.policy;
+                let skill = version.skill;
+                let standing = version.standing;
+                let flows = policy.flows(skill);
+                let fixer = Fixer { decider: subject.decider(policy), agent, skill, usage };
+                let mut notes =
+                    Notes { found: &mut found, subject, policy, agent, party: Party::Skill(skill), standing };
+                notes.dangerous_flows(&fixer, &flows);
+                notes.wide_rules(&fixer, &flows);
+                notes.signature(skill);
+                notes.shared_mounts(skill, &flows, &readers);
+                usage
+                    .filter(|_| standing == Standing::default())
+                    .into_iter()
+                    .for_each(|usage| notes.unused(&fixer, usage));
+            }
+            all.append(&mut found);
+        }
+        for peer in subject.policy.peers_of(agent.id).filter(|peer| peer.enabled) {
+            let mut found = Vec::new();
+            let policy = &subject.policy;
+            let party = Party::Peer(peer);
+            Notes { found: &mut found, subject, policy, agent, party, standing: Standing::default() }.of_peer(peer);
+            all.append(&mut found);
+        }
+    }
+    all.sort_by_key(|finding| (Reverse(finding.severity), finding.kind));
+    all
+}
+
+/// Of every agent, the installed versions first.
+fn readers(subject: &Subject) -> Vec<Reader<'_>> {
     let mut readers = Vec::new();
     for agent in subject.agents(None) {
-        for version in policy.skills_of(agent.id).flat_map(|skill| subject.versions(skill)) {
+        for version in subject.policy.skills_of(agent.id).flat_map(|skill| subject.versions(skill)) {
             let skill = version.skill;
             let standing = version.standing;
             let read = version.policy.flows(skill).into_iter().filter(|flow| flow.effects.reads_private);
@@ -70,79 +115,54 @@ pub(super) fn find(subject: &Subject, only: Option<&Agent>, usage: Option<&Usage
         }
     }
     readers.sort_by_key(|reader| reader.standing != Standing::default());
-    for agent in subject.agents(only) {
-        let flag = policy.agent_flag(agent);
-        for skill in policy.skills_of(agent.id) {
-            let mut notes = Notes { skill: Some(skill.name()), ..Notes::new(&mut found, agent, &flag) };
-            for version in subject.versions(skill) {
-                let flows = version.policy.flows(version.skill);
-                notes.standing = version.standing;
-                notes.exfiltration(&flows);
-                notes.injection(version.skill, &flows);
-                notes.wide_rules(&flows);
-                notes.signature(policy, version.skill);
-                notes.shared_mounts(policy, &flows, &readers);
-            }
-            notes.standing = Standing::default();
-            usage.into_iter().for_each(|usage| notes.unused(skill, usage));
-        }
-        for peer in policy.peers_of(agent.id).filter(|peer| peer.enabled) {
-            Notes { peer: Some(&peer.name), ..Notes::new(&mut found, agent, &flag) }.of_peer(policy, peer);
-        }
-    }
-    found.sort_by_key(|finding| (Reverse(finding.severity), finding.kind));
-    found
+    readers
 }
 
-impl<'a> Notes<'a> {
-    fn new(found: &'a mut Vec<Finding>, agent: &'a Agent, flag: &str) -> Self {
-        Self {
-            first: found.len(),
-            found,
-            agent,
-            flag: flag.to_owned(),
-            skill: None,
-            peer: None,
-            standing: Standing::default(),
-        }
-    }
+/// Where private data comes from, and a way for it to leave.
+fn leak(flows: &[Flow]) -> Option<(&Flow, &Flow)> {
+    // What a service is told of its own data is no leak, unless it can be written elsewhere there, where others read.
+    let can_leak = |from: &Flow, out: &Flow| {
+        let is_elsewhere = from.only_url.is_none() || from.only_url != out.only_url;
+        from.destination != out.destination
+            || out.breadth == Some(Breadth::Hosts)
+            || out.effects.changes && is_elsewhere
+    };
+    // A model is the likeliest way out to be wanted, so it comes last.
+    let mut ways_out = Vec::from_iter(flows.iter().filter(|flow| flow.effects.sends));
+    ways_out.sort_by_key(|flow| flow.is_model);
+    let source_for = |out: &Flow| flows.iter().find(|from| from.effects.reads_private && can_leak(from, out));
+    ways_out.into_iter().find_map(|out| Some((source_for(out)?, out)))
+}
 
-    fn exfiltration(&mut self, flows: &[Flow]) {
-        // What a service is told of its own data is no leak, unless it can be written elsewhere there, where others read.
-        let can_leak = |from: &Flow, out: &Flow| {
-            let is_elsewhere = from.only_url.is_none() || from.only_url != out.only_url;
-            from.destination != out.destination
-                || out.breadth == Some(Breadth::Hosts)
-                || out.effects.changes && is_elsewhere
-        };
-        // A model is the likeliest way out to be wanted, so it comes last.
-        let mut ways_out = Vec::from_iter(flows.iter().filter(|flow| flow.effects.sends));
-        ways_out.sort_by_key(|flow| flow.is_model);
-        let source_for = |out: &Flow| flows.iter().find(|from| from.effects.reads_private && can_leak(from, out));
-        if let Some((from, out)) = ways_out.into_iter().find_map(|out| Some((source_for(out)?, out))) {
+/// What a model that reads others' text could be talked into changing.
+fn steerable<'a>(skill: &Skill, flows: &'a [Flow]) -> Option<&'a Flow> {
+    let hears_others = skill.exposure != Exposure::Hidden || flows.iter().any(|flow| flow.effects.reads_untrusted);
+    let can_be_steered = hears_others && flows.iter().any(|flow| flow.is_model);
+    flows.iter().find(|flow| flow.effects.changes && can_be_steered)
+}
+
+impl Notes<'_> {
+    fn dangerous_flows(&mut self, fixer: &Fixer, flows: &[Flow]) {
+        if let Some((from, out)) = leak(flows) {
             let onward = if from.destination == out.destination { "elsewhere on" } else { "to" };
             let message = format!(
                 "It can read {} through {}, and send data {onward} {} through {}.",
                 from.destination, from.tool, out.destination, out.tool
             );
-            self.add("exfiltration", Severity::High, message, self.close(out));
+            self.add(FindingKind::Exfiltration, Severity::High, message, fixer.end(|flows| leak(flows).is_some()));
         }
-    }
-
-    fn injection(&mut self, skill: &Skill, flows: &[Flow]) {
-        let hears_others = skill.exposure != Exposure::Hidden || flows.iter().any(|flow| flow.effects.reads_untrusted);
-        let can_be_steered = hears_others && flows.iter().any(|flow| flow.is_model);
-        if let Some(to) = flows.iter().find(|flow| flow.effects.changes && can_be_steered) {
+        if let Some(to) = steerable(fixer.skill, flows) {
             let message = format!(
                 "Its model reads what others write, and could be talked into writing to {} through {}.",
                 to.destination, to.tool
             );
-            self.add("injection", Severity::High, message, self.close(to));
+            let fix = fixer.end(|flows| steerable(fixer.skill, flows).is_some());
+            self.add(FindingKind::Injection, Severity::High, message, fix);
         }
     }
 
     /// The reader may be another skill, of any agent.
-    fn shared_mounts(&mut self, policy: &Policy, flows: &[Flow], readers: &[Reader]) {
+    fn shared_mounts(&mut self, skill: &Skill, flows: &[Flow], readers: &[Reader]) {
         let own_standing = self.standing;
         for (flow, written) in
             flows.iter().filter(|flow| flow.effects.changes).filter_map(|flow| Some((flow, flow.mount.as_ref()?)))
@@ -153,30 +173,32 @@ impl<'a> Notes<'a> {
                 continue;
             };
             let sides = [
-                (self.skill.unwrap_or_default(), flow.tool, written, self.agent),
+                (skill.name(), flow.tool, written, self.agent),
                 (reader.skill.name(), reader.tool, &reader.mount, reader.agent),
             ];
             let split = sides.into_iter().filter(|(_, _, mount, _)| mount.below_caller.is_none()).map(
                 |(skill, tool, mount, agent)| {
                     let rule = quoted(&format!("{}={}", mount.name, mount.base.join(CALLER).display()));
-                    format!("writ grant {skill} {tool} {rule}{}", policy.agent_flag(agent))
+                    format!("writ grant {skill} {tool} {rule}{}", self.policy.agent_flag(agent))
                 },
             );
+            let fix = Vec::from_iter(split).join(" && ");
             let folder = written.base.display();
             let by = format!("{}/{}", reader.agent.name, reader.skill.name());
             let message = format!("What one caller writes in {folder}, another can read through {by}.");
             self.standing = if own_standing == Standing::default() { reader.standing } else { own_standing };
-            self.add("shared-mount", Severity::Medium, message, Vec::from_iter(split).join(" && "));
+            self.add(FindingKind::SharedMount, Severity::Medium, message, Some(fix));
         }
+        self.standing = own_standing;
     }
 
-    fn wide_rules(&mut self, flows: &[Flow]) {
+    fn wide_rules(&mut self, fixer: &Fixer, flows: &[Flow]) {
         for to in flows {
             // A peer on a private network is a finding about that peer.
             if to.allow_private && to.peer.is_none() {
                 let message =
                     format!("Through {}, it may reach {} on loopback or a private network.", to.tool, to.destination);
-                self.add("private-network", Severity::Medium, message, self.close(to));
+                self.add(FindingKind::PrivateNetwork, Severity::Medium, message, fixer.keep_public(to));
             }
             if let Some((breadth, rule)) = to.breadth.zip(to.rule.as_ref()) {
                 let (severity, what) = match breadth {
@@ -184,93 +206,129 @@ impl<'a> Notes<'a> {
                     Breadth::Methods => (Severity::Medium, "every method"),
                     Breadth::Paths => (Severity::Low, "many paths"),
                 };
-                self.add("wildcard", severity, format!("Its rule `{rule}` allows {what}."), self.close(to));
+                let message = format!("Its rule `{rule}` allows {what}.");
+                self.add(FindingKind::Wildcard, severity, message, fixer.narrow(to.tool, rule));
             }
         }
     }
 
-    fn signature(&mut self, policy: &Policy, skill: &Skill) {
-        if policy.trust.publisher_of(skill.signer).is_none() {
-            let untrusted = |signer| format!("Its signer {signer} is no trusted publisher.");
-            let message = skill.signer.map_or("Nobody has signed it.".to_owned(), untrusted);
-            self.add("unsigned", Severity::Low, message, "writ publisher require signatures".to_owned());
+    fn signature(&mut self, skill: &Skill) {
+        if self.policy.trust.publisher_of(skill.signer).is_some() {
+            return;
         }
+        let flag = self.policy.agent_flag(self.agent);
+        let (message, fix) = match skill.signer {
+            Some(signer) => (
+                format!("Its signer {signer} is no trusted publisher."),
+                format!("writ publisher add NAME {signer} # once you have compared that fingerprint"),
+            ),
+            None => (
+                "Nobody has signed it.".to_owned(),
+                format!("writ skill add FILE --yes{flag} # once a trusted publisher has run: writ sign FILE"),
+            ),
+        };
+        self.add(FindingKind::Unsigned, Severity::Low, message, Some(fix));
     }
 
-    fn unused(&mut self, skill: &Skill, usage: &Usage) {
+    fn unused(&mut self, fixer: &Fixer, usage: &Usage) {
         let how_long = if usage.days == 0 { "at all".to_owned() } else { format!("for {} days", usage.days) };
-        let agent = &self.agent.name;
-        let name = skill.name();
+        let agent = self.agent;
+        let skill = fixer.skill;
         for tool in skill.grant.tools() {
-            let rules = skill
-                .grant
-                .rules(tool)
-                .filter(|_| tool.facts().has_many_rules)
-                .unwrap_or_default()
-                .iter()
-                .map(Rule::text);
-            if usage.is_unused(agent, name, tool, None) {
-                self.add(
-                    "unused",
-                    Severity::Low,
-                    format!("It has not used {tool} {how_long}."),
-                    self.revoke(tool, None),
-                );
+            let is_unused = |rule| usage.is_unused(&agent.name, skill.name(), tool, rule);
+            if is_unused(None) {
+                let message = format!("It has not used {tool} {how_long}. Only its author can take that out of it.");
+                self.add(FindingKind::Unused, Severity::Low, message, None);
                 continue;
             }
-            for rule in rules.filter(|rule| usage.is_unused(agent, name, tool, Some(rule))) {
+            let rules = skill.grant.rules(tool).filter(|_| tool.facts().has_many_rules).unwrap_or_default();
+            for rule in rules.iter().map(Rule::text).filter(|rule| is_unused(Some(rule))) {
                 let message = format!("It has not used its {tool} rule `{rule}` {how_long}.");
-                self.add("unused", Severity::Low, message, self.revoke(tool, Some(rule)));
+                self.add(FindingKind::Unused, Severity::Low, message, fixer.take_away(tool, rule));
             }
         }
     }
 
-    fn of_peer(&mut self, policy: &Policy, peer: &Peer) {
-        let callable = policy.callable_skills(peer.agent, Some(peer)).map(|skill| skill.name());
+    fn of_peer(&mut self, peer: &Peer) {
+        let callable = self.policy.callable_skills(peer.agent, Some(peer)).map(|skill| skill.name());
         let named = Vec::from_iter(callable.take(MAX_NAMED + 1));
         let name = &peer.name;
-        let flag = self.flag.clone();
+        let flag = self.policy.agent_flag(self.agent);
         if peer.anonymous {
             let message =
                 "Anyone who can reach the agent may call the skills in this peer's scope, with no credential.";
-            self.add("anonymous", Severity::High, message.to_owned(), format!("writ peer disable {name}{flag}"));
+            let fix = format!("writ peer disable {name}{flag}");
+            self.add(FindingKind::Anonymous, Severity::High, message.to_owned(), Some(fix));
         }
         if peer.allow_private {
             let message = "It, and the webhooks that it names, may be on loopback or a private network.".to_owned();
-            self.add(
-                "private-network",
-                Severity::Medium,
-                message,
-                format!("writ peer set {name} --allow-private=false{flag}"),
-            );
+            let decider = self.subject.decider(self.policy);
+            let may_be_public = peer.remote.iter().all(|remote| decider.check_address(&remote.card_url, false).is_ok());
+            let fix = may_be_public.then(|| format!("writ peer set {name} --allow-private=false{flag}"));
+            self.add(FindingKind::PrivateNetwork, Severity::Medium, message, fix);
         }
         if peer.scope.0.contains(Scope::EVERY_SKILL) && peer.kind() != "outbound" {
             let scope =
                 if named.len() > MAX_NAMED { "SKILL,SKILL".to_owned() } else { format!("'{}'", named.join(",")) };
             let message = "Its scope `*` has every skill that is exposed, now or later.".to_owned();
-            self.add("wildcard", Severity::Low, message, format!("writ peer set {name} --scope {scope}{flag}"));
+            let fix = format!("writ peer set {name} --scope {scope}{flag}");
+            self.add(FindingKind::Wildcard, Severity::Low, message, Some(fix));
         }
     }
 
-    /// The command that closes a flow.
-    fn close(&self, flow: &Flow) -> String {
-        self.revoke(flow.tool, flow.rule.as_deref().filter(|_| !flow.is_model))
-    }
-
-    fn revoke(&self, tool: Tool, rule: Option<&str>) -> String {
-        let rule = rule.map(|rule| format!(" {}", quoted(rule))).unwrap_or_default();
-        format!("writ revoke {} {tool}{rule}{}", self.skill.unwrap_or_default(), self.flag)
-    }
-
-    /// What was found of one version is not repeated for another.
-    fn add(&mut self, kind: &'static str, severity: Severity, message: String, fix: String) {
-        if self.found[self.first..].iter().all(|known| known.standing == self.standing || known.message != message) {
-            let skill = self.skill.map(str::to_owned);
-            let peer = self.peer.map(str::to_owned);
-            let agent = self.agent.name.clone();
-            let standing = self.standing;
-            self.found.push(Finding { kind, severity, agent, skill, peer, message, fix, standing });
+    /// With no `fix`, all that is left is to accept it.
+    fn add(&mut self, kind: FindingKind, severity: Severity, message: String, fix: Option<String>) {
+        let risk = Risk::of(kind, self.party);
+        let about_it = self.policy.trust.accepted.iter().filter(|it| it.is_about(&self.agent.name, &risk));
+        let closest = about_it.map(|it| (it, it.gaps(self.policy, self.party))).min_by_key(|(_, gaps)| gaps.len());
+        let (acceptance, lapsed) = match closest {
+            Some((acceptance, gaps)) if gaps.is_empty() => (Some(acceptance.clone()), None),
+            Some((_, gaps)) => (None, Some(format!("Its acceptance does not cover {}.", gaps.join(", or ")))),
+            None => (None, None),
+        };
+        // What was found of one version is not repeated for another, unless it is accepted only for the first.
+        let stands_for_it = |known: &Finding| {
+            known.standing != self.standing
+                && known.message == message
+                && (known.acceptance.is_none() || acceptance.is_some())
+        };
+        if self.found.iter().any(stands_for_it) {
+            return;
         }
+        let Risk { skill, peer, .. } = risk;
+        let fix = fix.unwrap_or_else(|| {
+            let party = match self.party {
+                Party::Skill(skill) => format!("--skill {}", skill.name()),
+                Party::Peer(peer) => format!("--peer {}", peer.name),
+            };
+            let flag = self.policy.agent_flag(self.agent);
+            format!("writ finding accept {kind} {party}{flag} --reason WHY # nothing narrower is known to work")
+        });
+        let agent = self.agent.name.clone();
+        let standing = self.standing;
+        self.found.push(Finding { kind, severity, agent, skill, peer, message, fix, acceptance, lapsed, standing });
+    }
+}
+
+impl Subject {
+    /// What it takes to accept `risk` as the policy stands: one acceptance for each version that the report lists it for.
+    pub fn acceptances(&self, agent: &Agent, risk: &Risk, reason: &str) -> Vec<Acceptance> {
+        let mut open = find(self, Some(agent), Some(&Usage::new(0)));
+        open.retain(|it| {
+            (it.kind, &it.skill, &it.peer) == (risk.finding, &risk.skill, &risk.peer) && it.acceptance.is_none()
+        });
+        let accept = |policy, party| Acceptance::new(policy, agent, risk.finding, party, reason);
+        let peer = risk.peer.as_ref().and_then(|name| self.policy.peer_named(agent.id, name));
+        let skill = risk.skill.as_ref().and_then(|name| self.policy.skill_named(agent.id, name));
+        let versions = skill.into_iter().flat_map(|skill| self.versions(skill));
+        // A shared mount has the standing of its reader, which may be another skill.
+        let is_of = |finding: &Finding, standing| {
+            finding.standing == standing || finding.kind == FindingKind::SharedMount && standing == Standing::default()
+        };
+        let has_it = |standing| open.iter().any(|finding| is_of(finding, standing));
+        let of_peer = peer.filter(|_| !open.is_empty()).map(|peer| accept(&self.policy, Party::Peer(peer)));
+        let listed = versions.filter(|version| has_it(version.standing));
+        of_peer.into_iter().chain(listed.map(|version| accept(version.policy, Party::Skill(version.skill)))).collect()
     }
 }
 
@@ -281,6 +339,14 @@ impl Finding {
             self.skill.as_deref().map_or(("peer", self.peer.as_deref().unwrap_or_default()), |name| ("skill", name));
         let standing = self.standing.label().map(|label| format!(" ({label})")).unwrap_or_default();
         format!("{}: the {what} {}/{name}{standing}", self.kind, self.agent)
+    }
+
+    /// With why it is back, or why it was accepted.
+    pub fn text(&self) -> String {
+        let accepted = self.acceptance.as_ref().map(|Acceptance { reason, by, .. }| {
+            format!("Accepted{}: {reason}", by.as_ref().map(|name| format!(" by {name}")).unwrap_or_default())
+        });
+        Vec::from_iter([Some(self.message.clone()), self.lapsed.clone(), accepted].into_iter().flatten()).join(" ")
     }
 }
 

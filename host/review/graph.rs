@@ -14,6 +14,7 @@ const ROW: usize = 38;
 const TOP: usize = 34;
 /// Each column's left edge and width.
 const COLUMNS: [(usize, usize); 3] = [(1, 220), (341, 200), (661, 298)];
+const CAPTIONS: [&str; 3] = ["Peers", "Skills", "Destinations"];
 
 const STYLE: &str = "
 .graph { font: 13px system-ui, sans-serif; --ink: #1b2430; --soft: #5a6675; --box: #f4f6f9; --line: #9aa7b6; --out: #b4540a }
@@ -30,8 +31,16 @@ pub fn svg(agent: &AgentExposure) -> Markup {
     let skill_rows: BTreeMap<&str, usize> = agent.skills.iter().map(|skill| skill.name.as_str()).zip(0..).collect();
     let mut ends = Vec::<Node>::new();
     let mut edges = BTreeSet::new();
-    for (audience, row) in audiences.iter().zip(0..MAX_ROWS) {
-        edges.extend(audience.skills.iter().map(|name| (0, row, skill_rows[name.as_str()], "")));
+    // Peers that can call the same skills share one box, with a row for each, and the lines that leave from its first.
+    let mut peers = Vec::<Node>::new();
+    let mut boxes = BTreeMap::new();
+    for audience in audiences {
+        let row = peers.len();
+        if row < MAX_ROWS {
+            edges.extend(audience.skills.iter().map(|name| (0, row, skill_rows[name.as_str()], "")));
+            boxes.insert(row, audience.peers.len().min(MAX_ROWS - row));
+        }
+        peers.extend(audience.peers.iter().map(|name| (name.clone(), "")));
     }
     for (skill, row) in agent.skills.iter().zip(0..MAX_ROWS) {
         for to in skill.destinations.iter().filter(|to| !to.is_the_caller) {
@@ -46,8 +55,8 @@ pub fn svg(agent: &AgentExposure) -> Markup {
         (_, Exposure::Hidden) => (format!("{} (hidden)", skill.name), "idle"),
         _ => (skill.name.clone(), ""),
     });
-    let columns =
-        [Vec::from_iter(audiences.iter().map(|audience| (audience.peers.join(", "), ""))), skills.collect(), ends];
+    let columns = [peers, skills.collect(), ends];
+    let rows_of_box = |column: usize, row: usize| if column == 0 { boxes.get(&row).copied() } else { Some(1) };
     let height = TOP + ROW * columns.iter().map(|nodes| nodes.len().clamp(1, MAX_ROWS + 1)).max().unwrap_or(1);
     html! {
         svg.graph xmlns="http://www.w3.org/2000/svg" viewBox={ "0 0 960 " (height) } role="img" aria-label="Peers, skills and destinations" {
@@ -55,13 +64,15 @@ pub fn svg(agent: &AgentExposure) -> Markup {
             @for (column, from, to, class) in edges.into_iter().filter(|edge| edge.2 < MAX_ROWS) {
                 path class=(class) d=(curve(column, from, to)) {}
             }
-            @for ((nodes, (left, width)), caption) in columns.iter().zip(COLUMNS).zip(["Peers", "Skills", "Destinations"]) {
+            @for (column, ((nodes, (left, width)), caption)) in columns.iter().zip(COLUMNS).zip(CAPTIONS).enumerate() {
                 text.caption x=(left) y="18" { (caption) }
                 @for ((label, class), row) in nodes.iter().zip(0..MAX_ROWS) {
                     g {
                         title { (escape_line(&excerpt(label, 500))) }
-                        rect class=(class) x=(left) y=(TOP + row * ROW) width=(width) height="28" rx="6" {}
-                        text x=(left + 10) y=(TOP + row * ROW + 19) { (excerpt(&escape_line(label), (width - 24) * 2 / 15)) }
+                        @if let Some(rows) = rows_of_box(column, row) {
+                            rect class=(class) x=(left) y=(TOP + row * ROW) width=(width) height=(rows * ROW - 10) rx="6" {}
+                        }
+                        text x=(left + 10) y=(TOP + row * ROW + 19) { (shortened(&escape_line(label), (width - 24) * 2 / 15)) }
                     }
                 }
                 @if nodes.len() > MAX_ROWS {
@@ -70,6 +81,16 @@ pub fn svg(agent: &AgentExposure) -> Markup {
             }
         }
     }
+}
+
+/// It loses its middle, since folders differ at their ends.
+fn shortened(label: &str, most: usize) -> String {
+    let chars = Vec::from_iter(label.chars());
+    if chars.len() <= most {
+        return label.to_owned();
+    }
+    let start = most / 3;
+    chars[..start].iter().chain(&['…']).chain(&chars[chars.len() + start + 1 - most..]).collect()
 }
 
 fn curve(column: usize, from: usize, to: usize) -> String {

@@ -45,8 +45,15 @@ pub fn page(report: &Report) -> String {
                 @for finding in &report.findings {
                     div.finding.(finding.severity.name()) {
                         p { strong { (escape_line(&finding.title())) } " (" (finding.severity.name()) ")" }
-                        p { (escape_line(&finding.message)) }
+                        p { (escape_line(&finding.text())) }
                         code { (escape_line(&finding.fix)) }
+                    }
+                }
+                @if !report.accepted.is_empty() { h2 { "Accepted findings" } }
+                @for finding in &report.accepted {
+                    div.finding {
+                        p { strong { (escape_line(&finding.title())) } " (" (finding.severity.name()) ")" }
+                        p { (escape_line(&finding.text())) }
                     }
                 }
             }

@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Subject;
 use crate::artifact::files::OWN_FOLDER;
-use crate::artifact::{Class, Manifest, Problem, SkillFile, Tool};
+use crate::artifact::{Class, Manifest, Problem, SkillFile, Tool, cut_description};
 use crate::policy::{Agent, CallLimits, Limits, Need, Release, Skill, judge};
 use crate::trust::{Digest, Fingerprint};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Inspection {
     pub admissible: bool,
     pub digest: Digest,
@@ -50,7 +51,7 @@ pub struct Inspection {
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct FileFacts {
     pub bytes: usize,
     pub digest: Digest,
@@ -74,6 +75,8 @@ impl Inspection {
             functions.entry(tool).or_default().push("wasi:filesystem".to_owned());
         }
         let facts = |bytes: &[u8]| FileFacts { bytes: bytes.len(), digest: Digest::of(bytes) };
+        let mut of_release = Self::of_release(Release::default().on_file(manifest), limits);
+        of_release.warnings.extend(file.skill_md().and_then(cut_description));
         Self {
             admissible: problems.is_empty(),
             files: manifest.files.below(OWN_FOLDER).map(|(path, bytes)| (path.to_owned(), facts(bytes))).collect(),
@@ -83,7 +86,7 @@ impl Inspection {
             markdown_is_prompt: file.is_prompt_skill(),
             baseline: Some(manifest.baseline()),
             problems,
-            ..Self::of_release(Release::default().on_file(manifest), limits)
+            ..of_release
         }
     }
 

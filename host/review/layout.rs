@@ -20,6 +20,7 @@ pub fn summary(report: &Report) -> Vec<String> {
     let lines = [
         Some(format!("As of {}. Agents: {}. Skills: {skills}. Peers: {peers}.", report.time, report.agents.len())),
         Some(format!("Findings: {high} high, {medium} medium, {low} low.")),
+        (!report.accepted.is_empty()).then(|| format!("Accepted, and not counted above: {}.", report.accepted.len())),
         (!keys.is_empty()).then(|| format!("API keys of the operator: {}.", keys.join(", "))),
         report
             .unused_days

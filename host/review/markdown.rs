@@ -11,7 +11,11 @@ pub fn page(report: &Report) -> String {
         // Nothing ends an indented code block but a new line.
         let title = text(&finding.title());
         let fix = escape_line(&finding.fix);
-        blocks.push(format!("**{}** {title}. {}\n\n    {fix}", finding.severity.name(), text(&finding.message)));
+        blocks.push(format!("**{}** {title}. {}\n\n    {fix}", finding.severity.name(), text(&finding.text())));
+    }
+    blocks.extend((!report.accepted.is_empty()).then(|| "## Accepted findings".to_owned()));
+    for finding in &report.accepted {
+        blocks.push(format!("**{}** {}. {}", finding.severity.name(), text(&finding.title()), text(&finding.text())));
     }
     for agent in &report.agents {
         blocks.push(format!("## {}", text(&layout::heading(agent))));

@@ -1,8 +1,10 @@
 //! Read-only answers for reviewers. They come from the same `policy` code that the server runs,
 //! and no guest code is compiled or run for them.
 
+mod activity;
 mod diff;
 mod findings;
+mod fixes;
 pub mod graph;
 pub mod html;
 mod inspect;
@@ -17,14 +19,15 @@ mod why;
 use std::net::SocketAddr;
 use std::sync::OnceLock;
 
-pub use diff::diff_files;
+pub use activity::{Activity, ActivityCounter, Denials, Reached, SkillActivity};
+pub use diff::{Comparison, compare};
 pub use findings::{Finding, Severity};
 pub use inspect::Inspection;
 pub use report::{AgentExposure, Report};
 pub use usage::Usage;
 pub use versions::Standing;
 pub use who_can::{Chain, Search};
-pub use why::Question;
+pub use why::{Question, Verdict};
 
 use crate::policy::{Agent, Decider, Limits, Policy, Unfinished};
 

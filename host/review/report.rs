@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Finding, Subject, Usage, findings};
@@ -9,11 +10,12 @@ use crate::a2a::Timestamp;
 use crate::policy::{Agent, Exposure, Flow, KeyScope, Skill};
 use crate::trust::{Digest, Fingerprint};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Report {
     pub time: Timestamp,
-    /// The gravest first.
+    /// Those that nobody has accepted, the gravest first.
     pub findings: Vec<Finding>,
+    pub accepted: Vec<Finding>,
     /// `None` if there was no audit trail to tell which grants are unused.
     pub unused_days: Option<u32>,
     pub agents: Vec<AgentExposure>,
@@ -21,7 +23,7 @@ pub struct Report {
     pub api_keys: BTreeMap<String, KeyScope>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct AgentExposure {
     pub name: String,
     pub inbound: bool,
@@ -31,13 +33,13 @@ pub struct AgentExposure {
 }
 
 /// Peers that can call the same skills now.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Audience {
     pub peers: Vec<String>,
     pub skills: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct SkillExposure {
     pub name: String,
     pub version: Option<String>,
@@ -53,9 +55,12 @@ pub struct SkillExposure {
 
 impl Subject {
     pub fn report(&self, only: Option<&Agent>, usage: Option<&Usage>) -> Report {
+        let (accepted, findings) =
+            findings::find(self, only, usage).into_iter().partition(|it| it.acceptance.is_some());
         Report {
             time: Timestamp::now(),
-            findings: findings::find(self, only, usage),
+            findings,
+            accepted,
             unused_days: usage.map(|usage| usage.days),
             agents: self.agents(only).map(|agent| self.exposure(agent)).collect(),
             api_keys: self.policy.api_keys().map(|key| (key.name.clone(), key.scope)).collect(),

@@ -1,8 +1,9 @@
 //! When each grant was made and last used, as the audit trail tells it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
+use super::findings::MAX_NAMED;
 use crate::a2a::Timestamp;
 use crate::artifact::Tool;
 use crate::audit::{Category, Decision, Record};
@@ -24,6 +25,8 @@ struct SkillUsage {
     granted: HashMap<String, Timestamp>,
     /// By tool, and by rule or over all rules.
     used: HashMap<(String, Option<String>), Timestamp>,
+    /// By tool and rule, where its requests went. `None` if a record does not say, or they are too many to name.
+    origins: HashMap<(String, Option<String>), Option<BTreeSet<String>>>,
 }
 
 impl Usage {
@@ -32,7 +35,7 @@ impl Usage {
     }
 
     /// Takes the trail's records in order.
-    pub fn note(&mut self, Record { category, decision, event, agent, skill, tool, rule, time, .. }: Record) {
+    pub fn note(&mut self, Record { category, decision, event, agent, skill, tool, rule, detail, time, .. }: Record) {
         self.start.get_or_insert(time);
         let Some(named) = agent.zip(skill).filter(|_| decision == Decision::Accepted) else { return };
         match (category, event.as_str(), tool) {
@@ -42,16 +45,35 @@ impl Usage {
                 _ = self.skills.entry(named).or_default().granted.insert(tool, time)
             }
             (Category::Tool, _, Some(tool)) => {
-                self.skills.entry(named).or_default().used.extend([((tool.clone(), None), time), ((tool, rule), time)]);
+                let known = self.skills.entry(named).or_default();
+                let origins = known.origins.entry((tool.clone(), rule.clone())).or_insert(Some(BTreeSet::new()));
+                *origins = origins.take().zip(detail).and_then(|(mut origins, origin)| {
+                    origins.insert(origin);
+                    (origins.len() <= MAX_NAMED).then_some(origins)
+                });
+                known.used.extend([((tool.clone(), None), time), ((tool, rule), time)]);
             }
             _ => {}
         }
     }
 
+    pub(super) fn was_used(&self, agent: &str, skill: &str, tool: Tool, rule: &str) -> bool {
+        self.of(agent, skill).is_some_and(|known| known.used.contains_key(&(tool.to_string(), Some(rule.to_owned()))))
+    }
+
+    /// All that a rule has reached, if that is known.
+    pub(super) fn origins(&self, agent: &str, skill: &str, tool: Tool, rule: &str) -> Option<&BTreeSet<String>> {
+        self.of(agent, skill)?.origins.get(&(tool.to_string(), Some(rule.to_owned())))?.as_ref()
+    }
+
+    fn of(&self, agent: &str, skill: &str) -> Option<&SkillUsage> {
+        self.skills.get(&(agent.to_owned(), skill.to_owned()))
+    }
+
     pub(super) fn is_unused(&self, agent: &str, skill: &str, tool: Tool, rule: Option<&str>) -> bool {
         let unknown = SkillUsage::default();
         let tool = tool.to_string();
-        let known = self.skills.get(&(agent.to_owned(), skill.to_owned())).unwrap_or(&unknown);
+        let known = self.of(agent, skill).unwrap_or(&unknown);
         let used = known.used.get(&(tool.clone(), rule.map(str::to_owned))).copied();
         let latest = [self.start, known.added, known.granted.get(&tool).copied(), used].into_iter().max().flatten();
         match self.days {

@@ -1,6 +1,7 @@
 //! The versions of a skill that a review must cover: the installed one, older ones on which tasks have not ended, and
 //! the one that an approval would let run.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Subject;
@@ -18,7 +19,7 @@ pub(super) struct Version<'a> {
 }
 
 /// Both are unset for the installed version.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Standing {
     /// It holds only once a reviewer has approved.
     pub waiting: bool,

@@ -1,6 +1,7 @@
 //! Every chain of caller, skill, tool and destination that reaches something. A chain counts only if the policy allows
 //! an action along it.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::versions::Version;
@@ -19,7 +20,7 @@ pub struct Search {
     pub peer: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Chain {
     pub agent: String,
     pub peer: String,

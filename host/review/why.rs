@@ -1,5 +1,6 @@
 //! Whether one call would be allowed, and by which rule. `policy` decides; this only puts it into words.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::versions::Version;
@@ -7,7 +8,7 @@ use super::{Standing, Subject};
 use crate::a2a::Reason;
 use crate::artifact::{Fault, Tool};
 use crate::policy::capabilities::Judged;
-use crate::policy::{Agent, Exposure, Need, OPERATOR, Peer, Skill, quoted};
+use crate::policy::{Agent, Exposure, Need, OPERATOR, Peer, Skill, Unapproved, quoted};
 
 pub struct Question<'a> {
     /// A name, a fingerprint, or `operator`.
@@ -18,7 +19,8 @@ pub struct Question<'a> {
     pub action: &'a str,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, JsonSchema)]
+#[schemars(rename = "WhyAnswer")]
 pub struct Verdict {
     pub allowed: bool,
     /// The reason that the refusal, or the denial's audit record, would have.
@@ -86,7 +88,7 @@ impl Subject {
                     .steps
                     .push("it is waiting for approval, and is allowed once a reviewer has given that".to_owned());
                 let fix = match skill.pending {
-                    Some(_) => Some(Need::Approval(Vec::new()).command(name, "")),
+                    Some(_) => Some(Need::Approval(Unapproved::Never).command(name, "")),
                     None => installed.fix,
                 };
                 Verdict { standing: waiting.standing, fix, ..installed }

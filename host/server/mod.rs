@@ -54,7 +54,6 @@ pub struct Server {
 /// What every route shares.
 struct App {
     host: Host,
-    sessions: admin::Sessions,
     tasks: Arc<Tasks>,
     authenticator: Authenticator,
     strangers: strangers::Strangers,
@@ -94,7 +93,6 @@ impl Server {
             strangers: strangers::Strangers::new(&host.settings),
             url: listeners.running.url,
             has_started: AtomicBool::new(false),
-            sessions: admin::Sessions::default(),
             host,
         });
         let descriptors = connection_limit::descriptors();

@@ -72,6 +72,9 @@ pub struct TaskQuery {
     pub owner: Option<Owner>,
     /// With an owner, only the tasks of these skills.
     pub skills: Option<Vec<SkillId>>,
+    /// For the operator: only this skill's, and only those whose status is from before that time.
+    pub skill: Option<SkillId>,
+    pub until: Option<Timestamp>,
     pub filter: ListQuery,
 }
 

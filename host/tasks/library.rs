@@ -5,6 +5,7 @@
 //! A linked skill holds a file descriptor, so only the most recently used ones stay linked.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -29,6 +30,8 @@ pub(super) struct Library {
     loading: tokio::sync::Mutex<()>,
     /// The policy of the last refresh that has ended.
     refreshed: watch::Sender<Option<Arc<Policy>>>,
+    /// Whether a refresh that left nothing out has ended. Until then, an entry of the cache may not load.
+    has_linked_all: AtomicBool,
 }
 
 impl Library {
@@ -39,6 +42,7 @@ impl Library {
             linked: Mutex::default(),
             loading: tokio::sync::Mutex::default(),
             refreshed: watch::Sender::new(None),
+            has_linked_all: AtomicBool::new(false),
         }
     }
 
@@ -76,6 +80,7 @@ impl Library {
         let older = unfinished.iter().filter_map(|tasks| policy.version(tasks.skill, tasks.digest));
         let wanted: Vec<_> = policy.all_skills().chain(older).filter(|skill| skill.has_its_tools()).collect();
         let digests: HashSet<Digest> = wanted.iter().map(|skill| skill.digest).collect();
+        let leaves_out_nothing = !hurry || wanted.is_empty();
         for skill in wanted {
             let digest = skill.digest;
             let (is_linked, is_full) = {
@@ -89,9 +94,22 @@ impl Library {
                 tracing::error!("the skill {} ({}) cannot run: {}", skill.name(), digest.short(), escape_line(&cause));
             }
         }
+        self.has_linked_all.fetch_or(leaves_out_nothing, Ordering::Relaxed);
         self.refreshed.send_replace(Some(policy.clone()));
         lock(&self.linked).retain(|digest, _| digests.contains(digest));
         Ok(())
+    }
+
+    /// Whether calls would have to wait for the compiler: at the start, or while it works on a server's only skills. One
+    /// more skill does not count, since all servers would then turn away the calls to every other at once.
+    pub fn is_compiling(&self, policy: &Policy) -> bool {
+        let is_behind = self.refreshed.borrow().as_ref().is_none_or(|done| done.generation < policy.generation);
+        let runnable = Vec::from_iter(policy.all_skills().filter(|skill| skill.has_its_tools()));
+        let is_compiled = |digest| self.sandbox.is_compiled(digest);
+        let had_none =
+            self.refreshed.borrow().iter().flat_map(|done| done.all_skills()).all(|skill| !skill.has_its_tools());
+        !self.has_linked_all.load(Ordering::Relaxed)
+            || is_behind && had_none && runnable.iter().any(|skill| !is_compiled(skill.digest))
     }
 
     fn linked(&self, digest: Digest) -> Option<Arc<Prepared>> {

@@ -10,6 +10,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Tasks, lock};
@@ -29,7 +30,7 @@ pub(super) struct Metrics {
     recent: Mutex<VecDeque<Minute>>,
 }
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default, Serialize, JsonSchema)]
 pub struct Minute {
     pub time: Timestamp,
     pub calls: u64,

@@ -28,6 +28,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use audit_aggregator::Attempt;
+pub use metrics::Minute;
 pub use timeline::{Step, TurnLog};
 pub use watch::Watch;
 

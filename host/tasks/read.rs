@@ -32,7 +32,8 @@ impl Tasks {
         caller.check_is_known()?;
         let ListQuery { page_size, history_length, with_artifacts, .. } = filter;
         let skills = self.policy().await?.readable_skills(caller)?;
-        let query = TaskQuery { agent: caller.agent(), owner: Some(caller.owner()), skills, filter };
+        let query =
+            TaskQuery { agent: caller.agent(), owner: Some(caller.owner()), skills, skill: None, until: None, filter };
         let (mut heads, total) = self.store.list_tasks(query).await?;
         let sizes = heads.iter().scan(0, |sum, head| Some(std::mem::replace(sum, *sum + head.stored_bytes)));
         let fitting = sizes.take_while(|before| *before <= self.limits.task_output.bytes()).count();

@@ -161,14 +161,18 @@ impl Supervisor<'_> {
         self.journal.timeline =
             Some(TurnLog { reason: failure.map(|failure| failure.name().to_owned()), detail, ..self.log() }.line());
         self.journal.records.extend(self.tool_records());
-        self.record(self.journal.state_record(failure));
+        self.record(Record { tokens: self.tokens(), ..self.journal.state_record(failure) });
         self.commit().await
     }
 
     /// Someone else ended the task first. Their word stands, and what the guest did until then is still recorded.
     pub async fn yield_to_store(&mut self, held: &mut Reservation) -> Result<(), Refusal> {
         self.journal.head = self.tasks.head(self.task.id).await?;
-        self.tasks.store.extend_timeline(self.task.id, self.log().line(), self.tool_records()).await?;
+        let mut records = self.tool_records();
+        let spent =
+            self.tokens().map(|tokens| Record { tokens: Some(tokens), ..Record::new(Category::Task, "task-tokens") });
+        records.extend(spent.map(|record| record.of_call(&self.permit, self.task.id, &self.trace)));
+        self.tasks.store.extend_timeline(self.task.id, self.log().line(), records).await?;
         self.task = self.tasks.load(&self.journal.head, held).await?;
         Ok(())
     }
@@ -178,6 +182,11 @@ impl Supervisor<'_> {
         if self.listener.is_some() && matches!(error, store::Error::Away(_) | store::Error::Unavailable(_)) {
             super::lock(&self.tasks.abandoned).push((self.task.id, self.journal.head.deadline));
         }
+    }
+
+    /// `None` if the turn spent none.
+    fn tokens(&self) -> Option<u64> {
+        Some(self.ledger.entries().iter().map(|entry| entry.tokens).sum()).filter(|tokens| *tokens > 0)
     }
 
     fn tool_records(&self) -> Vec<Record> {

@@ -3,17 +3,20 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::a2a::Timestamp;
 use crate::artifact::Tool;
 use crate::sandbox::Entry;
 
-/// A skill chooses how many kinds of call it makes, so the list is bounded.
-const MAX_STEPS: usize = 200;
+/// As many as the tool calls that a turn may make by default.
+const MAX_STEPS: usize = 1_000;
+/// A denial costs a skill nothing, so fewer of those are listed.
+const MAX_DENIED_STEPS: usize = 200;
 
 /// Durations are in microseconds. It is stored for every turn, so what is empty is left out.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct TurnLog {
     pub began: Timestamp,
@@ -33,7 +36,7 @@ pub struct TurnLog {
     /// Those with a call that was not denied.
     #[serde(skip_serializing_if = "is_default")]
     pub tools: BTreeSet<Tool>,
-    /// Calls beyond the last step.
+    /// Calls that no step had room for.
     #[serde(skip_serializing_if = "is_default")]
     pub more_calls: usize,
     pub state: String,
@@ -47,8 +50,8 @@ pub struct TurnLog {
     pub printed: Option<String>,
 }
 
-/// Like tool calls, one after the other.
-#[derive(Serialize, Deserialize)]
+/// One tool call, or several in a row that were the same and spent no tokens.
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Step {
     /// From the turn's start.
     pub at_us: u64,
@@ -59,7 +62,7 @@ pub struct Step {
     pub call: StepKind,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StepKind {
     pub event: String,
     pub rule: Option<String>,
@@ -67,6 +70,12 @@ pub struct StepKind {
     /// `UNFINISHED` if the turn ended during the call.
     pub reason: Option<String>,
     pub target: Option<String>,
+    /// The file, the method and URL, or the peer that the skill named.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+    /// The HTTP status of the answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
     pub fix: Option<String>,
     /// What the other end said when it failed, or why the operator's setup denied it. The skill was not told this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -101,11 +110,12 @@ impl TurnLog {
             busy_until = busy_until.max(end);
             let call = StepKind::of(entry);
             let took_us = micros(end - entry.began);
-            let is_full = log.steps.len() >= MAX_STEPS;
-            match log.steps.last_mut().filter(|last| last.call == call && log.more_calls == 0) {
+            let is_full = log.steps.len() >= if call.denied { MAX_DENIED_STEPS } else { MAX_STEPS };
+            let is_repeat = |last: &&mut Step| last.call == call && last.tokens + entry.tokens == 0;
+            match log.steps.last_mut().filter(is_repeat).filter(|_| log.more_calls == 0) {
                 Some(last) => {
-                    (last.count, last.took_us, last.tokens) =
-                        (last.count + 1, last.took_us + took_us, last.tokens + entry.tokens)
+                    last.count += 1;
+                    last.took_us += took_us;
                 }
                 None if is_full => log.more_calls += 1,
                 None => log.steps.push(Step {
@@ -140,6 +150,8 @@ impl StepKind {
             denied: entry.is_denied,
             reason: entry.reason.or(entry.took.is_none().then_some("UNFINISHED")).map(str::to_owned),
             target: entry.target.clone(),
+            subject: entry.subject.clone(),
+            status: entry.status,
             detail: entry.detail.clone(),
             fix: entry.fix.as_ref().map(|(exact, _)| crate::a2a::text::excerpt(exact, 500)),
         }

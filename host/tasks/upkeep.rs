@@ -51,8 +51,13 @@ impl Tasks {
             self.aggregator.flush().await;
             Ok(())
         };
+        // The server is not ready before the first round, so that one does not wait for its turn.
+        let keep_linked = async {
+            follow_policy().await.unwrap_or_else(|error: store::Error| error.log());
+            every(Duration::from_millis(250), follow_policy).await
+        };
         tokio::join!(
-            every(Duration::from_millis(250), follow_policy),
+            keep_linked,
             every(Duration::from_secs(1), || self.measure_disk()),
             every(self.limits.task_retention.duration().min(Duration::from_secs(60)), prune),
             every(Duration::from_secs(1), || self.fail_lost_tasks(Timestamp::now())),
@@ -61,6 +66,10 @@ impl Tasks {
             every(AGGREGATION_INTERVAL, flush_aggregator),
             self.deliver_notifications(),
         );
+    }
+
+    pub fn is_compiling(&self, policy: &Policy) -> bool {
+        self.library.is_compiling(policy)
     }
 
     /// Whether a new call could be admitted.

@@ -149,7 +149,7 @@ fn idle_slow_and_deaf_connections_shut_out_no_peer_even_when_descriptors_run_sho
         let alice = server.client("main", &token);
         assert_eq!(alice.send_to("probe", "set k v\nget k").answer(), "v");
         assert_eq!(exchange(&mut known, &raw_send(&token, "echo", "hi")), 200);
-        assert_eq!(get(&server.admin_url("/readyz")).status, 200);
+        wait_until("readiness", || get(&server.admin_url("/readyz")).status == 200);
         println!("{shell}: {} descriptors, {} MiB", server.descriptors(), server.mebibytes("VmHWM"));
         assert_eq!(server.descriptors() > 128, shell.contains("-S"));
         assert!(server.mebibytes("VmHWM") < 400);

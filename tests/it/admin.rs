@@ -69,7 +69,12 @@ fn promise_7_no_operation_gives_back_a_secret_or_a_token() {
     said += &admin.api("PUT", "/secrets/key", json!("the-secret")).text;
     for (_, path) in operations(&server).iter().filter(|(method, _)| method == "GET") {
         let reply = admin.api("GET", path, Value::Null);
-        assert!(reply.status == 200 || path.contains("/tasks/") || path.ends_with("/why"), "{path}: {}", reply.text);
+        assert!(
+            reply.status == 200
+                || ["/tasks/", "/why", "/rollback", "/report/file"].iter().any(|part| path.contains(part)),
+            "{path}: {}",
+            reply.text
+        );
         said += &reply.text;
     }
     assert_eq!(home.json("secret list")[0]["name"], "key");
@@ -133,4 +138,70 @@ fn behind_a_proxy_the_configured_name_is_the_listeners_own() {
     assert_has(&home.ok("console").stdout, "https://writ.example.test/admin/#ticket=");
     let request = server.admin(&key).request("GET", "/agents").header("host", "writ.example.test");
     assert_eq!(Response::of(request.header("origin", "https://writ.example.test")).status, 200);
+}
+
+#[test]
+fn only_an_owners_key_moves_the_bounds_that_an_admin_key_is_held_to() {
+    let home = Home::with_echo();
+    home.require_approvals();
+    let ([admin, owner], server) = (["admin", "owner"].map(|scope| home.api_key(scope)), home.serve());
+    let lax = home.ok("policy export").stdout.replace("requires_approval = true", "requires_approval = false");
+    for (method, path, body) in [
+        ("POST", "/api-keys", json!({ "name": "mine", "scope": "owner" })),
+        ("DELETE", "/api-keys/mine", Value::Null),
+        ("POST", "/publishers", json!({ "name": "me", "key": "1".repeat(32), "reviewer": true })),
+        ("PATCH", "/requirements", json!({ "signatures": true, "yes": true })),
+        ("PUT", "/policy", json!({ "policy": lax, "yes": true })),
+        ("DELETE", "/publishers/rita", Value::Null),
+        ("DELETE", "/audit?before=1ms", Value::Null),
+        ("POST", "/policy/acceptance", Value::Null),
+    ] {
+        let refused = home.unchanged_by(|| server.admin(&admin).api(method, path, body.clone()));
+        assert_eq!(refused.status, 403, "{method} {path}");
+        assert_has(&refused.text, "--scope owner");
+        assert_eq!(server.admin(&owner).api(method, path, body).status, 200, "{method} {path}");
+    }
+}
+
+#[test]
+fn the_api_gives_the_warnings_that_the_command_line_prints() {
+    let home = Home::with_echo();
+    let (key, server) = (home.api_key("admin"), home.serve());
+    home.ok("agent disable");
+    home.ok("skill add example:notes");
+    for (line, method, path, body) in [
+        (
+            "peer add a --token --scope ehco",
+            "POST",
+            "/agents/main/peers",
+            json!({ "name": "b", "kind": "token", "scope": ["ehco"] }),
+        ),
+        ("peer set a --scope=", "PATCH", "/agents/main/peers/a", json!({ "scope": [] })),
+        ("skill expose notes", "PUT", "/agents/main/skills/notes/exposure", json!({ "exposure": "exposed" })),
+        (
+            "model add m --url https://m.test --secret key",
+            "PUT",
+            "/models/m",
+            json!({ "url": "https://m.test", "secret": "key" }),
+        ),
+        ("agent rotate-key", "POST", "/agents/main/key", Value::Null),
+    ] {
+        let printed = home.ok(line).stderr;
+        let warnings = Vec::from_iter(printed.lines().filter_map(|line| line.strip_prefix("warning: ")));
+        assert_eq!(server.admin(&key).api(method, path, body).body["warnings"], json!(warnings), "{line}");
+    }
+}
+
+#[test]
+fn a_disabled_peers_view_of_the_card_is_the_refusal_that_it_gets() {
+    let home = Home::with_echo();
+    let (key, (server, alice)) = (home.api_key("read"), home.serve_alice());
+    for (line, status) in [("peer enable alice", 200), ("peer disable alice", 401), ("agent disable", 404)] {
+        home.ok(line);
+        let shown = server.admin(&key).api("GET", "/agents/main/card-answer?peer=alice", Value::Null).body;
+        assert_eq!(
+            (alice.card().status, &shown["status"], shown["card"].is_null()),
+            (status, &json!(status), status != 200)
+        );
+    }
 }

@@ -57,3 +57,32 @@ fn nothing_is_restored_over_a_store_or_from_a_backup_that_is_not_whole() {
     }
     Ran::of(other.command("restore given.tar").env("WRIT_MASTER_KEY", home.text("home/master.key"))).expect(0);
 }
+
+#[test]
+fn a_checkpoint_tells_a_restore_from_tampering() {
+    let (home, other) = (Home::with_probe(), Home::unmade());
+    home.ok("audit checkpoint -o early.json");
+    home.ok("backup host.tar");
+    let (_server, alice) = home.serve_alice();
+    alice.send("set a b").answer();
+    home.ok("audit checkpoint -o late.json");
+    ["host.tar", "early.json", "late.json"].iter().for_each(|file| drop(other.write(file, home.read(file))));
+    other.ok("restore host.tar");
+    let verdict =
+        |checkpoint: &str| other.run(&format!("audit verify --checkpoint {checkpoint} --json")).expect(1).json();
+    other.ok("audit verify --checkpoint early.json");
+    assert_has(&other.refused("audit verify --checkpoint late.json"), "was restored from a backup at");
+
+    // It stays explained once the trail has grown past the checkpoint.
+    let (mut server, alice) = other.serve_alice();
+    (0..3).for_each(|_| drop(alice.send("set a b")));
+    server.stop();
+    assert_eq!(verdict("late.json")["restore"]["actor"], other.audit("--category admin.change")[0]["actor"]);
+
+    // The same restore excuses nothing that is cut off after a later checkpoint.
+    other.ok("audit checkpoint -o after.json");
+    other.execute("DELETE FROM audit WHERE seq = (SELECT max(seq) FROM audit)");
+    let cut = verdict("after.json");
+    assert_has(cut["message"].as_str().unwrap(), "cut short");
+    assert!(cut["restore"].is_null());
+}

@@ -11,7 +11,7 @@ fn status_warns_until_an_enabled_agent_exposes_something() {
     let home = Home::new();
     assert_has(&home.ok("status").stderr, "main is enabled but exposes no skills");
     home.ok("skill add example:notes --expose");
-    assert_has(&home.ok("status").stderr, "notes is blocked; run `writ grant notes kv`");
+    assert_has(&home.ok("status").stderr, "the tool kv, which is not granted (run `writ grant notes kv`)");
     home.ok("grant notes kv");
     assert_eq!((home.ok("status").stderr, &home.json("status")["warnings"]), (String::new(), &json!([])));
     assert_eq!(home.unchanged_by(|| home.json("init"))["created"], false);

@@ -15,7 +15,7 @@ fn kinds(findings: &[Value]) -> Vec<String> {
 }
 
 #[test]
-fn every_kind_of_finding_is_reported_and_its_command_ends_it() {
+fn every_kind_of_finding_is_reported_and_its_command_ends_it_and_leaves_the_skill_ready() {
     let reach = Reach::agreeable();
     let home = &reach.home;
     home.ok("grant reach fs-write out=docs");
@@ -31,7 +31,9 @@ fn every_kind_of_finding_is_reported_and_its_command_ends_it() {
     // A signature is the publisher's to give, so that finding stays.
     for finding in findings(home, "--unused-days 0").iter().filter(|finding| finding["kind"] != "unsigned") {
         home.shell(finding["fix"].as_str().unwrap());
-        assert!(!findings(home, "--unused-days 0").contains(finding), "{finding}");
+        let is_it = |other: &Value| ["kind", "skill", "peer", "message"].iter().all(|key| other[key] == finding[key]);
+        assert!(!findings(home, "--unused-days 0").iter().any(is_it), "{finding}");
+        assert_eq!(home.json("skill show reach")["state"], "ready", "{finding}");
         home.ok("policy apply policy.toml");
     }
 }

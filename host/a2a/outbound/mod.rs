@@ -7,7 +7,7 @@ pub use read::{Fault, open, read, read_page};
 pub use write::{Ask, Outgoing, Written, write};
 
 /// How an agent is spoken to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub enum Protocol {
     #[serde(rename = "1.0")]
     V1,

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::Check;
 use crate::a2a::outbound::Protocol;
 use crate::a2a::text::excerpt;
+use crate::artifact::Span;
 
 const CAPABILITIES: [&str; 4] = ["streaming", "pushNotifications", "extendedAgentCard", "stateTransitionHistory"];
 
@@ -115,5 +116,45 @@ impl Target {
             "0.3.0" | "0.3" => Some(Protocol::V03),
             _ => None,
         }
+    }
+}
+
+/// What to check of one agent, as an operator asks for it without a file.
+#[derive(Default)]
+pub struct Wishes {
+    pub protocol_version: Option<String>,
+    pub require_skill: Vec<String>,
+    pub require_capability: Vec<String>,
+    pub latency_ms: Option<u64>,
+    pub bearer_env: Option<String>,
+    pub probe: Option<String>,
+    pub skill: Option<String>,
+    pub timeout: Option<Span>,
+}
+
+impl Wishes {
+    /// `name` is a URL or a peer.
+    pub fn into_target(self, name: &str) -> Result<Target, String> {
+        use Check::*;
+        let every_check = vec![Configuration, Reachability, Authentication, Protocol, Capability, Functional, Latency];
+        let target = Target {
+            // Whatever stands before an @ may be a password.
+            name: name.rsplit('@').next().unwrap_or(name).to_owned(),
+            r#type: "a2a".to_owned(),
+            endpoint: name.to_owned(),
+            checks: self.probe.is_some().then_some(every_check),
+            auth: self.bearer_env.map(|bearer_env| Auth { bearer_env }),
+            a2a: Expectations {
+                card_url: None,
+                protocol_version: self.protocol_version,
+                required_skills: self.require_skill,
+                required_capabilities: self.require_capability,
+                functional: self.probe.map(|text| self::Functional { safe: true, text, skill: self.skill }),
+            },
+            thresholds: Thresholds { latency_ms: self.latency_ms },
+            timeout_ms: self.timeout.map(|timeout| timeout.0),
+            retries: 0,
+        };
+        target.validate().map(|()| target)
     }
 }

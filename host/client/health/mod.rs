@@ -6,13 +6,15 @@ mod rules;
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use check::check_url;
-pub use config::{Auth, Expectations, Functional, Target, Thresholds, read};
+use config::{Expectations, Functional};
+pub use config::{Target, Wishes, read};
 
 /// In order of severity. Each one's number is its exit code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Health {
     Healthy,
@@ -23,8 +25,9 @@ pub enum Health {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(rename = "HealthCheck")]
 pub enum Check {
     Configuration,
     Reachability,
@@ -36,7 +39,8 @@ pub enum Check {
     Latency,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "HealthReport")]
 pub struct Report {
     pub target: Named,
     pub status: Health,
@@ -44,16 +48,19 @@ pub struct Report {
     pub latency_ms: Option<u64>,
     /// A check that an earlier failure kept from running is left out.
     pub checks: BTreeMap<Check, Finding>,
+    #[schemars(with = "Vec<String>")]
     dependencies: [(); 0],
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "HealthTarget")]
 pub struct Named {
     pub name: String,
     r#type: &'static str,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "HealthFinding")]
 pub struct Finding {
     pub status: Health,
     /// The cause and the fix.

@@ -96,6 +96,10 @@ impl Capability for A2aSend {
         Ok(Allowed::new(Some(name), PeerAccess { agent: agent.id, peer: peer.id, name: name.clone(), card_url }))
     }
 
+    fn subject(action: &PeerAction) -> Option<String> {
+        Some(action.peer.clone())
+    }
+
     fn explain(access: &PeerAccess) -> Vec<String> {
         vec![format!("it is granted the peer `{}`", access.name)]
     }

@@ -79,6 +79,10 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
         Ok(Allowed::new(Some(rule.text()), mount.locate(context.decider.policy, &context.call.own, path)?))
     }
 
+    fn subject(path: &String) -> Option<String> {
+        Some(path.clone())
+    }
+
     fn explain(place: &Place) -> Vec<String> {
         let real = place.real_path();
         vec![

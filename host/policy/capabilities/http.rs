@@ -75,6 +75,10 @@ impl Capability for Http {
         Ok(Allowed::new(Some(rule.text()), access))
     }
 
+    fn subject(Request { method, url }: &Request) -> Option<String> {
+        Some(format!("{method} {url}"))
+    }
+
     fn explain(RequestAccess { target, rule }: &RequestAccess) -> Vec<String> {
         let secret = rule.secret.as_ref().map(|secret| format!("the host adds the secret {}", secret.name));
         let resolved =

@@ -57,6 +57,10 @@ impl Capability for Kv {
         })
     }
 
+    fn subject((): &()) -> Option<String> {
+        None
+    }
+
     fn explain(space: &KvSpace) -> Vec<String> {
         vec![format!("the keys are `{}`", if space.owner == space.skill.into() { SHARED } else { "private" })]
     }

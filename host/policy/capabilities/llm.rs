@@ -69,6 +69,10 @@ impl Capability for Llm {
         Ok(Allowed::new(Some(&model.name), ModelAccess { model: model.clone(), turn_tokens, day_tokens }))
     }
 
+    fn subject(_: &Self::Action) -> Option<String> {
+        None
+    }
+
     fn explain(access: &ModelAccess) -> Vec<String> {
         vec![format!("its model is `{}`", access.model.name)]
     }

@@ -54,6 +54,9 @@ pub trait Capability: Sized + 'static {
 
     fn decide(context: &Context, rules: Rules<Self>, action: &Self::Action) -> Result<Allowed<Self::Handle>, Denied>;
 
+    /// The file, URL or peer that an action names, for its task's timeline. The skill chose it.
+    fn subject(action: &Self::Action) -> Option<String>;
+
     /// The lines in which `writ why` tells of an allowed action.
     fn explain(handle: &Self::Handle) -> Vec<String>;
 

@@ -45,6 +45,10 @@ impl Capability for Progress {
         Ok(Allowed::new(None, ()))
     }
 
+    fn subject((): &()) -> Option<String> {
+        None
+    }
+
     fn explain((): &()) -> Vec<String> {
         Vec::new()
     }

@@ -1,15 +1,19 @@
 //! A host's policy as one TOML file with no secrets. Everything in it is sorted, and nothing in it is a time or an id.
 
 mod read;
+mod variables;
 mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 pub use read::Resolved;
+pub use variables::{Variables, parse_variable, parse_variables};
 
+use super::grant::GrantLines;
 use super::{Allowance, Exposure, KeyScope, Scope, Trust};
 use crate::a2a::outbound::Protocol;
 use crate::artifact::Tool;
@@ -17,8 +21,9 @@ use crate::trust::{Digest, Fingerprint, PublicKey};
 
 const FORMAT: u32 = 1;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "PolicyDocument")]
 pub struct Document {
     format: u32,
     default_agent: Option<String>,
@@ -31,7 +36,7 @@ pub struct Document {
     host: HostFacts,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct AgentEntry {
     description: Option<String>,
@@ -44,7 +49,7 @@ struct AgentEntry {
     peers: BTreeMap<String, PeerEntry>,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct SkillEntry {
     digest: Digest,
@@ -54,7 +59,7 @@ struct SkillEntry {
     call_tokens: Option<u64>,
     day_tokens: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
-    grants: BTreeMap<Tool, BTreeSet<String>>,
+    grants: GrantLines,
     #[serde(default, skip_serializing_if = "is_default")]
     settings: BTreeMap<String, String>,
     file: Option<FileFacts>,
@@ -63,8 +68,9 @@ struct SkillEntry {
 }
 
 /// What the digest's file says of itself, for a reviewer who does not have it. Its author's text is escaped.
-#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[derive(Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "DeclaredFacts")]
 struct FileFacts {
     version: Option<String>,
     description: String,
@@ -79,7 +85,7 @@ struct FileFacts {
     rules: BTreeMap<Tool, Vec<String>>,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct PeerEntry {
     kind: String,
@@ -101,7 +107,7 @@ struct PeerEntry {
     allow_private: bool,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct ModelEntry {
     url: Url,
@@ -114,7 +120,7 @@ struct ModelEntry {
 }
 
 /// What a review needs to know of the host, and no file can set.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct HostFacts {
     secrets: BTreeSet<String>,
@@ -132,7 +138,7 @@ struct HostFacts {
 }
 
 /// A version that is no longer installed, and on which tasks have not ended.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct OlderVersion {
     agent: String,

@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+use serde::Deserialize;
+
+use super::variables::{self, Variables};
 use super::{AgentEntry, Document, FORMAT, FileFacts, OlderVersion, PeerEntry, SkillEntry};
 use crate::a2a::Timestamp;
 use crate::a2a::outbound::Protocol;
@@ -10,7 +13,7 @@ use crate::a2a::text::excerpt;
 use crate::artifact::{Declaration, LimitRequest, is_skill_name};
 use crate::policy::{
     Agent, AgentId, ApiKey, Contents, Exposure, Grant, Limits, Model, OPERATOR, Peer, PeerId, PeerKey, Policy, Release,
-    Remote, Rule, Secret, Skill, SkillId, TokenBudget, Unfinished, is_name,
+    Remote, Secret, Skill, SkillId, TokenBudget, Unfinished, is_name,
 };
 use crate::trust::{Digest, Fingerprint, MasterKey, PrivateKey, Token};
 
@@ -28,15 +31,15 @@ pub struct Resolved {
 }
 
 impl Document {
-    pub fn parse(text: &str) -> Result<Self> {
-        let document: Self = toml::from_str(text).map_err(|error: toml::de::Error| {
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            format!("line {}: {}", before.matches('\n').count() + 1, excerpt(error.message(), 300))
-        })?;
+    /// Also returns warnings.
+    pub fn parse(text: &str, variables: &Variables) -> Result<(Self, Vec<String>)> {
+        let mut root = toml::de::DeTable::parse(text).map_err(|error| in_line(text, &error))?;
+        let warnings = variables::fill(root.get_mut(), variables)?;
+        let document = Self::deserialize(toml::Deserializer::from(root)).map_err(|error| in_line(text, &error))?;
         if document.format != FORMAT {
             return Err(format!("its `format` is {}, and this release reads {FORMAT}; upgrade writ", document.format));
         }
-        Ok(document)
+        Ok((document, warnings))
     }
 
     pub fn digests(&self) -> impl Iterator<Item = Digest> {
@@ -112,6 +115,15 @@ impl Document {
         ensure(defaults == self.models.len().min(1), "exactly one of the models must have `default = true`")?;
         let mut names = self.models.keys().chain(self.trust.publishers.keys());
         ensure(names.all(|name| is_name(name)), "the name of a model or a publisher is not valid")?;
+        for acceptance in &self.trust.accepted {
+            let place = format!("trust.accepted, {acceptance}");
+            acceptance.check().map_err(at(&place))?;
+            ensure(
+                acceptance.has_party_in(contents),
+                "the policy has none of that name; correct it, or delete the entry",
+            )
+            .map_err(at(&place))?;
+        }
         contents.trust = self.trust.clone();
         Ok(resolved)
     }
@@ -226,16 +238,10 @@ impl SkillEntry {
             "its `file` table is not what the file of its digest says; if you changed the digest, delete that table",
         )?;
 
-        let mut grant = Grant::default();
-        for (&tool, lines) in &self.grants {
-            ensure(
-                file.declaration.tools.contains(&tool),
-                &format!("it does not declare {tool}; take that out of `grants`"),
-            )?;
-            grant.add(tool, lines.iter().map(|line| Rule::parse_with_flags(tool, line)).collect::<Result<Vec<_>>>()?);
-            let has_all = grant.rules(tool).is_some_and(|rules| rules.len() == lines.len());
-            ensure(has_all, &format!("two of its rules for {tool} would replace each other; keep one"))?;
+        if let Some(tool) = self.grants.keys().find(|tool| !file.declaration.tools.contains(tool)) {
+            return Err(format!("it does not declare {tool}; take that out of `grants`"));
         }
+        let grant = Grant::from_lines(&self.grants)?;
         let limits = limits(&self.memory, &self.timeout)?;
         let tokens = TokenBudget { call: self.call_tokens, day: self.day_tokens };
         Ok(Release { grant, limits, tokens, ..file })
@@ -313,6 +319,14 @@ fn limits(memory: &Option<String>, timeout: &Option<String>) -> Result<LimitRequ
     }
     let limits = LimitRequest { memory: parsed("memory", memory)?, timeout: parsed("timeout", timeout)? };
     limits.memory.map(Limits::check_memory).transpose().map(|_| limits)
+}
+
+/// Names the line, and the key whose value is at fault.
+pub(super) fn in_line(text: &str, error: &toml::de::Error) -> String {
+    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+    let key = before.rsplit('\n').next().and_then(|line| line.split_once('='));
+    let key = key.map(|(key, _)| format!("`{}`: ", excerpt(key.trim(), 64))).unwrap_or_default();
+    format!("line {}: {key}{}", before.matches('\n').count() + 1, excerpt(error.message(), 300))
 }
 
 fn ensure(holds: bool, fault: &str) -> Result<()> {

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::variables::{self, Variables};
 use super::{AgentEntry, Document, FORMAT, FileFacts, HostFacts, ModelEntry, OlderVersion, PeerEntry, SkillEntry};
-use crate::a2a::text::{escape_line, excerpt};
+use crate::a2a::text::escape_line;
 use crate::policy::{
-    Agent, Approval, Limits, Model, OPERATOR, Peer, Policy, Release, Rule, Skill, SkillId, Unfinished,
+    Acceptance, Agent, Approval, Limits, Model, OPERATOR, Peer, Policy, Release, Skill, SkillId, Unfinished,
 };
 use crate::trust::Digest;
 
@@ -50,23 +52,53 @@ impl Document {
         }
     }
 
-    pub fn to_toml(&self) -> Result<String, String> {
-        toml::to_string_pretty(self).map(|text| HEADER.to_owned() + &text).map_err(|error| error.to_string())
+    /// Where the value of one of `variables` stands in a rule, a setting or a URL, the text has its name.
+    pub fn to_toml(&self, variables: &Variables) -> Result<String, String> {
+        let text = toml::to_string_pretty(self).map_err(|error| error.to_string())?;
+        Ok(HEADER.to_owned() + &variables::extract(&text, variables)?)
     }
 
     /// What changes on the way to `new`, a line each, starting with `+`, `-` or `~`.
     pub fn changes_to(&self, new: &Self) -> Vec<String> {
+        let [old, new] = self.beside(new);
         let mut lines = Vec::new();
-        compare("", &json!(self), &json!(new), &mut lines);
+        compare("", &old, &new, &mut lines);
         lines
     }
 
     /// Those of the changes that are to no agent and no model.
     pub fn host_changes_to(&self, new: &Self) -> Vec<String> {
+        let [old, new] = self.beside(new);
         let mut lines = Vec::new();
-        compare("default_agent", &json!(self.default_agent), &json!(new.default_agent), &mut lines);
-        compare("trust", &json!(self.trust), &json!(new.trust), &mut lines);
+        ["default_agent", "trust"].into_iter().for_each(|key| compare(key, &old[key], &new[key], &mut lines));
         lines
+    }
+
+    /// Both as JSON, with each approval in words that are the same on either side.
+    fn beside(&self, new: &Self) -> [Value; 2] {
+        let in_words = |Approval { reviewer, terms, .. }: &Approval| {
+            let name = [new, self].into_iter().find_map(|document| document.trust.reviewer_of(*reviewer));
+            let reviewer = name.map_or_else(|| reviewer.to_string(), str::to_owned);
+            format!("{reviewer} for {}/{} ({}), at {}", terms.agent, terms.skill, terms.digest.short(), terms.time)
+        };
+        [self, new].map(|document| {
+            let mut value = json!(document);
+            value["trust"]["approvals"] = document.trust.approvals.iter().map(in_words).collect();
+            value["trust"]["accepted"] = json!(document.trust.accepted);
+            value
+        })
+    }
+}
+
+impl Acceptance {
+    /// As text to add at the end of a policy file.
+    pub fn to_toml(&self) -> Result<String, String> {
+        #[derive(Serialize)]
+        struct Entry<'a> {
+            trust: BTreeMap<&'a str, [&'a Acceptance; 1]>,
+        }
+        let entry = Entry { trust: BTreeMap::from([("accepted", [self])]) };
+        toml::to_string_pretty(&entry).map_err(|error| error.to_string())
     }
 }
 
@@ -109,7 +141,6 @@ impl AgentEntry {
 impl SkillEntry {
     fn of(release: &Release) -> Self {
         let Release { grant, limits, tokens, .. } = release;
-        let rules = |tool| (tool, grant.rules(tool).unwrap_or_default().iter().map(Rule::to_string).collect());
         Self {
             digest: release.digest,
             exposure: None,
@@ -117,7 +148,7 @@ impl SkillEntry {
             timeout: limits.timeout.map(|span| span.to_string()),
             call_tokens: tokens.call,
             day_tokens: tokens.day,
-            grants: grant.tools().map(rules).collect(),
+            grants: grant.lines(),
             settings: Default::default(),
             file: Some(FileFacts::of(release)),
             pending: None,
@@ -180,8 +211,6 @@ fn older_versions(policy: &Policy, unfinished: &[Unfinished]) -> Vec<OlderVersio
 /// What is removed is named once. What is added is shown in full, since it is what the operator says yes to.
 fn compare(path: &str, old: &Value, new: &Value, lines: &mut Vec<String>) {
     let is_fact = |key: &str| key == "host" && path.is_empty() || key == "file" && new.get("digest").is_some();
-    let shown =
-        |item: &Value| if path == "trust.approvals" { excerpt(&item.to_string(), 24) } else { item.to_string() };
     match (old, new) {
         _ if old == new => {}
         (Value::Object(old), Value::Null) if is_collection(path) => {
@@ -195,10 +224,8 @@ fn compare(path: &str, old: &Value, new: &Value, lines: &mut Vec<String>) {
             }
         }
         (Value::Array(old), Value::Array(new)) => {
-            lines
-                .extend(old.iter().filter(|item| !new.contains(item)).map(|item| format!("- {path}: {}", shown(item))));
-            lines
-                .extend(new.iter().filter(|item| !old.contains(item)).map(|item| format!("+ {path}: {}", shown(item))));
+            lines.extend(old.iter().filter(|item| !new.contains(item)).map(|item| format!("- {path}: {item}")));
+            lines.extend(new.iter().filter(|item| !old.contains(item)).map(|item| format!("+ {path}: {item}")));
         }
         (Value::Null, _) => lines.push(format!("+ {path} = {new}")),
         _ => lines.push(format!("~ {path}: {old} → {new}")),

@@ -26,8 +26,12 @@ pub struct Entry {
     /// Why it was denied, or else why it failed.
     pub reason: Option<&'static str>,
     pub is_denied: bool,
-    /// The origin, mount or peer that was denied.
+    /// The origin that a request went to, or the origin, mount or peer that was denied.
     pub target: Option<String>,
+    /// The file, URL or peer that the skill named, scrubbed and cut short. It is task content, and in no record.
+    pub subject: Option<String>,
+    /// The HTTP status of the answer.
+    pub status: Option<u16>,
     /// The command that would allow it: as narrow as can be, and without anything that the skill chose.
     pub fix: Option<(String, String)>,
     /// For the operator alone, such as what a model's endpoint said. It is scrubbed and short.
@@ -89,6 +93,8 @@ impl Entry {
             reason: None,
             is_denied: false,
             target: None,
+            subject: None,
+            status: None,
             fix: None,
             detail: None,
             has_effect_record: false,

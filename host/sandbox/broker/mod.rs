@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 pub(super) use tool_call::ToolCall;
 
 use super::{Fault, Sandbox};
-use crate::a2a::text::escape_line;
+use crate::a2a::text::{escape_line, excerpt};
 use crate::a2a::{Artifact, Failure, TaskId, Trace};
 use crate::artifact::Tool;
 use crate::client::Client;
@@ -27,6 +27,7 @@ use crate::trust::Scrubber;
 
 /// Denials that one turn may put into the operator's log.
 const MAX_LOGGED: usize = 8;
+const MAX_SUBJECT_CHARS: usize = 500;
 
 /// Serves the tool calls of one turn.
 pub struct Broker {
@@ -107,6 +108,9 @@ impl Broker {
         let place = self.count(C::TOOL, function).map_err(Stop::Trap)?;
         let outcome = async {
             let policy = self.client.policy.current().await?;
+            let shown = |subject: String| excerpt(&self.client.scrubber(&policy).text(&subject), MAX_SUBJECT_CHARS);
+            let subject = C::subject(&action).map(shown);
+            self.ledger.entries()[place].subject = subject;
             let allowed = self.decider(&policy).decide::<C>(&self.running, &action)?;
             self.ledger.entries()[place].rule = allowed.rule().map(str::to_owned);
             let ongoing = Ongoing { action, allowed, generation: policy.generation, place };
@@ -125,8 +129,9 @@ impl Broker {
         if outcome.is_ok() {
             return outcome;
         }
-        let function = self.ledger.entries()[ongoing.place].function;
+        let Entry { function, subject, .. } = self.ledger.entries()[ongoing.place].clone();
         let place = self.count(C::TOOL, function).map_err(Stop::Trap)?;
+        self.ledger.entries()[place].subject = subject;
         self.ledger.entries()[place].rule = ongoing.allowed.rule().map(str::to_owned);
         self.close(place, outcome)
     }

@@ -101,11 +101,15 @@ pub(in crate::sandbox) async fn start(
         *sent.body_mut() = Some(body);
     }
 
+    call.note(|entry| entry.target = Some(target.origin().to_owned()));
     call.begin_effect(None).await?;
     let egress = call.broker.client.egress.clone();
     let reach = call.handle.reach();
     match call.on_io_threads(async move { egress.send(sent, reach).await }).await? {
-        Ok(response) => Ok(Incoming { response, received: 0 }),
+        Ok(response) => {
+            call.note(|entry| entry.status = Some(response.status().as_u16()));
+            Ok(Incoming { response, received: 0 })
+        }
         Err(egress::Error::Denied(denial)) => Err(call.handle.denied(denial).into()),
         Err(error) => Err(Stop::Network(error)),
     }

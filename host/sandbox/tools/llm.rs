@@ -86,6 +86,7 @@ async fn chat(call: ToolCall<'_, Llm>, request: Result<(Value, u64), Stop>) -> R
         Err(_) => 0,
     };
     call.note(|entry| entry.tokens = tokens);
+    call.note(|entry| entry.status = asked.as_ref().map_or_else(|error| error.status, |_| Some(200)));
     call.broker.client.store.correct_meter(meter, tokens as i64 - drawn as i64).await?;
     asked.map(|completion| Completion { tokens: Some(tokens), ..completion }).map_err(|error| explain(&call, &error))
 }

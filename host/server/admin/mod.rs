@@ -13,7 +13,6 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{get, post};
 use axum::{Router, middleware};
-pub(super) use sessions::Sessions;
 
 use super::App;
 
@@ -25,19 +24,14 @@ macro_rules! console {
 
 pub(super) fn routes(app: Arc<App>) -> Router {
     let mut routes = api::routes().route("/session", post(sessions::open).delete(sessions::close));
-    let files = console![
-        "style.css",
-        "icon.svg",
-        "main.js",
-        "api.js",
-        "dom.js",
-        "overview.js",
-        "chart.js",
-        "skills.js",
-        "upload.js"
-    ];
-    let pages = console!["exposure.js", "peers.js", "tasks.js", "audit.js"];
-    for (path, text) in files.into_iter().chain(pages).chain([("/", include_str!("../console/index.html"))]) {
+    let shell = console!["style.css", "icon.svg", "main.js", "api.js", "live.js", "dom.js", "widgets.js", "dialogs.js"];
+    let shared = console!["actions.js", "forms.js", "values.js", "messages.js", "filters.js", "chart.js"];
+    let of_skills =
+        console!["skills.js", "skill.js", "grants.js", "versions.js", "upload.js", "exposure.js", "paths.js"];
+    let of_calls = console!["findings.js", "peers.js", "peer.js", "tasks.js", "task.js", "activity.js", "audit.js"];
+    let of_host = console!["overview.js", "models.js", "secrets.js", "policy.js", "host.js", "everything.js"];
+    let index = [("/", include_str!("../console/index.html"))];
+    for (path, text) in [&shell[..], &shared, &of_skills, &of_calls, &of_host, &index].concat() {
         let media_type = match path.rsplit('.').next() {
             Some("js") => "text/javascript",
             Some("css") => "text/css",
@@ -59,11 +53,13 @@ pub(super) fn routes(app: Arc<App>) -> Router {
 }
 
 async fn ready(State(app): State<Arc<App>>) -> (StatusCode, String) {
-    if !app.has_started.load(Ordering::Relaxed) {
-        return (StatusCode::SERVICE_UNAVAILABLE, "STARTING: the skills are being compiled\n".to_owned());
-    }
-    match app.tasks.policy().await.and_then(|_| app.tasks.check_ready()) {
-        Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
+    let is_compiling = async || {
+        let policy = app.tasks.policy().await?;
+        app.tasks.check_ready().map(|()| app.tasks.is_compiling(&policy))
+    };
+    match if app.has_started.load(Ordering::Relaxed) { is_compiling().await } else { Ok(true) } {
+        Ok(false) => (StatusCode::OK, "ok\n".to_owned()),
+        Ok(true) => (StatusCode::SERVICE_UNAVAILABLE, "STARTING: the skills are being compiled\n".to_owned()),
         Err(refusal) => (StatusCode::SERVICE_UNAVAILABLE, format!("{refusal}\n")),
     }
 }

@@ -1,45 +1,103 @@
-// The admin API, as whoever signed in. The session's token is for this origin alone, port included.
+// The admin API, as whoever signed in. Operations go by their ids in its description.
+// The session's token is for this origin alone, port included.
 
-import { notify } from "./dom.js";
+export const SESSION = "writ-session";
 
-const SESSION = "writ-session";
-
+/** The server answered, and said no. */
 export class Refused extends Error {
-  /** @param {number} status @param {{error: string, problems: Problem[], consequences?: string[]}} body */
-  constructor(status, { error, problems, consequences }) {
+  /** @param {number} status @param {{error: string, problems?: Problem[], consequences?: string[]}} body */
+  constructor(status, { error, problems = [], consequences }) {
     super([error, ...problems.map(({ message, fix }) => `${message}; ${fix}`)].join("\n"));
     this.status = status;
     this.consequences = consequences;
   }
 }
 
-/** @param {string} method @param {string} url @param {string | null} token @param {object} [body] */
-async function request(method, url, token, body) {
-  const isFile = body instanceof Blob;
-  const response = await fetch(url, {
-    method,
-    headers: { Authorization: `Bearer ${token}`, "Content-Type": isFile ? "application/wasm" : "application/json" },
-    body: isFile ? body : JSON.stringify(body),
-  }).catch(() => Promise.reject(new Error("The server does not answer. Check that `writ serve` is running.")));
-  if (!response.ok) throw new Refused(response.status, await response.json());
-  return response.status === 204 ? null : response.json();
+/** No answer came from the server itself. */
+export class Unreachable extends Error {
+  /** @param {string} method */
+  constructor(method) {
+    super(`The server does not answer. ${method === "GET" ? "Check that `writ serve` is running." : "Look whether this was done before you try it again."}`);
+  }
 }
 
+/** JSON that is sent as it was typed. JavaScript would round its large numbers. */
+export class Verbatim {
+  /** @param {string} text */
+  constructor(text) {
+    JSON.parse(text);
+    this.text = text;
+  }
+}
+
+/** @type {Map<string, Operation>} */
+export const operations = new Map();
+
+/** A number that JavaScript would round keeps its digits, for `JSON.stringify` to show. @param {string} _ @param {unknown} value @param {{source?: string}} [context] */
+const keepDigits = (_, value, context) =>
+  typeof value === "number" && context?.source && Math.abs(value) > Number.MAX_SAFE_INTEGER ? /** @type {any} */ (JSON).rawJSON(context.source) : value;
+
+/** @param {string} method @param {string} url @param {string | null} token @param {string | Blob} [body] @param {AbortSignal} [signal] */
+async function request(method, url, token, body, signal) {
+  const headers = { Authorization: `Bearer ${token}`, "Content-Type": body instanceof Blob ? "application/octet-stream" : "application/json" };
+  let response;
+  let answer;
+  try {
+    response = await fetch(url, { method, headers, body, signal });
+    const name = response.headers.get("Content-Disposition")?.match(/filename="(.*)"/)?.[1];
+    if (name) return new File([await response.blob()], name);
+    answer = response.status === 204 ? null : JSON.parse(await response.text(), keepDigits);
+  } catch {
+    // A proxy whose server is gone answers with a page of its own.
+    if (response?.status === 413) throw new Refused(413, { error: "This is larger than the proxy in front of the server takes." });
+    throw new Unreachable(method);
+  }
+  if (response.ok) return answer;
+  throw typeof answer?.error === "string" ? new Refused(response.status, answer) : new Unreachable(method);
+}
+
+export async function loadOperations() {
+  const { paths } = await request("GET", "api/v1/openapi.json", null);
+  for (const [path, methods] of Object.entries(paths)) {
+    for (const [method, entry] of Object.entries(methods)) {
+      const body = entry.requestBody?.content["application/json"]?.schema;
+      /** @type {Key[]} */
+      const keys = [
+        ...entry.parameters.map((/** @type {any} */ { name, in: place, required, schema }) => ({ name, place, required, schema })),
+        ...Object.entries(body?.properties ?? {}).map(([name, schema]) => ({ name, place: "body", required: body.required.includes(name), schema })),
+      ];
+      const rank = (/** @type {Key} */ { name }) => [...entry["x-order"], name].indexOf(name);
+      operations.set(entry.operationId, {
+        id: entry.operationId, method: method.toUpperCase(), path: path.slice(1), summary: entry.summary, group: entry.tags[0],
+        asks: entry["x-asks"], takesFile: Boolean(entry.requestBody) && !body, keys: keys.sort((one, other) => rank(one) - rank(other)),
+      });
+    }
+  }
+}
+
+/** @param {string} id */
+export const operation = (id) => /** @type {Operation} */ (operations.get(id));
+
 /**
- * A change that would block, strand or redirect something is made only once the person has said yes to that.
- * @template T
- * @param {string} method @param {string} path @param {object} [body]
- * @returns {Promise<T>}
+ * `file` among the arguments is the body of an operation that takes one.
+ * @param {string} id @param {Arguments} given @param {AbortSignal} [signal] @returns {Promise<any>}
  */
-export async function api(method, path, body) {
-  const send = (/** @type {string} */ url) => request(method, `api/v1${url}`, localStorage.getItem(SESSION), body);
-  const answer = await send(path).catch((error) => {
-    if (!(error instanceof Refused && error.consequences)) throw error;
-    if (!confirm(`Go ahead, although ${error.consequences.join("; and ")}?`)) throw new Error("Nothing was changed.");
-    return send(`${path}${path.includes("?") ? "&" : "?"}yes=true`);
-  });
-  if (method !== "GET" && answer?.warnings?.length) notify(`Done, and ${answer.warnings.join("; and ")}.`, true);
-  return answer;
+export function call(id, given = {}, signal = undefined) {
+  const { method, keys, takesFile } = operation(id);
+  let { path } = operation(id);
+  const query = new URLSearchParams();
+  const members = [];
+  for (const { name, place } of keys.filter(({ name }) => given[name] !== undefined)) {
+    const value = given[name];
+    if (place === "path") {
+      // A browser would read these as steps along the path, and so reach another operation.
+      if (["", ".", ".."].includes(value)) return Promise.reject(new Error(`“${value}” cannot be the ${name}.`));
+      path = path.replace(`{${name}}`, encodeURIComponent(value));
+    } else if (place === "query") [value].flat().forEach((item) => query.append(name, item));
+    else members.push(`${JSON.stringify(name)}:${value instanceof Verbatim ? value.text : JSON.stringify(value)}`);
+  }
+  const json = members.length > 0 ? `{${members.join(",")}}` : undefined;
+  return request(method, query.size ? `${path}?${query}` : path, localStorage.getItem(SESSION), takesFile ? given.file : json, signal);
 }
 
 export const hasSession = () => localStorage.getItem(SESSION) !== null;
@@ -49,7 +107,9 @@ export async function signIn(ticket) {
   localStorage.setItem(SESSION, (await request("POST", "session", ticket)).token);
 }
 
+/** The page forgets the session even if the server cannot be told. */
 export async function signOut() {
-  await request("DELETE", "session", localStorage.getItem(SESSION));
+  const token = localStorage.getItem(SESSION);
   localStorage.removeItem(SESSION);
+  await request("DELETE", "session", token);
 }

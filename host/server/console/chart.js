@@ -1,6 +1,7 @@
 // Calls, refusals and latency, a bar for each minute.
 
-import { duration, h, hint } from "./dom.js";
+import { h } from "./dom.js";
+import { duration, hint } from "./widgets.js";
 
 /** @param {Minute[]} minutes */
 export function chart(minutes) {
@@ -12,13 +13,13 @@ export function chart(minutes) {
   /** @param {string} title @param {number} headline @param {(minute: Minute) => number} valueOf @param {(value: number) => string} show */
   function series(title, headline, valueOf, show, tone = "") {
     const peak = Math.max(...minutes.map(valueOf));
-    const bars = minutes.map((minute) => {
-      const bar = h("i", { title: `${new Date(minute.time).toLocaleTimeString(undefined, { timeStyle: "short" })}: ${show(valueOf(minute))}` });
-      bar.style.height = `${peak && (100 * valueOf(minute)) / peak}%`;
-      return bar;
-    });
+    const bars = minutes.map((minute) =>
+      h("i", {
+        title: `${new Date(minute.time).toLocaleTimeString(undefined, { timeStyle: "short" })}: ${show(valueOf(minute))}`,
+        style: { height: `${peak && (100 * valueOf(minute)) / peak}%` },
+      }));
     const scale = `Peak minute: ${show(peak)}`;
-    return h("figure", "", h("figcaption", "", title, h("strong", "", show(headline))), h("div", { className: `bars ${tone}`, role: "img", ariaLabel: `${title}. ${scale}` }, bars), hint(scale));
+    return h("figure", "", h("figcaption", "", title, h("strong", "", show(headline))), h("div", { class: `bars ${tone}`, role: "img", "aria-label": `${title}. ${scale}` }, bars), hint(scale));
   }
 
   return h("div", "charts",

@@ -1,28 +1,55 @@
-// Who can reach what: the graph, the findings, and the matrix of skills by tools.
+// Who can reach what: the paths, the report's tables, the findings, and the matrix of skills by tools.
 
-import { api } from "./api.js";
-import { badge, code, copyable, h, hint, link, section, table } from "./dom.js";
-
-const TOOLS = ["http", "llm", "a2a-send", "fs-read", "fs-write", "kv", "progress"];
+import { act } from "./actions.js";
+import { h } from "./dom.js";
+import { findings } from "./findings.js";
+import { operationForm } from "./forms.js";
+import { grantBadge } from "./grants.js";
+import { every, policyRevision } from "./live.js";
+import { allPaths, diagram, narrowed } from "./paths.js";
+import { standing } from "./skill.js";
+import { badge, banner, button, code, folded, hint, link, section, table } from "./widgets.js";
 
 /** @param {Place} place */
-export async function exposure({ agent, base }) {
-  /** @type {[Skill[], {svg: string}, {findings: Finding[]}]} */
-  const [skills, { svg }, { findings }] = await Promise.all([api("GET", `${base}/skills`), api("GET", `${base}/graph`), api("GET", `${base}/report`)]);
-  const none = ["Nothing is installed, so nothing is exposed. Start under ", link(agent, "skills", "Skills"), "."];
-  const graph = h("img", { className: "graph", src: `data:image/svg+xml,${encodeURIComponent(svg)}`, alt: "Peers, the skills that they can call, and where those lead" });
-  /** @param {Skill} skill @param {string} tool */
-  const cell = ({ declared, granted, rules }, tool) =>
-    declared.includes(tool) ? h("span", { title: rules[tool]?.join("\n") ?? "" }, badge(granted.includes(tool) ? "granted" : "not granted")) : h("span", { className: "hint", ariaLabel: "not declared" }, "–");
-  const finding = (/** @type {Finding} */ { kind, severity, skill, peer, message, fix, waiting, older_version }) => [
-    badge(severity),
-    [h("strong", "", kind), " · ", skill ? link(agent, `skills/${skill}`, skill) : link(agent, "peers", peer),
-      waiting && [" ", badge("awaits approval")], older_version && [" · only for unfinished tasks on ", code(older_version.slice(0, 12))], h("p", "", message), copyable("command", fix)],
+export async function exposure(place) {
+  const { agent, state, load } = place;
+  // The report reads the whole audit trail, so it is asked for only when the policy changes.
+  /** @type {[Skill[], ExposureReport]} */
+  const [skills, report] = await Promise.all([load("list_skills", { agent }), load("get_report", { agent }, `${policyRevision()} ${every(600)}`)]);
+  const [exposed] = report.agents;
+  const all = allPaths(exposed, skills);
+  const shown = narrowed(all, state.chosen);
+  const has = (/** @type {Spot[]} */ spots) => (/** @type {string} */ name) => spots.some(({ id }) => id === name);
+  const audiences = exposed.audiences
+    .map(({ peers, skills }) => ({ peers: peers.filter(has(shown.peers)), skills: skills.filter(has(shown.skills)) }))
+    .filter(({ peers }) => peers.length > 0);
+  const reach = exposed.skills
+    .filter(({ name }) => has(shown.skills)(name))
+    .flatMap(({ name, destinations }) => destinations.filter((to) => has(shown.destinations)(`${to.tool} ${to.destination}`)).map((to) => ({ name, ...to })));
+  const names = (/** @type {string} */ page, /** @type {string[]} */ list) => list.map((name, place) => [place > 0 && ", ", link(agent, `${page}/${name}`, name)]);
+  const ofReach = (/** @type {Flow & {name: string}} */ { name, tool, destination, rule, secret, allow_private }) => [
+    [link(agent, `skills/${name}`, name), skills.some((each) => each.name === name && each.obstacles.length > 0) && [" ", badge("cannot run", "bad")]],
+    tool, code(destination), [rule, secret && `with the secret ${secret}`, allow_private && "private network"].filter(Boolean).join(", "),
   ];
+  const tools = [...new Set(skills.flatMap(({ declared }) => declared))].sort();
+  const ofMatrix = (/** @type {Skill} */ skill) => [
+    link(agent, `skills/${skill.name}`, skill.name), standing(skill), ...tools.map((tool) => skill.declared.includes(tool) && grantBadge(skill, tool)),
+  ];
+  const none = ["Nothing is installed, so nothing is exposed. Start under ", link(agent, "skills", "Skills"), "."];
   return [
     h("h1", "", "Exposure"),
-    section("From peers to destinations", skills.length ? [h("div", "scroll", graph), hint("Orange leaves this host. No peer can call a dashed skill.")] : h("p", "empty", none)),
-    section("Skills by tools", table(["Skill", ...TOOLS], skills.map((skill) => [link(agent, `skills/${skill.name}`, skill.name), ...TOOLS.map((tool) => cell(skill, tool))]), none)),
-    section(`Findings (${findings.length})`, table(["Severity", "Finding, and the command that tightens it"], findings.map(finding), "Nothing to tighten.")),
+    !exposed.inbound && banner("warn", "The agent is not exposed, so no peer can call anything now."),
+    section("From peers to destinations", skills.length > 0 ? diagram(place, all, shown) : h("p", "empty", none)),
+    section("Who can call what", table(["Peers", "Can call"], audiences, ({ peers, skills }) => [names("peers", peers), skills.length > 0 ? names("skills", skills) : "nothing"], "No peer.")),
+    section("Where skills reach", table(["Skill", "Tool", "Destination", "Terms"], reach, ofReach, "Nowhere but back to their callers.")),
+    findings(place, report),
+    section("Skills by tools", table(["Skill", "State", ...tools], skills.filter(({ name }) => has(shown.skills)(name)), ofMatrix, "No skill.")),
+    section("Ask the policy", hint("Nothing is sent."),
+      folded("Would this call be allowed?", operationForm(place, "why", { agent }, { label: "Ask why", shows: true })),
+      folded("Who can reach this?", operationForm(place, "who_can", { agent }, { label: "Ask who can", shows: chains })),
+      h("p", "actions", button("Download the report", () => act("export_report", { agent, format: "html" }), { subject: `of ${agent}` }))),
   ];
 }
+
+/** @param {{chains: (Partial<Flow> & {peer: string, skill: string})[]}} answer */
+const chains = ({ chains }) => table(["Peer", "Skill", "Tool", "Destination", "Rule"], chains, ({ peer, skill, tool, destination, rule }) => [peer, skill, tool, destination, rule], "Nobody can.");

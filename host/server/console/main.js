@@ -1,70 +1,146 @@
 // Signs in, and draws the page that the address names: #/AGENT/PAGE/ITEM?FILTERS.
 
-import { Refused, api, hasSession, signIn, signOut } from "./api.js";
+import { hooks } from "./actions.js";
+import { activity } from "./activity.js";
+import { Refused, SESSION, hasSession, loadOperations, operations, signIn, signOut } from "./api.js";
 import { audit } from "./audit.js";
-import { button, chooser, code, fill, h, hint, section } from "./dom.js";
+import { clearNotice } from "./dialogs.js";
+import { h, part, render } from "./dom.js";
+import { everything } from "./everything.js";
 import { exposure } from "./exposure.js";
+import { words } from "./forms.js";
+import { host } from "./host.js";
+import { Answers, follow, refresh } from "./live.js";
+import { models } from "./models.js";
 import { overview } from "./overview.js";
 import { peers } from "./peers.js";
+import { policy } from "./policy.js";
+import { secrets } from "./secrets.js";
 import { skills } from "./skills.js";
 import { tasks } from "./tasks.js";
+import { banner, button, code, field, form, hint, section, select } from "./widgets.js";
 
-/** @type {Map<string, (place: Place) => Promise<Child>>} */
-const PAGES = new Map(Object.entries({ overview, skills, exposure, peers, tasks, audit }));
-const [header, main] = [document.querySelector("header"), document.querySelector("main")];
+/** @type {Record<string, Page>} */
+const OF_AGENT = { overview, skills, exposure, peers, tasks, activity, audit };
+/** @type {Record<string, Page>} */
+const OF_HOST = { models, secrets, policy, host, more: everything };
+const PAGES = new Map(Object.entries({ ...OF_AGENT, ...OF_HOST }));
+/** The address to go back to once someone has signed in, in this tab or a new one. */
+const RETURN = "writ-return";
+const [header, main, gate] = [part("header"), part("main"), part("#gate")];
+
+/** One stay on a page, which its filters do not end. */
+let visit = { path: "", answers: new Answers(), state: {}, isDrawn: false };
 let latest = 0;
+let whySignedOut = "";
 
 const brand = () => h("span", "brand", h("img", { src: "icon.svg", alt: "" }), "Writ");
 
-/** @param {string} cause @returns {[Child, Child]} */
-const signedOut = (cause) => [brand(), section("Sign in", h("p", "", "Run ", code("writ console"), " on this host, and open the link that it prints."), hint(cause))];
-
-/** The header, and the page. @returns {Promise<[Child, Child]>} */
-async function load() {
-  const ticket = location.hash.match(/^#ticket=(.*)/)?.[1];
-  if (ticket) {
-    history.replaceState(null, "", "#/");
-    await signIn(ticket);
+/** The page stays behind it, with whatever was typed there. */
+function drawGate() {
+  if (gate.hidden) {
+    localStorage.setItem(RETURN, location.hash);
+    document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
+    whySignedOut ||= visit.isDrawn ? "Your session has ended: the server was restarted, or twelve hours have passed." : "";
   }
-  if (!hasSession()) return signedOut("");
-  /** @type {Agent[]} */
-  const agents = await api("GET", "/agents");
-  const [path, query] = location.hash.split("?");
-  const [, named, page = "overview", item = ""] = path.split("/");
-  // Only an address that names no agent means the default one. Otherwise its buttons would act on another agent.
-  const agent = agents.find((each) => (named ? each.name === named : each.default))?.name;
-  if (named && !agent) return [brand(), section("No such agent", h("p", "", "There is no agent ", code(named), ". It may have been removed."), h("a", { href: "#/" }, "Go to the default agent"))];
-  if (!agent) return [brand(), section("No agents", h("p", "", "Add one with ", code("writ agent add NAME"), "."))];
-  const tab = (/** @type {string} */ name) => h("a", { href: `#/${agent}/${name}`, ariaCurrent: name === page ? "page" : null }, name[0].toUpperCase() + name.slice(1));
-  // An action that ends after its page was left must not wipe what is being typed on the next one.
-  const refresh = async () => (location.hash.split("?")[0] === path ? draw() : undefined);
-  const place = { agent, base: `/agents/${agent}`, item: item.replace(/[^\w-]/g, ""), query: new URLSearchParams(query), refresh };
-  document.title = `${agent} · ${page} · Writ`;
-  return [
-    [
-      brand(),
-      chooser("Agent", agents.map(({ name }) => name), agent, (name) => (location.hash = `#/${name}/${page}`)),
-      h("nav", "", [...PAGES.keys()].map(tab)),
-      button("Sign out", () => signOut().then(draw), "quiet"),
-    ],
-    await (PAGES.get(page) ?? overview)(place).catch(failed),
-  ];
+  const open = (/** @type {Fields} */ control) => enter(control("link").value.split("#ticket=").at(-1)?.trim() ?? "");
+  render(header, brand());
+  render(gate, section("Sign in", whySignedOut && banner("warn", whySignedOut),
+    h("p", "", "Run ", code("writ console"), " on this host, and open the link that it prints, or paste it here."),
+    form({ label: "Sign in" }, open, field("Link", "link", { type: "password", required: true })), hint("You come back to this page.")));
+  [gate.hidden, main.hidden] = [false, true];
 }
 
-/** @param {Error} error */
-const failed = (error) => section("This page cannot be shown", h("p", "bad", error.message), button("Try again", draw));
+/** @param {string} ticket */
+async function enter(ticket) {
+  await signIn(ticket);
+  localStorage.removeItem(RETURN);
+}
+
+/** @param {Agent[]} agents @param {string} agent @param {string} page */
+function drawHeader(agents, agent, page) {
+  const tab = (/** @type {string} */ name) => h("a", { href: `#/${agent}/${name}`, "aria-current": name === page && "page" }, words(name));
+  const onchange = (/** @type {any} */ event) => (location.hash = `#/${event.currentTarget.value}/${page}`);
+  async function leave() {
+    visit = { path: "", answers: new Answers(), state: {}, isDrawn: false };
+    render(main);
+    await signOut();
+  }
+  const names = agents.map(({ name }) => name);
+  render(header, brand(), select(names.includes(agent) ? names : ["", ...names], agent, { "aria-label": "Agent", onchange }, "Choose an agent"),
+    h("nav", "", h("span", "", Object.keys(OF_AGENT).map(tab)), h("span", "", Object.keys(OF_HOST).map(tab))), button("Sign out", leave, { tone: "quiet" }));
+  Object.assign(header.querySelector("select") ?? {}, { value: names.includes(agent) ? agent : "" });
+}
+
+/** @returns {Promise<Child>} */
+async function load() {
+  const turn = latest;
+  const { answers, state } = visit;
+  const [path, query] = location.hash.split("?");
+  const [, agent = "", named = "", item = ""] = path.split("/");
+  const page = PAGES.has(named) ? named : "overview";
+  /** @type {Agent[]} */
+  const agents = await answers.load("list_agents");
+  if (turn !== latest) return null;
+  const chosen = agents.find((each) => each.default)?.name;
+  // The address always names its agent. Otherwise a new default would put another one under the same buttons.
+  if (!agent && chosen) {
+    history.replaceState(null, "", `#/${chosen}/${page}`);
+    return draw().then(() => null);
+  }
+  drawHeader(agents, agent, page);
+  document.title = `${agent} · ${words(page)} · Writ`;
+  const place = { agent, page, item: item.replace(/[^\w-]/g, ""), query: Object.fromEntries(new URLSearchParams(query)), state, redraw: draw, load: answers.load, later: answers.later };
+  if (page in OF_HOST || agents.some(({ name }) => name === agent)) return PAGES.get(page)?.(place);
+  if (agents.length === 0) return host(place);
+  return section("No such agent", h("p", "", "There is no agent ", code(agent), ". It may have been removed."), h("a", { href: "#/" }, "Go to the default agent"));
+}
 
 async function draw() {
   const turn = ++latest;
-  const [top, page] = await load().catch((error) => (error instanceof Refused && error.status === 401 ? signedOut(error.message.replace(/^\w+: /, "")) : [brand(), failed(error)]));
-  if (turn !== latest || !header || !main) return;
-  // Whoever uses a keyboard stays on the control that they used.
-  const focused = document.activeElement?.ariaLabel;
-  fill(header, top);
-  fill(main, page);
-  const again = focused && document.querySelector(`[aria-label="${CSS.escape(focused)}"]`);
-  (again instanceof HTMLElement ? again : main).focus({ preventScroll: true });
+  if (!hasSession()) return drawGate();
+  const path = location.hash.split("?")[0];
+  const wasAtGate = !gate.hidden;
+  [gate.hidden, main.hidden, whySignedOut] = [true, false, ""];
+  if (path !== visit.path) {
+    visit = { path, answers: new Answers(), state: {}, isDrawn: false };
+    // The last page's controls must not act while the address names another.
+    render(main, h("div", { key: "loading", class: "loading" }, "Loading…"));
+    scrollTo(0, 0);
+  }
+  if (wasAtGate) main.focus();
+  const page = await load().catch((error) => {
+    if (error instanceof Refused && error.status < 500 && error.status !== 401) return section("This page cannot be shown", h("p", "bad", error.message));
+    if (error instanceof TypeError) reportError(error);
+    // The connection's banner says why. What was drawn stays, with what was typed into it.
+    return visit.isDrawn ? null : h("p", "empty", `This page cannot be loaded yet. ${error.message}`);
+  });
+  if (turn !== latest || page === null) return;
+  render(main, h("div", { key: path }, page));
+  visit.isDrawn = true;
 }
 
-addEventListener("hashchange", () => draw().then(() => scrollTo(0, 0)));
-draw();
+/** A sign-in link has its ticket in the address, and is taken out of the history at once. */
+async function arrive() {
+  const ticket = location.hash.match(/^#ticket=(.*)/)?.[1];
+  if (!ticket) return;
+  history.replaceState(null, "", localStorage.getItem(RETURN) || visit.path || "#/");
+  await enter(ticket).catch((error) => (whySignedOut = error.message.replace(/^\w+: /, "")));
+}
+
+addEventListener("hashchange", async () => {
+  if (!location.hash.startsWith(visit.path)) clearNotice();
+  await arrive();
+  await draw();
+  /** @type {HTMLFormElement | null} */ (main.querySelector("form.filters"))?.reset();
+});
+addEventListener("storage", ({ key }) => key === SESSION && refresh());
+hooks.refresh = refresh;
+await arrive();
+while (operations.size === 0) {
+  await loadOperations().catch((error) => {
+    render(main, banner("bad", error.message));
+    return new Promise((done) => setTimeout(done, 1000));
+  });
+}
+follow(draw);

@@ -1,21 +1,47 @@
-// What the console reads of the admin API's answers.
+// The console's own types, and what it reads of the admin API's answers.
 
-type Child = Node | string | number | null | undefined | false | Child[];
-/** Reads a form's field by its name. */
-type Fields = (name: string) => string;
-/** `item` is the skill or task that the address names, and `refresh` draws the page again. */
-type Place = { agent: string; base: string; item: string; query: URLSearchParams; refresh: () => Promise<void> };
+type Properties = Record<string, any>;
+type Description = { tag: string; properties: Properties; children: (Description | string)[] };
+type Child = Description | string | number | null | undefined | false | Child[];
+/** A form's control by its name. */
+type Fields = (name: string) => HTMLInputElement;
+type Arguments = Record<string, any>;
+/** One key of an operation's input. `place` is `path`, `query` or `body`. */
+type Key = { name: string; place: string; required: boolean; schema: any };
+type Operation = { id: string; method: string; path: string; summary: string; group: string; asks: boolean; takesFile: boolean; keys: Key[] };
+/** `yes` is the label of the button that goes ahead. */
+type Question = { title: string; text: Child; yes: string };
+type Later<T> = { value?: T; error?: Error; isComing?: boolean };
+/** `item` is the skill, peer or task that the address names. `state` is the page's own, and lasts until it is left. */
+type Place = {
+  agent: string; page: string; item: string; query: Record<string, string>; state: Record<string, any>;
+  redraw: () => Promise<void>;
+  load: (id: string, given?: Arguments, version?: unknown) => Promise<any>;
+  later: (id: string, given: Arguments, version: unknown) => Later<any>;
+};
+type Page = (place: Place) => Promise<Child>;
+type FormOptions = {
+  label?: string; subject?: string; only?: string[]; values?: Arguments; labels?: Record<string, string>; keeps?: boolean;
+  shows?: true | ((answer: any) => Child); done?: (answer: any, given: Arguments) => unknown; question?: (given: Arguments) => Question | undefined;
+};
+type Column = "peers" | "skills" | "destinations";
+type Spot = { id: string; label: string; note: string; tone: string };
+type Edge = { from: string; to: string; tone: string };
+type Paths = Record<Column, Spot[]> & { calls: Edge[]; reaches: Edge[] };
+
+type Revision = { policy: number; trail: number; started: string; time: string };
 type Rules = Record<string, string[] | undefined>;
 type Problem = { reason: string; message: string; fix: string };
-type Agent = { name: string; default: boolean; inbound: boolean; outbound: boolean; skills: number; peers: number };
+type Agent = { name: string; default: boolean; inbound: boolean; outbound: boolean; skills: number; peers: number; fingerprint: string };
 type Identity = { fingerprint: string; card_url: string; rpc_url: string };
-type Card = { skills: { id: string; description: string }[] };
+type CardAnswer = { status: number; refusal: string | null; card: { skills: { id: string; description: string }[] } | null };
 type Minute = { time: string; calls: number; refusals: number; total_ms: number; slowest_ms: number };
 type Limits = { memory_bytes: number; timeout_ms: number };
 type Skill = {
-  name: string; version: string | null; description: string; digest: string; exposure: string; blocked: boolean;
-  cannot_run: Record<string, string>; unusable_rules: string[];
-  declared: string[]; granted: string[]; rules: Rules; needs: string[]; limits: Limits; pending: Skill | null;
+  name: string; version: string | null; description: string; digest: string; exposure: string; default: boolean;
+  state: string; obstacles: { cause: string; fix: string }[]; unusable_rules: string[];
+  declared: string[]; granted: string[]; rules: Rules; settings: Record<string, string>;
+  limits: Limits; call_tokens: number | null; day_tokens: number | null; pending: Skill | null;
 };
 type Inspection = {
   markdown: string | null; markdown_is_prompt: boolean;
@@ -24,28 +50,49 @@ type Inspection = {
   signer: string | null; publisher: string | null; approved_by: string | null; declared: string[]; imported: string[];
   functions: Rules; declared_rules: Rules; limits: Limits; problems: Problem[]; warnings: string[];
 };
-type Preview = {
-  consequences: string[];
-  inspection: Inspection; replaces: { digest: string; version: string | null } | null;
-  differences: { wider: boolean; text: string }[];
-};
-type Answer = { state: string; text: string; task_id: string | null };
+type Version = { digest: string; version: string | null; added: string; signer: string | null; declared: string[]; current: boolean; blocked: boolean };
+type Difference = { kind: string; wider: boolean; text: string; lines?: string };
+type InstallPreview = { request: string[]; differences: Difference[]; consequences: string[] };
+type FilePreview = InstallPreview & { inspection: Inspection; replaces: { digest: string; version: string | null } | null };
 type Peer = {
-  name: string; kind: string; enabled: boolean; scope: string[]; fingerprint: string | null; url: string | null;
-  last_seen: string | null; last_error: string | null; last_error_at: string | null; token?: string;
+  name: string; agent: string; kind: string; enabled: boolean; scope: string[]; skills: string[]; default_skill: string | null;
+  fingerprint: string | null; key_changed: boolean; url: string | null; protocol: string | null; secret: string | null;
+  last_seen: string | null; last_error: string | null; last_error_at: string | null;
 };
-type PeerCard = { name: string; description: string; protocol: string; fingerprint: string | null };
-type Finding = { kind: string; severity: string; skill: string | null; peer: string | null; message: string; fix: string; waiting: boolean; older_version: string | null };
+type Handover = Peer & { token: string; rpc_url: string; card_url: string; curl: string; warnings?: string[] };
+type PeerCard = { name: string; description: string; protocol: string; fingerprint: string | null; skills: { id: string }[] };
+type Exchange = { time: string; skill: string | null; state: string | null; sent: string; answer: string | null; error: string | null };
+type Model = { name: string; id: string; url: string; secret: string | null; allow_private: boolean; default: boolean };
+type Secret = { name: string; updated: string; used_by: string[] };
+type ApiKey = { name: string; scope: string; created: string };
+type Publisher = { name: string; fingerprint: string; reviewer: boolean; skills: string[] };
+type Plan = { applied: boolean; changes: string[]; consequences: string[]; tokens: Record<string, string>; refusal: string | null; warnings?: string[] };
+type Flow = { tool: string; destination: string; rule: string | null; secret: string | null; allow_private: boolean; sends: boolean; is_the_caller: boolean };
+type AgentExposure = { inbound: boolean; audiences: { peers: string[]; skills: string[] }[]; skills: { name: string; destinations: Flow[] }[] };
+type Finding = {
+  kind: string; severity: string; skill: string | null; peer: string | null; message: string; fix: string;
+  waiting: boolean; older_version: string | null; lapsed?: string; acceptance?: { reason: string; by?: string };
+};
+type ExposureReport = { agents: AgentExposure[]; findings: Finding[]; accepted: Finding[] };
+type Part = { text?: string; url?: string; data?: unknown; raw?: string; filename?: string };
+type Message = { role?: string; parts: Part[] };
+type Outcome = { state: string; parts: Part[]; task_id: string | null };
+type Task = { history?: Message[]; artifacts?: Message[]; status: { message?: Message } };
 type TaskRow = { id: string; state: string; updated: string; peer: string | null; skill: string | null };
 type Step = {
-  at_us: number; took_us: number; count: number; event: string; denied: boolean;
+  at_us: number; took_us: number; count: number; tokens: number; event: string; denied: boolean; subject?: string; status?: number;
   rule: string | null; reason: string | null; target: string | null; fix: string | null;
 };
-type Turn = { began: string; admission_us: number; run_us: number; state: string; reason?: string; detail?: string; steps?: Step[] };
+type Turn = { began: string; admission_us: number; run_us: number; state: string; reason?: string; detail?: string; steps?: Step[]; more_calls?: number };
 type TurnOutput = { printed: string | null; errors: { event: string; detail: string }[] };
-type Timeline = TaskRow & { digest: string; dialect: string; trace: string; turns: Turn[]; has_untold_turn: boolean };
-type Parts = { role?: string; parts: { text?: string; url?: string; data?: unknown; filename?: string }[] };
-type Task = { history?: Parts[]; artifacts?: Parts[]; status: { message?: Parts } };
-type AuditRecord = Partial<Record<"actor" | "peer" | "skill" | "task" | "reason" | "state" | "rule" | "detail", string>> & {
-  time: string; category: string; event: string; decision: string; count?: number;
+type Timeline = TaskRow & { digest: string; dialect: string; trace: string; events: number; turns: Turn[]; has_untold_turn: boolean };
+type Activity = {
+  since: string | null; until: string | null; tasks: number; tokens: number; warnings?: string[];
+  skills: { skill: string; tasks: number; outcomes: Record<string, number>; tokens: number }[];
+  reached: { tool: string; destination: string; calls: number }[];
+  denials: { peer: string | null; skill: string | null; event: string; reason: string; target: string | null; count: number }[];
 };
+type AuditRecord = Partial<Record<"actor" | "agent" | "peer" | "skill" | "task" | "reason" | "state" | "rule" | "detail", string>> & {
+  chain: string; seq: number; time: string; category: string; event: string; decision: string; count?: number; tokens?: number;
+};
+type Verification = { ok: boolean; records?: number; chains?: { fingerprint: string }[]; time?: string; message?: string; restore?: unknown };

@@ -1,7 +1,10 @@
 // Uploading a skill: what it asks for is shown before anything is installed.
 
-import { api } from "./api.js";
-import { attempt, badge, button, code, facts, fill, h, hint, notify, section, table } from "./dom.js";
+import { act, attempt, sentence } from "./actions.js";
+import { call } from "./api.js";
+import { notify } from "./dialogs.js";
+import { h } from "./dom.js";
+import { badge, banner, button, code, facts, folded, hint, pre, table } from "./widgets.js";
 
 /** @param {Inspection} inspection */
 export const about = ({ description, digest, signer, publisher, approved_by, limits, files, packages }) =>
@@ -17,56 +20,72 @@ export const about = ({ description, digest, signer, publisher, approved_by, lim
 
 /** @param {Inspection} inspection */
 export const markdown = ({ markdown, markdown_is_prompt }) =>
-  markdown && h("details", "", h("summary", "", markdown_is_prompt ? "Its prompt" : "Its Markdown, in its author's words"), h("pre", "", markdown));
+  markdown && folded(markdown_is_prompt ? "Its prompt" : "Its Markdown, in its author's words", pre(markdown));
 
 /** @param {Inspection} inspection */
-export const cannotRun = ({ cannot_run }) =>
-  Object.entries(cannot_run).map(([path, cause]) => h("p", "banner warn", code(path), ` cannot run here: ${cause}.`));
+export const cannotRun = ({ cannot_run }) => Object.entries(cannot_run).map(([path, cause]) => banner("warn", code(path), ` cannot run here: ${cause}.`));
 
 /** @param {Inspection} inspection @param {string} tool */
 export const imported = ({ imported, functions }, tool) => (imported.includes(tool) ? functions[tool]?.join(", ") : "nothing, so it is not linked");
 
+/** @param {Difference[]} differences @param {string} ifNone */
+export function differenceTable(differences, ifNone) {
+  const isOfRights = (/** @type {string} */ kind) => ["tool", "rule", "limit", "exposure", "signer"].includes(kind);
+  return table(["Change", "What"], differences, ({ kind, wider, text }) => [badge(wider ? "wider" : isOfRights(kind) ? "narrower" : "changed"), text], ifNone);
+}
+
 /** @param {Place} place */
-export function upload({ agent, base }) {
-  const [input, review] = [h("input", { type: "file", accept: ".wasm", ariaLabel: "Skill file" }), h("div")];
-
-  /** @param {File} file */
-  async function preview(file) {
-    fill(review);
-    /** @type {Preview} */
-    const { inspection, replaces, differences, consequences } = await api("POST", `${base}/skill-previews`, file);
-    const { name, version, declared, declared_rules, problems } = inspection;
-    const install = async (/** @type {boolean} */ yes) => {
-      await api("POST", `${base}/skills?yes=${yes}`, file);
-      location.hash = `#/${agent}/skills/${name}`;
-      notify(`Installed ${name}.`);
-    };
-    const decline = () => {
-      input.value = "";
-      fill(review, hint("Nothing was installed."));
-    };
-    const tools = declared.map((tool) => [code(tool), imported(inspection, tool), declared_rules[tool]?.map((rule) => h("div", "", code(rule)))]);
-    const isUpgrade = replaces && replaces.digest !== inspection.digest;
-    fill(
-      review,
-      h("h3", "", name ?? file.name, " ", version),
-      about(inspection),
-      markdown(inspection),
-      cannotRun(inspection),
-      consequences.map((consequence) => h("p", "banner warn", `If you install it, ${consequence}.`)),
-      problems.map(({ reason, message, fix }) => h("p", "banner bad", h("strong", "", reason), `: ${message}. To mend it: ${fix}.`)),
-      inspection.admissible && [
-        table(["Tool", "Imports", "Rules that it asks for"], tools, "It declares no tools, so it can only answer."),
-        h("h3", "", isUpgrade ? `Against the installed version (${replaces.version ?? replaces.digest.slice(0, 12)})` : "What a yes grants"),
-        table(["Change", "What"], differences.map(({ wider, text }) => [badge(wider ? "wider" : "narrower"), text]), isUpgrade ? "Its grant stays the same." : "Nothing."),
-        h("p", "actions",
-          button("Grant and install", () => install(true), "primary"),
-          !replaces && declared.length > 0 && button("Install with nothing granted", () => install(false)),
-          button("Decline", decline)),
-      ],
-    );
+export function upload(place) {
+  const { agent, state } = place;
+  function onchange(/** @type {any} */ { currentTarget: chooser }) {
+    const [chosen] = chooser.files;
+    return attempt(chooser, async () => {
+      state.upload = undefined;
+      if (!chosen) return;
+      // A copy, so that what is installed is what was shown, whatever happens to the file meanwhile.
+      const file = new File([await chosen.arrayBuffer()], chosen.name);
+      chooser.value = "";
+      state.upload = { file, preview: await call("preview_skill", { agent, file }) };
+    });
   }
+  return [
+    hint("Choose a .wasm file. You see what it asks for before anything is installed or run."),
+    h("input", { type: "file", accept: ".wasm", "aria-label": "Skill file", onchange }),
+    h("div", { key: "review" }, state.upload && review(place, state.upload.file, state.upload.preview)),
+  ];
+}
 
-  input.onchange = () => attempt(input, () => input.files?.[0] && preview(input.files[0]));
-  return section("Upload a skill", hint("Choose a .wasm file. You see what it asks for before anything is installed or run."), input, review);
+/** @param {Place} place @param {File} file @param {FilePreview} preview */
+function review({ agent, state }, file, { inspection, replaces, differences, consequences }) {
+  const { version, declared, declared_rules, problems, warnings } = inspection;
+  const name = inspection.name ?? file.name;
+  async function install(/** @type {boolean} */ yes) {
+    const installed = await act("add_skill", { agent, file, yes });
+    if (!installed.warnings) notify(`Installed ${name}.`);
+    location.hash = `#/${agent}/skills/${name}`;
+  }
+  function decline() {
+    state.upload = undefined;
+    notify("Nothing was installed.");
+  }
+  const tool = (/** @type {string} */ each) => [code(each), imported(inspection, each), declared_rules[each]?.map((rule) => h("div", "", code(rule)))];
+  const isUpgrade = replaces && replaces.digest !== inspection.digest;
+  return [
+    h("h3", "", name, " ", version),
+    about(inspection),
+    markdown(inspection),
+    cannotRun(inspection),
+    warnings.map((warning) => banner("warn", sentence(warning))),
+    consequences.map((consequence) => banner("warn", `If you install it, ${consequence}.`)),
+    problems.map(({ reason, message, fix }) => banner("bad", h("strong", "", reason), `: ${message}. To mend it: ${fix}.`)),
+    inspection.admissible && [
+      table(["Tool", "Imports", "Rules that it asks for"], declared, tool, "It declares no tools, so it can only answer."),
+      h("h3", "", isUpgrade ? `Against the installed version (${replaces.version ?? replaces.digest.slice(0, 12)})` : "What a yes grants"),
+      differenceTable(differences, isUpgrade ? "Its grant stays the same." : "Nothing."),
+      h("p", "actions",
+        button("Grant and install", () => install(true), { subject: name, tone: "primary" }),
+        !replaces && declared.length > 0 && button("Install with nothing granted", () => install(false), { subject: `to ${name}` }),
+        button("Decline", decline, { subject: name })),
+    ],
+  ];
 }

@@ -9,9 +9,10 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Map, Value};
 
+use crate::a2a::Json;
 use crate::manage::{self, Error, Host, Result, find_agent};
 use crate::sandbox::UntrustedTag;
-use crate::server::operations::{self, Operation};
+use crate::server::operations::{self, Operation, Reply};
 use crate::trust::TokenHash;
 
 const VIEWS: [&str; 7] = ["get_agent", "get_identity", "get_card", "list_skills", "list_peers", "get_report", "why"];
@@ -67,7 +68,7 @@ impl ServerHandler for Local {
         let operation = self.operations.iter().find(|operation| operation.name == request.name);
         let operation = operation.ok_or_else(|| ErrorData::invalid_params("there is no such tool", None))?;
         let output = self.run(operation, request.arguments.unwrap_or_default()).await;
-        let text = output.as_ref().map_or_else(Error::to_string, Value::to_string);
+        let text = output.as_ref().map_or_else(Error::to_string, |json| json.as_str().to_owned());
         let scrubbed = manage::secrets::scrub(&self.host, &text)
             .await
             .map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
@@ -80,7 +81,7 @@ impl ServerHandler for Local {
 }
 
 impl Local {
-    async fn run(&self, operation: &Operation, mut input: Map<String, Value>) -> Result<Value> {
+    async fn run(&self, operation: &Operation, mut input: Map<String, Value>) -> Result<Json> {
         let is_control = CONTROLS.contains(&operation.name);
         let host = match self.key {
             None if !is_control => self.host.clone(),
@@ -93,7 +94,13 @@ impl Local {
                 "leave out `agent`: the operator chose it. To name whom to call, give `peer`".to_owned(),
             ));
         }
-        operation.run(host, input, Vec::new()).await
+        let input = input.into_iter().map(|(key, value)| (key, Json::of(&value))).collect();
+        match operation.run(host, input, Vec::new()).await? {
+            Reply::Json(json) => Ok(json),
+            Reply::File(_) => {
+                Err(Error::Refused("this tool answers with a file, which cannot be shown here".to_owned()))
+            }
+        }
     }
 }
 

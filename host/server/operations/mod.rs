@@ -1,58 +1,90 @@
-//! The operator's actions as one table, from which the admin API, its OpenAPI description and `writ mcp` are all made.
+//! The operator's actions as one table. The admin API, its OpenAPI description, the console's forms and `writ mcp` are
+//! all made from it, so a new action takes a function in `manage`, an entry here, and its arguments in `cli`.
 
-mod activity;
 mod agents;
 mod assistant;
+mod calling;
+mod credentials;
+mod input;
+mod output;
 mod peers;
+mod policy;
+mod review;
 mod skills;
+mod tasks;
+mod trail;
 
-use std::str::FromStr;
+use std::collections::BTreeMap;
 
 pub(super) use assistant::operations as for_assistants;
 use futures_util::future::LocalBoxFuture;
 use http::Method;
-use serde_json::{Map, Value};
+pub(super) use input::Input;
+pub(super) use output::{Download, Reply, Returns};
+use schemars::SchemaGenerator;
+use serde_json::Value;
 
-use crate::a2a::text::excerpt;
+use crate::a2a::Json;
 use crate::manage::{Error, Host, Result};
 
 const YES: &str = "yes";
 
 pub(super) struct Operation {
-    /// Only a GET changes nothing.
+    /// Only a GET changes nothing, and calls no peer.
     pub method: Method,
     /// Below `/api/v1`. Each `{name}` is a key of the input.
     pub path: &'static str,
     pub name: &'static str,
     pub summary: &'static str,
+    /// The module that it is listed under.
+    pub group: &'static str,
+    pub marks: &'static [Mark],
     pub input_schema: Value,
-    run: fn(Host, Value, Vec<u8>) -> LocalBoxFuture<'static, Result<Value>>,
+    /// The keys of its input, as a form should list them.
+    pub order: &'static [&'static str],
+    pub returns: fn(&mut SchemaGenerator) -> Returns,
+    run: fn(Host, Input, Vec<u8>) -> LocalBoxFuture<'static, Result<Reply>>,
 }
 
-/// Each entry is a summary, a method, a path, a name, the keys of its input, and what it does. All that may change the
-/// host also take the key `yes`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Mark {
+    /// It ends or destroys something, or lets others in, so the console asks first.
+    Asks,
+    /// Its body is a skill's file, and not JSON.
+    TakesFile,
+    /// Its JSON holds skills' files.
+    Large,
+}
+
+/// Each entry is a summary, any marks, a method, a path, a name, the keys of its input, the type of its output, and what
+/// it does. All that may change the host also take the key `yes`.
 macro_rules! operations {
     ($host:ident, $file:ident; $(
         #[doc = $summary:literal]
-        $method:ident $path:literal $name:ident($($(#[$attribute:meta])* $key:ident: $type:ty),* $(,)?) $body:block
+        $(#[$mark:ident])*
+        $method:ident $path:literal $name:ident($($(#[$attribute:meta])* $key:ident: $type:ty),* $(,)?) -> $output:ty $body:block
     )*) => {
         pub(in crate::server) fn operations() -> Vec<super::Operation> {
             vec![$({
                 #[derive(serde::Deserialize, schemars::JsonSchema)]
                 #[serde(deny_unknown_fields)]
-                struct Input { $($(#[$attribute])* $key: $type),* }
+                struct Keys { $($(#[$attribute])* $key: $type),* }
                 super::Operation {
                     method: http::Method::$method,
                     path: $path,
                     name: stringify!($name),
                     summary: $summary.trim(),
-                    input_schema: super::with_yes(super::schema_of::<Input>(), http::Method::$method, $path),
+                    group: module_path!().rsplit(':').next().unwrap_or_default(),
+                    marks: &[$(super::Mark::$mark),*],
+                    input_schema: super::with_yes(super::input::schema_of::<Keys>(), http::Method::$method, $path),
+                    order: &[$(stringify!($key)),*],
+                    returns: <$output as super::output::Output>::returns,
                     run: |$host, input, file| Box::pin(async move {
                         #[allow(unused_variables, reason = "few operations take a file")]
                         let $file = file;
-                        let Input { $($key),* } = serde_json::from_value(input).map_err(super::invalid)?;
-                        let output = $body;
-                        Ok(serde_json::json!(output))
+                        let Keys { $($key),* } = super::input::read(&input)?;
+                        let output: $output = $body;
+                        Ok(super::output::Output::into_reply(output))
                     }),
                 }
             }),*]
@@ -62,50 +94,54 @@ macro_rules! operations {
 use operations;
 
 pub(super) fn all() -> Vec<Operation> {
-    [agents::operations(), skills::operations(), peers::operations(), activity::operations()]
-        .into_iter()
-        .flatten()
-        .collect()
+    let groups = [
+        agents::operations(),
+        skills::operations(),
+        peers::operations(),
+        calling::operations(),
+        tasks::operations(),
+        trail::operations(),
+        review::operations(),
+        policy::operations(),
+        credentials::operations(),
+    ];
+    groups.into_iter().flatten().collect()
 }
 
 impl Operation {
-    /// On a thread of its own, since some compute for long. It runs to its end even if nobody waits for it.
-    pub async fn run(&self, host: Host, mut input: Map<String, Value>, file: Vec<u8>) -> Result<Value> {
+    /// On a thread of its own, since some compute for long. It runs to its end even if nobody waits for it. An answer that
+    /// is an object gets the action's `warnings`.
+    pub async fn run(&self, host: Host, mut input: Input, file: Vec<u8>) -> Result<Reply> {
         let takes_yes = self.keys().any(|(key, _)| key == YES);
-        let yes = takes_yes.then(|| input.remove(YES)).flatten().map(serde_json::from_value::<Option<bool>>);
+        let yes = takes_yes.then(|| input.remove(YES)).flatten().map(|yes| yes.decode::<Option<bool>>());
+        let yes = yes.transpose().map_err(|_| Error::Refused(format!("`{YES}`: expected true or false")))?;
         let (warned, warnings) = std::sync::mpsc::channel();
         // The receiver is gone if nobody waits for the result.
-        let host = host.answered(yes.transpose().map_err(invalid)?.flatten() == Some(true), move |text| {
-            drop(warned.send(text.to_owned()))
-        });
+        let host = host.answered(yes.flatten() == Some(true), move |text| drop(warned.send(text.to_owned())));
         let run = self.run;
         let runtime = tokio::runtime::Handle::current();
-        let done = tokio::task::spawn_blocking(move || runtime.block_on(run(host, input.into(), file))).await;
-        let mut output =
+        let done = tokio::task::spawn_blocking(move || runtime.block_on(run(host, input, file))).await;
+        let reply =
             done.unwrap_or_else(|_| Err(crate::a2a::Reason::Internal.because("the host failed; see its log").into()))?;
         let warnings = Vec::from_iter(warnings.try_iter());
-        if let Some(output) = output.as_object_mut().filter(|_| !warnings.is_empty()) {
-            output.insert("warnings".to_owned(), warnings.into());
+        if let Reply::Json(json) = &reply
+            && !warnings.is_empty()
+            && let Ok(mut keys) =
+                serde_json::from_str::<BTreeMap<String, Box<serde_json::value::RawValue>>>(json.as_str())
+        {
+            keys.extend(serde_json::value::to_raw_value(&warnings).map(|list| ("warnings".to_owned(), list)));
+            return Ok(Reply::Json(Json::of(&keys)));
         }
-        Ok(output)
+        Ok(reply)
     }
 
-    /// Its body is a skill's file, and not JSON.
-    pub fn takes_file(&self) -> bool {
-        matches!(self.name, "preview_skill" | "add_skill")
+    pub fn is(&self, mark: Mark) -> bool {
+        self.marks.contains(&mark)
     }
 
     pub fn keys(&self) -> impl Iterator<Item = (&String, &Value)> {
         self.input_schema["properties"].as_object().into_iter().flatten()
     }
-}
-
-fn schema_of<T: schemars::JsonSchema>() -> Value {
-    let settings = schemars::generate::SchemaSettings::draft2020_12()
-        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
-    let mut schema = settings.into_generator().into_root_schema_for::<T>();
-    schema.remove("title");
-    schema.into()
 }
 
 /// An operation without a path is a call to a peer, which changes no policy.
@@ -117,18 +153,6 @@ fn with_yes(mut schema: Value, method: Method, path: &str) -> Value {
             serde_json::json!({ "type": "boolean", "default": false, "description": description });
     }
     schema
-}
-
-fn invalid(error: serde_json::Error) -> Error {
-    Error::Refused(format!("the input cannot be read: {}", excerpt(&error.to_string(), 300)))
-}
-
-fn parsed<T: FromStr<Err: std::fmt::Display>>(key: &str, text: &str) -> Result<T> {
-    text.parse().map_err(|cause| Error::Refused(format!("`{key}`: {cause}")))
-}
-
-fn optional<T: FromStr<Err: std::fmt::Display>>(key: &str, text: Option<String>) -> Result<Option<T>> {
-    text.map(|text| parsed(key, &text)).transpose()
 }
 
 /// A server has set its own before any operation runs.

@@ -1,107 +1,169 @@
 //! Operations on peers.
 
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use super::{operations, optional, parsed};
-use crate::manage::{self, Error, Host, Introduction, PeerChanges, Result};
+use super::input::{Password, optional, parsed};
+use super::operations;
+use crate::manage::{
+    CardView, Credential, Error, Handover, Introduction, PeerChanges, PeerView, Removed, peering, peers,
+};
 use crate::policy::Allowance;
-use crate::trust::{PublicKey, Token};
+use crate::trust::PublicKey;
+
+const KINDS: &str =
+    "`kind` is token, anonymous, key (with `public_key`) or outbound (with `url`, and perhaps `secret` or `token`)";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Token,
+    Anonymous,
+    Key,
+    Outbound,
+}
 
 operations! { host, _file;
     /// An agent's peers, each with when it was last seen and its last error.
-    GET "/agents/{agent}/peers" list_peers(agent: String) { manage::peers::list(&host, Some(&agent)).await? }
+    GET "/agents/{agent}/peers"
+    list_peers(agent: String) -> Vec<PeerView> {
+        peers::list(&host, Some(&agent)).await?
+    }
 
     /// One peer.
-    GET "/agents/{agent}/peers/{peer}" get_peer(agent: String, peer: String) { manage::peers::show(&host, Some(&agent), &peer).await? }
+    GET "/agents/{agent}/peers/{peer}"
+    get_peer(agent: String, peer: String) -> PeerView {
+        peers::show(&host, Some(&agent), &peer).await?
+    }
 
     /// The card and the fingerprint at a URL. It stores nothing.
-    POST "/peer-previews" preview_peer(url: String, #[serde(default)] allow_private: bool) {
-        manage::peering::preview(&host, &parsed("url", &url)?, allow_private).await?
+    POST "/peer-previews"
+    preview_peer(url: String, #[serde(default)] allow_private: bool) -> CardView {
+        peering::preview(&host, &parsed("url", &url)?, allow_private).await?
     }
 
     /// Adds a peer. Only a token or anonymous one starts enabled. A token is shown only in this answer.
-    POST "/agents/{agent}/peers" add_peer(
-        agent: String, name: String,
-        /// token, anonymous, key (with `public_key`) or outbound (with `url`, and perhaps `secret`).
-        kind: String,
-        url: Option<String>, public_key: Option<String>, secret: Option<String>,
-        scope: Option<Vec<String>>, allow_private: Option<bool>,
-    ) {
-        let agent = Some(agent.as_str());
-        let changes = PeerChanges { scope, allow_private, ..PeerChanges::default() };
-        let mut token = None;
-        match (kind.as_str(), optional("url", url)?, public_key, secret) {
-            ("token", None, None, None) => token = Some(manage::peers::add_token_peer(&host, agent, &name, &changes).await?),
-            ("anonymous", None, None, None) => manage::peers::add_anonymous_peer(&host, agent, &name, &changes).await?,
-            ("key", None, Some(key), None) => {
-                let key = PublicKey::try_from(key).map_err(|cause| Error::Refused(format!("`public_key`: {cause}")))?;
-                manage::peering::add_key_peer(&host, agent, &name, key, &changes).await?;
-            }
-            ("outbound", Some(url), None, secret) => {
-                let introduction = secret.map_or(Introduction::Open, Introduction::Secret);
-                manage::peering::add_url_peer(&host, agent, Some(&name), (&url, &introduction), &changes).await?;
-            }
-            _ => return Err(Error::Refused(KINDS.to_owned())),
-        }
-        with_token(&host, agent, &name, token).await?
-    }
-
-    /// Pins the key of the agent at a URL, whose fingerprint a person has compared. The peer starts disabled.
-    POST "/agents/{agent}/key-peers" add_key_peer(
-        agent: String, name: String, url: String, fingerprint: String, scope: Option<Vec<String>>, allow_private: Option<bool>,
-    ) {
-        let url = parsed("url", &url)?;
-        let introduction = Introduction::Key(parsed("fingerprint", &fingerprint)?);
-        let changes = PeerChanges { scope, allow_private, ..PeerChanges::default() };
-        manage::peering::add_url_peer(&host, Some(&agent), Some(&name), (&url, &introduction), &changes).await?;
-        manage::peers::show(&host, Some(&agent), &name).await?
-    }
-
-    /// Changes a peer's scope, default skill or limits.
-    PATCH "/agents/{agent}/peers/{peer}" set_peer(
-        agent: String, peer: String,
+    POST "/agents/{agent}/peers"
+    add_peer(
+        agent: String,
+        name: String,
+        /// A key peer takes `public_key`, and an outbound one `url`.
+        kind: Kind,
+        url: Option<String>,
+        public_key: Option<PublicKey>,
+        /// The name of the secret with which an outbound peer is called.
+        secret: Option<String>,
+        /// Or its bearer token itself, which becomes a new secret.
+        token: Option<Password>,
         /// Skills' names, or `*` for every exposed one.
         scope: Option<Vec<String>>,
         default_skill: Option<String>,
-        /// A number, or `unlimited`, like `concurrency`.
-        #[schemars(with = "Option<Value>")] rate: Option<Allowance>,
-        #[schemars(with = "Option<Value>")] concurrency: Option<Allowance>,
-        deduplicate: Option<bool>, allow_private: Option<bool>,
-    ) {
-        manage::peers::set(&host, Some(&agent), &peer, &PeerChanges { scope, default_skill, rate, concurrency, deduplicate, allow_private }).await?;
-        manage::peers::show(&host, Some(&agent), &peer).await?
+        rate: Option<Allowance>,
+        concurrency: Option<Allowance>,
+        deduplicate: Option<bool>,
+        allow_private: Option<bool>,
+    ) -> Handover {
+        let credential = match (kind, optional("url", url)?, public_key, secret, token) {
+            (Kind::Token, None, None, None, None) => Credential::Token,
+            (Kind::Anonymous, None, None, None, None) => Credential::Anonymous,
+            (Kind::Key, None, Some(key), None, None) => Credential::Key(key),
+            (Kind::Outbound, Some(url), None, secret, None) => {
+                Credential::Url(url, secret.map_or(Introduction::Open, Introduction::Secret))
+            }
+            (Kind::Outbound, Some(url), None, None, Some(token)) => {
+                Credential::Url(url, Introduction::Token(token.expose().to_owned()))
+            }
+            _ => return Err(Error::Refused(KINDS.to_owned())),
+        };
+        let changes = PeerChanges { scope, default_skill, rate, concurrency, deduplicate, allow_private };
+        peers::add(&host, Some(&agent), Some(&name), &credential, &changes).await?
+    }
+
+    /// Pins the key of the agent at a URL, whose fingerprint a person has compared. The peer starts disabled.
+    POST "/agents/{agent}/key-peers"
+    add_key_peer(
+        agent: String,
+        name: String,
+        url: String,
+        fingerprint: String,
+        scope: Option<Vec<String>>,
+        allow_private: Option<bool>,
+    ) -> PeerView {
+        let credential = Credential::Url(parsed("url", &url)?, Introduction::Key(parsed("fingerprint", &fingerprint)?));
+        let changes = PeerChanges { scope, allow_private, ..PeerChanges::default() };
+        peers::add(&host, Some(&agent), Some(&name), &credential, &changes).await?.peer
+    }
+
+    /// Changes a peer's scope, default skill or limits.
+    PATCH "/agents/{agent}/peers/{peer}"
+    set_peer(
+        agent: String,
+        peer: String,
+        /// Skills' names, or `*` for every exposed one.
+        scope: Option<Vec<String>>,
+        /// For its calls that name none. The empty name clears it.
+        default_skill: Option<String>,
+        /// Calls a second: a number, or `unlimited`.
+        rate: Option<Allowance>,
+        /// Calls running or queued at once: a number, or `unlimited`.
+        concurrency: Option<Allowance>,
+        deduplicate: Option<bool>,
+        allow_private: Option<bool>,
+    ) -> PeerView {
+        peers::set(
+            &host,
+            Some(&agent),
+            &peer,
+            &PeerChanges { scope, default_skill, rate, concurrency, deduplicate, allow_private },
+        )
+        .await?
     }
 
     /// Lets a peer call and be called, or shuts it out.
-    PUT "/agents/{agent}/peers/{peer}/enabled" switch_peer(agent: String, peer: String, enabled: bool) {
-        manage::peers::switch(&host, Some(&agent), &peer, enabled).await?;
-        manage::peers::show(&host, Some(&agent), &peer).await?
+    PUT "/agents/{agent}/peers/{peer}/enabled"
+    switch_peer(agent: String, peer: String, enabled: bool) -> PeerView {
+        peers::switch(&host, Some(&agent), &peer, enabled).await?
     }
 
     /// Issues a new token, which is shown only in this answer. The old one stops working.
-    POST "/agents/{agent}/peers/{peer}/token" rotate_token(agent: String, peer: String) {
-        let token = manage::peers::rotate_token(&host, Some(&agent), &peer).await?;
-        with_token(&host, Some(&agent), &peer, Some(token)).await?
+    #[Asks]
+    POST "/agents/{agent}/peers/{peer}/token"
+    rotate_token(agent: String, peer: String) -> Handover {
+        peers::rotate_token(&host, Some(&agent), &peer).await?
     }
 
     /// Reads a peer's card again. A new key is taken only with its fingerprint.
-    POST "/agents/{agent}/peers/{peer}/refresh" refresh_peer(agent: String, peer: String, fingerprint: Option<String>) {
-        let name = manage::peering::refresh_peer(&host, Some(&agent), &peer, None, optional("fingerprint", fingerprint)?, false).await?;
-        manage::peers::show(&host, Some(&agent), &name).await?
+    POST "/agents/{agent}/peers/{peer}/refresh"
+    refresh_peer(
+        agent: String,
+        peer: String,
+        fingerprint: Option<String>,
+        /// Where its card is now.
+        url: Option<String>,
+        #[serde(default)] allow_private: bool,
+    ) -> PeerView {
+        let url = optional("url", url)?;
+        peering::refresh_peer(
+            &host,
+            Some(&agent),
+            &peer,
+            url.as_ref(),
+            optional("fingerprint", fingerprint)?,
+            allow_private,
+        )
+        .await?
     }
 
     /// Removes a peer, with its stored keys.
-    DELETE "/agents/{agent}/peers/{peer}" remove_peer(agent: String, peer: String) {
-        manage::peers::remove(&host, Some(&agent), &peer).await?;
-        json!({ "removed": peer })
+    #[Asks]
+    DELETE "/agents/{agent}/peers/{peer}"
+    remove_peer(
+        agent: String,
+        peer: String,
+        /// Also remove the secret that it is called with, unless something else uses that.
+        #[serde(default)]
+        with_secret: bool,
+    ) -> Removed {
+        peers::remove(&host, Some(&agent), &peer, with_secret).await?
     }
-}
-
-const KINDS: &str =
-    "`kind` is token, anonymous, key (with `public_key`) or outbound (with `url`, and perhaps `secret`)";
-
-async fn with_token(host: &Host, agent: Option<&str>, name: &str, token: Option<Token>) -> Result<Value> {
-    let mut peer = json!(manage::peers::show(host, agent, name).await?);
-    token.into_iter().for_each(|token| peer["token"] = token.expose().into());
-    Ok(peer)
 }

@@ -3,127 +3,205 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use super::{invalid, no_log, operations, optional};
-use crate::a2a::{Json, Message, Object, mcp};
+use super::input::{File, Text, at, message, optional, versioned};
+use super::{Download, no_log, operations};
+use crate::a2a::{Json, Message};
 use crate::artifact::{LimitRequest, SkillFile, Tool};
-use crate::manage::{self, Consent, Error, find_agent};
-use crate::policy::{Approval, Attachment, Exposure, GrantRequest, Terms, TokenBudget};
+use crate::manage::install::{self, FilePreview, Preview};
+use crate::manage::operator_tasks::{self, Outcome};
+use crate::manage::skills::{self, DefaultSkill};
+use crate::manage::versions::{self, Block};
+use crate::manage::{Consent, Error, Removed, SkillView, VersionView, approvals, find_example, grants, reviewing};
+use crate::policy::{Approval, Approved, Attachment, Exposure, GrantRequest, Terms, TokenBudget};
+use crate::review::{Comparison, Inspection};
+use crate::trust::Digest;
+
+#[derive(Serialize, JsonSchema)]
+struct World {
+    wit: String,
+}
 
 operations! { host, file;
     /// An agent's skills, with their grants.
-    GET "/agents/{agent}/skills" list_skills(agent: String) { manage::skills::list(&host, Some(&agent)).await? }
+    GET "/agents/{agent}/skills"
+    list_skills(agent: String) -> Vec<SkillView> {
+        skills::list(&host, Some(&agent)).await?
+    }
 
     /// What a .wasm file asks for, and what installing it with a yes would change. It installs and runs nothing.
-    POST "/agents/{agent}/skill-previews" preview_skill(agent: String) {
-        let file = Arc::new(SkillFile::read(file));
-        let subject = manage::reviewing::subject(&host).await?;
-        let id = find_agent(&subject.policy, Some(&agent))?.id;
-        let inspection = subject.judge_file(&file);
-        let installed = inspection.name.as_ref().and_then(|name| subject.policy.skill_named(id, name));
-        let replaces = installed.map(|skill| json!({ "digest": skill.digest, "version": skill.declaration.version }));
-        let (differences, consequences) = match inspection.admissible {
-            true => manage::install::preview(&host, Some(&agent), &file, false).await.map(|it| (it.differences, it.consequences))?,
-            false => Default::default(),
-        };
-        json!({ "inspection": inspection, "replaces": replaces, "differences": differences, "consequences": consequences })
+    #[TakesFile]
+    POST "/agents/{agent}/skill-previews"
+    preview_skill(agent: String) -> FilePreview {
+        install::preview_file(&host, Some(&agent), &Arc::new(SkillFile::read(file))).await?
     }
 
     /// Installs a .wasm file, or upgrades the skill with its name.
-    POST "/agents/{agent}/skills" add_skill(agent: String, #[serde(default)] expose: bool) {
-        let consent = Consent { yes: host.yes, expose };
-        let name = manage::install::add_skill(&host, Some(&agent), &Arc::new(SkillFile::read(file)), consent).await?;
-        manage::skills::show(&host, Some(&agent), &name).await?
+    #[TakesFile]
+    POST "/agents/{agent}/skills"
+    add_skill(agent: String, #[serde(default)] expose: bool) -> SkillView {
+        install::add_skill(&host, Some(&agent), &Arc::new(SkillFile::read(file)), Consent { yes: host.yes, expose })
+            .await?
+    }
+
+    /// Installs one of Writ's examples, such as echo.
+    POST "/agents/{agent}/example-skills"
+    add_example_skill(agent: String, example: String, #[serde(default)] expose: bool) -> SkillView {
+        install::add_skill(&host, Some(&agent), &Arc::new(find_example(&example)?), Consent { yes: host.yes, expose })
+            .await?
     }
 
     /// One skill.
-    GET "/agents/{agent}/skills/{skill}" get_skill(agent: String, skill: String) { manage::skills::show(&host, Some(&agent), &skill).await? }
+    GET "/agents/{agent}/skills/{skill}"
+    get_skill(agent: String, skill: String) -> SkillView {
+        skills::show(&host, Some(&agent), &skill).await?
+    }
 
     /// A skill's tools as declared, imported and granted.
-    GET "/agents/{agent}/skills/{skill}/inspection" inspect_skill(agent: String, skill: String) {
-        manage::reviewing::inspect_skill(&host, Some(&agent), &skill).await?
+    GET "/agents/{agent}/skills/{skill}/inspection"
+    inspect_skill(agent: String, skill: String) -> Inspection {
+        reviewing::inspect_skill(&host, Some(&agent), &skill).await?
+    }
+
+    /// A skill's world, as WIT.
+    GET "/agents/{agent}/skills/{skill}/world"
+    get_skill_world(agent: String, skill: String) -> World {
+        World { wit: at("skill", versions::installed_file(&host, Some(&agent), &skill).await?.wit())? }
+    }
+
+    /// A skill's .wasm file, or that of one of its versions.
+    GET "/agents/{agent}/skills/{skill}/file"
+    export_skill(agent: String, skill: String, version: Option<String>) -> Download {
+        let file = versions::installed_file(&host, Some(&agent), &versioned(&skill, version)).await?;
+        let name = file.manifest().declaration.as_ref().map_or("skill", |declaration| &declaration.name);
+        Download::of(&host, &format!("{name}-{}.wasm", file.manifest().digest.short()), file.bytes()).await?
     }
 
     /// Every file that a skill has had.
-    GET "/agents/{agent}/skills/{skill}/versions" list_versions(agent: String, skill: String) {
-        manage::versions::list(&host, Some(&agent), &skill).await?
+    GET "/agents/{agent}/skills/{skill}/versions"
+    list_versions(agent: String, skill: String) -> Vec<VersionView> {
+        versions::list(&host, Some(&agent), &skill).await?
     }
 
-    /// Goes back to the file that a skill had before.
-    POST "/agents/{agent}/skills/{skill}/rollback" roll_back_skill(agent: String, skill: String) {
-        let file = manage::versions::earlier_file(&host, Some(&agent), &skill).await?;
-        manage::versions::roll_back(&host, Some(&agent), &file, Consent { yes: host.yes, expose: false }).await?;
-        manage::skills::show(&host, Some(&agent), &skill).await?
+    /// How two versions of a skill differ. Each is a version or the start of a digest, or else the installed one.
+    GET "/agents/{agent}/skills/{skill}/diff"
+    compare_versions(agent: String, skill: String, old: Option<String>, new: Option<String>) -> Comparison {
+        versions::compare(&host, Some(&agent), &versioned(&skill, old), &versioned(&skill, new)).await?
+    }
+
+    /// What a rollback with a yes would change.
+    GET "/agents/{agent}/skills/{skill}/rollback"
+    preview_rollback(agent: String, skill: String, version: Option<String>) -> Preview {
+        let file = versions::earlier_file(&host, Some(&agent), &versioned(&skill, version)).await?;
+        install::preview(&host, Some(&agent), &file, false).await?
+    }
+
+    /// Goes back to the file that a skill had before, or to that version.
+    #[Asks]
+    POST "/agents/{agent}/skills/{skill}/rollback"
+    roll_back_skill(agent: String, skill: String, version: Option<String>) -> SkillView {
+        let file = versions::earlier_file(&host, Some(&agent), &versioned(&skill, version)).await?;
+        versions::roll_back(&host, Some(&agent), &file, Consent { yes: host.yes, expose: false }).await?
+    }
+
+    /// Keeps a file from running on any agent and stops its running tasks, or lets it run again.
+    #[Asks]
+    PUT "/blocked-files/{digest}"
+    block_file(digest: Digest, blocked: bool) -> Block {
+        versions::set_blocked(&host, None, &digest.to_string(), blocked).await?
     }
 
     /// Hides a skill from peers, exposes it to those whose scope has it, or also lists it to strangers.
-    PUT "/agents/{agent}/skills/{skill}/exposure" set_exposure(agent: String, skill: String, exposure: Exposure) {
-        manage::skills::set_exposure(&host, Some(&agent), &skill, exposure).await?;
-        manage::skills::show(&host, Some(&agent), &skill).await?
+    PUT "/agents/{agent}/skills/{skill}/exposure"
+    set_exposure(agent: String, skill: String, exposure: Exposure) -> SkillView {
+        skills::set_exposure(&host, Some(&agent), &skill, exposure).await?
+    }
+
+    /// Chooses the skill for calls that name none. Without a skill, there is none.
+    PUT "/agents/{agent}/default-skill"
+    set_default_skill(agent: String, skill: Option<String>) -> DefaultSkill {
+        skills::set_default(&host, Some(&agent), skill.as_deref()).await?
     }
 
     /// Changes the limits that are given, such as `64MiB` and `10s`.
-    PATCH "/agents/{agent}/skills/{skill}/limits" limit_skill(
-        agent: String, skill: String,
-        memory: Option<String>, timeout: Option<String>, call_tokens: Option<u64>, day_tokens: Option<u64>,
-    ) {
+    PATCH "/agents/{agent}/skills/{skill}/limits"
+    limit_skill(
+        agent: String,
+        skill: String,
+        memory: Option<String>,
+        timeout: Option<String>,
+        call_tokens: Option<u64>,
+        day_tokens: Option<u64>,
+    ) -> SkillView {
         let limits = LimitRequest { memory: optional("memory", memory)?, timeout: optional("timeout", timeout)? };
-        manage::skills::set_limits(&host, Some(&agent), &skill, limits, TokenBudget { call: call_tokens, day: day_tokens }).await?;
-        manage::skills::show(&host, Some(&agent), &skill).await?
+        skills::set_limits(&host, Some(&agent), &skill, limits, TokenBudget { call: call_tokens, day: day_tokens })
+            .await?
     }
 
     /// Changes the settings that are given. An empty value removes its key.
-    PATCH "/agents/{agent}/skills/{skill}/settings" set_skill(agent: String, skill: String, settings: BTreeMap<String, String>) {
-        manage::skills::set_settings(&host, Some(&agent), &skill, &Vec::from_iter(settings)).await?;
-        manage::skills::show(&host, Some(&agent), &skill).await?
+    PATCH "/agents/{agent}/skills/{skill}/settings"
+    set_skill(agent: String, skill: String, settings: BTreeMap<String, String>) -> SkillView {
+        skills::set_settings(&host, Some(&agent), &skill, &Vec::from_iter(settings)).await?
     }
 
     /// Removes a skill, with its grants and stored keys.
-    DELETE "/agents/{agent}/skills/{skill}" remove_skill(agent: String, skill: String) {
-        manage::skills::remove(&host, Some(&agent), &skill).await?;
-        json!({ "removed": skill })
+    #[Asks]
+    DELETE "/agents/{agent}/skills/{skill}"
+    remove_skill(agent: String, skill: String) -> Removed {
+        skills::remove(&host, Some(&agent), &skill).await?
     }
 
     /// Grants a tool, and adds rules to it.
-    POST "/agents/{agent}/skills/{skill}/grants/{tool}" grant(
-        agent: String, skill: String, tool: Tool, #[serde(default)] rules: Vec<String>,
-        /// The name of a secret for these http rules, and the header for it if it is no bearer token.
+    POST "/agents/{agent}/skills/{skill}/grants/{tool}"
+    grant(
+        agent: String,
+        skill: String,
+        tool: Tool,
+        #[serde(default)] rules: Vec<String>,
+        /// The name of a secret for these http rules.
         secret: Option<String>,
+        /// The header for it, if it is no bearer token.
         header: Option<String>,
         #[serde(default)] allow_private: bool,
         /// Drop the terms that these rules have and that are not named here.
-        #[serde(default)] replace: bool,
-    ) {
+        #[serde(default)]
+        replace: bool,
+    ) -> SkillView {
         if header.is_some() && secret.is_none() {
             return Err(Error::Refused("`header` goes with `secret`".to_owned()));
         }
         let terms = Terms { secret: secret.map(|name| Attachment { name, header }), allow_private, replace };
-        manage::grants::grant(&host, Some(&agent), &skill, &GrantRequest { tool, rules, terms }).await?;
-        manage::skills::show(&host, Some(&agent), &skill).await?
+        grants::grant(&host, Some(&agent), &skill, &GrantRequest { tool, rules, terms }).await?
     }
 
     /// Takes away one rule, or the whole tool.
-    DELETE "/agents/{agent}/skills/{skill}/grants/{tool}" revoke(agent: String, skill: String, tool: Tool, rule: Option<String>) {
-        manage::grants::revoke(&host, Some(&agent), &skill, tool, rule.as_slice()).await?;
-        manage::skills::show(&host, Some(&agent), &skill).await?
+    #[Asks]
+    DELETE "/agents/{agent}/skills/{skill}/grants/{tool}"
+    revoke(agent: String, skill: String, tool: Tool, rule: Option<String>) -> SkillView {
+        grants::revoke(&host, Some(&agent), &skill, tool, rule.as_slice()).await?
     }
 
     /// Runs a skill as the operator, hidden or not, and waits for it.
-    POST "/agents/{agent}/skills/{skill}/calls" call_skill(
-        agent: String, skill: String, text: Option<String>, data: Option<Value>,
+    POST "/agents/{agent}/skills/{skill}/calls"
+    call_skill(
+        agent: String,
+        skill: String,
+        text: Option<Text>,
+        data: Option<Json>,
+        #[serde(default)] files: Vec<File>,
         /// A paused task to answer.
         task_id: Option<String>,
-    ) {
-        let data = data.map(|data| Json::parse(&data.to_string())).transpose().map_err(invalid)?;
-        let metadata = Some(Object::of(&json!({ "skillId": skill })));
-        let operator_tasks = manage::operator_tasks::open(&host, Some(&agent), no_log).await?;
-        mcp::summary(&operator_tasks.send(Message { metadata, task_id, ..Message::asking(text, data) }).await?)
+    ) -> Outcome {
+        let operator_tasks = operator_tasks::open(&host, Some(&agent), no_log).await?;
+        operator_tasks.run(&skill, Message { task_id, ..message(text, data, files) }).await?.into()
     }
 
-    /// Takes a reviewer's approval, as `writ approve` wrote it.
-    POST "/approvals" add_approval(#[schemars(with = "String")] approval: Approval) {
-        manage::approvals::add(&host, &approval).await?;
+    /// Takes a reviewer's approval, as `writ approve` wrote it. What was waiting for it takes over.
+    POST "/approvals"
+    add_approval(#[schemars(with = "Text")] approval: Approval) -> Approved {
+        approvals::add(&host, &approval).await?;
         approval.terms
     }
 }

@@ -18,7 +18,7 @@ const OWNERS: &str = "SELECT owner, listed,
 
 pub(super) fn list(
     db: &dyn Db,
-    TaskQuery { agent, owner, skills, filter: only }: &TaskQuery,
+    TaskQuery { agent, owner, skills, skill, until, filter: only }: &TaskQuery,
 ) -> Result<(Vec<TaskHead>, u64)> {
     let owner = owner.map(|owner| owner.0);
     let (mut condition, mut values) = matching(agent.0, owner, only.since, only);
@@ -27,7 +27,20 @@ pub(super) fn list(
         left_out = db.all::<i64>("SELECT skill FROM task_skills WHERE owner = ?", values![owner])?;
         left_out.retain(|skill| !skills.contains(&SkillId(*skill)));
     }
-    let is_filtered = only.context.is_some() || only.state.is_some() || only.since.is_some() || !left_out.is_empty();
+    let is_filtered = only.context.is_some()
+        || only.state.is_some()
+        || only.since.is_some()
+        || until.is_some()
+        || skill.is_some()
+        || !left_out.is_empty();
+    if let Some(skill) = skill {
+        condition += " AND skill = ?";
+        values.push(Value::Int(skill.0));
+    }
+    if let Some(until) = until {
+        condition += " AND updated < ?";
+        values.push(until.value());
+    }
     if !left_out.is_empty() {
         let (marks, skills) = super::db::list(left_out.into_iter().map(Value::Int));
         condition += &format!(" AND skill NOT IN {marks}");

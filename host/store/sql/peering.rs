@@ -27,6 +27,11 @@ pub(super) fn spend_proof(db: &dyn Db, statement: Digest, until: Timestamp) -> R
     if spent == 0 { Err(Error::Conflict) } else { Ok(()) }
 }
 
+pub(super) fn is_spent(db: &dyn Db, statement: Digest, until: Timestamp) -> Result<bool> {
+    let sql = "SELECT count(*) FROM spent_proofs WHERE until = ? AND statement = ?";
+    Ok(db.number(sql, values![until, statement])? > 0)
+}
+
 pub(super) fn note_contact(db: &dyn Db, peer: PeerId, Contact { seen, error, session }: &Contact) -> Result<()> {
     let sql = "INSERT INTO contacts SELECT id, ?2, ?3, ?4, ?5 FROM peers WHERE id = ?1 ON CONFLICT (peer) DO UPDATE SET
                seen = coalesce(excluded.seen, contacts.seen), failed = coalesce(excluded.failed, contacts.failed),

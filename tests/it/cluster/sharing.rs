@@ -1,6 +1,6 @@
 //! What one server does, every other knows.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 
@@ -99,4 +99,39 @@ fn a_second_server_of_one_home_previews_no_peer_at_its_own_admin_listener() {
     let (key, _first, second) = (cluster.home.api_key("admin"), cluster.home.serve(), cluster.home.serve());
     let preview = json!({ "url": second.admin_url("/healthz"), "allow_private": true });
     assert_has(&second.admin(&key).api("POST", "/peer-previews", preview).text, "admin listener");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_console_session_holds_on_every_server_until_it_is_closed_or_its_own_server_has_stopped() {
+    let cluster = Cluster::new("lease = '2s'");
+    let [mut one, two] = cluster.nodes();
+    let session = |node: &Node, method, token: &str| {
+        Client::new(node.server.admin_url("/session"), token).api(method, "", Value::Null)
+    };
+    let sign_in = || {
+        let link = one.home.ok("console").stdout;
+        session(&one, "POST", link.trim().split_once("#ticket=").unwrap().1).body["token"].as_str().unwrap().to_owned()
+    };
+    let [closed, kept] = [sign_in(), sign_in()];
+    let status = |node: &Node, token: &str| node.server.admin(token).api("GET", "/agents", Value::Null).status;
+    assert_eq!(status(&two, &closed), 200);
+    session(&two, "DELETE", &closed);
+    assert_eq!([status(&one, &closed), status(&one, &closed.to_uppercase()), status(&two, &kept)], [401, 401, 200]);
+    one.server.stop();
+    wait_until("the session to end", || status(&two, &kept) == 401);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_server_whose_first_skills_come_from_elsewhere_is_unready_until_it_has_compiled_them() {
+    let cluster = Cluster::new("");
+    cluster.home.ok("skill remove probe");
+    let node = cluster.node();
+    let is_ready = || get(&node.server.admin_url("/readyz")).status == 200;
+    wait_until("readiness", is_ready);
+    cluster.home.add_probe("probe", "");
+    wait_until("readiness", is_ready);
+    let is_whole = |entry: std::fs::DirEntry| !entry.file_name().to_string_lossy().starts_with('.');
+    assert!(node.home.path().join("cache").read_dir().unwrap().flatten().any(is_whole));
 }

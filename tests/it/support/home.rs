@@ -209,6 +209,15 @@ impl Home {
         std::fs::read_dir(self.path().join("cache")).map_or(0, Iterator::count)
     }
 
+    /// Fails if `action` changes the policy. Calls may go on meanwhile.
+    #[track_caller]
+    pub fn unchanged_policy<T>(&self, action: impl FnOnce() -> T) -> T {
+        let before = self.ok("policy export").stdout;
+        let result = action();
+        assert_eq!(self.ok("policy export").stdout, before);
+        result
+    }
+
     /// Fails if `action` leaves a trace in the store or the cache.
     #[track_caller]
     pub fn unchanged_by<T>(&self, action: impl FnOnce() -> T) -> T {

@@ -23,6 +23,10 @@ impl Store {
         self.write(Lock::on("proof", 0, &statement.0), move |tx| peering::spend_proof(tx.db, statement, until)).await
     }
 
+    pub async fn is_spent(&self, statement: Digest, until: Timestamp) -> Result<bool> {
+        self.read(move |db| peering::is_spent(db, statement, until)).await
+    }
+
     pub async fn contact(&self, peer: PeerId) -> Result<Contact> {
         self.read(move |db| peering::contact(db, peer)).await
     }

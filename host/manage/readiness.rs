@@ -1,0 +1,85 @@
+//! Whether a skill can run, and if not, why. Every command that says "ready" asks here.
+
+use std::fmt;
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Host, Result, find_agent};
+use crate::policy::{Agent, Flow, Policy, Skill};
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Obstacle {
+    pub cause: String,
+    /// The command that removes it.
+    pub fix: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct NotReady {
+    pub agent: String,
+    pub skill: String,
+    /// This is about a change that waits, and not about the version that is installed.
+    pub pending: bool,
+    pub obstacles: Vec<Obstacle>,
+}
+
+pub async fn of_agent(host: &Host, agent: Option<&str>) -> Result<Vec<NotReady>> {
+    let policy = host.policy().await?;
+    Ok(not_ready(&policy, Some(find_agent(&policy, agent)?)))
+}
+
+/// Of one agent, or of all.
+pub(super) fn not_ready(policy: &Policy, only: Option<&Agent>) -> Vec<NotReady> {
+    let mut found = Vec::new();
+    for agent in policy.agents().filter(|agent| only.is_none_or(|only| only.id == agent.id)) {
+        for skill in policy.skills_of(agent.id) {
+            let proposed = skill.pending.is_some().then(|| skill.proposed());
+            for (version, pending) in [(&**skill, false)].into_iter().chain(proposed.iter().map(|it| (it, true))) {
+                let obstacles = obstacles(policy, agent, version);
+                if !obstacles.is_empty() {
+                    found.push(NotReady {
+                        agent: agent.name.clone(),
+                        skill: skill.name().to_owned(),
+                        pending,
+                        obstacles,
+                    });
+                }
+            }
+        }
+    }
+    found
+}
+
+/// What the policy lacks for it, and the folders that this machine lacks.
+pub(super) fn obstacles(policy: &Policy, agent: &Agent, skill: &Skill) -> Vec<Obstacle> {
+    let flag = policy.agent_flag(agent);
+    let name = skill.name();
+    let needs = policy.needs(skill).into_iter().map(|need| need.problem(name, &flag));
+    let of_folder = |Flow { tool, mount, .. }: Flow| {
+        let mount = mount.filter(|mount| !is_there(&mount.base))?;
+        Some(Obstacle {
+            cause: format!("its folder {} is missing or has moved", mount.base.display()),
+            fix: format!("writ grant {name} {tool} {}=FOLDER{flag} # or put the folder back", mount.name),
+        })
+    };
+    let needs = needs.map(|problem| Obstacle { cause: problem.message, fix: problem.fix });
+    needs.chain(policy.flows(skill).into_iter().filter_map(of_folder)).collect()
+}
+
+/// A mount is kept by its real path, so a link in its place leads somewhere that was never granted.
+pub(super) fn is_there(folder: &Path) -> bool {
+    folder.canonicalize().is_ok_and(|real| real == folder) && folder.is_dir()
+}
+
+impl fmt::Display for NotReady {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { agent, skill, pending, obstacles } = self;
+        let reasons = Vec::from_iter(obstacles.iter().map(|Obstacle { cause, fix }| format!("{cause} (run `{fix}`)")));
+        match pending {
+            true => write!(f, "a change to the skill {agent}/{skill} waits: {}", reasons.join("; and ")),
+            false => write!(f, "the skill {agent}/{skill} cannot run: {}", reasons.join("; and ")),
+        }
+    }
+}

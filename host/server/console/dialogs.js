@@ -1,0 +1,43 @@
+// Notices, and the dialogs that ask before something is done or show what is shown only once.
+
+import { h, part, render } from "./dom.js";
+
+/** @type {ReturnType<typeof setTimeout> | undefined} */
+let fading;
+
+export const clearNotice = () => render(part("#notice"));
+
+/** A warning or an error stays until it is dismissed, or the next action begins. @param {string} text @param {"" | "warn" | "bad"} tone */
+export function notify(text, tone = "") {
+  clearTimeout(fading);
+  render(part("#notice"), h("p", tone, h("span", "", text), tone && h("button", { onclick: clearNotice }, "Dismiss the notice")));
+  if (!tone) fading = setTimeout(clearNotice, 4000);
+}
+
+/**
+ * Resolves with the form's fields if its last button closed it, and otherwise with `null`. The first button has the focus.
+ * @param {string} title @param {Child} content @param {string[]} buttons @param {string} tone of the last button
+ * @returns {Promise<FormData | null>}
+ */
+export function show(title, content, buttons, tone = "primary") {
+  const dialog = document.body.appendChild(document.createElement("dialog"));
+  dialog.ariaLabel = title;
+  // The second half of a double click may land on a button that was not there for the first.
+  const onclick = (/** @type {MouseEvent} */ event) => event.detail > 1 && event.preventDefault();
+  const last = buttons.length - 1;
+  const choice = (/** @type {string} */ label, /** @type {number} */ place) =>
+    h("button", { value: place === last ? "yes" : "no", class: place === last ? tone : null, autofocus: place === 0, onclick }, label);
+  render(dialog, h("form", { method: "dialog" }, h("h2", "", title), h("div", "", content), h("p", "actions", buttons.map(choice))));
+  // A key that is still held down from opening it presses nothing.
+  dialog.onkeydown = (event) => (event.repeat && event.key !== "Tab" ? event.preventDefault() : undefined);
+  dialog.showModal();
+  return new Promise((done) => {
+    dialog.onclose = () => {
+      done(dialog.returnValue === "yes" ? new FormData(dialog.querySelector("form") ?? undefined) : null);
+      dialog.remove();
+    };
+  });
+}
+
+/** @param {Question} question */
+export const ask = ({ title, text, yes }) => show(title, typeof text === "string" ? h("p", "", text) : text, ["Leave it as it is", yes], "danger");

@@ -1,0 +1,66 @@
+// One task as it goes: what it said, each action of each turn, and answering it when it has paused.
+
+import { act } from "./actions.js";
+import { h } from "./dom.js";
+import { lastPoll } from "./live.js";
+import { messageForm, parts } from "./messages.js";
+import { badge, banner, button, code, counted, duration, facts, hint, link, pre, section, table, time } from "./widgets.js";
+
+/** @param {Place} place */
+export async function task(place) {
+  const { agent, item, load } = place;
+  const named = { agent, task: item };
+  /** @type {Timeline} */
+  const story = await load("explain_task", named, lastPoll());
+  // Reading a task's content is recorded in the audit trail, so it is read only when there is more of it.
+  /** @type {[Task, TurnOutput[]]} */
+  const [content, outputs] = await Promise.all([load("get_task", named, story.events), load("get_task_logs", named, story.turns.length)]);
+  const block = (/** @type {string} */ title, /** @type {Message} */ message) => [h("h3", "", title), parts(message.parts)];
+  const said = content.status.message;
+  const hasEnded = ["completed", "failed", "canceled", "rejected"].includes(story.state);
+  const cancel = () => act("cancel_task", named, { title: "Cancel this task?", text: `${story.skill} stops where it is, and the task cannot be taken up again.`, yes: "Cancel the task" });
+  return [
+    h("h1", "", "Task ", badge(story.state)),
+    section("Call",
+      facts([
+        ["Task", code(item)], ["Skill", [story.skill ? link(agent, `skills/${story.skill}`, story.skill) : "(removed)", " ", code(story.digest.slice(0, 12))]],
+        ["Caller", `${story.peer ?? "(removed)"}, in the dialect ${story.dialect}`], ["Updated", time(story.updated)], ["Trace", code(story.trace)],
+      ]),
+      h("p", "actions", link(agent, `audit?task=${item}`, "Its audit records"), !hasEnded && button("Cancel", cancel, { subject: `the task of ${story.skill}`, tone: "danger" }))),
+    story.state.endsWith("-required") && section("It waits for an answer", said && parts(said.parts),
+      hint("You answer in its caller's place. The skill goes on with that caller's stored keys."), messageForm(place, "answer_task", named, { label: "Answer", subject: "the task" })),
+    section("Content",
+      content.history?.map((message) => block(message.role === "ROLE_USER" ? "Caller" : "Skill", message)),
+      content.artifacts?.map((made) => block("Artifact", made)), said && block("Skill", said)),
+    story.turns.map(turn),
+    story.has_untold_turn && banner("", story.state === "working" ? "This turn's actions are listed once it has ended." : "Its last turn is ending, or was lost when its host stopped."),
+    logs(outputs),
+  ];
+}
+
+/** @param {TurnOutput[]} outputs */
+function logs(outputs) {
+  const blocks = outputs.flatMap(({ printed, errors }, index) => [
+    ...(printed ? [[h("h3", "", `Printed in turn ${index + 1}`), pre(printed)]] : []),
+    ...errors.map(({ event, detail }) => [h("h3", "", `${event} failed in turn ${index + 1}`), pre(detail)]),
+  ]);
+  return blocks.length > 0 && section("Logs", blocks);
+}
+
+/** @param {Turn} turn @param {number} index */
+function turn({ admission_us, run_us, steps = [], more_calls, state, reason, detail }, index) {
+  const whole = admission_us + run_us;
+  /** @param {Child} what @param {number} at @param {number} took @param {Child} more */
+  function row(what, at, took, more, tone = "") {
+    const style = { "margin-left": `${(100 * at) / whole}%`, width: `${(100 * took) / whole}%` };
+    return [what, h("div", "span", h("i", { class: tone, style })), h("span", "nowrap", duration(took)), more];
+  }
+  /** @param {Step} step */
+  function ofStep({ event, count, at_us, took_us, denied, reason, target, subject, status, tokens, rule, fix }) {
+    const outcome = [status && `HTTP ${status}`, tokens > 0 && counted(tokens, "token"), reason, rule && `rule: ${rule}`].filter(Boolean).join(" · ");
+    const what = [code(event), count > 1 && ` ×${count}`, (subject ?? target) && h("p", "", subject ?? target)];
+    return row(what, at_us, took_us, [denied && [badge("denied"), " "], outcome, fix && hint(code(fix))], denied ? "refusals" : "");
+  }
+  const rows = [row("Admission", 0, admission_us, ""), ...steps.map(ofStep), row("Skill, with its tools", admission_us, run_us, [badge(state), " ", [reason, detail].filter(Boolean).join(": ")])];
+  return section(`Turn ${index + 1}`, table(["Step", "Timeline", "Took", "Outcome"], rows, (cells) => cells, ""), more_calls && hint(`${counted(more_calls, "more call")} had no room here.`));
+}

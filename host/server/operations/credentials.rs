@@ -1,0 +1,83 @@
+//! Operations on secrets, models and API keys.
+
+use super::input::{Password, parsed};
+use super::operations;
+use crate::manage::api_keys::{self, NewApiKey};
+use crate::manage::secrets::{self, RemovedSecret};
+use crate::manage::{ApiKeyView, NewModel, Removed, SecretView, models};
+use crate::policy::{KeyScope, Model};
+
+operations! { host, _file;
+    /// The secrets' names, and what uses each. No operation gives a value.
+    GET "/secrets"
+    list_secrets() -> Vec<SecretView> {
+        secrets::list(&host).await?
+    }
+
+    /// Stores a secret, or replaces one.
+    PUT "/secrets/{name}"
+    set_secret(name: String, value: Password) -> SecretView {
+        secrets::set(&host, &name, value.expose()).await?
+    }
+
+    /// Removes a secret. What uses it stops working.
+    #[Asks]
+    DELETE "/secrets/{name}"
+    remove_secret(name: String) -> RemovedSecret {
+        secrets::remove(&host, &name).await?
+    }
+
+    /// Every language model.
+    GET "/models"
+    list_models() -> Vec<Model> {
+        models::list(&host).await?
+    }
+
+    /// Adds an OpenAI-compatible chat endpoint, or replaces one.
+    PUT "/models/{name}"
+    set_model(
+        name: String,
+        /// Such as https://api.openai.com/v1.
+        url: String,
+        /// What the endpoint calls the model, if not by that name.
+        id: Option<String>,
+        /// The name of the secret that is its API key.
+        secret: Option<String>,
+        #[serde(default)] allow_private: bool,
+    ) -> Model {
+        models::add(&host, NewModel { name, url: parsed("url", &url)?, id, secret, allow_private }).await?
+    }
+
+    /// Removes a model. Skills that use it are blocked.
+    #[Asks]
+    DELETE "/models/{name}"
+    remove_model(name: String) -> Removed {
+        models::remove(&host, &name).await?
+    }
+
+    /// Chooses the model for skills whose grant names none.
+    #[Asks]
+    PUT "/default-model"
+    set_default_model(name: String) -> Model {
+        models::set_default(&host, &name).await?
+    }
+
+    /// The API keys' names and scopes.
+    GET "/api-keys"
+    list_api_keys() -> Vec<ApiKeyView> {
+        api_keys::list(&host).await?
+    }
+
+    /// Issues an API key, which is shown only in this answer. It takes an owner's key.
+    POST "/api-keys"
+    create_api_key(name: String, scope: KeyScope) -> NewApiKey {
+        api_keys::create(&host, &name, scope).await?
+    }
+
+    /// Removes an API key. It takes an owner's key.
+    #[Asks]
+    DELETE "/api-keys/{name}"
+    remove_api_key(name: String) -> Removed {
+        api_keys::remove(&host, &name).await?
+    }
+}
