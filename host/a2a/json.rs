@@ -17,13 +17,13 @@ pub(super) const MAX_ITEMS: usize = 1_000;
 /// One valid JSON value, on one line and at most [`MAX_DEPTH`] deep.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(transparent)]
-#[schemars(with = "serde_json::Value", inline)]
+#[schemars(with = "serde_json::Value", inline, description = "Any JSON value.")]
 pub struct Json(Box<RawValue>);
 
 /// A [`Json`] that is an object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Json")]
-#[schemars(with = "serde_json::Map<String, serde_json::Value>", inline)]
+#[schemars(with = "serde_json::Map<String, serde_json::Value>", inline, description = "Any JSON object.")]
 pub struct Object(Json);
 
 impl Json {

@@ -8,6 +8,7 @@ use super::{Dialect, Json, Message, Object, Part, TaskId, Timestamp};
 /// A task on another host has whatever `String` that host chose as its id.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(description = "A task, as A2A 1.0 has it.")]
 pub struct Task<Id = TaskId> {
     pub id: Id,
     pub context_id: String,

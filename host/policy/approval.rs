@@ -28,6 +28,7 @@ pub type ApprovalPins = BTreeMap<Digest, Destinations>;
 /// A JWS whose signature holds. Whether its reviewer is trusted is for [`Policy::approver`] to say.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "String", try_from = "String")]
+#[schemars(description = "A reviewer's approval, as a compact JWS.")]
 #[non_exhaustive]
 #[schemars(inline)]
 pub struct Approval {

@@ -18,7 +18,7 @@ pub(super) struct Version<'a> {
     owners: Vec<Owner>,
 }
 
-/// Both are unset for the installed version.
+/// With neither `waiting` nor `older_version`, it is about the installed version.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Standing {
     /// It holds only once a reviewer has approved.

@@ -28,8 +28,8 @@ export async function audit(place) {
     badge(record.decision, record.decision === "denied" ? "bad" : record.reason ? "warn" : ""),
     record.actor ?? record.peer,
     [isOfHost && record.agent, record.skill].filter(Boolean).join("/"),
-    [[record.actor && record.peer, record.state, record.reason, record.rule, record.detail, record.tokens && counted(record.tokens, "token")].filter(Boolean).join(" · "), " ",
-      record.task && link(record.agent ?? agent, `tasks/${record.task}`, "Task")],
+    h("p", "", [record.actor && record.peer, record.state, record.reason, record.rule, record.detail, record.tokens && counted(record.tokens, "token")].filter(Boolean).join(" · "), " ",
+      record.task && link(record.agent ?? agent, `tasks/${record.task}`, "Task")),
   ];
   const found = await results(place.load("list_records", filter, query.before && "once"), (/** @type {{records: AuditRecord[], next: string | null}} */ { records, next }) => [
     table(["Time", "Event", "Decision", "By", "On", "Detail"], records, row, next ? "None of these records matches. Older ones may." : "No record matches. Widen the filters.", ({ chain, seq }) => `${chain} ${seq}`),

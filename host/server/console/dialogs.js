@@ -5,6 +5,17 @@ import { h, part, render } from "./dom.js";
 /** @type {ReturnType<typeof setTimeout> | undefined} */
 let fading;
 
+/** What the first half of a double click was on. @type {EventTarget | null} */
+let firstTarget = null;
+
+/** The second half may land on a dialog that the first one opened, or behind one that it closed. @param {MouseEvent} event */
+function dropStrayClick(event) {
+  if (event.detail <= 1) firstTarget = event.target;
+  else if (event.target !== firstTarget) event.preventDefault();
+}
+addEventListener("mousedown", dropStrayClick, { capture: true });
+addEventListener("click", dropStrayClick, { capture: true });
+
 export const clearNotice = () => render(part("#notice"));
 
 /** A warning or an error stays until it is dismissed, or the next action begins. @param {string} text @param {"" | "warn" | "bad"} tone */
@@ -22,11 +33,9 @@ export function notify(text, tone = "") {
 export function show(title, content, buttons, tone = "primary") {
   const dialog = document.body.appendChild(document.createElement("dialog"));
   dialog.ariaLabel = title;
-  // The second half of a double click may land on a button that was not there for the first.
-  const onclick = (/** @type {MouseEvent} */ event) => event.detail > 1 && event.preventDefault();
   const last = buttons.length - 1;
   const choice = (/** @type {string} */ label, /** @type {number} */ place) =>
-    h("button", { value: place === last ? "yes" : "no", class: place === last ? tone : null, autofocus: place === 0, onclick }, label);
+    h("button", { value: place === last ? "yes" : "no", class: place === last ? tone : null, autofocus: place === 0 }, label);
   render(dialog, h("form", { method: "dialog" }, h("h2", "", title), h("div", "", content), h("p", "actions", buttons.map(choice))));
   // A key that is still held down from opening it presses nothing.
   dialog.onkeydown = (event) => (event.repeat && event.key !== "Tab" ? event.preventDefault() : undefined);

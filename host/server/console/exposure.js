@@ -20,6 +20,7 @@ export async function exposure(place) {
   const all = allPaths(exposed, skills);
   const shown = narrowed(all, state.chosen);
   const has = (/** @type {Spot[]} */ spots) => (/** @type {string} */ name) => spots.some(({ id }) => id === name);
+  const isOnPath = (/** @type {Finding} */ { skill, peer }) => shown === all || (skill ? has(shown.skills)(skill) : has(shown.peers)(peer ?? ""));
   const audiences = exposed.audiences
     .map(({ peers, skills }) => ({ peers: peers.filter(has(shown.peers)), skills: skills.filter(has(shown.skills)) }))
     .filter(({ peers }) => peers.length > 0);
@@ -40,9 +41,9 @@ export async function exposure(place) {
     h("h1", "", "Exposure"),
     !exposed.inbound && banner("warn", "The agent is not exposed, so no peer can call anything now."),
     section("From peers to destinations", skills.length > 0 ? diagram(place, all, shown) : h("p", "empty", none)),
+    findings(place, { ...report, findings: report.findings.filter(isOnPath), accepted: report.accepted.filter(isOnPath) }),
     section("Who can call what", table(["Peers", "Can call"], audiences, ({ peers, skills }) => [names("peers", peers), skills.length > 0 ? names("skills", skills) : "nothing"], "No peer.")),
     section("Where skills reach", table(["Skill", "Tool", "Destination", "Terms"], reach, ofReach, "Nowhere but back to their callers.")),
-    findings(place, report),
     section("Skills by tools", table(["Skill", "State", ...tools], skills.filter(({ name }) => has(shown.skills)(name)), ofMatrix, "No skill.")),
     section("Ask the policy", hint("Nothing is sent."),
       folded("Would this call be allowed?", operationForm(place, "why", { agent }, { label: "Ask why", shows: true })),

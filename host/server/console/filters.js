@@ -10,8 +10,8 @@ export const choice = ({ query }, label, name, values) => labelled(label, select
 /** @param {Place} place @param {string} label @param {string} name */
 export const tick = ({ query }, label, name) => field(label, name, { type: "checkbox", checked: name in query });
 
-/** @param {Place} place @param {string} label @param {string} name @param {string} [placeholder] */
-export const text = ({ query }, label, name, placeholder) => field(label, name, { value: query[name], placeholder });
+/** @param {Place} place @param {string} label @param {string} name */
+export const text = ({ query }, label, name) => field(label, name, { value: query[name] });
 
 /** `more` is by the names of its fields. @param {Place} place @param {Record<string, Child>} more */
 export function filters(place, more = {}) {
@@ -22,7 +22,7 @@ export function filters(place, more = {}) {
   }
   return [
     form({ label: "Filter", keeps: true, layout: "filters" }, apply,
-      text(place, "Since", "since", "2h"), text(place, "Until", "until", "now"), text(place, "Peer", "peer"), text(place, "Skill", "skill"), Object.values(more)),
+      text(place, "Since", "since"), text(place, "Until", "until"), text(place, "Peer", "peer"), text(place, "Skill", "skill"), Object.values(more)),
     hint("A time is a length such as 2h, today, yesterday, a date (in UTC), or 2026-01-31T09:00:00Z."),
   ];
 }

@@ -14,7 +14,7 @@ export async function models(place) {
     const choose = () => act("set_default_model", { name }, { title: `Make ${name} the default model?`, text: "Every skill whose grant names no model sends its text there from now on.", yes: `Use ${name}` });
     const remove = () => act("remove_model", { name }, { title: `Remove the model ${name}?`, text: "Skills that use it are blocked. None is moved to another model.", yes: `Remove ${name}` });
     return [
-      [h("strong", "", name), " ", isDefault && badge("default"), hint(id)],
+      [h("strong", "", name), " ", isDefault && badge("default"), id !== name && hint(id)],
       [code(url), allow_private && hint("It may be on a private network.")],
       [secret ?? "none", " ", secret && !secrets.some((each) => each.name === secret) && link(place.agent, "secrets", badge("missing", "bad"))],
       h("span", "actions", !isDefault && button("Make default", choose, { subject: `model: ${name}` }), button("Remove", remove, { subject: `the model ${name}`, tone: "danger" })),

@@ -50,10 +50,17 @@ export function narrowed(all, chosen) {
   };
 }
 
+/** @param {Edge[]} edges */
+const isLegible = (edges) => edges.length <= MAX_LINES || new Set(edges.map(({ from }) => from)).size === 1 || new Set(edges.map(({ to }) => to)).size === 1;
+
 /** @param {Place} place @param {Paths} all @param {Paths} shown */
 export function diagram({ state, redraw }, all, shown) {
   const isNarrowed = shown !== all;
-  const rows = Math.max(shown.peers.length, shown.skills.length, shown.destinations.length, 1);
+  const hasCalls = isLegible(shown.calls);
+  const hasReaches = isLegible(shown.reaches);
+  // A column that no line touches is packed, so that its rows do not seem to belong with those beside them.
+  const isLinked = { peers: hasCalls, skills: hasCalls || hasReaches, destinations: hasReaches };
+  const rows = Math.max(1, ...Object.entries(isLinked).map(([column, has]) => (has ? shown[/** @type {Column} */ (column)].length : 0)));
 
   /** @param {Column} column @param {string} title */
   function list(column, title) {
@@ -67,11 +74,8 @@ export function diagram({ state, redraw }, all, shown) {
       }
       return h("li", { key: id }, h("button", { class: tone, "aria-pressed": String(isChosen), onclick }, h("span", "", label), " ", h("small", "", note)));
     };
-    return [h("h3", { key: column, class: column }, `${title} (${shown[column].length})`), h("ul", { key: column, class: column, "aria-label": title }, shown[column].map(spot))];
+    return [h("h3", { key: column, class: column }, `${title} (${shown[column].length})`), h("ul", { key: column, class: isLinked[column] ? column : `${column} unlinked`, "aria-label": title }, shown[column].map(spot))];
   }
-
-  /** @param {Edge[]} edges */
-  const isLegible = (edges) => edges.length <= MAX_LINES || new Set(edges.map(({ from }) => from)).size === 1 || new Set(edges.map(({ to }) => to)).size === 1;
 
   /** All rows have one height, so a line needs only its rows' numbers. @param {string} name @param {Edge[]} edges @param {Spot[]} left @param {Spot[]} right */
   function lines(name, edges, left, right) {
@@ -80,11 +84,10 @@ export function diagram({ state, redraw }, all, shown) {
     return h("div", { key: name, class: `lines ${name}` }, h("svg", { viewBox: `0 0 1 ${rows}`, preserveAspectRatio: "none", "aria-hidden": "true" }, isLegible(edges) && edges.map(line)));
   }
 
-  const tooMany = [shown.calls, shown.reaches].some((edges) => !isLegible(edges));
   return [
     h("div", "actions",
-      hint(isNarrowed ? "These are only the paths through your choice, also in the tables below." : "Choose a peer, skill or destination to see only its paths.",
-        tooMany && " Lines are left out where there are too many to follow.", " Orange leaves this host. No peer can use what is dashed."),
+      hint(isNarrowed ? "These are only the paths through your choice, also below." : "Choose a peer, skill or destination to see only its paths.",
+        !(hasCalls && hasReaches) && " Lines are left out where there are too many to follow.", " Orange leaves this host. No peer can use what is dashed."),
       isNarrowed && button("Show all paths", () => (state.chosen = undefined))),
     h("div", { key: "paths", class: "paths", style: { "--rows": rows } },
       list("peers", "Peers"), lines("calls", shown.calls, shown.peers, shown.skills),

@@ -69,7 +69,7 @@ export async function peer(place) {
       h("p", "actions", url && button("Read the card again", reread, { subject: `of ${item}` }), rotateButton(own), removeButton(place, own),
         kind !== "outbound" && [link(agent, `tasks?peer=${item}`, "Its tasks"), link(agent, `activity?peer=${item}`, "Its activity")], link(agent, `audit?peer=${item}`, "Its audit records")),
       (url || fingerprint) && !key_changed && folded("It has moved, or has a new key", operationForm(place, "refresh_peer", named, { label: "Update", subject: item }))),
-    section("Scope and limits", operationForm(place, "set_peer", named, { label: "Save the limits", subject: `of ${item}`, values: { ...own, default_skill: own.default_skill ?? "" }, only })),
+    section(kind === "outbound" ? "Limits" : "Scope and limits", operationForm(place, "set_peer", named, { label: "Save the limits", subject: `of ${item}`, values: { ...own, default_skill: own.default_skill ?? "" }, only })),
     url && (await calling(place)),
   ];
 }

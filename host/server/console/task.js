@@ -53,13 +53,13 @@ function turn({ admission_us, run_us, steps = [], more_calls, state, reason, det
   /** @param {Child} what @param {number} at @param {number} took @param {Child} more */
   function row(what, at, took, more, tone = "") {
     const style = { "margin-left": `${(100 * at) / whole}%`, width: `${(100 * took) / whole}%` };
-    return [what, h("div", "span", h("i", { class: tone, style })), h("span", "nowrap", duration(took)), more];
+    return [what, h("div", "span", h("i", { class: tone, style })), duration(took), more];
   }
   /** @param {Step} step */
   function ofStep({ event, count, at_us, took_us, denied, reason, target, subject, status, tokens, rule, fix }) {
-    const outcome = [status && `HTTP ${status}`, tokens > 0 && counted(tokens, "token"), reason, rule && `rule: ${rule}`].filter(Boolean).join(" · ");
+    const outcome = [status && `HTTP ${status}`, tokens > 0 && counted(tokens, "token"), reason].filter(Boolean).join(" · ");
     const what = [code(event), count > 1 && ` ×${count}`, (subject ?? target) && h("p", "", subject ?? target)];
-    return row(what, at_us, took_us, [denied && [badge("denied"), " "], outcome, fix && hint(code(fix))], denied ? "refusals" : "");
+    return row(what, at_us, took_us, [denied && [badge("denied"), " "], outcome, rule && hint(`By the rule ${rule}`), fix && hint(code(fix))], denied ? "refusals" : "");
   }
   const rows = [row("Admission", 0, admission_us, ""), ...steps.map(ofStep), row("Skill, with its tools", admission_us, run_us, [badge(state), " ", [reason, detail].filter(Boolean).join(": ")])];
   return section(`Turn ${index + 1}`, table(["Step", "Timeline", "Took", "Outcome"], rows, (cells) => cells, ""), more_calls && hint(`${counted(more_calls, "more call")} had no room here.`));

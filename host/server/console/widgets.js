@@ -28,7 +28,9 @@ export function form({ label, subject, keeps, layout }, action, ...fields) {
     element.oninput = () => (wasTouched = true);
     if ((await attempt(element, () => action((key) => element.elements.namedItem(key)))) && !keeps && !wasTouched) element.reset();
   }
-  const onclick = (/** @type {MouseEvent} */ event) => event.detail > 1 && event.preventDefault();
+  function onclick(/** @type {MouseEvent} */ event) {
+    if (event.detail > 1) event.preventDefault();
+  }
   return h("form", { key: name, class: layout, onsubmit }, fields, h("button", { class: "primary", "aria-label": subject && name, onclick }, label));
 }
 
@@ -64,8 +66,11 @@ export const folded = (title, ...children) => h("details", { key: title }, h("su
 /** @param {Child[]} children */
 export const hint = (...children) => h("p", "hint", children);
 
+/** The server puts commands between backticks. @param {Child} child */
+const withCode = (child) => (typeof child === "string" ? child.split(/`([^`]+)`/).map((piece, place) => (place % 2 ? code(piece) : piece)) : child);
+
 /** @param {string} tone @param {Child[]} children */
-export const banner = (tone, ...children) => h("p", { key: "banner", class: `banner ${tone}` }, children);
+export const banner = (tone, ...children) => h("p", { key: "banner", class: `banner ${tone}` }, children.map(withCode));
 
 /** @param {Child} text */
 export const code = (text) => h("code", "", text);
@@ -81,8 +86,10 @@ export const pre = (text) => h("pre", { tabindex: 0 }, text);
 export function table(titles, items, cells, ifEmpty, key) {
   if (items.length === 0) return ifEmpty && h("p", "empty", ifEmpty);
   const head = h("thead", "", h("tr", "", titles.map((title) => h("th", { scope: "col" }, title))));
+  // A name stays on one line, and a path may break anywhere.
+  const fitted = (/** @type {Child} */ content) => (content && typeof content === "string" ? (content.length <= 20 ? h("span", "nowrap", content) : h("p", "", content)) : content);
   // A narrow screen stacks a row's cells, each under its label.
-  const row = (/** @type {T} */ item) => h("tr", { key: key?.(item) }, cells(item).map((content, column) => h("td", { "data-label": titles[column] }, content)));
+  const row = (/** @type {T} */ item) => h("tr", { key: key?.(item) }, cells(item).map((content, column) => h("td", { "data-label": titles[column] }, fitted(content))));
   return h("div", { key: titles.join(), class: "scroll" }, h("table", "", head, h("tbody", "", items.map(row))));
 }
 

@@ -28,7 +28,7 @@ pub(super) struct File {
 
 /// A secret's value. Unlike a `String`, it is not repeated in the error about a value of another type.
 #[derive(Deserialize, JsonSchema)]
-#[schemars(with = "String", extend("format" = "password"))]
+#[schemars(with = "String", description = "It is never shown again.", extend("format" = "password"))]
 pub(super) struct Password(Value);
 
 /// Text that may have several lines.

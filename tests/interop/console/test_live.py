@@ -1,0 +1,80 @@
+"""The page follows the server, and says when it cannot."""
+
+import signal
+
+from playwright.sync_api import expect
+from steps import fill, go, press, row, sees, visit
+
+
+def test_a_task_is_seen_to_pause_is_answered_and_is_seen_to_finish(page, host):
+    host.add_probe()
+    token = host.run("peer add alice --token")["token"]
+    go(page, "Tasks")
+    sees(page, "No tasks yet")
+    task = host.send(token, "await go\nask one", configuration={"returnImmediately": True})["id"]
+    expect(row(page, task)).to_contain_text("working")
+    page.get_by_role("link", name=task).click()
+    title = page.get_by_role("heading", level=1)
+    expect(title).to_have_text("Task working")
+    host.send(token, "set go now")
+    expect(title).to_have_text("Task input-required")
+
+    page.get_by_role("textbox", name="Message").fill("say thanks")
+    press(page, "Answer the task")
+    expect(title).to_have_text("Task completed")
+    expect(page.get_by_role("region", name="Content")).to_contain_text("thanks")
+    expect(page.get_by_role("heading", name="Turn 2")).to_be_visible()
+
+
+def test_lists_and_switches_follow_the_server_and_keep_what_is_being_typed(page, host):
+    host.run("peer add bob --token")
+    host.run("peer add carol --token --scope one")
+    go(page, "Peers")
+    scope = page.get_by_label("Scope of bob", exact=True)
+    scope.fill("half-typ")
+    host.run("peer add alice --token")
+    host.run("peer set bob --scope other")
+    host.run("peer set carol --scope two")
+    host.run("peer disable bob")
+    expect(page.get_by_role("switch", name="Enable bob")).not_to_be_checked()
+    expect(page.get_by_label("Scope of carol", exact=True)).to_have_value("two")
+    expect(scope).to_be_focused()
+    page.keyboard.type("ed")
+    page.keyboard.press("Enter")
+    sees(page, "The scope names half-typed")
+    assert [peer["scope"] for peer in host.run("peer list")] == [["*"], ["half-typed"], ["two"]]
+    host.run("peer set bob --scope last")
+    expect(scope).to_have_value("last")
+
+
+def test_a_slow_lost_or_restarted_server_is_shown_as_such_and_signing_in_returns_to_the_page(page, host):
+    host.add_probe()
+    visit(page, "main/skills/probe")
+    message = page.get_by_role("textbox", name="Message")
+    message.fill("half a thought")
+    connection = page.locator("#connection")
+    for server in host.servers:
+        server.send_signal(signal.SIGSTOP)
+    expect(connection).to_contain_text("slow to answer")
+    for server in host.servers:
+        server.send_signal(signal.SIGCONT)
+    expect(connection).to_be_empty()
+
+    addresses = host.stop()
+    expect(connection).to_contain_text("does not answer")
+    expect(message).to_have_value("half a thought")
+    for address in addresses:
+        host.serve(address)
+    sees(page, "Your session has ended: the server was restarted")
+
+    other_tab = page.context.new_page()
+    other_tab.goto(host.run("console")["url"])
+    expect(other_tab.get_by_role("heading", level=1)).to_contain_text("probe")
+    other_tab.close()
+    expect(message).to_be_visible()
+    expect(message).to_have_value("half a thought")
+
+    press(page, "Sign out")
+    fill(page, {"Link": host.run("console")["url"]})
+    press(page, "Sign in")
+    expect(message).to_have_value("")
