@@ -1,19 +1,17 @@
 //! The admin API's description, in OpenAPI 3.1. The console reads it too, with the keys that start with `x-`.
 
 use axum::http::Method;
-use schemars::generate::SchemaSettings;
-use schemars::transform::RecursiveTransform;
-use schemars::{Schema, SchemaGenerator};
+use schemars::SchemaGenerator;
 use serde_json::{Map, Value, json};
 
 use crate::artifact::Problem;
-use crate::server::operations::{Mark, Operation, Returns};
+use crate::server::operations::{Mark, Operation, Returns, schema_settings};
 
 const SCHEMAS: &str = "/components/schemas/";
 
 pub(super) fn describe(operations: &[Operation]) -> Value {
-    let settings = SchemaSettings::draft2020_12().for_serialize().with(|it| it.definitions_path = SCHEMAS.into());
-    let mut generator = settings.with_transform(RecursiveTransform(in_json_terms)).into_generator();
+    let settings = schema_settings().for_serialize().with(|it| it.definitions_path = SCHEMAS.into());
+    let mut generator = settings.into_generator();
     let mut paths = json!({});
     let mut answers = Vec::new();
     for operation in operations {
@@ -49,13 +47,6 @@ pub(super) fn describe(operations: &[Operation]) -> Value {
         "paths": paths,
         "components": { "securitySchemes": { "key": key }, "schemas": schemas },
     })
-}
-
-/// Descriptions are the doc comments of Rust types.
-fn in_json_terms(schema: &mut Schema) {
-    if let Some(Value::String(description)) = schema.get_mut("description") {
-        *description = description.replace("`None`", "`null`");
-    }
 }
 
 fn entry(operation: &Operation, generator: &mut SchemaGenerator) -> Value {

@@ -50,9 +50,6 @@ function control({ name, required, schema }, initial) {
     const values = schema.enum.filter(Boolean);
     return [select([...(initial ? [] : [""]), ...values], initial ?? "", { name, required }, required ? "Choose…" : "–"), ({ value }) => value];
   }
-  if (schema.oneOf?.every((/** @type {any} */ choice) => choice.const)) {
-    return control({ name, required, place: "", schema: { enum: schema.oneOf.map((/** @type {any} */ choice) => choice.const) } }, initial);
-  }
   if (types.includes("boolean") && types.includes("null") && initial === undefined) return [select(["", "yes", "no"], "", { name }, "–"), ({ value }) => value === "yes"];
   if (types.includes("boolean")) return [input(name, { type: "checkbox", checked: initial }), ({ checked }) => checked];
   if (types.includes("integer")) return [input(name, { type: "number", min: 0, required, value: initial }), ({ value }) => Number(value)];

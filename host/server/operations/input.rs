@@ -57,14 +57,6 @@ pub(super) fn read<T: DeserializeOwned>(input: &Input) -> Result<T> {
     })
 }
 
-pub(super) fn schema_of<T: JsonSchema>() -> Value {
-    let settings = schemars::generate::SchemaSettings::draft2020_12()
-        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
-    let mut schema = settings.into_generator().into_root_schema_for::<T>();
-    schema.remove("title");
-    schema.into()
-}
-
 pub(super) fn parsed<T: FromStr<Err: Display>>(key: &str, text: &str) -> Result<T> {
     at(key, text.parse())
 }

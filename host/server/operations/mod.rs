@@ -10,6 +10,7 @@ mod output;
 mod peers;
 mod policy;
 mod review;
+mod schemas;
 mod skills;
 mod tasks;
 mod trail;
@@ -22,6 +23,7 @@ use http::Method;
 pub(super) use input::Input;
 pub(super) use output::{Download, Reply, Returns};
 use schemars::SchemaGenerator;
+pub(super) use schemas::schema_settings;
 use serde_json::Value;
 
 use crate::a2a::Json;
@@ -76,7 +78,7 @@ macro_rules! operations {
                     summary: $summary.trim(),
                     group: module_path!().rsplit(':').next().unwrap_or_default(),
                     marks: &[$(super::Mark::$mark),*],
-                    input_schema: super::with_yes(super::input::schema_of::<Keys>(), http::Method::$method, $path),
+                    input_schema: super::with_yes(super::schemas::of_input::<Keys>(), http::Method::$method, $path),
                     order: &[$(stringify!($key)),*],
                     returns: <$output as super::output::Output>::returns,
                     run: |$host, input, file| Box::pin(async move {

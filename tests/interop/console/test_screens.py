@@ -74,7 +74,7 @@ def test_a_new_token_comes_with_what_the_command_line_prints(page, host):
         fill(form, {"Name": name, "Scope": scope})
         press(page, "Issue the token")
         expect(dialog).to_contain_text(warning)
-        token, _, card, curl = dialog.locator("code").all_inner_texts()
+        token, _, card, curl = dialog.locator(".copy code").all_inner_texts()
         skills = dialog.get_by_role("definition").nth(3).inner_text()
         press(page, "Done")
     assert (card, skills, token in curl, '"skillId":"probe"' in curl) == (
@@ -213,7 +213,7 @@ def test_tasks_and_the_trail_page_back_keep_to_their_agent_and_survive_a_wrong_f
     sees(page, "There are no older tasks.")
     for name in ["Tasks", "Activity", "Audit"]:
         go(page, name)
-        for label, wrong, cause in [("Peer", "alicia", "no peer `alicia`"), ("Since", "soon", "`since`: expected")]:
+        for label, wrong, cause in [("Peer", "alicia", "no peer alicia"), ("Since", "soon", "since: expected")]:
             fill(page, {label: wrong})
             press(page, "Filter")
             expect(page.get_by_role("alert")).to_contain_text(cause)
