@@ -28,6 +28,7 @@ macro_rules! define_tools {
     ($($tool:ident $name:literal $module:ident,)*) => {
         /// One interface of the contract that the host implements.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+        #[schemars(description = "One of the host's tools.")]
         pub enum Tool {
             $(#[serde(rename = $name)] $tool,)*
         }

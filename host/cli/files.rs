@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::Context;
 use super::output::{block, fields, list, print, problems, say, table_under, warn};
-use super::review::Source;
+use super::policy_file::Source;
 use crate::a2a::text::{escape_line, excerpt};
 use crate::artifact::{self, SkillFile, Tool, is_skill_name};
 use crate::author;
@@ -72,7 +72,7 @@ pub fn pack(Pack { component, skill_md, output, files, wit }: &Pack, context: &C
 }
 
 pub async fn inspect(Inspect { sources, wit, host }: Inspect, context: &Context) -> Result<bool> {
-    let exported = host.exported()?;
+    let exported = host.exported(context).await?;
     let mut are_admissible = true;
     for (source, place) in sources.iter().zip(0..) {
         if sources.len() > 1 && !context.json {

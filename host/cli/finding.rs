@@ -3,7 +3,7 @@
 use clap::{ArgGroup, Args, Subcommand};
 
 use super::Context;
-use super::review::Source;
+use super::policy_file::Source;
 use crate::manage::Result;
 use crate::manage::findings::{self, Acceptor};
 use crate::policy::{FindingKind, Risk};
@@ -45,7 +45,7 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
         Command::Accept { risk, reason, by, source } => {
             let risk = &risk.into();
             let acceptor = &Acceptor { reason: &reason, by: by.as_deref() };
-            let accepted = match source.policy.as_ref().zip(source.file()?) {
+            let accepted = match source.policy.as_ref().zip(source.file(context).await?) {
                 Some((path, file)) => {
                     let (text, accepted) = findings::accept_in(&file, context.agent(), risk, acceptor)?;
                     context.output(path)?.write(text.as_bytes()).map(|()| accepted)?

@@ -20,6 +20,7 @@ mod model;
 mod output;
 mod peer;
 mod policy;
+mod policy_file;
 mod progress;
 mod publisher;
 mod receipt;

@@ -1,20 +1,18 @@
 //! `writ policy …` and `writ approve`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::author::KEY_FILE;
 use super::output::{fields, print, say, table, warn};
+use super::policy_file::{Source, VariableArgs, read_skills};
 use super::{Context, usage_error};
 use crate::a2a::text::escape_block;
-use crate::artifact::Size;
-use crate::config;
 use crate::manage::apply::Mode;
-use crate::manage::{self, Error, Plan, PolicyFile, Result, find_agent, read_key, read_text, release_of};
+use crate::manage::{self, Error, Plan, PolicyFile, Result, find_agent, read_key, release_of};
 use crate::policy::Approval;
-use crate::policy::document::{Variables, parse_variable, parse_variables};
 use crate::review::Inspection;
 
 #[derive(Subcommand)]
@@ -47,24 +45,12 @@ pub enum Command {
 }
 
 #[derive(Args)]
-pub struct VariableArgs {
-    /// The value of ${NAME} in the policy file
-    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = parse_variable)]
-    given: Vec<(String, String)>,
-    /// A TOML file of such values. --var comes before it
-    #[arg(long, value_name = "FILE")]
-    vars: Option<PathBuf>,
-}
-
-#[derive(Args)]
+#[command(mut_arg("policy", |arg| arg.required(true).help("The host's policy, from `writ policy export`")))]
 pub struct Approve {
     /// The skill's .wasm file
     file: PathBuf,
-    /// The host's policy, from `writ policy export`
-    #[arg(long, value_name = "FILE")]
-    policy: PathBuf,
     #[command(flatten)]
-    variables: VariableArgs,
+    source: Source,
     /// The reviewer's private key
     #[arg(long, value_name = "FILE", default_value = KEY_FILE)]
     key: PathBuf,
@@ -100,14 +86,8 @@ pub async fn run(command: Command, context: &Context) -> Result<bool> {
             }
         }
         Command::Apply { file, skills, dry_run, require_ready, variables } => {
-            let file = PolicyFile::read(&file, variables.read()?)?;
-            let mut files = Vec::new();
-            for source in &skills {
-                for path in skill_files_at(source)? {
-                    files.push(context.read_skill(&path).await?);
-                }
-            }
-            let plan = manage::apply::apply(&host, &file, files, Mode { dry_run, require_ready }).await?;
+            let file = PolicyFile::read(&file, variables.read()?, read_skills(&skills, context).await?)?;
+            let plan = manage::apply::apply(&host, &file, Mode { dry_run, require_ready, revision: None }).await?;
             show_plan(&plan, context);
             return Ok(plan.refusal.is_none());
         }
@@ -122,31 +102,6 @@ pub async fn run(command: Command, context: &Context) -> Result<bool> {
         }
     }
     Ok(true)
-}
-
-impl VariableArgs {
-    pub fn read(&self) -> Result<Variables> {
-        let of_file = |path: &PathBuf| {
-            parse_variables(&read_text(path, Size::mib(1))?)
-                .map_err(|fault| Error::Refused(format!("{} cannot be used for variables: {fault}", path.display())))
-        };
-        let mut variables = self.vars.as_ref().map(of_file).transpose()?.unwrap_or_default();
-        variables.extend(self.given.iter().cloned());
-        Ok(variables)
-    }
-}
-
-/// A folder that is no skill's source stands for the .wasm files in it.
-fn skill_files_at(source: &Path) -> Result<Vec<PathBuf>> {
-    if !source.is_dir() || source.join("SKILL.md").exists() {
-        return Ok(vec![source.to_owned()]);
-    }
-    let paths = source
-        .read_dir()
-        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>());
-    let mut paths = paths.map_err(config::Error::io("read", source))?;
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "wasm"));
-    Ok(paths)
 }
 
 fn show_plan(plan: &Plan, context: &Context) {
@@ -173,10 +128,12 @@ fn show_plan(plan: &Plan, context: &Context) {
     say(&(outcome + &state));
 }
 
-pub async fn approve(Approve { file, policy, variables, key, output }: Approve, context: &Context) -> Result<()> {
+pub async fn approve(Approve { file, source, key, output }: Approve, context: &Context) -> Result<()> {
     let key = read_key(&key)?;
-    let subject = PolicyFile::read(&policy, variables.read()?)?.subject(warn)?;
+    let mut policy = source.file(context).await?.expect("--policy is required");
     let file = context.read_skill(&file).await?;
+    policy.skills.push(file.clone());
+    let subject = policy.subject(warn)?;
     let agent = find_agent(&subject.policy, context.agent())?;
     let name = release_of(&file)?.declaration.name;
     let skill = subject.to_approve(agent, file.manifest());

@@ -6,22 +6,13 @@ use clap::{ArgGroup, Args, ValueEnum};
 use url::Url;
 
 use super::output::{print, say, table, table_under, warn};
-use super::policy::VariableArgs;
+use super::policy_file::Source;
 use super::{Context, usage_error};
 use crate::a2a::text::{escape_line, inert_json};
 use crate::artifact::Tool;
-use crate::manage::{PolicyFile, Result, find_agent, reviewing};
+use crate::manage::{Result, find_agent, reviewing};
 use crate::policy::capabilities::Sought;
-use crate::review::{self, Chain, Question, Search, Severity, Subject, html, layout, markdown};
-
-#[derive(Args)]
-pub struct Source {
-    /// Read this file from `writ policy export` in place of the home
-    #[arg(long, value_name = "FILE")]
-    pub policy: Option<PathBuf>,
-    #[command(flatten)]
-    variables: VariableArgs,
-}
+use crate::review::{self, Chain, Question, Search, Severity, html, layout, markdown};
 
 #[derive(Args)]
 pub struct Why {
@@ -82,28 +73,6 @@ enum Format {
     Json,
 }
 
-impl Source {
-    pub fn file(&self) -> Result<Option<PolicyFile>> {
-        let variables = self.variables.read()?;
-        if self.policy.is_none() && !variables.is_empty() {
-            usage_error("--var and --vars go with --policy FILE");
-        }
-        self.policy.as_ref().map(|path| PolicyFile::read(path, variables)).transpose()
-    }
-
-    /// `None` if the home is meant.
-    pub fn exported(&self) -> Result<Option<Subject>> {
-        self.file()?.map(|file| file.subject(warn)).transpose()
-    }
-
-    async fn subject(&self, context: &Context) -> Result<Subject> {
-        match self.exported()? {
-            Some(subject) => Ok(subject),
-            None => reviewing::subject(&context.open()?).await,
-        }
-    }
-}
-
 pub async fn why(Why { peer, skill, tool, action, source }: Why, context: &Context) -> Result<bool> {
     let subject = source.subject(context).await?;
     let action = action.join(" ");
@@ -159,7 +128,7 @@ pub async fn report(
     if context.json && format.is_some_and(|format| !matches!(format, Format::Json)) {
         usage_error("give --json or --format, not both");
     }
-    let report = match source.exported()? {
+    let report = match source.exported(context).await? {
         Some(subject) => subject.report(reviewing::only(&subject, context.agent())?, None),
         None => reviewing::report(&context.open()?, context.agent(), unused_days).await?,
     };

@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 
 use super::Context;
 use super::output::{block, list, table, table_under};
-use super::review::Source;
+use super::policy_file::Source;
 use crate::artifact::{SkillFile, is_skill_name};
 use crate::manage::{self, Result, VersionView, find_agent, find_skill, release_of};
 use crate::policy::{Difference, Release};
@@ -32,7 +32,7 @@ enum FailOn {
 }
 
 pub async fn diff(Diff { old, new, fail_on, host }: Diff, context: &Context) -> Result<bool> {
-    let exported = host.exported()?;
+    let exported = host.exported(context).await?;
     let (old, old_file) = read(&old, exported.as_ref(), context).await?;
     let (new, new_file) = read(&new, exported.as_ref(), context).await?;
     let limits = exported.map_or_else(|| context.locate().map(|place| place.1.limits), |subject| Ok(subject.limits))?;

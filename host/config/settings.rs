@@ -204,14 +204,14 @@ impl Default for Settings {
 /// The file's settings as dotted keys with text values, which is how variables give them too.
 fn read_file(home: &Home) -> Result<Vec<(String, String)>, Error> {
     let path = home.settings_file();
+    let not_utf8 = || {
+        let path = path.display();
+        Error::Invalid(format!("{path} is not UTF-8 text, as when an editor saves it as UTF-16; save it as UTF-8"))
+    };
     let text = match std::fs::read_to_string(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        Err(error) if error.kind() == ErrorKind::InvalidData => {
-            return Err(Error::Invalid(format!(
-                "{} is not UTF-8 text, as happens when an editor saves it as UTF-16; save it as UTF-8",
-                path.display()
-            )));
-        }
+        Err(error) if error.kind() == ErrorKind::InvalidData => return Err(not_utf8()),
+        Ok(text) if text.contains('\0') => return Err(not_utf8()),
         text => text.map_err(Error::io("read", &path))?,
     };
     let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {

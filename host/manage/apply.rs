@@ -33,6 +33,8 @@ pub struct Plan {
     pub not_ready: Vec<NotReady>,
     /// In a dry run, why applying it would be refused.
     pub refusal: Option<String>,
+    /// Of the host's policy, as it was compared with the file.
+    pub revision: i64,
 }
 
 #[derive(Clone, Copy)]
@@ -40,22 +42,25 @@ pub struct Mode {
     pub dry_run: bool,
     /// Change nothing unless every skill would then be ready, with nothing waiting.
     pub require_ready: bool,
+    /// Change nothing unless the host's policy is still the one that a dry run saw.
+    pub revision: Option<i64>,
 }
 
 type Files = HashMap<Digest, Arc<SkillFile>>;
 
-/// A digest's file may be in the store, among the examples, or in `given`.
-pub async fn apply(host: &Host, file: &PolicyFile, given: Vec<Arc<SkillFile>>, mode: Mode) -> Result<Plan> {
+/// A digest's file may be in the store, among the examples, or beside the policy.
+pub async fn apply(host: &Host, file: &PolicyFile, mode: Mode) -> Result<Plan> {
     let document = &file.document(|warning| host.warn(warning))?;
     let limit = host.settings.limits.skill_file;
-    if given.iter().any(|file| file.bytes().len() > limit.bytes()) {
+    if file.skills.iter().any(|file| file.bytes().len() > limit.bytes()) {
         return refuse(format!(
             "a skill's file is larger than {limit}; raise `skill_file` under [limits] in writ.toml"
         ));
     }
-    let mut files: Files = given.into_iter().map(|file| (file.manifest().digest, file)).collect();
+    let mut files: Files = file.skills.iter().map(|file| (file.manifest().digest, file.clone())).collect();
     let mut examples = examples::names().filter_map(examples::find);
-    for digest in document.digests() {
+    let mut lacking = Vec::new();
+    for (skill, digest) in document.digests() {
         if !files.contains_key(&digest) && host.store.skill_file(digest).await?.is_some() {
             files.insert(digest, Arc::new(host.stored_file(digest).await?));
         }
@@ -64,8 +69,20 @@ pub async fn apply(host: &Host, file: &PolicyFile, given: Vec<Arc<SkillFile>>, m
         {
             files.insert(example.manifest().digest, Arc::new(example));
         }
+        lacking.extend((!files.contains_key(&digest)).then(|| format!("{skill} ({})", digest.short())));
+    }
+    if !lacking.is_empty() {
+        return refuse(format!(
+            "this host does not have the file of {}; list each after the policy file. `writ skill export` writes them",
+            lacking.join(", ")
+        ));
     }
     let plan = |policy: &Policy, change: &mut Change| {
+        if mode.revision.is_some_and(|seen| seen != policy.generation) {
+            return refuse(
+                "nothing was changed, because the host's policy has changed since the preview; preview again",
+            );
+        }
         let mut plan = make_plan(host, document, &files, policy, change)?;
         if mode.require_ready && !plan.not_ready.is_empty() {
             plan.refusal.get_or_insert_with(|| "not every skill would be ready".to_owned());
@@ -89,10 +106,8 @@ pub async fn apply(host: &Host, file: &PolicyFile, given: Vec<Arc<SkillFile>>, m
 
 fn make_plan(host: &Host, document: &Document, files: &Files, old: &Policy, change: &mut Change) -> Result<Plan> {
     let release_of = |digest: Digest| {
-        let file = files.get(&digest).ok_or(
-            "this host does not have its file; list that after the policy file. `writ skill export` writes it",
-        )?;
-        super::release_of(file).map_err(|_| "its file is refused; see `writ inspect FILE`".to_owned())
+        let release = files.get(&digest).and_then(|file| super::release_of(file).ok());
+        release.ok_or_else(|| "its file is refused; see `writ inspect FILE`".to_owned())
     };
     let Resolved { mut contents, tokens } =
         document.resolve(old, &host.master, Some(&release_of)).map_err(Error::Refused)?;
@@ -110,6 +125,7 @@ fn make_plan(host: &Host, document: &Document, files: &Files, old: &Policy, chan
     if !removes.is_empty() {
         change.losses.push(format!("it would remove {}, with their keys and stored data", removes.join(", ")));
     }
+    change.losses.extend(old.trust.safeguards_lost_in(&staged.trust));
     let outcome = change.outcome();
     let new = &outcome.policy;
     for agent in new.agents() {
@@ -129,7 +145,8 @@ fn make_plan(host: &Host, document: &Document, files: &Files, old: &Policy, chan
     let tokens = tokens.into_iter().map(|(peer, token)| (peer, token.expose().to_owned())).collect();
     let not_ready = not_ready(new, None);
     let refusal = new_missing_folder(old, new).map(|folder| format!("{} cannot be mounted", folder.display()));
-    Ok(Plan { applied: false, changes, removes, consequences: outcome.consequences, tokens, not_ready, refusal })
+    let consequences = outcome.consequences;
+    Ok(Plan { applied: false, changes, removes, consequences, tokens, not_ready, refusal, revision: old.generation })
 }
 
 /// A folder that is gone under a rule which the skill already had is no fault of the file's.

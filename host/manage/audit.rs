@@ -71,7 +71,7 @@ pub async fn records_for<'a>(host: &'a Host, filter: &AuditFilter) -> Result<Rec
 pub async fn activity(host: &Host, agent: Option<&str>, filter: Filter) -> Result<Activity> {
     let filter =
         AuditFilter { shared: filter.or_last_day(), agent: agent.map(str::to_owned), ..AuditFilter::default() };
-    let mut counter = ActivityCounter::default();
+    let mut counter = ActivityCounter::new(filter.shared.peer.is_some());
     let mut found = records_for(host, &filter).await?;
     while let Some(record) = found.next().await? {
         if filter.matches(&record) {

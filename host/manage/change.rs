@@ -45,9 +45,7 @@ impl Host {
             let mut change = Change::new(&old, &unfinished, &self.settings.limits);
             let result = plan(&old, &mut change)?;
             let Outcome { policy: new, consequences, needs_yes } = change.outcome();
-            if old.needs_owner_for(&new) {
-                self.check_is_owner("change API keys, publishers, reviewers or what the host requires")?;
-            }
+            self.check_may_change(&old, &new)?;
             if needs_yes && !self.yes {
                 return Err(Error::NeedsYes(consequences));
             }
@@ -78,7 +76,16 @@ impl Host {
         let old = self.policy().await?;
         let unfinished = self.store.unfinished().await?;
         let mut change = Change::new(&old, &unfinished, &self.settings.limits);
-        Ok((plan(&old, &mut change)?, change.outcome()))
+        let result = plan(&old, &mut change)?;
+        let outcome = change.outcome();
+        self.check_may_change(&old, &outcome.policy).map(|()| (result, outcome))
+    }
+
+    fn check_may_change(&self, old: &Policy, new: &Policy) -> Result<()> {
+        match old.needs_owner_for(new) {
+            true => self.check_is_owner("change API keys, publishers, reviewers or what the host requires"),
+            false => Ok(()),
+        }
     }
 
     /// For what the operator does without changing the policy.

@@ -49,7 +49,7 @@ pub fn accept_in(
     }
     let line_end = if file.text.contains("\r\n") { "\r\n" } else { "\n" };
     let text = format!("{}{line_end}{}", file.text.trim_end(), added.replace('\n', line_end));
-    let amended = PolicyFile { name: file.name.clone(), text, variables: file.variables.clone() };
+    let amended = PolicyFile { text, ..file.clone() };
     match amended.subject(|_| {}) {
         Ok(_) => Ok((amended.text, Acceptances { acceptances })),
         Err(error) => refuse(format!(
@@ -85,7 +85,8 @@ fn acceptances(subject: &Subject, agent: Option<&str>, risk: &Risk, acceptor: &A
         _ => return refuse("give either a skill or a peer"),
     }
     let Acceptor { reason, by } = acceptor;
-    if reason.trim().is_empty() || reason.len() + by.map_or(0, str::len) > MAX_REASON_BYTES {
+    // `WHY` is the blank in a finding's fix.
+    if ["", "WHY"].contains(&reason.trim()) || reason.len() + by.map_or(0, str::len) > MAX_REASON_BYTES {
         return refuse(format!("say why the finding can be tolerated, in up to {MAX_REASON_BYTES} bytes"));
     }
     let mut acceptances = subject.acceptances(agent, risk, reason);

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Host, Result, find_agent};
+use crate::policy::capabilities::Name;
 use crate::policy::{Agent, Flow, Policy, Skill};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -52,7 +53,7 @@ pub(super) fn not_ready(policy: &Policy, only: Option<&Agent>) -> Vec<NotReady> 
     found
 }
 
-/// What the policy lacks for it, and the folders that this machine lacks.
+/// What the policy lacks for it, and the folders and peers' secrets that this host lacks.
 pub(super) fn obstacles(policy: &Policy, agent: &Agent, skill: &Skill) -> Vec<Obstacle> {
     let flag = policy.agent_flag(agent);
     let name = skill.name();
@@ -64,8 +65,18 @@ pub(super) fn obstacles(policy: &Policy, agent: &Agent, skill: &Skill) -> Vec<Ob
             fix: format!("writ grant {name} {tool} {}=FOLDER{flag} # or put the folder back", mount.name),
         })
     };
+    // The policy lets such a skill run, since it may have other peers.
+    let of_peer = |name: Name| {
+        let Name::Peer(peer) = name else { return None };
+        let secret = policy.peer_named(agent.id, &peer)?.remote.as_ref()?.secret.as_ref()?;
+        policy.secret(secret).is_none().then(|| Obstacle {
+            cause: format!("the secret {secret} of its peer {peer} is missing"),
+            fix: format!("writ secret set {secret}"),
+        })
+    };
     let needs = needs.map(|problem| Obstacle { cause: problem.message, fix: problem.fix });
-    needs.chain(policy.flows(skill).into_iter().filter_map(of_folder)).collect()
+    let folders = policy.flows(skill).into_iter().filter_map(of_folder);
+    needs.chain(folders).chain(skill.grant.names().filter_map(of_peer)).collect()
 }
 
 /// A mount is kept by its real path, so a link in its place leads somewhere that was never granted.

@@ -1,10 +1,11 @@
 //! What a review is about: this host, or an exported policy in its place.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::audit;
 use super::{Error, Host, Result, find_agent, read_text};
-use crate::artifact::Size;
+use crate::artifact::{Size, SkillFile};
 use crate::config::Settings;
 use crate::policy::Agent;
 use crate::policy::document::{Document, Variables};
@@ -14,16 +15,19 @@ use crate::store;
 const MAX_POLICY: Size = Size::mib(256);
 
 /// The text of a policy, with the values of its variables.
+#[derive(Clone)]
 pub struct PolicyFile {
     /// For messages.
     pub name: String,
     pub text: String,
     pub variables: Variables,
+    /// The skills' files that came with it.
+    pub skills: Vec<Arc<SkillFile>>,
 }
 
 impl PolicyFile {
-    pub fn read(path: &Path, variables: Variables) -> Result<Self> {
-        Ok(Self { name: path.display().to_string(), text: read_text(path, MAX_POLICY)?, variables })
+    pub fn read(path: &Path, variables: Variables, skills: Vec<Arc<SkillFile>>) -> Result<Self> {
+        Ok(Self { name: path.display().to_string(), text: read_text(path, MAX_POLICY)?, variables, skills })
     }
 
     pub fn document(&self, warn: impl Fn(&str)) -> Result<Document> {
@@ -35,8 +39,12 @@ impl PolicyFile {
 
     /// It touches no home.
     pub fn subject(&self, warn: impl Fn(&str)) -> Result<Subject> {
+        let mut document = self.document(warn)?;
+        for file in &self.skills {
+            document.describe(&super::release_of(file)?);
+        }
         let (policy, limits, unfinished) =
-            self.document(warn)?.for_review(Settings::default().limits).map_err(|fault| self.unusable(&fault))?;
+            document.for_review(Settings::default().limits).map_err(|fault| self.unusable(&fault))?;
         Ok(Subject::new(policy, limits, None, unfinished))
     }
 

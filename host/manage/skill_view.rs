@@ -52,7 +52,7 @@ pub enum Readiness {
     // It runs, but for some of its scripts or rules.
     #[serde(rename = "ready in part")]
     InPart,
-    // Its calls are let in, and then find a folder missing.
+    // Its calls are let in, and then find a folder, or a peer's secret, missing.
     #[serde(rename = "not ready")]
     NotReady,
     #[serde(rename = "blocked")]
@@ -123,7 +123,8 @@ impl SkillView {
                 Vec::from_iter(pending.obstacles.iter().map(|obstacle| &*obstacle.cause)).join("; and ")
             )
         });
-        self.unusable_rules.iter().cloned().chain([in_part, standing, waiting].into_iter().flatten()).collect()
+        let unusable = &self.pending.as_deref().unwrap_or(self).unusable_rules;
+        unusable.iter().cloned().chain([in_part, standing, waiting].into_iter().flatten()).collect()
     }
 }
 

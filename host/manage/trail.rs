@@ -81,7 +81,10 @@ pub enum Format {
 pub async fn verify(host: &Host, since: Option<Checkpoint>, progress: Progress<'_>) -> Result<Verdict> {
     let verdict = verify_store(&host.store, since, progress).await?;
     match host.store.policy().await {
-        Err(altered @ store::Error::PolicyAltered) => Ok(verdict.and(Err(broken(0, altered.to_string())))),
+        // A restore explains missing records, and never this.
+        Err(altered @ store::Error::PolicyAltered) => {
+            Ok(Err(verdict.err().filter(|fault| fault.restore.is_none()).unwrap_or(broken(0, altered.to_string()))))
+        }
         policy => Ok(policy.map(|_| verdict)?),
     }
 }

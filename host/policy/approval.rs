@@ -179,10 +179,14 @@ impl Policy {
             return Unapproved::Repointed(self.repointed(latest, skill.agent, &skill.grant).collect());
         }
         let agent = self.agent(skill.agent).map_or("", |agent| &agent.name);
+        let today = self.models_and_peers_of(skill);
         let gaps = |approval: &Approval| {
             let terms = &approval.terms;
             let mut gaps = terms.grant.gaps(&skill.grant);
             gaps.extend(approval.exceeded_limits(skill).map(str::to_owned));
+            let approved = terms.destinations.iter().flatten();
+            let moved = approved.filter(|(label, then)| today.get(*label).is_some_and(|now| now != *then));
+            gaps.extend(moved.map(|(label, _)| format!("where the {label} leads")));
             gaps.extend((terms.agent != agent).then(|| format!("the agent {agent}")));
             gaps
         };

@@ -79,7 +79,7 @@ impl Grant {
     }
 
     /// The models and peers that it refers to.
-    pub(super) fn names(&self) -> impl Iterator<Item = Name> {
+    pub fn names(&self) -> impl Iterator<Item = Name> {
         self.0.iter().flat_map(|(tool, rules)| tool.capability().names(rules))
     }
 

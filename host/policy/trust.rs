@@ -40,6 +40,20 @@ impl Trust {
         self.name_of(&Publisher { fingerprint, reviewer: true })
     }
 
+    /// What would no longer hold skills back, each as a clause. An older policy file drops these without naming them.
+    pub fn safeguards_lost_in(&self, new: &Self) -> Vec<String> {
+        let required = [
+            ("signatures", self.requires_signature, new.requires_signature),
+            ("approvals", self.requires_approval, new.requires_approval),
+        ];
+        let dropped = required.into_iter().filter(|(_, before, after)| *before && !after);
+        let unblocked = self.blocked.difference(&new.blocked);
+        dropped
+            .map(|(what, ..)| format!("it stops requiring {what}"))
+            .chain(unblocked.map(|digest| format!("it unblocks the file {}", digest.short())))
+            .collect()
+    }
+
     fn name_of(&self, key: &Publisher) -> Option<&str> {
         self.publishers.iter().find(|(_, known)| *known == key).map(|(name, _)| name.as_str())
     }

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::a2a::{SendRequest, State, Timestamp};
+use crate::artifact::Tool;
 use crate::audit::{Category, Decision, Record};
 
 /// Each list has its largest first.
@@ -59,6 +60,9 @@ type Named = (String, String);
 /// Takes the records of the period in order.
 #[derive(Default)]
 pub struct ActivityCounter {
+    /// A skill's message to a peer has two records: the tool call, under the skill's caller, and the request, under the
+    /// peer that got it. The records of one peer have only one of them.
+    is_of_one_peer: bool,
     skills: BTreeMap<Named, SkillActivity>,
     /// By id, the tasks that have not ended, with the state that each is in.
     unfinished: HashMap<String, (Named, String)>,
@@ -68,6 +72,10 @@ pub struct ActivityCounter {
 }
 
 impl ActivityCounter {
+    pub fn new(is_of_one_peer: bool) -> Self {
+        Self { is_of_one_peer, ..Self::default() }
+    }
+
     pub fn note(&mut self, record: Record) {
         let Record { category, decision, event, agent, peer, skill, task, tool, rule, detail, reason, .. } = record;
         let count = record.count.unwrap_or(1);
@@ -78,12 +86,16 @@ impl ActivityCounter {
             return;
         }
         let removed = || "(removed)".to_owned();
+        let is_operators = skill.is_none();
         let named = (agent.unwrap_or_else(removed), skill.unwrap_or_else(removed));
         match (category, task) {
             (Category::Tool, _) => {
                 if let Some(reached) = tool.zip(detail.or(rule)) {
                     *self.reached.entry(reached).or_default() += count;
                 }
+            }
+            (Category::Out, _) if event == SendRequest::EVENT && (self.is_of_one_peer || is_operators) => {
+                *self.reached.entry((Tool::A2aSend.to_string(), peer.unwrap_or_else(removed))).or_default() += count;
             }
             (Category::Rpc, Some(task)) if event == SendRequest::EVENT => {
                 self.unfinished.insert(task, (named, State::Working.name().to_owned()));

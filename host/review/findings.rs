@@ -1,6 +1,7 @@
 //! What in a policy deserves a second look, and which of that a reviewer has accepted.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -145,8 +146,15 @@ impl Notes<'_> {
     fn dangerous_flows(&mut self, fixer: &Fixer, flows: &[Flow]) {
         if let Some((from, out)) = leak(flows) {
             let onward = if from.destination == out.destination { "elsewhere on" } else { "to" };
+            let others = flows.iter().filter(|flow| flow.effects.sends && flow.destination != out.destination);
+            let others = Vec::from_iter(BTreeSet::from_iter(others.map(|flow| &*flow.destination)));
+            let more = match others.len() {
+                0 => String::new(),
+                1..=MAX_NAMED => format!(" It also sends to {}.", others.join(", ")),
+                count => format!(" It also sends to {count} other destinations."),
+            };
             let message = format!(
-                "It can read {} through {}, and send data {onward} {} through {}.",
+                "It can read {} through {}, and send data {onward} {} through {}.{more}",
                 from.destination, from.tool, out.destination, out.tool
             );
             self.add(FindingKind::Exfiltration, Severity::High, message, fixer.end(|flows| leak(flows).is_some()));
@@ -302,7 +310,8 @@ impl Notes<'_> {
                 Party::Peer(peer) => format!("--peer {}", peer.name),
             };
             let flag = self.policy.agent_flag(self.agent);
-            format!("writ finding accept {kind} {party}{flag} --reason WHY # nothing narrower is known to work")
+            let file = &self.subject.file_flags;
+            format!("writ finding accept {kind} {party}{flag}{file} --reason WHY # nothing narrower is known to work")
         });
         let agent = self.agent.name.clone();
         let standing = self.standing;

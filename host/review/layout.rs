@@ -26,6 +26,8 @@ pub fn summary(report: &Report) -> Vec<String> {
             .unused_days
             .is_none()
             .then(|| "Unused grants were not looked for: that takes the audit trail.".to_owned()),
+        (report.unused_days.is_none() && !report.findings.is_empty())
+            .then(|| "A fix without --policy changes a host. Export that afterwards, or edit the file.".to_owned()),
     ];
     lines.into_iter().flatten().collect()
 }

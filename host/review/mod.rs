@@ -39,11 +39,17 @@ pub struct Subject {
     admin: Option<SocketAddr>,
     unfinished: Vec<Unfinished>,
     as_if_approved: OnceLock<Policy>,
+    /// What a command needs to be about the same file. Empty for a host.
+    file_flags: String,
 }
 
 impl Subject {
     pub fn new(policy: Policy, limits: Limits, admin: Option<SocketAddr>, unfinished: Vec<Unfinished>) -> Self {
-        Self { policy, limits, admin, unfinished, as_if_approved: OnceLock::new() }
+        Self { policy, limits, admin, unfinished, as_if_approved: OnceLock::new(), file_flags: String::new() }
+    }
+
+    pub fn named_by(self, file_flags: String) -> Self {
+        Self { file_flags, ..self }
     }
 
     /// One agent, or all.

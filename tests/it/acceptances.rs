@@ -128,3 +128,16 @@ fn a_wide_rule_is_narrowed_to_what_the_skill_asked_for_or_has_reached() {
     assert_has(&rules, &format!("GET {}/feed --allow-private", at("news")));
     assert_lacks(&rules, "*.localhost");
 }
+
+#[test]
+fn the_fix_in_a_files_report_accepts_the_finding_in_that_file_with_the_reason_as_typed() {
+    let reach = Reach::agreeable();
+    let home = &reach.home;
+    let source = format!("--policy policy.toml --var API={}", reach.mock.url);
+    home.ok(&format!("policy export -o policy.toml --var API={}", reach.mock.url));
+    let fixes = column(&home.json(&format!("report {source}"))["findings"], "fix");
+    let fix = fixes.iter().find(|fix| fix.starts_with("writ finding accept")).unwrap();
+    assert_has(&home.refused(&format!("finding accept exfiltration --skill reach --reason WHY {source}")), "say why");
+    home.unchanged_by(|| home.shell(&fix.replace("WHY", "'see ${API}'")));
+    assert_eq!(home.json(&format!("report {source}"))["accepted"][0]["acceptance"]["reason"], "see ${API}");
+}

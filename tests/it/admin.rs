@@ -151,16 +151,19 @@ fn only_an_owners_key_moves_the_bounds_that_an_admin_key_is_held_to() {
         ("DELETE", "/api-keys/mine", Value::Null),
         ("POST", "/publishers", json!({ "name": "me", "key": "1".repeat(32), "reviewer": true })),
         ("PATCH", "/requirements", json!({ "signatures": true, "yes": true })),
+        ("PUT", "/policy", json!({ "policy": lax, "dry_run": true })),
         ("PUT", "/policy", json!({ "policy": lax, "yes": true })),
         ("DELETE", "/publishers/rita", Value::Null),
         ("DELETE", "/audit?before=1ms", Value::Null),
         ("POST", "/policy/acceptance", Value::Null),
     ] {
-        let refused = home.unchanged_by(|| server.admin(&admin).api(method, path, body.clone()));
+        let refused = home.unchanged_policy(|| server.admin(&admin).api(method, path, body.clone()));
         assert_eq!(refused.status, 403, "{method} {path}");
         assert_has(&refused.text, "--scope owner");
         assert_eq!(server.admin(&owner).api(method, path, body).status, 200, "{method} {path}");
     }
+    server.admin(&admin).api("POST", "/policy/acceptance", Value::Null);
+    wait_until("a record of the refusal", || home.audit("--denied").iter().any(|it| it["reason"] == "FORBIDDEN_SCOPE"));
 }
 
 #[test]

@@ -79,7 +79,12 @@ fn a_checkpoint_tells_a_restore_from_tampering() {
     server.stop();
     assert_eq!(verdict("late.json")["restore"]["actor"], other.audit("--category admin.change")[0]["actor"]);
 
-    // The same restore excuses nothing that is cut off after a later checkpoint.
+    // It excuses no policy that was changed past Writ.
+    other.execute(r#"UPDATE agents SET body = replace(body, '"inbound":true', '"inbound":false')"#);
+    assert_has(&other.refused("audit verify --checkpoint late.json"), "the policy in the store is not");
+    other.execute(r#"UPDATE agents SET body = replace(body, '"inbound":false', '"inbound":true')"#);
+
+    // Nor anything that is cut off after a later checkpoint.
     other.ok("audit checkpoint -o after.json");
     other.execute("DELETE FROM audit WHERE seq = (SELECT max(seq) FROM audit)");
     let cut = verdict("after.json");

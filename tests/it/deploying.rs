@@ -194,7 +194,42 @@ fn a_message_about_a_file_names_the_cause_and_the_fix() {
         assert_lacks(&home.ok(&format!("inspect {}", home.pack(ECHO, declaration(whole)))).all(), "ends before");
     }
 
-    let utf16 = "\u{feff}pooling = true".encode_utf16().flat_map(u16::to_le_bytes);
-    home.write("home/writ.toml", Vec::from_iter(utf16));
-    assert_has(&home.refused("status"), "save it as UTF-8");
+    for text in ["\u{feff}pooling = true", "pooling = true"] {
+        home.write("home/writ.toml", Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes)));
+        assert_has(&home.refused("status"), "save it as UTF-8");
+    }
+}
+
+#[test]
+fn an_older_file_drops_no_safeguard_without_a_yes() {
+    let home = Home::with_echo();
+    home.ok("policy export -o older.toml");
+    let digest = home.json("skill show echo")["digest"].as_str().unwrap().to_owned();
+    home.require_approvals();
+    home.ok(&format!("skill block {digest}"));
+    let said = home.unchanged_by(|| home.refused("policy apply older.toml"));
+    assert_has(&said, "it stops requiring approvals");
+    assert_has(&said, &format!("it unblocks the file {digest:.12}"));
+    home.ok("policy apply older.toml --yes");
+    assert_eq!(home.json("skill show echo")["state"], "ready");
+}
+
+#[test]
+fn a_digest_that_is_changed_by_hand_is_reviewed_and_approved_from_its_file() {
+    let home = Home::with_echo();
+    home.require_approvals();
+    let file = home.pack(ECHO, skill_md("echo", "version: 2.0.0\nrequired_tools: []"));
+    let mut policy: toml::Table = home.ok("policy export").stdout.parse().unwrap();
+    let skill = policy["agents"]["main"]["skills"]["echo"].as_table_mut().unwrap();
+    skill.remove("file").unwrap();
+    skill["digest"] = home.json(&format!("inspect {file}"))["digest"].as_str().unwrap().into();
+    home.write("policy.toml", policy.to_string());
+
+    assert_has(&home.refused("report --policy policy.toml"), "--skills FILE");
+    home.ok(&format!("report --policy policy.toml --skills {file} --fail-on high"));
+    home.ok(&format!("approve {file} --policy policy.toml"));
+    home.ok(&format!("policy apply policy.toml {file}"));
+    home.ok("skill approve echo.approval");
+    let skill = home.json("skill show echo");
+    assert_eq!([&skill["version"], &skill["state"]], ["2.0.0", "ready"]);
 }

@@ -95,6 +95,11 @@ fn the_activity_counts_tasks_destinations_denials_and_tokens_and_fits_a_screen()
     assert_eq!(column(&activity["reached"], "destination"), ["small", "far", &docs, &reach.mock.url]);
     assert_eq!(column(&activity["denials"], "reason"), ["UNAUTHENTICATED", "NO_RULE"]);
     assert_eq!(column(&home.json("activity --peer alice")["denials"], "target"), ["etc"]);
+    home.ok("call far hi");
+    for filter in ["", "--peer far"] {
+        let to_far = json!({ "tool": "a2a-send", "destination": "far", "calls": 2 });
+        assert!(home.json(&format!("activity {filter}"))["reached"].as_array().unwrap().contains(&to_far), "{filter}");
+    }
 
     alice.steps((0..60).map(|n| json!(["entries", format!("m{n}")])).collect());
     let text = home.ok("activity").stdout;

@@ -20,7 +20,7 @@ fn an_export_is_stable_holds_no_secret_and_rebuilds_the_policy_on_another_host()
 
     other.write("policy.toml", &export);
     other.run_fed("secret set key", "another").expect(0);
-    assert_has(&other.refused("policy apply policy.toml"), "does not have its file");
+    assert_has(&other.refused("policy apply policy.toml"), "does not have the file of main/");
     let file = std::fs::read_dir(home.work())
         .unwrap()
         .map(|entry| entry.unwrap().path())

@@ -79,3 +79,19 @@ fn a_server_is_ready_only_once_what_its_cache_holds_has_loaded_or_been_compiled_
     wait_until("readiness", || get(&server.admin_url("/readyz")).status == 200);
     assert_eq!(alice.send("say hi").answer(), "hi");
 }
+
+#[test]
+fn a_skill_whose_peer_lacks_its_secret_is_not_ready() {
+    let reach = Reach::agreeable();
+    let home = &reach.home;
+    let export = home.ok("policy export").stdout;
+    home.write("policy.toml", export.replace("kind = \"outbound\"", "kind = 'outbound'\nsecret = 'token'"));
+    assert_has(
+        &home.refused("policy apply policy.toml --require-ready"),
+        "the secret token of its peer far is missing",
+    );
+    home.ok("policy apply policy.toml");
+    assert_eq!(home.json("skill show reach")["state"], "not ready");
+    home.set_secret("token", "a-secret");
+    assert_eq!(home.json("skill show reach")["state"], "ready");
+}

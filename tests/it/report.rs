@@ -27,10 +27,11 @@ fn every_kind_of_finding_is_reported_and_its_command_ends_it_and_leaves_the_skil
     home.run("report --fail-on high").expect(1);
 
     home.ok("policy export -o policy.toml");
-    assert_eq!(findings(home, "--policy policy.toml --home nowhere"), findings(home, ""));
+    let of_file = json!(findings(home, "--policy policy.toml --home nowhere")).to_string();
+    assert_eq!(of_file.replace(" --policy policy.toml", ""), json!(findings(home, "")).to_string());
     // A signature is the publisher's to give, so that finding stays.
     for finding in findings(home, "--unused-days 0").iter().filter(|finding| finding["kind"] != "unsigned") {
-        home.shell(finding["fix"].as_str().unwrap());
+        home.shell(&finding["fix"].as_str().unwrap().replace("WHY", "reviewed"));
         let is_it = |other: &Value| ["kind", "skill", "peer", "message"].iter().all(|key| other[key] == finding[key]);
         assert!(!findings(home, "--unused-days 0").iter().any(is_it), "{finding}");
         assert_eq!(home.json("skill show reach")["state"], "ready", "{finding}");

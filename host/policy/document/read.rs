@@ -42,9 +42,26 @@ impl Document {
         Ok((document, warnings))
     }
 
-    pub fn digests(&self) -> impl Iterator<Item = Digest> {
-        let skills = self.agents.values().flat_map(|agent| agent.skills.values());
-        skills.flat_map(|skill| [Some(skill), skill.pending.as_deref()]).flatten().map(|skill| skill.digest)
+    /// Each with its `agent/skill`.
+    pub fn digests(&self) -> impl Iterator<Item = (String, Digest)> {
+        let skills = self.agents.iter().flat_map(|(agent, entry)| std::iter::repeat(agent).zip(&entry.skills));
+        skills.flat_map(|(agent, (name, skill))| {
+            let versions = [Some(skill), skill.pending.as_deref()].into_iter().flatten();
+            versions.map(move |version| (format!("{agent}/{name}"), version.digest))
+        })
+    }
+
+    /// Gives the skills of that digest the `file` table, which one that was changed by hand lacks.
+    pub fn describe(&mut self, file: &Release) {
+        let describe = |entry: &mut SkillEntry| {
+            if entry.digest == file.digest {
+                entry.file = Some(FileFacts::of(file));
+            }
+        };
+        for skill in self.agents.values_mut().flat_map(|agent| agent.skills.values_mut()) {
+            describe(skill);
+            skill.pending.as_deref_mut().into_iter().for_each(describe);
+        }
     }
 
     /// The host that it was exported from, on the file's word, with stand-ins for its keys and secrets.
@@ -226,7 +243,7 @@ impl SkillEntry {
     }
 
     fn release(&self, name: &str, files: Option<Files>) -> Result<Release> {
-        let missing = "it has no `file` table; apply the policy, and export it again";
+        let missing = "it has no `file` table; give its .wasm file with --skills FILE";
         let file = match files {
             Some(files) => files(self.digest)?,
             None => self.file.as_ref().ok_or(missing)?.release(name, self.digest)?,

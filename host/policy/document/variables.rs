@@ -85,6 +85,10 @@ pub(super) fn extract(text: &str, variables: &Variables) -> Result<String, Strin
     if let Some((name, _)) = variables.iter().find(|(name, value)| !is_variable_name(name) || value.is_empty()) {
         return Err(format!("`{}` needs a name of letters, digits and `_`, and a value", excerpt(name, 64)));
     }
+    let mut by_value = BTreeMap::new();
+    if let Some((one, other)) = variables.iter().find_map(|(name, value)| Some((by_value.insert(value, name)?, name))) {
+        return Err(format!("{one} and {other} have the same value, so they cannot be told apart; give only one"));
+    }
     let mut root = DeTable::parse(text).map_err(|error| error.to_string())?.into_inner();
     let mut used = BTreeSet::new();
     let mut edits = Vec::<(Range<usize>, String)>::new();
@@ -105,6 +109,11 @@ pub(super) fn extract(text: &str, variables: &Variables) -> Result<String, Strin
     let mut text = text.to_owned();
     edits.into_iter().rev().for_each(|(span, new)| text.replace_range(span, &new));
     Ok(text)
+}
+
+/// So that filling it in changes nothing.
+pub(super) fn escape(text: &str) -> String {
+    text.replace(OPEN, ESCAPED)
 }
 
 /// Adds each name that it meets to `used`, also one that has no value.

@@ -98,7 +98,7 @@ impl Acceptance {
             trust: BTreeMap<&'a str, [&'a Acceptance; 1]>,
         }
         let entry = Entry { trust: BTreeMap::from([("accepted", [self])]) };
-        toml::to_string_pretty(&entry).map_err(|error| error.to_string())
+        toml::to_string_pretty(&entry).map(|text| variables::escape(&text)).map_err(|error| error.to_string())
     }
 }
 

@@ -75,7 +75,13 @@ async fn handle(app: &App, operation: &Operation, named: HashMap<String, String>
     input.extend(query_keys(operation, head.uri.query().unwrap_or_default()));
     input.extend(named.into_iter().map(|(key, text)| (key, Json::of(&text))));
     // The key may have been removed while the body came.
-    operation.run(authenticate(app, &head, changes).await?, input, body).await
+    match operation.run(authenticate(app, &head, changes).await?, input, body).await {
+        // Only the operation can tell that it takes an owner's key.
+        Err(Error::Call(refusal)) if refusal.reason == Reason::ForbiddenScope => {
+            Ok(app.audited(AgentId::NONE, &head, Err(refusal.into())).await?)
+        }
+        reply => reply,
+    }
 }
 
 /// Each is read as the type that its schema has. A list repeats its key.

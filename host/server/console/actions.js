@@ -35,18 +35,23 @@ export function save(file) {
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
+/** Repeats what is about to be sent, but for secrets and long texts. @param {string} id @param {Arguments} given @returns {Question} */
+export function plainQuestion(id, given) {
+  const { summary, keys } = operation(id);
+  const shown = keys.filter(({ name, schema }) => given[name] !== undefined && schema.format !== "password" && JSON.stringify(given[name]).length < 200);
+  const line = (/** @type {Key} */ { name }) => h("li", "", `${name}: ${typeof given[name] === "string" ? given[name] : JSON.stringify(given[name])}`);
+  return { title: "Are you sure?", text: [h("p", "", summary), h("ul", "", shown.map(line))], yes: "Go ahead" };
+}
+
 /**
  * An operation that the server marks is asked about, with `question` or else with its summary, so no page can forget to.
  * The boxes that are ticked in that dialog join the arguments.
  * @param {string} id @param {Arguments} given @param {Question} [question] @returns {Promise<any>}
  */
 export async function act(id, given, question) {
-  const { asks, summary } = operation(id);
   let all = given;
-  if (question || (asks && !given.dry_run)) {
-    const plain = Object.entries(given).filter(([, value]) => typeof value !== "object" && String(value).length < 200);
-    const text = [h("p", "", summary), h("ul", "", plain.map(([key, value]) => h("li", "", `${key}: ${value}`)))];
-    const ticked = await ask(question ?? { title: "Are you sure?", text, yes: "Go ahead" });
+  if (question || (operation(id).asks && !given.dry_run)) {
+    const ticked = await ask(question ?? plainQuestion(id, given));
     if (!ticked) throw new Declined();
     all = { ...given, ...Object.fromEntries([...ticked.keys()].map((key) => [key, true])) };
   }

@@ -28,6 +28,9 @@ function flat(child) {
 export const h = (tag, properties = {}, ...children) =>
   ({ tag, properties: typeof properties === "string" ? { class: properties || null } : properties, children: flat(children) });
 
+/** The server puts names and commands between backticks. @param {Child} child */
+export const withCode = (child) => (typeof child === "string" ? child.split(/`([^`]+)`/).map((piece, place) => (place % 2 ? h("code", {}, piece) : piece)) : child);
+
 /** @param {Description | string | undefined} item */
 const identity = (item) => (typeof item === "object" ? `${item.tag} ${item.properties.key ?? item.properties.name ?? ""}` : "");
 

@@ -12,13 +12,13 @@ import { badge, banner, button, code, folded, hint, link, section, table } from 
 
 /** @param {Place} place */
 export async function exposure(place) {
-  const { agent, state, load } = place;
+  const { agent, query, load } = place;
   // The report reads the whole audit trail, so it is asked for only when the policy changes.
   /** @type {[Skill[], ExposureReport]} */
   const [skills, report] = await Promise.all([load("list_skills", { agent }), load("get_report", { agent }, `${policyRevision()} ${every(600)}`)]);
   const [exposed] = report.agents;
   const all = allPaths(exposed, skills);
-  const shown = narrowed(all, state.chosen);
+  const shown = narrowed(all, query);
   const has = (/** @type {Spot[]} */ spots) => (/** @type {string} */ name) => spots.some(({ id }) => id === name);
   const isOnPath = (/** @type {Finding} */ { skill, peer }) => shown === all || (skill ? has(shown.skills)(skill) : has(shown.peers)(peer ?? ""));
   const audiences = exposed.audiences
@@ -27,7 +27,7 @@ export async function exposure(place) {
   const reach = exposed.skills
     .filter(({ name }) => has(shown.skills)(name))
     .flatMap(({ name, destinations }) => destinations.filter((to) => has(shown.destinations)(`${to.tool} ${to.destination}`)).map((to) => ({ name, ...to })));
-  const names = (/** @type {string} */ page, /** @type {string[]} */ list) => list.map((name, place) => [place > 0 && ", ", link(agent, `${page}/${name}`, name)]);
+  const names = (/** @type {string} */ page, /** @type {string[]} */ list) => list.toSorted(new Intl.Collator(undefined, { numeric: true }).compare).map((name, place) => [place > 0 && ", ", link(agent, `${page}/${name}`, name)]);
   const ofReach = (/** @type {Flow & {name: string}} */ { name, tool, destination, rule, secret, allow_private }) => [
     [link(agent, `skills/${name}`, name), skills.some((each) => each.name === name && each.obstacles.length > 0) && [" ", badge("cannot run", "bad")]],
     tool, code(destination), [rule, secret && `with the secret ${secret}`, allow_private && "private network"].filter(Boolean).join(", "),

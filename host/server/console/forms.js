@@ -85,12 +85,12 @@ function textFromFile(name, label) {
 
 /**
  * It has a field for each key that is not `fixed`, and sends those that are required or were changed. `values` are
- * what the fields show at first. With `shows`, the answer stays below it.
+ * what the fields show at first. `check` throws to keep them from being sent. With `shows`, the answer stays below it.
  * @param {Place} place @param {string} id @param {Arguments} fixed @param {FormOptions} options
  */
 export function operationForm({ state }, id, fixed, options = {}) {
   const { keys, takesFile } = operation(id);
-  const { label = words(id), subject, only, values = {}, labels = {}, shows, done, question, keeps = Boolean(shows) } = options;
+  const { label = words(id), subject, only, values = {}, labels = {}, shows, check, done, question, keeps = Boolean(shows) } = options;
   const offered = keys.filter(({ name }) => !(name in fixed) && (only ? only.includes(name) : name !== "yes" || /^(add_.*skill|roll_back)/.test(id)));
   const controls = offered.map((key) => ({ key, made: control(key, values[key.name]) }));
   const slot = `${id} ${subject}`;
@@ -101,6 +101,7 @@ export function operationForm({ state }, id, fixed, options = {}) {
     for (const { key, made: [, read] } of controls) {
       if (key.required || isChanged(field(key.name))) given[key.name] = await read(field(key.name));
     }
+    check?.(given);
     if (shows) state[slot] = undefined;
     const answer = await act(id, given, question?.(given));
     if (shows && !(answer instanceof File)) state[slot] = answer;

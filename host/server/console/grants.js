@@ -6,8 +6,11 @@ import { imported } from "./upload.js";
 import { badge, button, code, field, form, hint, labelled, section, select, table } from "./widgets.js";
 
 /** A grant is no sign of health while the skill cannot run. @param {Skill} skill @param {string} tool */
-export const grantBadge = ({ granted, obstacles }, tool) =>
-  granted.includes(tool) ? badge("granted", obstacles.length > 0 ? "" : "good") : badge("not granted");
+export function grantBadge({ name, granted, obstacles }, tool) {
+  if (!granted.includes(tool)) return badge("not granted");
+  if (obstacles.some(({ fix }) => fix.startsWith(`writ grant ${name} ${tool} `))) return badge("needs a rule", "bad");
+  return badge("granted", obstacles.length > 0 ? "" : "good");
+}
 
 /** @param {Place} place @param {Skill} skill @param {Inspection} inspection */
 export function grants({ agent }, skill, inspection) {

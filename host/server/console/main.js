@@ -4,7 +4,7 @@ import { hooks } from "./actions.js";
 import { activity } from "./activity.js";
 import { Refused, SESSION, hasSession, loadOperations, operations, signIn, signOut } from "./api.js";
 import { audit } from "./audit.js";
-import { clearNotice } from "./dialogs.js";
+import { clearNotice, dropQuestions } from "./dialogs.js";
 import { h, part, render } from "./dom.js";
 import { everything } from "./everything.js";
 import { exposure } from "./exposure.js";
@@ -48,7 +48,9 @@ function drawGate() {
   render(gate, section("Sign in", whySignedOut && banner("warn", whySignedOut),
     h("p", "", "Run ", code("writ console"), " on this host, and open the link that it prints, or paste it here."),
     form({ label: "Sign in" }, open, field("Link", "link", { type: "password", required: true })), hint("You come back to this page.")));
+  const isNew = gate.hidden;
   [gate.hidden, main.hidden] = [false, true];
+  if (isNew) gate.querySelector("input")?.focus();
 }
 
 /** @param {string} ticket */
@@ -128,10 +130,15 @@ async function arrive() {
   await enter(ticket).catch((error) => (whySignedOut = error.message.replace(/^\w+: /, "")));
 }
 
+// Whoever follows a link comes back to the same place.
+addEventListener("click", ({ target }) => target instanceof Element && target.closest("a") ? history.replaceState({ top: scrollY }, "") : undefined);
 addEventListener("hashchange", async () => {
   if (!location.hash.startsWith(visit.path)) clearNotice();
+  // A question is about the page that asked it.
+  dropQuestions();
   await arrive();
   await draw();
+  scrollTo(0, history.state?.top ?? 0);
   /** @type {HTMLFormElement | null} */ (main.querySelector("form.filters"))?.reset();
 });
 addEventListener("storage", ({ key }) => key === SESSION && refresh());

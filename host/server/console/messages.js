@@ -28,5 +28,9 @@ export const outcome = (answer, ...more) => [h("p", "actions", badge(answer.stat
  * What is typed is sent as it stands, and stays in the fields if it cannot be sent.
  * @param {Place} place @param {string} id @param {Arguments} fixed @param {FormOptions} options
  */
-export const messageForm = (place, id, fixed, { only = [], ...options }) =>
-  operationForm(place, id, fixed, { only: ["text", "data", "files", ...only], labels: { text: "Message" }, ...options });
+export function messageForm(place, id, fixed, { only = [], ...options }) {
+  function check(/** @type {Arguments} */ { task, task_id, text, data, files }) {
+    if ((task ?? task_id) && !text && !data && !files?.length) throw new Error("The answer is empty, so nothing was sent.");
+  }
+  return operationForm(place, id, fixed, { only: ["text", "data", "files", ...only], check, labels: { text: "Message" }, ...options });
+}

@@ -5,6 +5,8 @@ import { button, counted, hint } from "./widgets.js";
 
 /** More lines between two columns could not be told apart, unless they all start or end at one spot. */
 const MAX_LINES = 24;
+/** @type {Column[]} */
+const COLUMNS = ["peers", "skills", "destinations"];
 
 /** @param {AgentExposure} agent @param {Skill[]} skills @returns {Paths} */
 export function allPaths({ audiences, skills: exposed }, skills) {
@@ -30,10 +32,11 @@ export function allPaths({ audiences, skills: exposed }, skills) {
   return { peers: peers.sort(byId), skills: skills.map(ofSkill).sort(byId), destinations: [...destinations.values()].sort(byId), calls, reaches: [...reaches.values()] };
 }
 
-/** A choice that is no longer there leaves all. @param {Paths} all @param {{column: Column, id: string} | undefined} chosen @returns {Paths} */
+/** A choice that is no longer there leaves all. @param {Paths} all @param {Record<string, string>} chosen an id, by its column @returns {Paths} */
 export function narrowed(all, chosen) {
-  if (!chosen || !all[chosen.column].some(({ id }) => id === chosen.id)) return all;
-  const { column, id } = chosen;
+  const column = COLUMNS.find((each) => all[each].some(({ id }) => id === chosen[each]));
+  if (!column) return all;
+  const id = chosen[column];
   const through = new Set({
     peers: all.calls.filter(({ from }) => from === id).map(({ to }) => to),
     skills: [id],
@@ -54,22 +57,26 @@ export function narrowed(all, chosen) {
 const isLegible = (edges) => edges.length <= MAX_LINES || new Set(edges.map(({ from }) => from)).size === 1 || new Set(edges.map(({ to }) => to)).size === 1;
 
 /** @param {Place} place @param {Paths} all @param {Paths} shown */
-export function diagram({ state, redraw }, all, shown) {
+export function diagram({ agent, query, redraw }, all, shown) {
+  /** The choice is in the address, so it can be linked to. @param {Record<string, string>} choice */
+  function choose(choice) {
+    history.pushState(null, "", `#/${agent}/exposure?${new URLSearchParams(choice)}`);
+    return redraw();
+  }
   const isNarrowed = shown !== all;
   const hasCalls = isLegible(shown.calls);
   const hasReaches = isLegible(shown.reaches);
   // A column that no line touches is packed, so that its rows do not seem to belong with those beside them.
   const isLinked = { peers: hasCalls, skills: hasCalls || hasReaches, destinations: hasReaches };
-  const rows = Math.max(1, ...Object.entries(isLinked).map(([column, has]) => (has ? shown[/** @type {Column} */ (column)].length : 0)));
+  const rows = Math.max(1, ...COLUMNS.filter((column) => isLinked[column]).map((column) => shown[column].length));
 
   /** @param {Column} column @param {string} title */
   function list(column, title) {
     const spot = (/** @type {Spot} */ { id, label, note, tone }) => {
-      const isChosen = isNarrowed && state.chosen.column === column && state.chosen.id === id;
+      const isChosen = isNarrowed && query[column] === id;
       async function onclick(/** @type {any} */ { currentTarget: control, detail }) {
         if (detail > 1) return;
-        state.chosen = isChosen ? undefined : { column, id };
-        await redraw();
+        await choose(isChosen ? {} : { [column]: id });
         control.scrollIntoView({ block: "nearest" });
       }
       return h("li", { key: id }, h("button", { class: tone, "aria-pressed": String(isChosen), onclick }, h("span", "", label), " ", h("small", "", note)));
@@ -88,7 +95,7 @@ export function diagram({ state, redraw }, all, shown) {
     h("div", "actions",
       hint(isNarrowed ? "These are only the paths through your choice, also below." : "Choose a peer, skill or destination to see only its paths.",
         !(hasCalls && hasReaches) && " Lines are left out where there are too many to follow.", " Orange leaves this host. No peer can use what is dashed."),
-      isNarrowed && button("Show all paths", () => (state.chosen = undefined))),
+      isNarrowed && button("Show all paths", () => choose({}))),
     h("div", { key: "paths", class: "paths", style: { "--rows": rows } },
       list("peers", "Peers"), lines("calls", shown.calls, shown.peers, shown.skills),
       list("skills", "Skills"), lines("reaches", shown.reaches, shown.skills, shown.destinations),

@@ -66,7 +66,7 @@ export async function peer(place) {
         ["Enabled", enabledSwitch(own)], ["Pinned key", fingerprint && code(fingerprint)], ["Card", url], ["Speaks", protocol], ["Secret", secret],
         ["Can call", kind !== "outbound" && (skills.join(", ") || "nothing")], ["Last seen", lastSeen(own)],
       ]),
-      h("p", "actions", url && button("Read the card again", reread, { subject: `of ${item}` }), rotateButton(own), removeButton(place, own),
+      h("p", "actions", url && button("Refresh the card", reread, { subject: `of ${item}` }), rotateButton(own), removeButton(place, own),
         kind !== "outbound" && [link(agent, `tasks?peer=${item}`, "Its tasks"), link(agent, `activity?peer=${item}`, "Its activity")], link(agent, `audit?peer=${item}`, "Its audit records")),
       (url || fingerprint) && !key_changed && folded("It has moved, or has a new key", operationForm(place, "refresh_peer", named, { label: "Update", subject: item }))),
     section(kind === "outbound" ? "Limits" : "Scope and limits", operationForm(place, "set_peer", named, { label: "Save the limits", subject: `of ${item}`, values: { ...own, default_skill: own.default_skill ?? "" }, only })),
@@ -76,11 +76,14 @@ export async function peer(place) {
 
 /** @param {Place} place @param {Peer} peer */
 function changedKey(place, { agent, name, fingerprint }) {
+  function check(/** @type {Arguments} */ given) {
+    if (!given.fingerprint) throw new Error("Enter the fingerprint that its operator gave you.");
+  }
   return section("Its key has changed",
     banner("bad", "Its card is no longer signed with the pinned key ", code(fingerprint), ", so nothing is sent to it. Either its operator has replaced the key, or someone else answers at its address."),
     hint("Get the new fingerprint from its operator by another way. Copying it from the card, or from the error, proves nothing."),
     operationForm(place, "refresh_peer", { agent, peer: name }, {
-      label: "Compare and pin", subject: `the new key of ${name}`, only: ["fingerprint"], labels: { fingerprint: "Fingerprint from its operator" }, done: () => notify(`Pinned the new key of ${name}.`),
+      label: "Compare and pin", subject: `the new key of ${name}`, only: ["fingerprint"], check, labels: { fingerprint: "Fingerprint from its operator" }, done: () => notify(`Pinned the new key of ${name}.`),
     }));
 }
 

@@ -42,7 +42,7 @@ function applying(place) {
   /** @param {Plan} plan @param {Arguments} given */
   function done(plan, given) {
     clearNotice();
-    state.planned = { plan, given: { ...given, dry_run: false } };
+    state.planned = { plan, given: { ...given, dry_run: false, revision: plan.revision } };
   }
   async function apply() {
     const { plan, given } = state.planned;
@@ -59,6 +59,6 @@ function applying(place) {
     !applied && !refusal && changes.length > 0 && h("p", "actions", button("Apply", apply, { subject: "these changes", tone: "primary" })),
   ];
   return section("Apply a policy file",
-    operationForm(place, "apply_policy", { dry_run: true }, { label: "Preview the changes", labels: { policy: "Policy" }, keeps: true, done }),
+    operationForm(place, "apply_policy", { dry_run: true, revision: undefined }, { label: "Preview the changes", labels: { policy: "Policy" }, keeps: true, done }),
     h("div", { role: "status" }, state.planned && shown(state.planned.plan)));
 }

@@ -42,7 +42,7 @@ export async function skill(place) {
       h("div", "actions", exposureForm(agent, own), asDefault, button("Remove", remove, { subject: item, tone: "danger" })),
       hint("Hidden: only you can run it. Exposed: so can peers whose scope has it. Public: strangers also see it on the card.")),
     grants(place, own, inspection),
-    trial(place),
+    await trial(place),
     await versions(place, own),
     h("div", "pair", limits(place, own), settings(place, own)),
   ];
@@ -82,10 +82,15 @@ function settings(place, { name, settings }) {
 }
 
 /** @param {Place} place */
-function trial(place) {
-  const { agent, item, state } = place;
+async function trial(place) {
+  const { agent, item, state, load } = place;
   /** @type {Outcome | undefined} */
-  const last = state.tried;
+  let last = state.tried;
+  // It may have been answered, canceled or deleted elsewhere.
+  if (last?.state.endsWith("-required")) {
+    const now = await load("explain_task", { agent, task: last.task_id }).catch((error) => (error.status === 404 ? { state: "deleted" } : Promise.reject(error)));
+    last = { ...last, state: now.state };
+  }
   const paused = last?.state.endsWith("-required") ? last.task_id : null;
   const fixed = { agent, skill: item, task_id: paused ?? undefined };
   return section("Try it", hint("It runs for real, as the operator."),

@@ -27,8 +27,7 @@ export async function task(place) {
         ["Caller", `${story.peer ?? "(removed)"}, in the dialect ${story.dialect}`], ["Updated", time(story.updated)], ["Trace", code(story.trace)],
       ]),
       h("p", "actions", link(agent, `audit?task=${item}`, "Its audit records"), !hasEnded && button("Cancel", cancel, { subject: `the task of ${story.skill}`, tone: "danger" }))),
-    story.state.endsWith("-required") && section("It waits for an answer", said && parts(said.parts),
-      hint("You answer in its caller's place. The skill goes on with that caller's stored keys."), messageForm(place, "answer_task", named, { label: "Answer", subject: "the task" })),
+    answering(place, story.state, said),
     section("Content",
       content.history?.map((message) => block(message.role === "ROLE_USER" ? "Caller" : "Skill", message)),
       content.artifacts?.map((made) => block("Artifact", made)), said && block("Skill", said)),
@@ -36,6 +35,17 @@ export async function task(place) {
     story.has_untold_turn && banner("", story.state === "working" ? "This turn's actions are listed once it has ended." : "Its last turn is ending, or was lost when its host stopped."),
     logs(outputs),
   ];
+}
+
+/** The form stays for as long as something is typed into it. @param {Place} place @param {string} taskState @param {Message} [question] */
+function answering(place, taskState, question) {
+  const { agent, item, state } = place;
+  const isPaused = taskState.endsWith("-required");
+  const options = { label: "Answer", subject: "the task", done: () => (state.isTyping = false) };
+  return (isPaused || state.isTyping) && section("Answer",
+    isPaused ? question && parts(question.parts) : banner("warn", `The task is ${taskState}, and no longer waits for an answer.`),
+    hint("You answer in its caller's place. The skill goes on with that caller's stored keys."),
+    h("div", { oninput: () => (state.isTyping = true) }, messageForm(place, "answer_task", { agent, task: item }, options)));
 }
 
 /** @param {TurnOutput[]} outputs */

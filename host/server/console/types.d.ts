@@ -21,7 +21,7 @@ type Place = {
 };
 type Page = (place: Place) => Promise<Child>;
 type FormOptions = {
-  label?: string; subject?: string; only?: string[]; values?: Arguments; labels?: Record<string, string>; keeps?: boolean;
+  label?: string; subject?: string; only?: string[]; values?: Arguments; labels?: Record<string, string>; keeps?: boolean; check?: (given: Arguments) => void;
   shows?: true | ((answer: any) => Child); done?: (answer: any, given: Arguments) => unknown; question?: (given: Arguments) => Question | undefined;
 };
 type Column = "peers" | "skills" | "destinations";
@@ -66,7 +66,7 @@ type Model = { name: string; id: string; url: string; secret: string | null; all
 type Secret = { name: string; updated: string; used_by: string[] };
 type ApiKey = { name: string; scope: string; created: string };
 type Publisher = { name: string; fingerprint: string; reviewer: boolean; skills: string[] };
-type Plan = { applied: boolean; changes: string[]; consequences: string[]; tokens: Record<string, string>; refusal: string | null; warnings?: string[] };
+type Plan = { applied: boolean; revision: number; changes: string[]; consequences: string[]; tokens: Record<string, string>; refusal: string | null; warnings?: string[] };
 type Flow = { tool: string; destination: string; rule: string | null; secret: string | null; allow_private: boolean; sends: boolean; is_the_caller: boolean };
 type AgentExposure = { inbound: boolean; audiences: { peers: string[]; skills: string[] }[]; skills: { name: string; destinations: Flow[] }[] };
 type Finding = {

@@ -2,7 +2,7 @@
 
 import { attempt } from "./actions.js";
 import { notify } from "./dialogs.js";
-import { h } from "./dom.js";
+import { h, withCode } from "./dom.js";
 
 /** @param {Event} event */
 const source = (event) => /** @type {any} */ (event.currentTarget);
@@ -64,10 +64,7 @@ export const section = (title, ...children) => h("section", { key: title, "aria-
 export const folded = (title, ...children) => h("details", { key: title }, h("summary", "", title), children);
 
 /** @param {Child[]} children */
-export const hint = (...children) => h("p", "hint", children);
-
-/** The server puts commands between backticks. @param {Child} child */
-const withCode = (child) => (typeof child === "string" ? child.split(/`([^`]+)`/).map((piece, place) => (place % 2 ? code(piece) : piece)) : child);
+export const hint = (...children) => h("p", "hint", children.map(withCode));
 
 /** @param {string} tone @param {Child[]} children */
 export const banner = (tone, ...children) => h("p", { key: "banner", class: `banner ${tone}` }, children.map(withCode));

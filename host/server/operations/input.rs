@@ -49,10 +49,11 @@ impl Password {
 pub(super) fn read<T: DeserializeOwned>(input: &Input) -> Result<T> {
     // With a line for each key, the line of an error tells its key.
     let lines = Vec::from_iter(input.iter().map(|(key, value)| format!("{}:{}", Value::from(&**key), value.as_str())));
-    serde_json::from_str(&format!("{{{}\n}}", lines.join(",\n"))).map_err(|error| {
-        let key = input.keys().nth(error.line().saturating_sub(1)).map(|key| format!("`{}`: ", excerpt(key, 64)));
+    serde_json::from_str(&format!("{{{}}}", lines.join(",\n"))).map_err(|error| {
         let message = error.to_string();
         let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+        let key = input.keys().nth(error.line().saturating_sub(1)).filter(|_| !cause.starts_with("missing field"));
+        let key = key.map(|key| format!("`{}`: ", excerpt(key, 64)));
         Error::Refused(format!("the input cannot be read: {}{}", key.unwrap_or_default(), excerpt(cause, 300)))
     })
 }

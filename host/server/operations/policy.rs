@@ -64,10 +64,12 @@ operations! { host, _file;
         /// Change nothing unless every skill would then be ready.
         #[serde(default)]
         require_ready: bool,
+        /// That of a dry run's answer. Nothing is changed if the host's policy has changed since.
+        revision: Option<i64>,
     ) -> Plan {
-        let file = PolicyFile { name: "the text".to_owned(), text: policy.0, variables };
-        let skills = skills.into_iter().map(|file| Arc::new(SkillFile::read(file.bytes)));
-        apply::apply(&host, &file, skills.collect(), Mode { dry_run, require_ready }).await?
+        let skills = skills.into_iter().map(|file| Arc::new(SkillFile::read(file.bytes))).collect();
+        let file = PolicyFile { name: "the text".to_owned(), text: policy.0, variables, skills };
+        apply::apply(&host, &file, Mode { dry_run, require_ready, revision }).await?
     }
 
     /// Vouches for a policy that was changed in the store, past Writ. It takes an owner's key.

@@ -78,3 +78,22 @@ def test_a_slow_lost_or_restarted_server_is_shown_as_such_and_signing_in_returns
     fill(page, {"Link": host.run("console")["url"]})
     press(page, "Sign in")
     expect(message).to_have_value("")
+
+
+def test_a_paused_task_that_ends_elsewhere_is_shown_as_ended_and_a_draft_stays(page, host):
+    host.add_probe()
+    visit(page, "main/skills/probe")
+    page.get_by_role("textbox", name="Message").fill("ask one")
+    press(page, "Send to probe")
+    sees(page, "Your next message answers it.")
+    task = host.run("task list")[0]["id"]
+    other_tab = page.context.new_page()
+    other_tab.goto(page.url.replace("skills/probe", f"tasks/{task}"))
+    draft = other_tab.get_by_role("textbox", name="Message")
+    draft.fill("half a thought")
+    host.run(f"task cancel {task}")
+    sees(other_tab, "no longer waits for an answer")
+    expect(draft).to_have_value("half a thought")
+    other_tab.close()
+    expect(page.get_by_role("region", name="Try it")).to_contain_text("canceled")
+    expect(page.get_by_text("Your next message answers it.")).to_have_count(0)

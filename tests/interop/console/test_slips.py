@@ -85,3 +85,54 @@ def test_try_it_sends_what_was_typed_and_a_typo_keeps_the_paused_task(page, host
     fill(page, {"Data (JSON)": "{}"})
     press(page, "Send to probe")
     assert [task["state"] for task in host.run("task list --skill probe")] == ["completed"]
+
+
+def test_a_second_enter_loses_no_token_and_sends_no_empty_answer(page, host):
+    host.add_probe()
+    go(page, "Peers")
+    page.get_by_role("region", name="Issue a token").get_by_label("Name").press_sequentially("alice\n")
+    dialog = page.get_by_role("dialog")
+    token = dialog.locator(".copy code").first.inner_text()
+    page.keyboard.press("Enter")
+    expect(dialog).to_contain_text(token)
+    press(page, "Done")
+
+    visit(page, f"main/tasks/{host.send(token, 'ask one')['id']}")
+    press(page, "Answer the task")
+    sees(page, "The answer is empty")
+    assert host.run("task list")[0]["state"] == "input-required"
+
+
+def test_a_question_ends_with_its_page_and_the_plain_forms_ask_too(page, host):
+    host.run("peer add alice --token")
+    go(page, "Peers")
+    press(page, "Remove alice")
+    page.go_back()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+    host.run("secret set key", feed="the-old-value")
+    before = host.run("secret list")
+    go(page, "More")
+    form = page.locator("details", has_text="Set secret")
+    form.locator("summary").click()
+    fill(form, {"Name": "key", "Value": "the-new-value"})
+    press(page, "Set secret")
+    expect(page.get_by_role("dialog")).to_contain_text("name: key")
+    expect(page.get_by_role("dialog")).not_to_contain_text("the-new-value")
+    confirm(page, "Leave it as it is")
+    sees(page, "Nothing was changed.")
+    assert (host.run("secret list"), len(host.run("peer list"))) == (before, 1)
+
+
+def test_a_policy_is_applied_only_as_it_was_previewed(page, host):
+    host.run("peer add alice --token --rate 5")
+    host.run("policy export -o policy.toml")
+    go(page, "Policy")
+    edited = (host.folder / "policy.toml").read_text().replace("rate = 5", "rate = 6")
+    page.get_by_role("textbox", name="Policy", exact=True).fill(edited)
+    press(page, "Preview the changes")
+    host.run("peer disable alice")
+    press(page, "Apply these changes")
+    confirm(page, "Apply the policy")
+    sees(page, "has changed since the preview")
+    assert [(peer["rate"], peer["enabled"]) for peer in host.run("peer list")] == [(5, False)]
