@@ -137,6 +137,7 @@ fn a_variable_fills_one_string_and_a_missing_or_stray_one_is_named() {
     assert_has(&home.text("policy.toml"), "GET ${API}/** --secret key");
     assert_eq!(home.json("policy apply policy.toml --vars vars.toml")["changes"], json!([]));
     assert_has(&home.refused("policy apply policy.toml"), "no value for API, DOCS");
+    assert_has(&home.refused("policy apply policy.toml --vars vars.toml --var DOCS="), "the variable DOCS is empty");
     assert_has(&home.refused("report --policy policy.toml --var API=https://a.test"), "no value for DOCS");
     assert_has(
         &home.ok("policy apply policy.toml --vars vars.toml --var TYPO=1").stderr,

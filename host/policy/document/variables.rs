@@ -61,7 +61,15 @@ pub(super) fn fill(root: &mut DeTable, variables: &Variables) -> Result<Vec<Stri
             warnings.push(format!("{place} keeps its `{OPEN}` as text, since no --var was given"));
             continue;
         }
-        let filled = fill_text(&text, variables, &mut used).map_err(|cause| format!("{place}: {cause}"))?;
+        let mut named = BTreeSet::new();
+        let filled = fill_text(&text, variables, &mut named).map_err(|cause| format!("{place}: {cause}"))?;
+        // A shell gives an empty value for a variable that is not set, and `${DOCS}/a` would then be another folder.
+        if let Some(name) =
+            named.iter().find(|name| !is_free_text && variables.get(*name).is_some_and(String::is_empty))
+        {
+            return Err(format!("{place}: the variable {name} is empty, as only a setting's may be; give it a value"));
+        }
+        used.append(&mut named);
         let is_switch = !is_free_text && path.last().is_some_and(|key| SWITCHES.contains(&key.as_str()));
         *value.get_mut() = match filled.parse() {
             Ok(switch) if is_switch => DeValue::Boolean(switch),
