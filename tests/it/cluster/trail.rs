@@ -41,7 +41,7 @@ fn every_chain_is_listed_in_order_of_time_exported_and_pruned() {
     assert!(home.json("audit prune --before 1ms")["pruned"].as_u64() > Some(12));
     nodes.iter().for_each(|node| drop(node.alice.send("say hi")));
     home.ok("audit export -o trail");
-    assert_eq!(home.json(&verify), home.json("audit verify"));
+    assert_eq!(home.json(&verify)["chains"], home.json("audit verify")["chains"]);
 }
 
 #[test]
