@@ -84,13 +84,18 @@ pub(super) fn is_there(folder: &Path) -> bool {
     folder.canonicalize().is_ok_and(|real| real == folder) && folder.is_dir()
 }
 
+/// Each cause with its fix, as part of a sentence.
+pub(super) fn in_words(obstacles: &[Obstacle]) -> String {
+    Vec::from_iter(obstacles.iter().map(|Obstacle { cause, fix }| format!("{cause} (run `{fix}`)"))).join("; and ")
+}
+
 impl fmt::Display for NotReady {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { agent, skill, pending, obstacles } = self;
-        let reasons = Vec::from_iter(obstacles.iter().map(|Obstacle { cause, fix }| format!("{cause} (run `{fix}`)")));
+        let reasons = in_words(obstacles);
         match pending {
-            true => write!(f, "a change to the skill {agent}/{skill} waits: {}", reasons.join("; and ")),
-            false => write!(f, "the skill {agent}/{skill} cannot run: {}", reasons.join("; and ")),
+            true => write!(f, "a change to the skill {agent}/{skill} waits: {reasons}"),
+            false => write!(f, "the skill {agent}/{skill} cannot run: {reasons}"),
         }
     }
 }

@@ -44,7 +44,9 @@ pub async fn set(host: &Host, name: &str, value: &str) -> Result<SecretView> {
     let secret = host
         .change(|policy, change| Ok(SecretView::of(policy, &change.put_secret(host, policy, name, value)?)))
         .await?;
-    warn_if_short(host, value);
+    if value.len() < Scrubber::SHORTEST {
+        host.warn("a secret this short cannot be told from other text, so it is not scrubbed from messages");
+    }
     Ok(secret)
 }
 
@@ -73,12 +75,6 @@ pub(super) fn checked_value(value: &str) -> Result<&str> {
         ));
     }
     Ok(value)
-}
-
-pub(super) fn warn_if_short(host: &Host, value: &str) {
-    if value.len() < Scrubber::SHORTEST {
-        host.warn("a secret this short cannot be told from other text, so it is not scrubbed from messages");
-    }
 }
 
 /// Such as `peer main/alice`. A skill's waiting version counts.

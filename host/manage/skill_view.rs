@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Host;
-use super::readiness::{Obstacle, obstacles};
+use super::readiness::{Obstacle, in_words, obstacles};
 use crate::artifact::Tool;
 use crate::policy::{Agent, CallLimits, Decider, Exposure, Policy, Rule, Skill};
 use crate::trust::Digest;
@@ -105,13 +105,10 @@ impl SkillView {
     /// What the operator should know of it after a change.
     pub(super) fn warnings(&self) -> Vec<String> {
         let name = &self.name;
-        let reasons = |view: &Self| {
-            let reason = |Obstacle { cause, fix }: &Obstacle| format!("{cause} (run `{fix}`)");
-            Vec::from_iter(view.obstacles.iter().map(reason)).join("; and ")
-        };
+        let reasons = in_words(&self.obstacles);
         let standing = match self.state {
-            Readiness::Blocked => Some(format!("{name} is blocked (TOOL_NOT_GRANTED): {}", reasons(self))),
-            Readiness::NotReady => Some(format!("{name} is not ready: {}", reasons(self))),
+            Readiness::Blocked => Some(format!("{name} is blocked (TOOL_NOT_GRANTED): {reasons}")),
+            Readiness::NotReady => Some(format!("{name} is not ready: {reasons}")),
             Readiness::Ready | Readiness::InPart => None,
         };
         let in_part = (!self.cannot_run.is_empty())
