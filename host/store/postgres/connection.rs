@@ -4,15 +4,16 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::error::Error as _;
 use std::pin::pin;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::BytesMut;
 use futures_util::TryStreamExt;
 use futures_util::future::{maybe_done, poll_immediate};
 use tokio::runtime::Runtime;
-use tokio_postgres::error::Severity;
+use tokio_postgres::error::{Severity, SqlState};
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::{Client, Statement};
+use tokio_postgres::{Client, Config, Statement};
 
 use super::dialer::Dialer;
 use crate::store::sql::{Db, Lock, Role, Row, Value};
@@ -36,6 +37,8 @@ pub(super) struct Connection {
     client: Client,
     driver: Driver,
     dialer: Dialer,
+    /// As the dialer counted them when this was made.
+    outages: usize,
     role: Role,
     prepared: RefCell<HashMap<String, Statement>>,
     deferred: RefCell<Vec<(Statement, Vec<Value<'static>>)>>,
@@ -50,8 +53,9 @@ struct Driver(Option<Runtime>);
 impl Connection {
     pub fn open(dialer: Dialer, role: Role) -> Result<Self> {
         let driver = Driver(Some(tokio::runtime::Builder::new_current_thread().enable_all().build()?));
-        let connect = async {
-            let (client, connection) = dialer.0.config.connect(dialer.0.tls.clone()).await.map_err(failed)?;
+        let target = &*dialer.0;
+        let connect = async |config: &Config| {
+            let (client, connection) = config.connect(target.tls.clone()).await.map_err(failed)?;
             if connection.parameter("server_encoding") != Some("UTF8") {
                 return Err(Error::Unusable(
                     "the database is not in UTF-8; make one with `createdb -E UTF8 -T template0`".to_owned(),
@@ -61,10 +65,27 @@ impl Connection {
             let settings = format!("{SESSION} {}", if role == Role::Writer { WRITER_SESSION } else { "" });
             client.batch_execute(&settings).await.map(|()| client).map_err(failed)
         };
-        let patience = dialer.0.config.get_connect_timeout().copied().unwrap_or(QUICK);
-        let client = driver.run(patience, connect).ok_or_else(|| late(patience))??;
+        let first = target.current.load(Ordering::SeqCst);
+        let mut faults = Vec::new();
+        let mut places = (0..target.hosts.len()).map(|offset| (first + offset) % target.hosts.len());
+        let (place, client) = loop {
+            let Some(place) = places.next() else { return Err(Error::Away(faults.join("; "))) };
+            let config = &target.hosts[place];
+            let patience = config.get_connect_timeout().copied().unwrap_or(QUICK);
+            match driver.run(patience, connect(config)).unwrap_or_else(|| Err(late(patience))) {
+                Ok(client) => break (place, client),
+                Err(Error::Away(cause)) if target.hosts.len() > 1 => {
+                    faults.push(format!("host {}: {cause}", place + 1))
+                }
+                Err(error) => return Err(error),
+            }
+        };
+        if target.current.swap(place, Ordering::SeqCst) != place {
+            target.outages.fetch_add(1, Ordering::SeqCst);
+        }
+        let outages = target.outages.load(Ordering::SeqCst);
         let (prepared, deferred, deferred_bytes, changes, is_lost) = Default::default();
-        Ok(Self { client, driver, dialer, role, prepared, deferred, deferred_bytes, changes, is_lost })
+        Ok(Self { client, driver, dialer, outages, role, prepared, deferred, deferred_bytes, changes, is_lost })
     }
 
     pub fn batch(&self, sql: &str) -> Result<()> {
@@ -96,7 +117,8 @@ impl Connection {
     fn wait<T>(&self, work: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>) -> Result<T> {
         let patience = if self.role == Role::Policy { QUICK } else { SLOW };
         let mut outage = self.dialer.0.outage.subscribe();
-        let was_usable = !self.is_lost.replace(true);
+        let was_usable = self.is_usable();
+        self.is_lost.set(true);
         let ended = self.driver.run(patience, async {
             tokio::select! {
                 biased;
@@ -110,8 +132,11 @@ impl Connection {
         let is_plain = |error: &tokio_postgres::Error| {
             error.as_db_error().is_some_and(|error| error.parsed_severity() == Some(Severity::Error))
         };
-        self.is_lost.set(done.as_ref().is_err_and(|error| !is_plain(error)));
+        // After a failover the old primary still answers, but takes no writes.
+        let is_read_only = done.as_ref().is_err_and(|error| error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION));
+        self.is_lost.set(is_read_only || done.as_ref().is_err_and(|error| !is_plain(error)));
         done.map_err(failed)
+            .inspect_err(|error| is_read_only.then(|| self.dialer.note_outage(error)).unwrap_or_default())
     }
 
     fn prepare(&self, sql: &str) -> Result<Statement> {
@@ -187,7 +212,7 @@ impl Db for Connection {
     }
 
     fn is_usable(&self) -> bool {
-        !self.is_lost.get()
+        !self.is_lost.get() && self.outages == self.dialer.0.outages.load(Ordering::SeqCst)
     }
 
     /// The lowest that is free, so that there are only as many chains as there have been writers at once.

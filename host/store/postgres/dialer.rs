@@ -1,16 +1,13 @@
 //! Makes connections, and notices when the database is away. From then on everything fails at once, until it is back.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use rustls_platform_verifier::Verifier;
 use tokio::sync::watch;
 use tokio_postgres::Config;
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
-use tokio_rustls::rustls::pki_types::CertificateDer;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::{self, ClientConfig};
 
 use super::connection::Connection;
 use crate::config::Database;
@@ -23,34 +20,21 @@ const RETRY: Duration = Duration::from_millis(200);
 pub(super) struct Dialer(pub Arc<Target>);
 
 pub(super) struct Target {
-    pub config: Config,
+    pub hosts: Vec<Config>,
+    /// The host that answered last. It is tried first, so that all connections go to one.
+    pub current: AtomicUsize,
+    /// How many outages there have been. A connection from before one may be to a server that is no longer the primary.
+    pub outages: AtomicUsize,
     pub tls: MakeRustlsConnect,
     /// Why the database counts as away, while it does.
     pub outage: watch::Sender<Option<Error>>,
 }
 
 impl Dialer {
-    pub fn new(Database { config, authorities }: &Database) -> Result<Self> {
-        let mut roots = Vec::new();
-        if let Some(path) = authorities {
-            roots = CertificateDer::pem_file_iter(path).and_then(Iterator::collect).unwrap_or_default();
-            if roots.is_empty() {
-                let path = path.display();
-                return Err(Error::Unusable(format!(
-                    "{path} holds no certificate; `sslrootcert` must name a PEM file"
-                )));
-            }
-        }
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
-        let tls = builder.and_then(|builder| match config.get_ssl_mode() {
-            SslMode::Disable => Ok(builder.with_root_certificates(rustls::RootCertStore::empty())),
-            _ => Verifier::new_with_extra_roots(roots, provider)
-                .map(|system| builder.dangerous().with_custom_certificate_verifier(Arc::new(system))),
-        });
-        let tls = tls.map_err(|error| Error::Unusable(format!("cannot set up TLS for PostgreSQL: {error}")))?;
-        let tls = MakeRustlsConnect::new(tls.with_no_client_auth());
-        Ok(Self(Arc::new(Target { config: config.clone(), tls, outage: watch::Sender::new(None) })))
+    pub fn new(Database { hosts, authorities }: &Database) -> Result<Self> {
+        let tls = super::tls::connector(hosts[0].get_ssl_mode() != SslMode::Disable, authorities.as_deref())?;
+        let (current, outages) = Default::default();
+        Ok(Self(Arc::new(Target { hosts: hosts.clone(), current, outages, tls, outage: watch::Sender::new(None) })))
     }
 
     pub fn open(&self, role: Role) -> Result<Connection> {
@@ -67,6 +51,7 @@ impl Dialer {
         if self.0.outage.send_replace(Some(error.clone())).is_some() {
             return;
         }
+        self.0.outages.fetch_add(1, Ordering::SeqCst);
         tracing::error!("{error}");
         let target = Arc::downgrade(&self.0);
         std::thread::spawn(move || {

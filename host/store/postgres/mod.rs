@@ -2,6 +2,7 @@
 
 mod connection;
 mod dialer;
+mod tls;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -1,6 +1,7 @@
 //! Several servers on one PostgreSQL. They run with `tests/postgres`.
 
 mod database;
+mod failover;
 mod faults;
 mod sharing;
 mod trail;

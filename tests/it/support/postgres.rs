@@ -21,13 +21,21 @@ pub struct Postgres {
 
 impl Postgres {
     pub fn new() -> Self {
+        Self::made_by("initdb", "-D data -U writ -A trust -E UTF8 --no-locale --no-sync")
+    }
+
+    /// A copy that follows this server.
+    pub fn standby(&self) -> Self {
+        Self::made_by("pg_basebackup", &format!("-D data -R --no-sync --checkpoint fast -d {}", self.url()))
+    }
+
+    fn made_by(program: &str, arguments: &str) -> Self {
         // No connection has this address as its own, so none takes the port while the server restarts.
         let host = Ipv4Addr::new(127, 77, rand::random(), rand::random_range(1..255));
         let address = TcpListener::bind((host, 0)).unwrap().local_addr().unwrap();
         let postgres = Self { folder: tempfile::tempdir().unwrap(), address, server: Mutex::default() };
         hand_over(postgres.folder.path().to_owned());
-        Ran::of(postgres.program("initdb").args("-D data -U writ -A trust -E UTF8 --no-locale --no-sync".split(' ')))
-            .expect(0);
+        Ran::of(postgres.program(program).args(arguments.split(' '))).expect(0);
         postgres.start();
         postgres
     }
