@@ -6,6 +6,7 @@ pub mod oci;
 mod own_files;
 mod program;
 mod python;
+mod registry_login;
 mod scaffold;
 mod scripts;
 mod toolchain;

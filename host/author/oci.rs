@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use docker_credential::DockerCredential;
 use futures_util::StreamExt;
 use oci_client::client::{ClientConfig, ClientProtocol, Config, ImageLayer};
 use oci_client::errors::OciDistributionError;
@@ -11,6 +10,7 @@ use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference};
 use serde_json::json;
 
+use super::registry_login::{PASSWORD, USER, credentials};
 use super::{Error, Result};
 use crate::a2a::Timestamp;
 use crate::a2a::text::excerpt;
@@ -20,12 +20,10 @@ use crate::trust::Digest;
 pub const SCHEME: &str = "oci://";
 const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
 const LAYER_TYPE: &str = "application/wasm";
-const USER: &str = "WRIT_REGISTRY_USER";
-const PASSWORD: &str = "WRIT_REGISTRY_PASSWORD";
 
 /// Returns the reference by digest, which always names these bytes.
 pub async fn push(file: &SkillFile, reference: &str) -> Result<String> {
-    let (client, reference, auth) = connect(reference)?;
+    let (client, reference, auth) = connect(reference, "pull,push").await?;
     let manifest = file.manifest();
     let config = json!({
         "created": Timestamp::now(),
@@ -50,7 +48,7 @@ pub async fn push(file: &SkillFile, reference: &str) -> Result<String> {
 
 /// The registry is not trusted: the manifest is held to the reference's digest, and the file to the manifest's.
 pub async fn pull(reference: &str, limit: Size) -> Result<Vec<u8>> {
-    let (client, reference, auth) = connect(reference)?;
+    let (client, reference, auth) = connect(reference, "pull").await?;
     let altered = || {
         Error::Refused("what the registry sent does not have the digest that names it; tell its operator".to_owned())
     };
@@ -78,7 +76,7 @@ pub async fn pull(reference: &str, limit: Size) -> Result<Vec<u8>> {
     if layer.digest == format!("sha256:{}", Digest::of(&bytes)) { Ok(bytes) } else { Err(altered()) }
 }
 
-fn connect(text: &str) -> Result<(Client, Reference, RegistryAuth)> {
+async fn connect(text: &str, actions: &str) -> Result<(Client, Reference, RegistryAuth)> {
     let text = text.strip_prefix(SCHEME).unwrap_or(text);
     let reference = text.parse::<Reference>().ok().filter(|reference| text.starts_with(reference.registry()));
     let reference = reference.ok_or_else(|| {
@@ -94,14 +92,7 @@ fn connect(text: &str) -> Result<(Client, Reference, RegistryAuth)> {
         read_timeout: Some(Duration::from_secs(120)),
         ..ClientConfig::default()
     });
-    let auth = match (std::env::var(USER), std::env::var(PASSWORD)) {
-        (Ok(user), Ok(password)) => RegistryAuth::Basic(user, password),
-        (Err(_), Err(_)) => match docker_credential::get_credential(reference.registry()) {
-            Ok(DockerCredential::UsernamePassword(user, password)) => RegistryAuth::Basic(user, password),
-            _ => RegistryAuth::Anonymous,
-        },
-        _ => return Err(Error::Refused(format!("{USER} and {PASSWORD} go together; set both, or neither"))),
-    };
+    let auth = credentials(&reference, is_loopback, actions).await?;
     Ok((client.map_err(explain)?, reference, auth))
 }
 
