@@ -16,7 +16,7 @@ use crate::a2a::{Content, Json, Object, Part};
 
 const REDACTED: &str = "[redacted]";
 const ESCAPE_LAYERS: usize = 2;
-/// A chunk that ends in fewer bytes of a secret than this is not held back, or nearly every chunk would be.
+/// How many bytes of a secret's start cause what follows them to be held back. With fewer, nearly every chunk would be.
 const SHORTEST_HELD: usize = 4;
 
 #[derive(Clone)]
@@ -103,6 +103,9 @@ impl Scrubber {
     }
 
     /// Where the end of `bytes` that may be the start of a secret begins.
+    ///
+    /// A reader sees what is held back, and can often choose the text. If holding went on only while the text matched, that
+    /// reader could guess a secret one character at a time. So only a secret's first bytes and its length decide.
     fn unfinished(&self, bytes: &[u8]) -> Option<usize> {
         let in_layer = |layer: &[u8]| {
             // The last few bytes may be half of an escape.
@@ -111,11 +114,8 @@ impl Scrubber {
             let mut found = Vec::new();
             for end in [layer.len(), layer.len() - cut_escape] {
                 let layer = &layer[..end];
-                let is_start = |spelling: &String, length: usize| layer.ends_with(&spelling.as_bytes()[..length]);
-                let longest = self
-                    .spellings
-                    .iter()
-                    .filter_map(|spelling| (SHORTEST_HELD..spelling.len()).rfind(|length| is_start(spelling, *length)));
+                let longest =
+                    self.spellings.iter().filter_map(|spelling| bytes_from_start_of(spelling.as_bytes(), layer));
                 found.extend(longest.chain(Token::unfinished(layer)).map(|length| end - length..end));
             }
             found
@@ -148,6 +148,19 @@ impl ChunkScrubber {
         self.shown = held_from - kept_from;
         ready
     }
+}
+
+/// How many bytes at the end of `text` begin like `secret`, and are too few to be all of it.
+fn bytes_from_start_of(secret: &[u8], text: &[u8]) -> Option<usize> {
+    let is_usual = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=_.~:-".contains(byte);
+    let mut tail = &text[text.len().saturating_sub(secret.len() - 1)..];
+    let start = |tail: &[u8]| tail.windows(SHORTEST_HELD).position(|window| secret.starts_with(window));
+    start(tail)?;
+    // A secret of the usual characters ends before any other, so an ordinary word that begins like it is soon let go.
+    if secret.iter().all(is_usual) {
+        tail = tail.rsplit(|byte| !is_usual(byte)).next()?;
+    }
+    Some(tail.len() - start(tail)?)
 }
 
 fn spellings(secret: &str) -> Vec<String> {

@@ -74,3 +74,14 @@ fn other_text_is_left_as_it_is_and_a_longer_secret_goes_whole() {
         .map(|(chunk, last)| stream.push(&scrubber, chunk, last));
     assert_eq!(shown, ["a ", "secrion, é", " secre"]);
 }
+
+#[test]
+fn promise_7_what_is_held_back_does_not_tell_a_right_guess_from_a_wrong_one() {
+    for secret in ["sk-proj-0123456789", "pass phrase, with (more)"] {
+        let scrubber = Scrubber::new([secret]);
+        let shown = |guess: String| ChunkScrubber::default().push(&scrubber, &guess, false).len();
+        for known in SHORTEST_HELD..secret.len() - 1 {
+            assert_eq!(shown(secret[..=known].to_owned()), shown(secret[..known].to_owned() + "X"), "{known}");
+        }
+    }
+}
