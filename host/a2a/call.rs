@@ -61,7 +61,7 @@ pub enum Reply {
 }
 
 /// What a send comes back with.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Answer<Id = TaskId> {
     Task(Task<Id>),

@@ -1,5 +1,6 @@
 //! The codec for OpenAI's chat completions, in which a model's name is an agent's, or `agent/skill`.
 
+use base64::Engine;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -7,7 +8,8 @@ use serde_json::{Value, json};
 use super::json::{Bounded, MAX_ITEMS, body_text, not_json};
 use super::text::excerpt;
 use super::{
-    Answer, Content, Dialect, Message, Part, Reason, Refusal, Role, SendRequest, State, Status, Timestamp, Update, Wait,
+    Answer, Content, Dialect, Message, Part, Reason, Refusal, Role, SendRequest, State, Status, TaskId, Timestamp,
+    Update, Wait,
 };
 
 /// A failed task is no fault of the server's, and clients would run it again after a 5xx.
@@ -19,10 +21,11 @@ const MAX_PARTS: usize = 2 * MAX_MESSAGES;
 /// What is needed to answer one request.
 pub struct Chat {
     model: String,
-    /// The task's.
-    id: String,
+    task: Option<TaskId>,
     created: i64,
     has_said: bool,
+    /// Whether a stream ends with its `usage`.
+    wants_usage: bool,
 }
 
 #[derive(Deserialize)]
@@ -31,7 +34,14 @@ struct Request<'a> {
     #[serde(borrow)]
     messages: Bounded<Turn<'a>, MAX_MESSAGES>,
     stream: Option<bool>,
+    stream_options: Option<StreamOptions>,
     n: Option<u32>,
+    user: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct StreamOptions {
+    include_usage: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -45,6 +55,13 @@ struct Turn<'a> {
 struct ContentPart {
     text: Option<String>,
     image_url: Option<Image>,
+    file: Option<File>,
+}
+
+#[derive(Deserialize)]
+struct File {
+    filename: Option<String>,
+    file_data: String,
 }
 
 #[derive(Deserialize)]
@@ -57,7 +74,7 @@ pub fn decode(body: &[u8]) -> Result<(Chat, SendRequest), Refusal> {
     let unreadable = |error: serde_json::Error| {
         if error.is_data() { invalid(&excerpt(&error.to_string(), 200)) } else { not_json(&error) }
     };
-    let Request { model, messages: Bounded(messages), stream, n } =
+    let Request { model, messages: Bounded(messages), stream, stream_options, n, user } =
         serde_json::from_str(body_text(body)?).map_err(unreadable)?;
     if n.is_some_and(|n| n != 1) {
         return Err(invalid("`n` must be 1"));
@@ -80,9 +97,11 @@ pub fn decode(body: &[u8]) -> Result<(Chat, SendRequest), Refusal> {
         wait: if stream == Some(true) { Wait::Stream } else { Wait::UntilSettled },
         skill: model.split_once('/').map(|(_, skill)| skill.to_owned()),
         history: Some(history),
+        end_user: user,
         ..SendRequest::new(message)
     };
-    Ok((Chat { model, id: String::new(), created: Timestamp::now().millis() / 1000, has_said: false }, request))
+    let wants_usage = stream_options.is_some_and(|options| options.include_usage == Some(true));
+    Ok((Chat { model, task: None, created: Timestamp::now().millis() / 1000, has_said: false, wants_usage }, request))
 }
 
 pub fn models(names: impl Iterator<Item = String>) -> Vec<Value> {
@@ -99,23 +118,29 @@ impl Chat {
         self.model.split('/').next().unwrap_or_default()
     }
 
-    /// The HTTP status and the body. A task that has paused answers with its question.
-    pub fn reply(&mut self, answer: &Answer) -> (u16, String) {
+    /// The HTTP status and the body. A task that has paused answers with its question. `tokens` are those that its
+    /// model read and wrote.
+    pub fn reply(&mut self, answer: &Answer, tokens: (u64, u64)) -> (u16, String) {
         if let Some(task) = answer.task() {
-            self.id = task.id.to_string();
+            self.task = Some(task.id);
             if task.status.state.is_failure() {
                 return (FAILED, failure(&task.status));
             }
         }
         let choice = json!({ "index": 0, "message": { "role": "assistant", "content": answer.text() }, "finish_reason": "stop" });
-        (200, self.envelope("chat.completion", choice))
+        (200, self.envelope("chat.completion", Some(choice), Some(tokens)))
+    }
+
+    /// The task whose `tokens` the events of `update` need, if they do.
+    pub fn counts_tokens_at(&self, update: &Update) -> Option<TaskId> {
+        self.task.filter(|_| self.wants_usage && matches!(update, Update::Status(update) if update.is_final))
     }
 
     /// The server-sent events that tell of `update`, if any do.
-    pub fn events(&mut self, update: &Update) -> String {
+    pub fn events(&mut self, update: &Update, tokens: Option<(u64, u64)>) -> String {
         let data = match update {
             Update::Task(task) => {
-                self.id = task.id.to_string();
+                self.task = Some(task.id);
                 vec![self.chunk(json!({ "role": "assistant", "content": "" }), None)]
             }
             Update::Artifact(update) => vec![self.say(&Part::join(&update.artifact.parts), update.append)],
@@ -124,7 +149,11 @@ impl Chat {
                 let is_told =
                     update.status.state == State::Completed && self.has_said || update.status.message.is_none();
                 let last = (!is_told).then(|| self.say(&update.status.text(), false));
-                last.into_iter().chain([self.chunk(json!({}), Some("stop")), "[DONE]".to_owned()]).collect()
+                let usage = tokens.map(|tokens| self.envelope("chat.completion.chunk", None, Some(tokens)));
+                [last, Some(self.chunk(json!({}), Some("stop"))), usage, Some("[DONE]".to_owned())]
+                    .into_iter()
+                    .flatten()
+                    .collect()
             }
             Update::Status(_) | Update::Message(_) => Vec::new(),
         };
@@ -137,22 +166,39 @@ impl Chat {
     }
 
     fn chunk(&self, delta: Value, finish_reason: Option<&str>) -> String {
-        self.envelope("chat.completion.chunk", json!({ "index": 0, "delta": delta, "finish_reason": finish_reason }))
+        let choice = json!({ "index": 0, "delta": delta, "finish_reason": finish_reason });
+        self.envelope("chat.completion.chunk", Some(choice), None)
     }
 
-    fn envelope(&self, object: &str, choice: Value) -> String {
-        json!({ "id": format!("chatcmpl-{}", self.id), "object": object, "created": self.created, "model": self.model, "choices": [choice] }).to_string()
+    fn envelope(&self, object: &str, choice: Option<Value>, tokens: Option<(u64, u64)>) -> String {
+        let id = format!("chatcmpl-{}", self.task.map(|id| id.to_string()).unwrap_or_default());
+        let choices = choice.as_slice();
+        let mut envelope =
+            json!({ "id": id, "object": object, "created": self.created, "model": self.model, "choices": choices });
+        if let Some((input, output)) = tokens {
+            envelope["usage"] =
+                json!({ "prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output });
+        }
+        envelope.to_string()
     }
 }
 
 impl Turn<'_> {
     /// A caller's system message is as untrusted as the rest of what it sends.
     fn into_message(self) -> Result<Message, Refusal> {
-        let unreadable =
-            || invalid(&format!("a message's content must be text or an `image_url`, in {MAX_ITEMS} parts at most"));
+        let unreadable = || {
+            invalid(&format!(
+                "a message's content must be text, an `image_url` or a `file` with its data, in {MAX_ITEMS} parts at most"
+            ))
+        };
         let part = |part| match part {
             ContentPart { text: Some(text), .. } => Some(Part::text(text)),
-            ContentPart { image_url, .. } => Some(Content::Url(image_url?.url).into()),
+            ContentPart { file: Some(File { filename, file_data }), .. } => {
+                Some(Part { filename, ..embedded(&file_data)? })
+            }
+            ContentPart { image_url, .. } => {
+                image_url.map(|Image { url }| embedded(&url).unwrap_or(Content::Url(url).into()))
+            }
         };
         let parts = match self.content.map(RawValue::get) {
             None => Some(Vec::new()),
@@ -167,6 +213,13 @@ impl Turn<'_> {
         let parts = parts.ok_or_else(unreadable)?;
         Ok(Message::new(if self.role == "assistant" { Role::Agent } else { Role::User }, parts))
     }
+}
+
+/// The file in a `data:` URL.
+fn embedded(url: &str) -> Option<Part> {
+    let (media_type, base64) = url.strip_prefix("data:")?.split_once(";base64,")?;
+    let bytes = base64::engine::general_purpose::STANDARD.decode(base64).ok()?;
+    Some(Part { media_type: (!media_type.is_empty()).then(|| media_type.to_owned()), ..Content::Raw(bytes).into() })
 }
 
 fn failure(status: &Status) -> String {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Artifact, Message, Status, Task, TaskId};
+use super::{Artifact, Draft, Message, Status, Task, TaskId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -18,6 +18,8 @@ pub enum Event {
         append: bool,
         last: bool,
     },
+    /// For the streams of other processes. It does not change the task.
+    Draft(Draft),
 }
 
 /// One item of a stream, as a caller is told it.
@@ -61,11 +63,11 @@ impl<Id> Update<Id> {
         }
     }
 
-    /// `None` for the caller's own message, which no stream repeats.
+    /// `None` for the caller's own message, which no stream repeats, and for a draft, which depends on what was shown.
     pub fn of(event: Event, task_id: Id, context: &str) -> Option<Self> {
         let context_id = context.to_owned();
         match event {
-            Event::Message(_) => None,
+            Event::Message(_) | Event::Draft(_) => None,
             Event::Status(status) => {
                 Some(Self::Status(StatusUpdate { task_id, context_id, is_final: status.state.is_terminal(), status }))
             }
@@ -89,6 +91,7 @@ impl<Id> Task<Id> {
                     self.history.push(message);
                 }
                 Event::Status(status) => self.status = status,
+                Event::Draft(_) => {}
                 Event::Artifact { artifact, append, .. } => match places.get(&artifact.artifact_id) {
                     Some(&place) if append => self.artifacts[place].parts.extend(artifact.parts),
                     Some(&place) => self.artifacts[place] = artifact,

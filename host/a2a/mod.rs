@@ -5,6 +5,7 @@
 mod call;
 mod caller_constraints;
 pub mod chat;
+mod draft;
 mod early;
 pub mod ethos;
 mod event;
@@ -32,6 +33,7 @@ mod v1;
 
 pub use call::{Answer, Call, Dialect, Reply};
 pub use caller_constraints::CallerConstraints;
+pub use draft::{Draft, Growth};
 pub use event::{ArtifactUpdate, Event, StatusUpdate, Update};
 pub use id::{MAX_ID_BYTES, TaskId, new_id};
 pub use json::{Json, Object};

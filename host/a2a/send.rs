@@ -1,6 +1,7 @@
 //! A caller's message, and what it asked for along with it.
 
 use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
 
 use super::json::MAX_ITEMS;
 use super::{Dialect, MAX_ID_BYTES, Message, Object, PushConfig, Reason, Refusal, Role, Trace, TraceParent};
@@ -27,6 +28,10 @@ pub struct SendRequest {
     pub trace_parent: Option<TraceParent>,
     /// From a caller that keeps the conversation itself, in place of what the context has.
     pub history: Option<Vec<Message>>,
+    /// Whom that caller says the conversation is with. It only tells conversations apart.
+    pub end_user: Option<String>,
+    /// Cancels the turn, for a caller that does not know its task's id.
+    pub withdrawn: Option<CancellationToken>,
 }
 
 /// When the caller wants its answer.
@@ -61,6 +66,8 @@ impl SendRequest {
             trace: None,
             trace_parent: None,
             history: None,
+            end_user: None,
+            withdrawn: None,
         }
     }
 
@@ -107,5 +114,15 @@ impl SendRequest {
             }
         }
         Ok(None)
+    }
+
+    /// Whether the caller keeps only an artifact's last chunk. Google's ADK does, and is known by how it marks a user's parts.
+    pub fn keeps_only_last_chunks(&self) -> bool {
+        #[derive(Deserialize)]
+        struct Mark {
+            is_user_input: bool,
+        }
+        let mut metadata = self.message.parts.iter().filter_map(|part| part.metadata.as_ref());
+        metadata.any(|metadata| metadata.decode().is_ok_and(|Mark { is_user_input }| is_user_input))
     }
 }

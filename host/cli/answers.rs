@@ -4,7 +4,8 @@ use serde::Serialize;
 
 use super::Context;
 use super::output::{end_line, print, print_chunk, print_json, say};
-use crate::a2a::{Answer, Content, Part, State, Status, Task, TaskId, Update};
+use crate::a2a::text::escape_line;
+use crate::a2a::{Answer, ArtifactUpdate, Content, Draft, Part, State, Status, Task, TaskId, Update};
 use crate::policy::Permit;
 
 /// Prints what a skill answered, and says whether that was a success.
@@ -17,13 +18,24 @@ pub fn show_answer<Id: Serialize>(answer: &Answer<Id>, context: &Context) -> boo
     !answer.state().is_failure()
 }
 
-pub fn show_update<Id: Serialize>(update: &Update<Id>, context: &Context) {
-    match update {
+/// Gives what prints the updates of one stream.
+pub fn update_printer<Id: Serialize>(context: &Context) -> impl FnMut(&Update<Id>) + Send + '_ {
+    // Some agents end an artifact's chunks with all of it again.
+    let mut shown = Draft::default();
+    move |update| match update {
         _ if context.json => print_json(update),
         Update::Task(task) => show_task(task),
-        Update::Message(message) => show_parts(&message.parts),
+        Update::Message(message) => show_chunk(&message.parts, true),
         Update::Status(update) => show_status(&update.status),
-        Update::Artifact(update) => show_chunk(&update.artifact.parts, update.append),
+        Update::Artifact(ArtifactUpdate { artifact, append, last_chunk, .. }) => {
+            let mut new = artifact.clone();
+            let goes_on = *append || *last_chunk && shown.cut_from(&mut new);
+            if !goes_on || shown.artifact_id != new.artifact_id {
+                shown = Draft { artifact_id: new.artifact_id, ..Draft::default() };
+            }
+            shown.text += &Part::join(&new.parts);
+            show_chunk(&new.parts, goes_on);
+        }
     }
 }
 
@@ -45,7 +57,8 @@ fn show_status(status: &Status) {
         end_line();
     }
     match &status.message {
-        Some(_) => say(&format!("{}: {}", status.state.name(), status.text())),
+        // Whoever wrote it cannot start a line that passes for one of ours.
+        Some(_) => say(&format!("{}: {}", status.state.name(), escape_line(status.text().trim_end()))),
         None => say(status.state.name()),
     }
 }

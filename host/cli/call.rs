@@ -3,7 +3,7 @@
 use clap::{ArgGroup, Args};
 use serde_json::json;
 
-use super::answers::{show_answer, show_update};
+use super::answers::{show_answer, update_printer};
 use super::output::{block, end_line, failure, fields, list, on_off, say, table_under};
 use super::receipt::ConstraintArgs;
 use super::run::MessageArgs;
@@ -120,9 +120,10 @@ pub async fn call(args: CallArgs, context: &Context) -> Result<bool> {
         skill: skill.or(in_target.map(str::to_owned)),
         wait,
     };
+    let mut show_update = update_printer(context);
     let mut watcher = |update: &Update<String>| {
         if stream {
-            show_update(update, context)
+            show_update(update)
         }
     };
     constraints.check_receipt_file(context)?;
@@ -139,7 +140,7 @@ pub async fn call(args: CallArgs, context: &Context) -> Result<bool> {
         error
     })?;
     match answer.task() {
-        Some(task) if detach && !context.json => super::output::print(&task.id),
+        Some(task) if detach && !context.json => super::output::print(&crate::a2a::text::escape_line(&task.id)),
         _ if stream => {}
         _ => drop(show_answer(&answer, context)),
     }

@@ -225,7 +225,7 @@ async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Peer(command) => peer::run(command, context).await?,
         Command::Pack(args) => files::pack(&args, context)?,
         Command::Secret(command) => secret::run(command, context).await?,
-        Command::Model(command) => model::run(command, context).await?,
+        Command::Model(command) => return model::run(command, context).await.map(verdict),
         Command::New(args) => author::new(args, context)?,
         Command::Build(args) => author::build(args, context).await?,
         Command::Key(command) => author::key(command, context)?,

@@ -5,6 +5,7 @@ use url::Url;
 
 use super::Context;
 use super::output::{list, table_under};
+use crate::manage::model_test::ModelCheck;
 use crate::manage::{self, NewModel, Result};
 use crate::policy::Model;
 
@@ -22,10 +23,18 @@ pub enum Command {
         /// The secret that is its API key
         #[arg(long, value_name = "NAME")]
         secret: Option<String>,
+        /// The header for that key, such as api-key [default: a bearer token]
+        #[arg(long, value_name = "NAME", requires = "secret")]
+        header: Option<String>,
+        /// A key of every request, such as reasoning_effort=low. temperature=null keeps a skill's out
+        #[arg(long = "option", value_name = "KEY=VALUE", value_parser = manage::models::parse_option)]
+        options: Vec<(String, serde_json::Value)>,
         /// Let it be on loopback or a private network
         #[arg(long)]
         allow_private: bool,
     },
+    /// Check that a model answers, calls a function and uses its result
+    Test { name: String },
     /// List the models
     List,
     /// Remove a model. Skills that use it are blocked
@@ -34,12 +43,29 @@ pub enum Command {
     Default { name: String },
 }
 
-pub async fn run(command: Command, context: &Context) -> Result<()> {
+/// `Ok(false)` if a test failed.
+pub async fn run(command: Command, context: &Context) -> Result<bool> {
     context.refuse_agent_flag("model");
     let host = context.open()?;
     match command {
-        Command::Add { name, url, id, secret, allow_private } => {
-            let model = manage::models::add(&host, NewModel { name, url, id, secret, allow_private }).await?;
+        Command::Test { name } => {
+            let test = manage::model_test::test(&host, &name).await?;
+            let row = |ModelCheck { check, ok, took_ms, detail }: &ModelCheck| {
+                [
+                    (*check).to_owned(),
+                    if *ok { "ok" } else { "failed" }.to_owned(),
+                    format!("{took_ms} ms"),
+                    detail.clone(),
+                ]
+            };
+            context
+                .show(&test, |test| table_under(["CHECK", "RESULT", "TOOK", "IT SAID"], test.checks.iter().map(row)));
+            return Ok(test.ok);
+        }
+        Command::Add { name, url, id, secret, header, options, allow_private } => {
+            let options = options.into_iter().collect();
+            let model =
+                manage::models::add(&host, NewModel { name, url, id, secret, header, options, allow_private }).await?;
             context.done(&model, &table(std::slice::from_ref(&model)));
         }
         Command::List => context.show_all(
@@ -53,12 +79,13 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
         Command::Default { name } => context
             .done(&manage::models::set_default(&host, &name).await?, &format!("{name} is now the default model.")),
     }
-    Ok(())
+    Ok(true)
 }
 
 fn table(models: &[Model]) -> String {
-    let row = |Model { name, url, id, secret, default, .. }: &Model| {
-        [if *default { format!("{name} (default)") } else { name.clone() }, id.clone(), url.to_string(), list(secret)]
+    let row = |model @ Model { name, url, id, secret, default, .. }: &Model| {
+        let name = if *default { format!("{name} (default)") } else { name.clone() };
+        [name, id.clone(), url.to_string(), list(secret), model.flags().trim().to_owned()]
     };
-    table_under(["MODEL", "ID", "URL", "SECRET"], models.iter().map(row))
+    table_under(["MODEL", "ID", "URL", "SECRET", "OPTIONS"], models.iter().map(row))
 }

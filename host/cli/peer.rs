@@ -93,6 +93,9 @@ pub struct Settings {
     /// The skill for its calls that name none. '' clears it
     #[arg(long, value_name = "SKILL")]
     default_skill: Option<String>,
+    /// Where calls to it go, if the address on its card cannot be reached from here
+    #[arg(long, value_name = "URL", value_parser = super::parse_url)]
+    endpoint: Option<Url>,
     /// Calls a second, with bursts of twice that
     #[arg(long, value_name = "N|unlimited")]
     rate: Option<Allowance>,
@@ -152,7 +155,7 @@ async fn add(host: &Host, args: Add, context: &Context) -> Result<()> {
     let credential = match (url, introduction, public_key) {
         (Some(url), Some(introduction), _) => Credential::Url(url, introduction),
         (Some(url), None, _) => {
-            return preview(host, name.as_deref(), &url, changes.allow_private.unwrap_or_default(), context).await;
+            return preview(host, name.as_deref(), &url, &changes, context).await;
         }
         (None, _, Some(key)) => Credential::Key(key),
         (None, _, None) if anonymous => Credential::Anonymous,
@@ -162,13 +165,15 @@ async fn add(host: &Host, args: Add, context: &Context) -> Result<()> {
     Ok(())
 }
 
-async fn preview(host: &Host, name: Option<&str>, url: &Url, allow_private: bool, context: &Context) -> Result<()> {
-    let card = manage::peering::preview(host, url, allow_private).await?;
+async fn preview(host: &Host, name: Option<&str>, url: &Url, changes: &PeerChanges, context: &Context) -> Result<()> {
+    let allow_private = changes.allow_private.unwrap_or_default();
+    let card = manage::peering::preview(host, url, changes.endpoint.as_ref(), allow_private).await?;
     context.show(&card, describe_card);
     let name = name.map(|name| format!(" {name}")).unwrap_or_default();
     let private = if allow_private { " --allow-private" } else { "" };
-    let again =
-        format!("writ peer add{name} --url '{}'{private}{}", url.as_str().replace('\'', "%27"), context.agent_flag());
+    let quoted = |url: &Url| format!("'{}'", url.as_str().replace('\'', "%27"));
+    let endpoint = changes.endpoint.as_ref().map(|url| format!(" --endpoint {}", quoted(url))).unwrap_or_default();
+    let again = format!("writ peer add{name} --url {}{endpoint}{private}{}", quoted(url), context.agent_flag());
     say(&match card.fingerprint {
         Some(fingerprint) => format!(
             "\nNothing was added. Compare that fingerprint with the one that its operator gives you by another way. \
@@ -219,6 +224,7 @@ fn details(peer: &PeerView) -> String {
             peer.fingerprint.map(|key| format!("{key}{}", if peer.bound { ", with bound proofs" } else { "" })),
         ),
         ("card", peer.url.as_ref().map(Url::to_string)),
+        ("endpoint", peer.endpoint.as_ref().map(Url::to_string)),
         ("speaks", peer.protocol.map(|protocol| protocol.title().to_owned())),
         ("secret", peer.secret.clone()),
         ("folder", Some(peer.folder.clone()).filter(|folder| *folder != peer.name)),
@@ -241,7 +247,9 @@ fn details(peer: &PeerView) -> String {
 }
 
 impl From<Settings> for PeerChanges {
-    fn from(Settings { scope, default_skill, rate, concurrency, deduplicate, allow_private }: Settings) -> Self {
-        Self { scope, default_skill, rate, concurrency, deduplicate, allow_private }
+    fn from(
+        Settings { scope, default_skill, rate, concurrency, deduplicate, allow_private, endpoint }: Settings,
+    ) -> Self {
+        Self { scope, default_skill, rate, concurrency, deduplicate, allow_private, endpoint }
     }
 }

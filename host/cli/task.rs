@@ -2,7 +2,7 @@
 
 use clap::{Args, Subcommand};
 
-use super::answers::{show_answer, show_log, show_update};
+use super::answers::{show_answer, show_log, update_printer};
 use super::filter::PeriodAndSkill;
 use super::output::{block, fields, say, table_under};
 use super::run::MessageArgs;
@@ -73,7 +73,7 @@ pub async fn run(Tasks { command, peer }: Tasks, context: &Context) -> Result<bo
         Command::List(args) => list(&host, None, args, context).await?,
         Command::Get { id } => context.show(&operator_tasks().await?.get(id).await?, details),
         Command::Watch { id } => {
-            return Ok(!operator_tasks().await?.watch(id, |update| show_update(update, context)).await?.is_failure());
+            return Ok(!operator_tasks().await?.watch(id, update_printer(context)).await?.is_failure());
         }
         Command::Reply { id, message } => {
             return Ok(show_answer(&operator_tasks().await?.answer(id, message.into()).await?, context));
@@ -157,7 +157,7 @@ async fn at_peer(host: &Host, peer: &str, command: Command, context: &Context) -
             outbound.get(peer, &id).await?.task().into_iter().for_each(|task| context.show(task, details))
         }
         Command::Watch { id } => {
-            let answer = outbound.watch(peer, &id, &mut |update| show_update(update, context)).await?;
+            let answer = outbound.watch(peer, &id, &mut update_printer(context)).await?;
             return Ok(call::advise(peer, &answer, Wait::Stream, context));
         }
         Command::Reply { id, message } => {

@@ -53,12 +53,12 @@ impl Client {
         let work = async {
             let link = self.link(&underway.policy, &underway.route).await?;
             let has_constraints = outgoing.message.extensions.iter().any(|uri| uri == EXTENSION);
-            if has_constraints && !(link.card.is_writ() && link.interface.protocol.is_public()) {
+            if has_constraints && !(link.card.is_writ() && link.interface().protocol.is_public()) {
                 let message =
                     "its card lacks Writ's extension, so it would ignore a pin, a cap or a receipt; nothing was sent";
                 return Err(Cause::Unsupported.because(message));
             }
-            if link.interface.protocol == Protocol::Ethos {
+            if link.interface().protocol == Protocol::Ethos {
                 // Without one, Ethos would put every call of this agent's into one conversation.
                 outgoing.message.context_id.get_or_insert_with(new_id);
             }

@@ -12,6 +12,7 @@ use crate::a2a::outbound::Protocol;
 use crate::a2a::text::excerpt;
 use crate::identity::signed::{self, Signer};
 use crate::policy::PeerKey;
+use crate::policy::url_pattern::can_carry_a_secret;
 use crate::trust::Scrubber;
 
 const WELL_KNOWN: [&str; 2] = [".well-known/agent-card.json", ".well-known/agent.json"];
@@ -24,6 +25,8 @@ pub struct Card {
     pub json: Value,
     /// `Err` if it names a key that did not sign it.
     pub signer: std::result::Result<Option<Signer>, &'static str>,
+    /// Where the operator says that calls go, whatever the card says.
+    pub endpoint: Option<Url>,
 }
 
 /// Where and how an agent takes calls.
@@ -53,7 +56,7 @@ impl Http {
         let (Ok(Some(signer)), Some(linked)) = (&card.signer, card.json["writ"]["card"].as_str()) else {
             return Ok(card);
         };
-        let linked = Card { url: card.url.clone(), ..self.first_card(&[card.endpoint(linked)?], bearer).await? };
+        let linked = Card { url: card.url.clone(), ..self.first_card(&[card.address(linked)?], bearer).await? };
         if linked.key()? != Some(signer.key) {
             return Err(Cause::CardInvalid.because("its Ethos card and its A2A card are not signed by one key"));
         }
@@ -97,7 +100,11 @@ impl Card {
             Ok(Some((signer, signed))) => (Ok(Some(signer)), signed),
             unsigned => (unsigned.map(|_| None), json),
         };
-        Ok(Self { url, json: scrubbed(json, scrubber), signer })
+        Ok(Self { url, json: scrubbed(json, scrubber), signer, endpoint: None })
+    }
+
+    pub fn with_endpoint(self, endpoint: Option<&Url>) -> Self {
+        Self { endpoint: endpoint.cloned(), ..self }
     }
 
     /// The key that signed it, if it names one.
@@ -123,7 +130,7 @@ impl Card {
             found.extend(listed.map(|each| (wanted, text(&each["url"]), tenant(each).then(|| text(&each["tenant"])))));
         }
         let version = json["protocolVersion"].as_str();
-        if found.is_empty() && version.is_none() && json.get("authentication").is_some() {
+        if found.is_empty() && self.may_be_eyas() {
             found.extend(json["url"].as_str().map(|url| (Protocol::Eyas, url, None)));
         } else if version.is_some() || found.is_empty() {
             let main = (json["preferredTransport"].as_str().unwrap_or("JSONRPC"), &json["url"]);
@@ -143,22 +150,84 @@ impl Card {
             let wanted = only.map_or("JSON-RPC or HTTP+JSON", Protocol::title);
             Cause::CardInvalid.because(format!("the card offers no {wanted} interface"))
         })?;
-        let url = self.endpoint(url)?;
-        let url = if protocol == Protocol::Eyas { extended(&url, ["api", "v1", "a2a"]) } else { url };
+        let url = match (&self.endpoint, protocol) {
+            (Some(endpoint), _) => endpoint.clone(),
+            (None, Protocol::Eyas) => extended(&self.address(url)?, ["api", "v1", "a2a"]),
+            (None, _) => self.address(url)?,
+        };
         Ok(Interface { protocol, url, tenant: tenant.map(str::to_owned) })
     }
 
-    /// A URL from the card. On another origin it could lead a credential anywhere, so it must be on the card's own.
-    pub(super) fn endpoint(&self, text: &str) -> Result<Url> {
-        let url = Url::parse(text).map_err(|_| Cause::CardInvalid.because("an address on the card is no URL"))?;
+    /// The best interface and, since cards misstate their version, what to try if its server knows no such method.
+    pub(super) fn interfaces(&self) -> Result<Vec<Interface>> {
+        let best = self.interface(None)?;
+        let (others, url) = match best.protocol {
+            Protocol::V1 => (&[Protocol::V03][..], best.url.clone()),
+            Protocol::V03 => (&[Protocol::V1][..], best.url.clone()),
+            Protocol::Eyas => {
+                let stated = self.endpoint.clone().map_or_else(|| self.address(self.text("url")), Ok)?;
+                (&[Protocol::V03, Protocol::V1][..], stated)
+            }
+            Protocol::V1Rest | Protocol::Ethos => (&[][..], best.url.clone()),
+        };
+        let others = others.iter().map(|protocol| Interface { protocol: *protocol, url: url.clone(), tenant: None });
+        Ok([best].into_iter().chain(others).collect())
+    }
+
+    /// A URL from the card, which may be relative to it. On another origin it could lead a credential anywhere, so it must
+    /// be on the card's own. With an endpoint from the operator, it is taken to be on that one's.
+    pub(super) fn address(&self, text: &str) -> Result<Url> {
+        let no_url = || Cause::CardInvalid.because("an address on the card is no URL");
+        let url = self.url.join(text).ok().filter(|_| !text.is_empty()).ok_or_else(no_url)?;
         if url.origin() == self.url.origin() {
             return Ok(url);
         }
+        if let Some(mut moved) = self.endpoint.clone() {
+            moved.set_path(url.path());
+            moved.set_query(url.query());
+            return Ok(moved);
+        }
         let [theirs, ours] = [&url, &self.url].map(|url| excerpt(&url.origin().ascii_serialization(), 200));
         Err(Cause::UrlNotAllowed.because(format!(
-            "the card came from {ours} but sends calls to {theirs}; use the second in the URL, or have its operator \
-             correct its public URL"
+            "the card came from {ours} but sends calls to {theirs}; use the second in the URL, or, if that cannot be \
+             reached from here, say where calls go with --endpoint URL"
         )))
+    }
+
+    /// The header for a secret, if the card has no scheme with a bearer token and has one with an API key. It reads the
+    /// forms of 1.0, of 0.3, and of the `authentication` field before those.
+    pub(super) fn secret_header(&self) -> Option<String> {
+        let named = |key: &str| self.json[key].as_object().into_iter().flat_map(|schemes| schemes.iter());
+        let required = items(&self.json["security"]).chain(items(&self.json["securityRequirements"]));
+        let required = Vec::from_iter(required.filter_map(|each| each.get("schemes").unwrap_or(each).as_object()));
+        let is_required = |name: &String| required.is_empty() || required.iter().any(|names| names.contains_key(name));
+        let mut headers = Vec::new();
+        for (_, scheme) in named("securitySchemes").filter(|(name, _)| is_required(name)) {
+            let key = scheme.get("apiKeySecurityScheme").or((scheme["type"] == "apiKey").then_some(scheme))?;
+            let is_header =
+                [&key["in"], &key["location"]].into_iter().any(|place| text(place).eq_ignore_ascii_case("header"));
+            headers.extend(key["name"].as_str().filter(|_| is_header).map(str::to_owned));
+        }
+        let early = &self.json["authentication"];
+        let schemes =
+            Vec::from_iter(items(&early["schemes"]).map(|scheme| text(scheme).to_lowercase().replace(['-', '_'], "")));
+        if schemes.iter().any(|scheme| scheme == "apikey") && !schemes.iter().any(|scheme| scheme == "bearer") {
+            let details =
+                serde_json::from_str(text(&early["credentials"])).unwrap_or_else(|_| early["credentials"].clone());
+            headers.push(details["name"].as_str().unwrap_or("X-API-Key").to_owned());
+        }
+        // A secret in `Authorization` is a bearer token, whatever a card calls it.
+        headers
+            .into_iter()
+            .next()
+            .filter(|name| can_carry_a_secret(name) && !name.eq_ignore_ascii_case("authorization"))
+    }
+
+    /// Its card has the early `authentication` field and no version. So may another server's.
+    fn may_be_eyas(&self) -> bool {
+        self.json.get("protocolVersion").is_none()
+            && self.json.get("preferredTransport").is_none()
+            && self.json.get("authentication").is_some()
     }
 
     pub fn text(&self, key: &str) -> &str {
@@ -216,11 +285,13 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// A version that A2A never had is often the agent's own.
 fn protocol(binding: &str, version: &str) -> Option<Protocol> {
-    match (binding.to_ascii_uppercase().as_str(), version.split('.').take(2).collect::<Vec<_>>().as_slice()) {
-        ("JSONRPC", ["1", ..]) => Some(Protocol::V1),
-        ("HTTP+JSON", ["1", ..]) => Some(Protocol::V1Rest),
-        ("JSONRPC", ["0", "2" | "3"]) => Some(Protocol::V03),
+    let is_old = version.trim_start_matches('v').split('.').next() == Some("0");
+    match binding.to_ascii_uppercase().replace(['-', '_'], "").as_str() {
+        "JSONRPC" | "" if is_old => Some(Protocol::V03),
+        "JSONRPC" | "" => Some(Protocol::V1),
+        "HTTP+JSON" if !is_old => Some(Protocol::V1Rest),
         _ => None,
     }
 }

@@ -52,10 +52,13 @@ impl Client {
         }
         let http = self.http(policy, route.reach);
         let bearer = self.bearer(policy, route)?;
-        let card = http.discover(&route.remote.card_url, bearer.as_deref()).await?;
+        let card = http
+            .discover(&route.remote.card_url, bearer.as_deref())
+            .await?
+            .with_endpoint(route.remote.endpoint.as_ref());
         let credential = self.credential(route, &card, bearer)?;
-        let interface = card.interface(None)?;
-        Ok(slot.insert((Instant::now(), Arc::new(Link { http, card, interface, credential }))).1.clone())
+        let interfaces = card.interfaces()?;
+        Ok(slot.insert((Instant::now(), Arc::new(Link::new(http, card, interfaces, credential)))).1.clone())
     }
 
     pub(super) fn forget_link(&self, policy: &Policy, peer: PeerId) {
@@ -75,7 +78,7 @@ impl Client {
         Ok(Credential::Key(Box::new(Keyed {
             own_card: signed::ethos_card(&route.agent, std::iter::empty(), &self.url, &key),
             key,
-            handshake: card.endpoint(handshake)?,
+            handshake: card.address(handshake)?,
             signer: signer.clone(),
             peer: route.peer.id,
             store: self.store.clone(),

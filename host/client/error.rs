@@ -50,6 +50,10 @@ pub enum Cause {
     InvalidReply,
     Abandoned,
     StoreUnavailable,
+    /// These three are a model's: its provider's error, an answer that it withheld, and a prompt that it shortened.
+    ModelFailed,
+    ContentFiltered,
+    PromptCut,
 }
 
 impl Cause {
@@ -69,6 +73,9 @@ impl Cause {
             Self::InvalidReply => "INVALID_REPLY",
             Self::Abandoned => "ABANDONED",
             Self::StoreUnavailable => "STORE_UNAVAILABLE",
+            Self::ModelFailed => "MODEL_FAILED",
+            Self::ContentFiltered => "CONTENT_FILTERED",
+            Self::PromptCut => "PROMPT_CUT",
         }
     }
 

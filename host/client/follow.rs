@@ -55,7 +55,7 @@ impl Link {
 
     pub async fn follow(&self, id: &str, terms: &Terms, progress: &mut Progress<'_>) -> Result<()> {
         let mut pause = FIRST_PAUSE;
-        let mut can_subscribe = self.can_stream() || self.interface.protocol == Protocol::Ethos;
+        let mut can_subscribe = self.can_stream() || self.interface().protocol == Protocol::Ethos;
         loop {
             progress.take(Update::Task(self.task(Ask::Get(id), terms).await?))?;
             if can_subscribe && !progress.is_settled() {
@@ -87,9 +87,11 @@ impl Link {
 
     /// Reads until the task settles, or the stream ends, breaks or reports an error.
     async fn drain(&self, mut rest: Texts, progress: &mut Progress<'_>) -> Result<()> {
-        while !progress.is_settled() {
+        // Some servers stream their answer as several messages, so only the stream's end says that it is whole.
+        while !progress.is_settled() || progress.task.is_none() {
             match self.next(&mut rest).await {
                 Ok(Some(update)) => progress.take(update)?,
+                Err(error) if progress.task.is_none() && progress.reply.take().is_some() => return Err(error),
                 Err(error) if matches!(error.cause, Cause::TooLarge | Cause::InvalidReply) => return Err(error),
                 Ok(None) | Err(_) => break,
             }
@@ -110,9 +112,14 @@ impl<'a> Progress<'a> {
 
     pub fn into_answer(mut self) -> Option<Answer<String>> {
         self.watcher.flush();
+        // Each chunk was scrubbed as it came, but a secret may lie across two.
+        self.reply.iter_mut().for_each(|reply| self.watcher.scrubber.parts(&mut reply.parts));
         let Some(mut task) = self.task else { return self.reply.map(Answer::Message) };
         task.apply(self.unapplied);
-        // Each chunk was scrubbed as it came, but a secret may lie across two.
+        // A task whose answer came as messages has none of its own.
+        if task.status.state == State::Completed && task.artifacts.is_empty() && task.status.message.is_none() {
+            task.status.message = self.reply;
+        }
         task.artifacts.iter_mut().for_each(|artifact| self.watcher.scrubber.parts(&mut artifact.parts));
         Some(Answer::Task(task))
     }
@@ -136,6 +143,8 @@ impl<'a> Progress<'a> {
             let news =
                 news(known, now).into_iter().filter_map(|event| Update::of(event, now.id.clone(), &now.context_id));
             news.for_each(|update| self.watcher.show(&update));
+        } else if let Update::Message(message) = &update {
+            self.watcher.show_message(message);
         } else {
             self.watcher.show(&update);
         }
@@ -146,8 +155,15 @@ impl<'a> Progress<'a> {
                 }
                 self.task = Some(task);
             }
-            Update::Message(message) => self.reply = Some(message),
+            Update::Message(message) => match &mut self.reply {
+                Some(reply) => reply.parts.extend(message.parts),
+                None => self.reply = Some(message),
+            },
             Update::Status(update) => self.task_of(update.task_id, update.context_id).status = update.status,
+            // It had nothing but reasoning.
+            Update::Artifact(update) if update.artifact.parts.is_empty() => {
+                self.task_of(update.task_id, update.context_id);
+            }
             Update::Artifact(update) => {
                 self.task_of(update.task_id, update.context_id);
                 self.unapplied.push(Event::Artifact {

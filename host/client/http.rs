@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderValue, Method};
+use http::{HeaderName, HeaderValue, Method};
 use reqwest::{Request, Response};
 use sse_core::{SseDecoder, SseEvent};
 use url::Url;
@@ -17,8 +17,8 @@ use crate::a2a::outbound::{self, Fault};
 use crate::a2a::text::excerpt;
 use crate::artifact::Size;
 use crate::egress::{self, Egress};
-use crate::policy::Limits;
 use crate::policy::network::Reach;
+use crate::policy::{Budget, Limits, Reservation};
 use crate::trust::Scrubber;
 
 const FIRST_WAIT: Duration = Duration::from_millis(250);
@@ -32,6 +32,13 @@ pub struct Http {
     pub limits: Arc<Limits>,
     pub reach: Reach,
     pub scrubber: Scrubber,
+}
+
+/// How large a reply may be, and the memory budget that pays for it as it comes.
+#[derive(Clone)]
+pub struct ReplyLimit {
+    pub size: Size,
+    pub budget: Option<Budget>,
 }
 
 /// The attempts at one request.
@@ -48,7 +55,14 @@ pub(super) struct Texts {
     chunk: Bytes,
     limit: Size,
     read: usize,
+    held: Option<Reservation>,
     is_over: bool,
+}
+
+impl From<Size> for ReplyLimit {
+    fn from(size: Size) -> Self {
+        Self { size, budget: None }
+    }
 }
 
 impl Http {
@@ -65,14 +79,14 @@ impl Http {
     }
 
     /// Anything but a 2xx is an error.
-    pub(super) async fn send(&self, request: Request, limit: Size) -> Result<Texts> {
+    pub(super) async fn send(&self, request: Request, limit: impl Into<ReplyLimit>) -> Result<Texts> {
         let response = self.egress.send(request, self.reach).await?;
         let status = response.status();
         if status.is_success() {
-            return Ok(Texts::new(response, limit));
+            return Ok(Texts::new(response, limit.into()));
         }
         let retry_after = response.headers().get(RETRY_AFTER).and_then(|wait| parse_wait(wait.to_str().ok()?));
-        let body = Texts::new(response, ERROR_BYTES).only().await.unwrap_or_default();
+        let body = Texts::new(response, ERROR_BYTES.into()).only().await.unwrap_or_default();
         let error = match outbound::open(&body) {
             Err(fault @ Fault::Error { .. }) if !matches!(status.as_u16(), 502 | 504) => self.refusal(fault),
             // A proxy may answer 5xx after it has passed the request on.
@@ -123,6 +137,17 @@ pub(super) fn add_headers(
     Ok(())
 }
 
+/// Without a `header`, it is a bearer token.
+pub(super) fn add_secret(request: &mut Request, header: Option<&str>, secret: &str) -> Result<()> {
+    let unfit = || Cause::NotAllowed.because("a secret and the name of its header must be printable ASCII");
+    let name = header.map_or(Some(AUTHORIZATION), |name| HeaderName::try_from(name).ok()).ok_or_else(unfit)?;
+    let value = if header.is_some() { secret.to_owned() } else { format!("Bearer {secret}") };
+    let mut value = HeaderValue::try_from(value).map_err(|_| unfit())?;
+    value.set_sensitive(true);
+    request.headers_mut().insert(name, value);
+    Ok(())
+}
+
 /// `Retry-After` is a number of seconds, or a date.
 fn parse_wait(text: &str) -> Option<Duration> {
     let until = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
@@ -134,14 +159,9 @@ fn parse_wait(text: &str) -> Option<Duration> {
 impl Tries {
     /// Waits before the next attempt, for a random part of a time that doubles. False if there is to be none.
     pub async fn again_after(&mut self, error: &Error) -> bool {
-        error.is_passing() && self.again_after_any(error).await
-    }
-
-    /// The same, for an error that the caller knows may pass.
-    pub async fn again_after_any(&mut self, error: &Error) -> bool {
         self.made += 1;
         let asked = error.retry_after.unwrap_or_default();
-        if self.made >= self.most || asked > LONGEST_WAIT {
+        if !error.is_passing() || self.made >= self.most || asked > LONGEST_WAIT {
             return false;
         }
         let most = (FIRST_WAIT * (1 << (self.made - 1))).min(LONGEST_WAIT);
@@ -151,10 +171,20 @@ impl Tries {
 }
 
 impl Texts {
-    fn new(response: Response, limit: Size) -> Self {
+    fn new(response: Response, ReplyLimit { size: limit, budget }: ReplyLimit) -> Self {
         let media_type = response.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes).unwrap_or_default();
         let decoder = media_type.starts_with(b"text/event-stream").then(|| SseDecoder::with_limit(NonZeroUsize::MAX));
-        Self { response, decoder, chunk: Bytes::new(), limit, read: 0, is_over: false }
+        let held = budget.map(|budget| budget.reserve());
+        Self { response, decoder, chunk: Bytes::new(), limit, read: 0, held, is_over: false }
+    }
+
+    pub fn is_stream(&self) -> bool {
+        self.decoder.is_some()
+    }
+
+    /// Of the events so far, only this many bytes are still held, so only those count against the limit.
+    pub fn keep_only(&mut self, bytes: usize) {
+        self.read = bytes + self.chunk.len();
     }
 
     /// For a reply that should be one text.
@@ -179,6 +209,10 @@ impl Texts {
             self.read += self.chunk.len();
             if self.read > self.limit.bytes() {
                 return Err(Cause::TooLarge.because(format!("the answer is larger than {}", self.limit)));
+            }
+            // It is held as it came, and as what is read from it.
+            if self.held.as_mut().is_some_and(|held| !held.grow((2 * self.read).saturating_sub(held.bytes()))) {
+                return Err(Cause::TooLarge.because("the answer is larger than the host has room for"));
             }
             if self.is_over && self.decoder.is_none() {
                 return String::from_utf8(body)

@@ -1,12 +1,14 @@
 //! One agent that can be spoken to: its card, its interface, and this side's credential.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use http::HeaderValue;
 use http::header::ACCEPT;
 use reqwest::Request;
 use serde_json::Value;
 
 use super::card::{Card, Interface, extended};
-use super::http::{Http, Texts, add_headers};
+use super::http::{Http, Texts, add_headers, add_secret};
 use super::session::{Keyed, Session};
 use super::{Cause, Error, Result, Terms};
 use crate::a2a::outbound::{self, Ask, Fault, Outgoing, Protocol, Written};
@@ -16,7 +18,9 @@ use crate::identity::proof::{self, Head};
 pub(super) struct Link {
     pub http: Http,
     pub card: Card,
-    pub interface: Interface,
+    /// The card's best first. The one in use is the first whose methods the server has not said it lacks.
+    interfaces: Vec<Interface>,
+    in_use: AtomicUsize,
     pub credential: Credential,
 }
 
@@ -37,9 +41,43 @@ pub(super) struct Results {
 pub(super) struct Doubt(pub bool);
 
 impl Link {
-    /// Tries until a result comes, for as long as a repeat is safe.
+    pub fn new(http: Http, card: Card, interfaces: Vec<Interface>, credential: Credential) -> Self {
+        Self { http, card, interfaces, in_use: AtomicUsize::new(0), credential }
+    }
+
+    pub fn interface(&self) -> &Interface {
+        &self.interfaces[self.in_use.load(Ordering::Relaxed)]
+    }
+
+    /// A server that knows no such method, version or route has done nothing, so it is asked again in the next dialect.
     pub async fn ask(&self, ask: Ask<'_>, terms: &Terms, doubt: &mut Doubt) -> Result<Results> {
-        let Interface { protocol, tenant, .. } = &self.interface;
+        let is_unknown = |error: &Error| {
+            matches!(error.code, Some(-32601 | -32009))
+                || error.code.is_none()
+                    && (matches!(error.status, Some(404 | 405)) || error.cause == Cause::Unsupported)
+        };
+        let first = self.in_use.load(Ordering::Relaxed);
+        let error = match self.ask_at(&self.interfaces[first], ask, terms, doubt).await {
+            // Any server has these methods, so its lacking them is about the dialect.
+            Err(error)
+                if is_unknown(&error) && !doubt.0 && matches!(ask, Ask::Send(_) | Ask::Get(_) | Ask::Cancel(_)) =>
+            {
+                error
+            }
+            result => return result,
+        };
+        for (place, interface) in self.interfaces.iter().enumerate().skip(first + 1) {
+            match self.ask_at(interface, ask, terms, doubt).await {
+                Err(other) if is_unknown(&other) && !doubt.0 => {}
+                result => return result.inspect(|_| self.in_use.store(place, Ordering::Relaxed)),
+            }
+        }
+        Err(error)
+    }
+
+    /// Tries until a result comes, for as long as a repeat is safe.
+    async fn ask_at(&self, interface: &Interface, ask: Ask<'_>, terms: &Terms, doubt: &mut Doubt) -> Result<Results> {
+        let Interface { protocol, tenant, .. } = interface;
         let written = outbound::write(*protocol, tenant.as_deref(), ask)
             .map_err(|what| Cause::Unsupported.because(format!("over {}, a peer cannot {what}", protocol.title())))?;
         let mut tries = self.http.tries();
@@ -52,7 +90,7 @@ impl Link {
                 },
                 Credential::None | Credential::Bearer(_) => None,
             };
-            let request = self.request(ask, &written, terms, session.as_deref())?;
+            let request = self.request(interface, ask, &written, terms, session.as_deref())?;
             let before = doubt.0;
             doubt.0 |= matches!(ask, Ask::Send(_));
             let error = match self.first_result(request, &written, terms).await {
@@ -88,6 +126,7 @@ impl Link {
         match self.look(Ask::ExtendedCard, terms).await {
             Ok(text) => Ok(Card {
                 signer: self.card.signer.clone(),
+                endpoint: self.card.endpoint.clone(),
                 ..Card::read(self.card.url.clone(), &text, &self.http.scrubber)?
             }),
             // It declares one, and has none.
@@ -102,7 +141,7 @@ impl Link {
     }
 
     pub fn read(&self, result: &str) -> Result<Update<String>> {
-        let mut update = outbound::read(self.interface.protocol, result).map_err(|fault| self.invalid(&fault))?;
+        let mut update = outbound::read(self.interface().protocol, result).map_err(|fault| self.invalid(&fault))?;
         match &mut update {
             Update::Task(task) => self.scrub(task),
             Update::Message(message) => self.scrub_message(message),
@@ -123,11 +162,18 @@ impl Link {
 
     /// EYAS says that it can, and cannot.
     pub fn can_stream(&self) -> bool {
-        self.interface.protocol.is_public() && self.card.can("streaming")
+        self.interface().protocol.is_public() && self.card.can("streaming")
     }
 
-    fn request(&self, ask: Ask, written: &Written, terms: &Terms, session: Option<&Session>) -> Result<Request> {
-        let Interface { protocol, url, .. } = &self.interface;
+    fn request(
+        &self,
+        interface: &Interface,
+        ask: Ask,
+        written: &Written,
+        terms: &Terms,
+        session: Option<&Session>,
+    ) -> Result<Request> {
+        let Interface { protocol, url, .. } = interface;
         let mut url = if written.path.is_empty() { url.clone() } else { extended(url, &written.path) };
         if !written.query.is_empty() {
             url.query_pairs_mut().extend_pairs(&written.query);
@@ -147,12 +193,11 @@ impl Link {
         add_headers(&mut request, terms.trace.parent_header())?;
         let is_v1 = matches!(protocol, Protocol::V1 | Protocol::V1Rest);
         add_headers(&mut request, is_v1.then(|| ("a2a-version", "1.0".to_owned())))?;
-        let token = if let Credential::Bearer(token) = &self.credential {
-            Some(token)
-        } else {
-            session.map(|session| &session.token)
-        };
-        add_headers(&mut request, token.map(|token| ("authorization", format!("Bearer {token}"))))?;
+        match (&self.credential, session) {
+            (Credential::Bearer(secret), _) => add_secret(&mut request, self.card.secret_header().as_deref(), secret)?,
+            (Credential::Key(_), Some(session)) => add_secret(&mut request, None, &session.token)?,
+            (Credential::Key(_), None) | (Credential::None, _) => {}
+        }
 
         let Some((keyed, Session { claims, .. })) = keyed.zip(session) else { return Ok(request) };
         let body = written.body.as_ref().map_or("", |body| body.as_str());
@@ -171,7 +216,7 @@ impl Link {
     }
 
     async fn first_result(&self, request: Request, written: &Written, terms: &Terms) -> Result<Results> {
-        let mut rest = self.http.send(request, terms.reply_limit).await?;
+        let mut rest = self.http.send(request, terms.reply_limit.clone()).await?;
         let text =
             rest.next().await?.ok_or_else(|| Cause::Broken.because("the stream ended before its first event"))?;
         // A server that could not read the request has no id to give back.
@@ -182,7 +227,7 @@ impl Link {
             Err(fault) if !matches!(&fault, Fault::Error { id, .. } if is_for_another(id)) => {
                 let error = self.http.refusal(fault);
                 // Ethos sends its rate limit on HTTP 200.
-                let is_rate = self.interface.protocol == Protocol::Ethos && error.code == Some(-32004);
+                let is_rate = self.interface().protocol == Protocol::Ethos && error.code == Some(-32004);
                 Err(Error { status: is_rate.then_some(429), ..error })
             }
             _ => Err(self.invalid("it has the id of another request")),
@@ -191,13 +236,13 @@ impl Link {
 
     fn is_about_the_token(&self, error: &Error) -> bool {
         error.status == Some(401)
-            || self.interface.protocol == Protocol::Ethos && matches!(error.code, Some(-32001 | -32002))
+            || self.interface().protocol == Protocol::Ethos && matches!(error.code, Some(-32001 | -32002))
     }
 
     /// Ethos reserves an idempotency key only for an async send: a sync one that is still running would run again.
     fn may_repeat(&self, ask: Ask) -> bool {
         match ask {
-            Ask::Send(Outgoing { wait, .. }) if self.interface.protocol == Protocol::Ethos => *wait == Wait::No,
+            Ask::Send(Outgoing { wait, .. }) if self.interface().protocol == Protocol::Ethos => *wait == Wait::No,
             Ask::Send(_) => self.card.is_writ(),
             _ => true,
         }

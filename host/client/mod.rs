@@ -22,7 +22,7 @@ pub use card::{Card, SkillEntry};
 pub use connect::check_pin;
 pub use error::{Cause, Error, Result};
 pub use follow::Watcher;
-pub use http::Http;
+pub use http::{Http, ReplyLimit};
 pub use outbound_call::{OutboundCall, Terms};
 
 use crate::config::PublicUrl;
@@ -41,6 +41,7 @@ pub struct Client {
     /// This host's, for the card that it shows in a handshake.
     url: PublicUrl,
     cache: Mutex<Option<connect::Cache>>,
+    adjustments: model::Adjustments,
 }
 
 impl Client {
@@ -52,6 +53,7 @@ impl Client {
         url: PublicUrl,
     ) -> crate::store::Result<Self> {
         let policy = Arc::new(LivePolicy::load(store.clone()).await?);
-        Ok(Self { store, policy, master, egress: Arc::new(egress), limits, url, cache: Mutex::default() })
+        let (cache, adjustments) = Default::default();
+        Ok(Self { store, policy, master, egress: Arc::new(egress), limits, url, cache, adjustments })
     }
 }

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
+use super::ReplyLimit;
 use super::{Cause, Client, Error, Result};
 use crate::a2a::{Answer, TaskId, Timestamp, Trace};
-use crate::artifact::Size;
 use crate::audit::{Category, Record};
 use crate::policy::{AgentId, PeerId, Policy, Route};
 use crate::store::{Contact, Exchange, Sender};
@@ -36,7 +36,7 @@ pub struct OutboundCall {
 #[derive(Clone)]
 pub struct Terms {
     pub trace: Trace,
-    pub reply_limit: Size,
+    pub reply_limit: ReplyLimit,
 }
 
 /// A call that is allowed, and on record.
@@ -156,7 +156,7 @@ impl OutboundCall {
             trace: Some(self.terms.trace.id.clone()),
             detail: peer
                 .and_then(|peer| peer.remote.as_ref())
-                .map(|remote| remote.card_url.origin().ascii_serialization()),
+                .map(|remote| remote.endpoint.as_ref().unwrap_or(&remote.card_url).origin().ascii_serialization()),
             ..self.record.clone()
         }
     }

@@ -1,7 +1,7 @@
 //! Shows a stream's updates as they come, but holds back the end of a chunk while it may be the start of a secret.
 
 use super::Watcher;
-use crate::a2a::{Artifact, ArtifactUpdate, Content, Part, Update};
+use crate::a2a::{Artifact, ArtifactUpdate, Content, Message, Part, Update};
 use crate::trust::{ChunkScrubber, Scrubber};
 
 pub(super) struct ScrubbedWatcher<'a> {
@@ -9,6 +9,8 @@ pub(super) struct ScrubbedWatcher<'a> {
     pub scrubber: Scrubber,
     /// The artifacts that may get more chunks, each with an update that has no parts, to show the rest in.
     open: Vec<(ArtifactUpdate<String>, ChunkScrubber)>,
+    /// The same for the messages of a stream, which run on.
+    messages: Option<(Message, ChunkScrubber)>,
 }
 
 /// Beyond this many, the oldest artifact counts as ended.
@@ -16,7 +18,7 @@ const MAX_OPEN: usize = 16;
 
 impl<'a> ScrubbedWatcher<'a> {
     pub fn new(watcher: Watcher<'a>, scrubber: Scrubber) -> Self {
-        Self { watcher, scrubber, open: Vec::new() }
+        Self { watcher, scrubber, open: Vec::new(), messages: None }
     }
 
     pub fn show(&mut self, update: &Update<String>) {
@@ -36,8 +38,27 @@ impl<'a> ScrubbedWatcher<'a> {
         (self.watcher)(&update);
     }
 
+    pub fn show_message(&mut self, message: &Message) {
+        let (_, text) = self
+            .messages
+            .get_or_insert_with(|| (Message { parts: Vec::new(), ..message.clone() }, ChunkScrubber::default()));
+        let mut message = message.clone();
+        for part in &mut message.parts {
+            if let Content::Text(chunk) = &mut part.content {
+                *chunk = text.push(&self.scrubber, chunk, false);
+            }
+        }
+        (self.watcher)(&Update::Message(message));
+    }
+
     /// Shows all that is held back.
     pub fn flush(&mut self) {
+        if let Some((message, mut text)) = self.messages.take() {
+            let rest = Some(text.push(&self.scrubber, "", true)).filter(|rest| !rest.is_empty());
+            rest.into_iter().for_each(|rest| {
+                (self.watcher)(&Update::Message(Message { parts: vec![Part::text(rest)], ..message.clone() }))
+            });
+        }
         while !self.open.is_empty() {
             self.end_oldest();
         }

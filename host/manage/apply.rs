@@ -14,7 +14,6 @@ use super::skills::check_settings;
 use super::{Error, Host, PeerChanges, PolicyFile, Result, check_secret_name, grants, output_file, peers, refuse};
 use crate::artifact::{SkillFile, examples};
 use crate::policy::document::{Document, Resolved};
-use crate::policy::network::Reach;
 use crate::policy::{Agent, Contents, Grant, GrantRequest, Granting, Policy, Release, Skill, Terms};
 use crate::trust::Digest;
 
@@ -132,10 +131,7 @@ fn make_plan(host: &Host, document: &Document, files: &Files, old: &Policy, chan
         record_agent(host, old, new, agent, files, change)?;
     }
     for model in new.models().filter(|model| old.model(&model.name) != Some(model)) {
-        let place = format!("models.{}", model.name);
-        model.secret.iter().try_for_each(|name| check_secret_name(name)).map_err(at(&place))?;
-        let checked = host.egress()?.check(model.url.as_str(), Reach::of(model.allow_private));
-        checked.map_err(|denial| Error::Refused(format!("{place}: its URL is not allowed: {denial}")))?;
+        super::models::check(host, model).map_err(at(&format!("models.{}", model.name)))?;
         change.record_model(model);
     }
     let [before, after] = [old, new].map(|policy| Document::of(policy, &host.settings.limits, &[]));

@@ -1,11 +1,16 @@
 //! The host's language models.
 
+use std::collections::BTreeMap;
+
+use serde_json::Value;
 use url::Url;
 
 use super::change::{Change, put};
 use super::check_secret_name;
 use super::{Error, Host, Removed, Result, check_name, refuse};
+use crate::client::model::check_option;
 use crate::policy::network::Reach;
+use crate::policy::url_pattern::can_carry_a_secret;
 use crate::policy::{Model, Policy};
 
 pub struct NewModel {
@@ -14,6 +19,8 @@ pub struct NewModel {
     pub url: Url,
     pub id: Option<String>,
     pub secret: Option<String>,
+    pub header: Option<String>,
+    pub options: BTreeMap<String, Value>,
     pub allow_private: bool,
 }
 
@@ -22,14 +29,14 @@ pub async fn list(host: &Host) -> Result<Vec<Model>> {
 }
 
 /// Adds a model, or replaces the one of that name. With no default so far, it becomes that.
-pub async fn add(host: &Host, NewModel { name, mut url, id, secret, allow_private }: NewModel) -> Result<Model> {
+pub async fn add(host: &Host, new: NewModel) -> Result<Model> {
+    let NewModel { name, mut url, id, secret, header, options, allow_private } = new;
     check_name("a model", &name)?;
-    secret.iter().try_for_each(|name| check_secret_name(name))?;
-    let checked = host.egress()?.check(url.as_str(), Reach::of(allow_private));
-    checked.map_err(|denial| Error::Refused(format!("the model's URL is not allowed: {denial}")))?;
     let base = url.path().trim_end_matches('/').trim_end_matches("/chat/completions").to_owned();
     url.set_path(&format!("{}/chat/completions", if url.path() == "/" { "/v1" } else { &base }));
-    let model = Model { id: id.unwrap_or_else(|| name.clone()), name, url, secret, allow_private, default: false };
+    let id = id.unwrap_or_else(|| name.clone());
+    let model = Model { id, name, url, secret, header, options, allow_private, default: false };
+    check(host, &model)?;
     let (model, lacks_secret) = host
         .change(|policy, change| {
             let model = Model {
@@ -40,7 +47,11 @@ pub async fn add(host: &Host, NewModel { name, mut url, id, secret, allow_privat
                 let secret =
                     old.secret.as_ref().filter(|_| model.secret.is_none()).map(|name| format!("--secret {name}"));
                 let network = (old.allow_private && !model.allow_private).then(|| "--allow-private".to_owned());
-                let dropped = secret.into_iter().chain(network);
+                let header =
+                    old.header.as_ref().filter(|_| model.header.is_none()).map(|name| format!("--header {name}"));
+                let options = old.options.keys().filter(|key| !model.options.contains_key(*key));
+                let dropped =
+                    secret.into_iter().chain(network).chain(header).chain(options.map(|key| format!("--option {key}")));
                 change.losses.extend(dropped.map(|term| format!("it drops {term} from the model {}", model.name)));
             }
             put(&mut change.draft.models, model.clone(), |known| known.name == model.name);
@@ -53,6 +64,38 @@ pub async fn add(host: &Host, NewModel { name, mut url, id, secret, allow_privat
         host.warn(format!("skills that use it are blocked until you run `writ secret set {name}`"));
     }
     Ok(model)
+}
+
+/// Reads `KEY=VALUE`. A value that is no JSON is a string.
+pub fn parse_option(text: &str) -> std::result::Result<(String, Value), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    let (key, value) = pair.ok_or("expected KEY=VALUE, such as reasoning_effort=low")?;
+    Ok((key.to_owned(), serde_json::from_str(value).unwrap_or_else(|_| value.into())))
+}
+
+pub(super) fn check(host: &Host, Model { url, secret, header, options, allow_private, .. }: &Model) -> Result<()> {
+    fn has_null(value: &Value) -> bool {
+        let inner =
+            value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|it| it.values()));
+        value.is_null() || inner.into_iter().any(has_null)
+    }
+    secret.iter().try_for_each(|name| check_secret_name(name))?;
+    let checked = host.egress()?.check(url.as_str(), Reach::of(*allow_private));
+    checked.map_err(|denial| Error::Refused(format!("the model's URL is not allowed: {denial}")))?;
+    if let Some(header) = header.as_ref().filter(|name| secret.is_none() || !can_carry_a_secret(name)) {
+        return refuse(format!(
+            "`{header}` cannot carry the model's key; give --secret NAME, and a header such as api-key"
+        ));
+    }
+    for (key, value) in options {
+        check_option(key, value).map_err(Error::Refused)?;
+        if !value.is_null() && has_null(value) {
+            return refuse(format!(
+                "the option {key} has a `null` inside, which a policy file cannot hold; leave that key out"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Skills that use it are blocked. None is moved to another model, which the operator may trust less.
@@ -86,11 +129,11 @@ impl Change<'_> {
 
         self.record_of_host(
             "model.add",
-            format!("name={name} origin={origin} secret={secret} allow_private={allow_private}"),
+            format!("name={name} origin={origin} secret={secret} allow_private={allow_private}{}", model.flags()),
         );
     }
 }
 
-fn find_model<'a>(policy: &'a Policy, name: &str) -> Result<&'a Model> {
+pub(super) fn find_model<'a>(policy: &'a Policy, name: &str) -> Result<&'a Model> {
     policy.model(name).ok_or_else(|| Error::Refused(format!("there is no model `{name}`; see `writ model list`")))
 }

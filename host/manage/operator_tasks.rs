@@ -43,6 +43,13 @@ pub struct TaskPage {
     pub next: Option<String>,
 }
 
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Draft")]
+pub struct DraftView {
+    /// `None` unless the task is running, and its model has begun.
+    pub text: Option<String>,
+}
+
 /// An answer of this agent's or of a peer's, with what it takes to go on from there.
 #[derive(Serialize, JsonSchema)]
 pub struct Outcome {
@@ -132,6 +139,11 @@ impl OperatorTasks {
         self.reply_to(Call::GetTask { id, history_length: None }).await?.into_task().ok_or_else(unexpected)
     }
 
+    pub async fn draft(&self, id: &str) -> Result<DraftView> {
+        let draft = self.tasks.draft(&self.operator, id).await.map_err(for_operator)?;
+        Ok(DraftView { text: draft.map(|draft| draft.text) })
+    }
+
     /// Returns once a server that runs the task has had time to notice, and peers have been told.
     pub async fn cancel(&self, id: String) -> Result<Task> {
         let reply = self.reply_to(Call::CancelTask { id }).await?;
@@ -199,11 +211,12 @@ impl OperatorTasks {
     async fn call(&self, call: Call) -> Result<Served> {
         let served = self.tasks.call(&self.operator, call, &mut self.tasks.reserve()).await;
         self.tasks.flush().await;
-        served.map_err(|refusal| match refusal.reason {
-            Reason::TaskNotFound => no_such_task(),
-            _ => refusal.into(),
-        })
+        served.map_err(for_operator)
     }
+}
+
+fn for_operator(refusal: Refusal) -> Error {
+    if refusal.reason == Reason::TaskNotFound { no_such_task() } else { refusal.into() }
 }
 
 fn unexpected() -> Error {

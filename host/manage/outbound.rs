@@ -227,7 +227,7 @@ impl Outbound {
 
     fn call(&self, peer: &Peer) -> OutboundCall {
         let Self { agent, trace, timeout, stop, .. } = self;
-        let terms = Terms { trace: trace.clone(), reply_limit: self.client.limits.outbound_reply };
+        let terms = Terms { trace: trace.clone(), reply_limit: self.client.limits.outbound_reply.into() };
         let record = Record { actor: self.actor.clone(), ..Record::default() };
         OutboundCall {
             agent: agent.id,

@@ -26,6 +26,8 @@ pub struct PeerView {
     pub bound: bool,
     /// Its card, if it can be called.
     pub url: Option<Url>,
+    /// Where calls go, if not where its card says.
+    pub endpoint: Option<Url>,
     pub protocol: Option<Protocol>,
     pub secret: Option<String>,
     pub last_seen: Option<Timestamp>,
@@ -76,6 +78,7 @@ impl PeerView {
             fingerprint: peer.key.map(|key| key.public.fingerprint()),
             bound: peer.key.is_some_and(|key| key.bound),
             url: remote.map(|remote| remote.card_url.clone()),
+            endpoint: remote.and_then(|remote| remote.endpoint.clone()),
             protocol: remote.map(|remote| remote.protocol),
             secret: remote.and_then(|remote| remote.secret.clone()),
             last_seen: contact.seen,

@@ -63,22 +63,29 @@ pub struct CardView {
 
 /// The card at a URL, as a stranger sees it. It needs no home, and writes nothing.
 pub async fn discover(home: &Home, settings: &Settings, url: &Url, allow_private: bool) -> Result<CardView> {
-    discover_through(egress(home, settings, None)?, settings, url, allow_private).await
+    discover_through(egress(home, settings, None)?, settings, url, None, allow_private).await
 }
 
-async fn discover_through(egress: Egress, settings: &Settings, url: &Url, allow_private: bool) -> Result<CardView> {
+async fn discover_through(
+    egress: Egress,
+    settings: &Settings,
+    url: &Url,
+    endpoint: Option<&Url>,
+    allow_private: bool,
+) -> Result<CardView> {
     let egress = Arc::new(egress);
     let limits = Arc::new(settings.limits.clone());
     let card = Http { egress, limits, reach: Reach::of(allow_private), scrubber: Scrubber::new([]) }
         .discover(url, None)
-        .await?;
+        .await?
+        .with_endpoint(endpoint);
     card.key()?;
     Ok(CardView::of(&card)?)
 }
 
 /// Like [`discover`], but a server keeps it from its own admin listener, whichever server holds the home.
-pub async fn preview(host: &Host, url: &Url, allow_private: bool) -> Result<CardView> {
-    discover_through(host.egress()?, &host.settings, url, allow_private).await
+pub async fn preview(host: &Host, url: &Url, endpoint: Option<&Url>, allow_private: bool) -> Result<CardView> {
+    discover_through(host.egress()?, &host.settings, url, endpoint, allow_private).await
 }
 
 /// Reads the card of a peer that is about to be added, and checks it against its introduction.
@@ -99,7 +106,9 @@ pub(super) async fn meet(
                 value_of(host, secret.as_deref()).await?
             }
         };
-        let card = fetch_card(host, url, bearer.as_deref(), changes.allow_private.unwrap_or_default()).await?;
+        let allow_private = changes.allow_private.unwrap_or_default();
+        let card =
+            fetch_card(host, url, bearer.as_deref(), allow_private).await?.with_endpoint(changes.endpoint.as_ref());
         let key = match introduction {
             Introduction::Key(fingerprint) => Some(compare(&card, *fingerprint)?),
             _ if card.interface(None)?.protocol == Protocol::Ethos => {
@@ -134,6 +143,7 @@ pub async fn refresh_peer(
     let met = async {
         let bearer = value_of(host, secret.as_deref()).await?;
         let card = fetch_card(host, url, bearer.as_deref(), allow_private || old.allow_private).await?;
+        let card = card.with_endpoint(old.remote.as_ref().and_then(|remote| remote.endpoint.as_ref()));
         let compared = fingerprint.map(|fingerprint| compare(&card, fingerprint)).transpose()?;
         let pinned = compared.filter(|new| old.key.is_some_and(|old| old.public != new.public)).or(old.key);
         let key = pinned.map(|pinned| check_pin(&card, pinned, name).map(|signer| signer.key)).transpose()?;
@@ -242,6 +252,7 @@ fn compare(card: &Card, expected: Fingerprint) -> client::Result<PeerKey> {
 fn remote(card: &Card, url: &Url, secret: Option<String>) -> client::Result<Remote> {
     Ok(Remote {
         card_url: url.clone(),
+        endpoint: card.endpoint.clone(),
         secret,
         protocol: card.interface(None)?.protocol,
         description: excerpt(card.text("description"), 1_000),

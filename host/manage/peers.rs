@@ -4,9 +4,10 @@ use url::Url;
 
 use super::change::Change;
 use super::lookup::{find_agent, find_peer, find_skill};
-use super::{Handover, Host, Introduction, PeerView, Removed, Result};
+use super::{Error, Handover, Host, Introduction, PeerView, Removed, Result};
 use super::{agents, check_name, operator_tasks, peering, refuse, secrets};
 use crate::artifact::is_skill_name;
+use crate::policy::network::Reach;
 use crate::policy::{Agent, Allowance, OPERATOR, Peer, PeerId, PeerKey, Policy, Scope, Skill};
 use crate::store::Contact;
 use crate::trust::{Fingerprint, PublicKey, Token};
@@ -33,6 +34,8 @@ pub struct PeerChanges {
     pub concurrency: Option<Allowance>,
     pub deduplicate: Option<bool>,
     pub allow_private: Option<bool>,
+    /// Where calls to it go, in place of the address on its card.
+    pub endpoint: Option<Url>,
 }
 
 pub async fn list(host: &Host, agent: Option<&str>) -> Result<Vec<PeerView>> {
@@ -103,6 +106,9 @@ pub async fn add(
         put_changed_peer(host, "peer.add", policy, agent, peer, changes, change)
     })
     .await?;
+    if let Credential::Url(_, Introduction::Token(value)) = credential {
+        secrets::warn_if_short(host, value);
+    }
     let flag = agent.map(|agent| format!(" --agent {agent}")).unwrap_or_default();
     match credential {
         Credential::Token => {}
@@ -119,7 +125,8 @@ pub async fn add(
 pub async fn set(host: &Host, agent: Option<&str>, name: &str, changes: &PeerChanges) -> Result<PeerView> {
     change_peer(host, agent, name, |policy, agent, peer, change| {
         // A narrower scope shuts the peer out of a skill. Its network is part of what a reviewer approved.
-        change.is_meant_to_stop = changes.allow_private.is_none_or(|allowed| allowed == peer.allow_private);
+        change.is_meant_to_stop =
+            changes.endpoint.is_none() && changes.allow_private.is_none_or(|allowed| allowed == peer.allow_private);
         put_changed_peer(host, "peer.set", policy, agent, peer, changes, change)
     })
     .await?;
@@ -248,6 +255,15 @@ pub(super) fn put_changed_peer(
 
     peer.deduplicate = changes.deduplicate.unwrap_or(peer.deduplicate);
     peer.allow_private = changes.allow_private.unwrap_or(peer.allow_private);
+    match (&mut peer.remote, &changes.endpoint) {
+        (Some(remote), endpoint) => remote.endpoint = endpoint.clone().or(remote.endpoint.take()),
+        (None, Some(_)) => return refuse("only a peer with a card's URL is called, so leave out --endpoint"),
+        (None, None) => {}
+    }
+    for endpoint in peer.remote.iter().flat_map(|remote| &remote.endpoint) {
+        let checked = host.egress()?.check(endpoint.as_str(), Reach::of(peer.allow_private));
+        checked.map_err(|denial| Error::Refused(format!("the peer's endpoint is not allowed: {denial}")))?;
+    }
     if peer.anonymous && peer.deduplicate {
         return refuse("anonymous visitors would be given each other's tasks; leave out --deduplicate");
     }
@@ -307,7 +323,7 @@ pub(super) fn new_peer(policy: &Policy, agent: &Agent, name: &str) -> Result<Pee
 /// For the audit trail. Of the URL only the origin, since the rest may be a secret.
 fn describe_reach(peer: &Peer) -> String {
     let key = peer.key.map(|key| format!(" fingerprint={} bound={}", key.public.fingerprint(), key.bound));
-    let origin =
-        peer.remote.as_ref().map(|remote| format!(" origin={}", remote.card_url.origin().ascii_serialization()));
+    let urls = peer.remote.iter().flat_map(|remote| remote.urls()).zip(["origin", "endpoint"]);
+    let origin = urls.map(|(url, name)| format!(" {name}={}", url.origin().ascii_serialization()));
     key.into_iter().chain(origin).collect()
 }

@@ -44,10 +44,14 @@ pub async fn set(host: &Host, name: &str, value: &str) -> Result<SecretView> {
     let secret = host
         .change(|policy, change| Ok(SecretView::of(policy, &change.put_secret(host, policy, name, value)?)))
         .await?;
-    if value.len() < Scrubber::SHORTEST {
+    warn_if_short(host, value);
+    Ok(secret)
+}
+
+pub(super) fn warn_if_short(host: &Host, value: &str) {
+    if value.trim().len() < Scrubber::SHORTEST {
         host.warn("a secret this short cannot be told from other text, so it is not scrubbed from messages");
     }
-    Ok(secret)
 }
 
 /// What uses it stops working until it is set again.

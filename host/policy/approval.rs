@@ -241,7 +241,13 @@ impl Policy {
                     let label = name.map_or("default model".to_owned(), |name| format!("model {name}"));
                     found.insert(
                         label,
-                        format!("{} --id {}{}", model.url, model.id, terms(&model.secret, model.allow_private)),
+                        format!(
+                            "{} --id {}{}{}",
+                            model.url,
+                            model.id,
+                            terms(&model.secret, model.allow_private),
+                            model.flags()
+                        ),
                     );
                     secrets.extend(model.secret.as_deref());
                 }
@@ -251,7 +257,8 @@ impl Policy {
                     let key =
                         peer.key.map(|key| format!(" --fingerprint {}", key.public.fingerprint())).unwrap_or_default();
                     let terms = terms(&remote.secret, peer.allow_private);
-                    found.insert(format!("peer {name}"), format!("{}{key}{terms}", remote.card_url));
+                    let endpoint = remote.endpoint.as_ref().map(|url| format!(" --endpoint {url}")).unwrap_or_default();
+                    found.insert(format!("peer {name}"), format!("{}{endpoint}{key}{terms}", remote.card_url));
                     secrets.extend(remote.secret.as_deref());
                 }
             }

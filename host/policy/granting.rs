@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::url_pattern::is_hosts_header;
+use super::url_pattern::can_carry_a_secret;
 use super::{Agent, Attachment, Grant, Policy, Rule, Skill, check_secret_name};
 use crate::artifact::Tool;
 
@@ -108,9 +108,7 @@ pub(super) fn check_attachment(
     tool.capability()
         .check_secret(rule)
         .map_err(|cause| format!("`{}` cannot carry a secret: {cause}", rule.text()))?;
-    let is_unfit =
-        |header: &&String| http::HeaderName::try_from(*header).map_or(true, |name| is_hosts_header(name.as_str()));
-    match header.as_ref().filter(is_unfit) {
+    match header.as_ref().filter(|header| !can_carry_a_secret(header)) {
         Some(header) => Err(format!("`{header}` cannot carry a secret; give the name of a header such as X-Api-Key")),
         None => Ok(()),
     }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Peer, Skill};
-use crate::artifact::{Declaration, LimitRequest, Size, Span};
+use crate::artifact::{Declaration, LimitRequest, Size, Span, Tool};
 
 /// All that a 32-bit memory can address.
 const MOST_MEMORY: Size = Size::mib(4096);
@@ -74,14 +74,16 @@ limits! {
     scratch_bytes: Size = Size::mib(64),
     /// A model's tokens, in and out, for one turn of a skill, and for one skill in a day (UTC).
     call_tokens: u64 = 200_000,
-    day_tokens: u64 = 5_000_000,
+    day_tokens: u64 = 10_000_000,
     /// Messages that skills send to peers in one trace.
     trace_sends: u32 = 8,
     /// Calls a second, with bursts of twice that.
-    peer_rate: Allowance = Allowance::of(200),
-    /// Calls running or queued.
-    peer_concurrency: Allowance = Allowance::of(32),
-    peer_streams: Allowance = Allowance::of(64),
+    peer_rate: Allowance = Allowance::of(1_000),
+    /// Calls running, waiting or queued.
+    peer_concurrency: Allowance = Allowance::of(2_048),
+    /// Those of them that compute at once. The others queue behind their own peer's.
+    peer_computing: Allowance = Allowance::of(32),
+    peer_streams: Allowance = Allowance::of(2_048),
     peer_storage: Size = Size::mib(2048),
     /// Card and handshake requests a second from one address, with bursts of twice that.
     stranger_rate: Allowance = Allowance::of(50),
@@ -102,8 +104,9 @@ limits! {
     /// How often one notification is tried. The waits in between double from `push_backoff`.
     push_attempts: u32 = 10,
     push_backoff: Span = Span::seconds(1),
-    /// Running instances, of which one skill gets half.
+    /// Running instances of skills that never wait, and of those that may. One skill gets half.
     instances: u32 = 256,
+    waiting_instances: u32 = 6_144,
     queue_length: u32 = 4_096,
     queue_timeout: Span = Span::seconds(10),
     /// One budget for request bodies, guest memory and output: half the machine's memory.
@@ -112,8 +115,8 @@ limits! {
     free_disk: Size = Size::mib(256),
     /// How long finished and abandoned tasks are kept.
     task_retention: Span = Span::seconds(7 * 24 * 3600),
-    /// How long running calls get to finish after SIGTERM.
-    drain_timeout: Span = Span::seconds(30),
+    /// How long running calls get to finish after SIGTERM. Each also has its own time limit.
+    drain_timeout: Patience = Patience(None),
     /// How long one of several servers may be silent before its running tasks count as lost.
     lease: Span = Span::seconds(10),
 }
@@ -142,6 +145,15 @@ pub enum Allowance {
     Unlimited,
     #[serde(untagged)]
     AtMost(NonZeroU32),
+}
+
+/// A length of time, or no bound at all.
+#[derive(Clone, Copy, Debug)]
+pub struct Patience(pub Option<Span>);
+
+/// Whether a skill that imports these tools may wait for something outside the host.
+pub fn may_wait(imported: impl IntoIterator<Item = Tool>) -> bool {
+    imported.into_iter().any(|tool| tool.facts().waits)
 }
 
 impl Limits {
@@ -178,7 +190,7 @@ impl Limits {
     }
 
     fn check(&self) -> Result<(), String> {
-        if !(1..=16_384).contains(&self.instances) {
+        if ![self.instances, self.waiting_instances].iter().all(|count| (1..=16_384).contains(count)) {
             return Err("expected a number from 1 to 16384".to_owned());
         }
         if [self.request_body, self.task_output, self.task_state, self.tool_reply]
@@ -208,6 +220,15 @@ impl Allowance {
             Self::Unlimited => true,
             Self::AtMost(most) => used < most.get(),
         }
+    }
+}
+
+impl FromStr for Patience {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let span = (text != "unlimited").then(|| text.parse()).transpose();
+        span.map(Self).map_err(|cause| format!("{cause}, or `unlimited`"))
     }
 }
 

@@ -24,6 +24,7 @@ mod grant;
 mod granting;
 mod input;
 mod limits;
+mod memory_budget;
 mod model;
 pub mod mount;
 mod needs;
@@ -51,7 +52,8 @@ pub use flow::{Breadth, Effects, Flow};
 pub use grant::Grant;
 pub use granting::{GrantRequest, Granting, Terms};
 pub use input::{check_constraints, check_media_types};
-pub use limits::{Allowance, CallLimits, Limits, TokenBudget};
+pub use limits::{Allowance, CallLimits, Limits, TokenBudget, may_wait};
+pub use memory_budget::{Budget, Reservation, out_of_memory};
 pub use model::{
     Agent, AgentId, ApiKey, Exposure, KeyScope, KvSpace, Model, Owner, Peer, PeerId, PeerKey, Remote, Scope, Secret,
     Skill, SkillId, check_secret_name, is_name,

@@ -154,7 +154,10 @@ pub struct PeerKey {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Remote {
     pub card_url: Url,
-    /// The secret that is its bearer token.
+    /// Where calls go, on the operator's word, in place of the address on the card.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<Url>,
+    /// The secret that is its credential.
     pub secret: Option<String>,
     /// As its card had them when it was last added or refreshed. A call reads the card again.
     pub protocol: Protocol,
@@ -193,6 +196,12 @@ pub struct Model {
     /// What the endpoint calls it.
     pub id: String,
     pub secret: Option<String>,
+    /// The header that carries the secret. With none, that is a bearer token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub header: Option<String>,
+    /// Keys of every request, which come before a skill's. `null` keeps one out.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub options: BTreeMap<String, serde_json::Value>,
     pub allow_private: bool,
     pub default: bool,
 }
@@ -283,7 +292,27 @@ impl Peer {
     }
 }
 
+impl Model {
+    /// The operator's bound on each answer, which comes before a skill's.
+    pub fn most_output_tokens(&self) -> Option<u64> {
+        self.options.get("max_tokens")?.as_u64()
+    }
+
+    /// Its header and options, as `writ model add` takes them.
+    pub fn flags(&self) -> String {
+        let header = self.header.iter().map(|name| format!(" --header {name}"));
+        let options =
+            self.options.iter().map(|(key, value)| format!(" --option {}", super::quoted(&format!("{key}={value}"))));
+        header.chain(options).collect()
+    }
+}
+
 impl Remote {
+    /// The addresses that a call reaches.
+    pub fn urls(&self) -> impl Iterator<Item = &Url> {
+        [&self.card_url].into_iter().chain(&self.endpoint)
+    }
+
     /// Whether `url` leads to the same card: it is the card's, or the one that has it under `.well-known`.
     pub fn has_card_at(&self, url: &Url) -> bool {
         let bare =

@@ -222,6 +222,10 @@ pub fn is_hosts_header(name: &str) -> bool {
     NAMES.split(' ').any(|known| known == name) || name.starts_with("proxy-") || name.starts_with("x-forwarded-")
 }
 
+pub fn can_carry_a_secret(header: &str) -> bool {
+    http::HeaderName::try_from(header).is_ok_and(|name| !is_hosts_header(name.as_str()))
+}
+
 /// TRACE would echo a secret, and CONNECT lead anywhere.
 fn is_method(method: &str) -> bool {
     (1..=16).contains(&method.len())

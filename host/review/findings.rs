@@ -271,7 +271,11 @@ impl Notes<'_> {
         if peer.allow_private {
             let message = "It, and the webhooks that it names, may be on loopback or a private network.".to_owned();
             let decider = self.subject.decider(self.policy);
-            let may_be_public = peer.remote.iter().all(|remote| decider.check_address(&remote.card_url, false).is_ok());
+            let may_be_public = peer
+                .remote
+                .iter()
+                .flat_map(|remote| remote.urls())
+                .all(|url| decider.check_address(url, false).is_ok());
             let fix = may_be_public.then(|| format!("writ peer set {name} --allow-private=false{flag}"));
             self.add(FindingKind::PrivateNetwork, Severity::Medium, message, fix);
         }

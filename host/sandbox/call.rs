@@ -6,14 +6,17 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use wasmtime::{FrameInfo, PoolConcurrencyLimitError, Store, Trap, WasmBacktrace};
 
+use super::broker::Ongoing;
 use super::limiter::Limiter;
 use super::link::Entry;
+use super::tools::llm::Replies;
 use super::wasi::Wasi;
-use super::{Broker, Log, Output, Prepared, Request, Reservation, Sandbox, UntrustedTag, functions, scheduler};
+use super::{Broker, Log, Output, Prepared, Request, Sandbox, UntrustedTag, functions, scheduler};
 use crate::a2a::text::excerpt;
 use crate::a2a::{Artifact, Failure, Part, State};
 use crate::artifact::Size;
-use crate::policy::CallLimits;
+use crate::policy::capabilities::progress::Progress;
+use crate::policy::{CallLimits, Reservation};
 
 const MAX_HANDLES: usize = 4_096;
 
@@ -24,6 +27,8 @@ pub struct Call {
     pub output: Output,
     pub broker: Broker,
     pub log: Log,
+    /// Of its peer's share of the memory budget.
+    pub peers_memory: Option<Reservation>,
 }
 
 /// How a turn ended, if the skill did not fail.
@@ -61,6 +66,9 @@ pub(super) struct Guest {
     pub output: Output,
     pub broker: Arc<Broker>,
     pub tag: Option<UntrustedTag>,
+    pub replies: Replies,
+    /// The `emit` that chunks go on with.
+    pub emitting: Option<Ongoing<Progress>>,
 }
 
 impl Sandbox {
@@ -82,18 +90,20 @@ impl Sandbox {
     }
 
     fn instantiate_and_call(&self, call: Call) -> impl Future<Output = Result<Finished, Fault>> + Send + use<> {
-        let Call { skill, request, limits, output, broker, log } = call;
-        let limiter = Limiter { limit: limits.memory, used: self.budget.reserve() };
+        let Call { skill, request, limits, output, broker, log, peers_memory } = call;
+        let limiter = Limiter { limit: limits.memory, used: self.budget.reserve(), of_peer: peers_memory };
         let broker = Arc::new(broker);
-        let guest = Guest { limiter, skill: skill.clone(), wasi: None, log, output, broker: broker.clone(), tag: None };
-        let mut store = Store::new(&self.engine, guest);
+        let (wasi, tag, replies, emitting) = Default::default();
+        let guest =
+            Guest { limiter, skill: skill.clone(), wasi, log, output, broker: broker.clone(), tag, replies, emitting };
+        let mut store = Store::new(skill.engine(), guest);
         store.limiter(|guest| &mut guest.limiter);
         store.set_max_component_handles(MAX_HANDLES);
         // Bounds what the host allocates for one value from the guest, before any check can look at it.
         let output_limit = self.limits.task_output;
         store.set_hostcall_fuel(2 * output_limit.max(self.limits.tool_reply).max(self.limits.task_state).bytes());
         async move {
-            scheduler::yield_after_a_slice(&mut store);
+            scheduler::yield_after_a_slice(&mut store, broker.turn.clone());
             let enter = async {
                 match &skill.entry {
                     Entry::Handler(pre) => {

@@ -2,9 +2,10 @@
 
 use tokio::runtime::Handle;
 
-use super::{Budget, Sandbox};
+use super::Sandbox;
 use crate::a2a::{Json, Part};
 use crate::artifact::Schema;
+use crate::policy::Budget;
 
 /// How many times its length a JSON text can take once it is parsed.
 const EXPANSION: usize = 64;

@@ -2,14 +2,16 @@
 
 use wasmtime::ResourceLimiter;
 
+use super::Fault;
 use super::engine::{MAX_CORE_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
-use super::{Fault, Reservation};
 use crate::a2a::Failure;
 use crate::artifact::Size;
+use crate::policy::Reservation;
 
 pub(super) struct Limiter {
     pub limit: Size,
     pub used: Reservation,
+    pub of_peer: Option<Reservation>,
 }
 
 impl Limiter {
@@ -23,7 +25,7 @@ impl Limiter {
             )
             .into());
         }
-        if !self.used.grow(bytes) {
+        if !self.of_peer.as_mut().is_none_or(|share| share.grow(bytes)) || !self.used.grow(bytes) {
             return Err(Fault::out_of_budget().into());
         }
         Ok(true)

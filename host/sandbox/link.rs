@@ -25,6 +25,13 @@ impl Prepared {
     pub fn admitted(&self) -> &Admitted {
         &self.admitted
     }
+
+    pub(super) fn engine(&self) -> &wasmtime::Engine {
+        match &self.entry {
+            Entry::Handler(pre) => pre.engine(),
+            Entry::Function(pre) => pre.engine(),
+        }
+    }
 }
 
 pub(super) fn prepare(component: &Component, admitted: &Admitted) -> Result<Prepared, Error> {

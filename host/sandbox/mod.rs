@@ -2,10 +2,10 @@
 
 mod bindings;
 mod broker;
-mod budget;
 mod cache;
 mod call;
 pub mod compiler;
+mod compute_turn;
 mod conformity;
 mod engine;
 mod folder;
@@ -24,8 +24,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use broker::{Broker, Entry, Ledger, Signal};
-pub use budget::{Budget, Reservation, out_of_memory};
 pub use call::{Call, Fault, Finished, Outcome};
+pub use compute_turn::{ComputeTurn, ComputeTurns};
 pub use conformity::Mismatch;
 pub use input::{Input, Request};
 pub use link::Prepared;
@@ -34,7 +34,7 @@ pub use output::Output;
 pub use prompt_escaping::UntrustedTag;
 
 use crate::artifact::{Problem, SkillFile};
-use crate::policy::{Admitted, Limits};
+use crate::policy::{Admitted, Budget, Limits, may_wait};
 use crate::trust::Digest;
 
 #[derive(Debug, thiserror::Error)]
@@ -60,6 +60,8 @@ pub struct Options {
 /// A process has one.
 pub struct Sandbox {
     engine: wasmtime::Engine,
+    /// For skills that wait. Thousands of their instances may exist at once, and a pool would keep their memory for good.
+    unpooled: wasmtime::Engine,
     cache: cache::Cache,
     scheduler: scheduler::Scheduler,
     compiler: PathBuf,
@@ -71,10 +73,12 @@ pub struct Sandbox {
 impl Sandbox {
     pub fn new(Options { compiler, cache, pooling, limits, protected }: Options) -> Result<Self, Error> {
         let engine = engine::build(pooling.then_some(limits.instances))?;
+        let unpooled = engine::build(None)?;
         Ok(Self {
             cache: cache::Cache::open(cache, &engine)?,
-            scheduler: scheduler::Scheduler::start(&engine)?,
+            scheduler: scheduler::Scheduler::start([&engine, &unpooled])?,
             engine,
+            unpooled,
             compiler,
             folders: folder::Folders::new(protected),
             budget: Budget::new(limits.memory_budget),
@@ -97,7 +101,9 @@ impl Sandbox {
 
     /// Links a skill from the cache. Never compiles: `None` if it is not there.
     pub fn load(&self, admitted: &Admitted) -> Result<Option<Prepared>, Error> {
-        self.cache.load(&self.engine, admitted).map(|component| link::prepare(&component, admitted)).transpose()
+        let imported = admitted.manifest().imported_tools();
+        let engine = if may_wait(imported) { &self.unpooled } else { &self.engine };
+        self.cache.load(engine, admitted).map(|component| link::prepare(&component, admitted)).transpose()
     }
 
     /// Like [`load`](Self::load), but first compiles the skill in a child process if need be.

@@ -6,9 +6,10 @@ use serde::Deserialize;
 
 use super::bindings::types as wit;
 use super::conformity::Checker;
-use super::{Fault, Mismatch, Outcome, Reservation, Sandbox};
+use super::{Fault, Mismatch, Outcome, Sandbox};
 use crate::a2a::{Artifact, Content, Failure, Json, MAX_ID_BYTES, Object, Part, State};
 use crate::artifact::{Schema, Size};
+use crate::policy::Reservation;
 
 /// Output is held as a value, as its stored form and as the reply.
 const COPIES: usize = 3;

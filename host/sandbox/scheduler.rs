@@ -16,7 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 use wasmtime::{Engine, UpdateDeadline};
 
-use super::Error;
+use super::{ComputeTurn, Error};
 
 const TICK: Duration = Duration::from_millis(2);
 const SLICE: Duration = Duration::from_millis(4);
@@ -33,13 +33,13 @@ pub(super) struct Scheduler {
 struct Running(Arc<AtomicUsize>);
 
 impl Scheduler {
-    pub fn start(engine: &Engine) -> Result<Self, Error> {
+    pub fn start(engines: [&Engine; 2]) -> Result<Self, Error> {
         let failed = |error: std::io::Error| Error::Host(format!("cannot start the sandbox's threads: {error}"));
         let running = Arc::new(AtomicUsize::new(0));
-        let engine = engine.weak();
+        let engines = engines.map(Engine::weak);
         let guests = running.clone();
         let ticker = std::thread::Builder::new().name("writ-ticker".to_owned()).spawn(move || {
-            while engine.upgrade().inspect(Engine::increment_epoch).is_some() {
+            while engines.iter().all(|engine| engine.upgrade().inspect(Engine::increment_epoch).is_some()) {
                 if guests.load(Ordering::SeqCst) == 0 {
                     std::thread::park_timeout(Duration::from_secs(1));
                 }
@@ -108,10 +108,10 @@ impl Drop for Scheduler {
 
 /// Makes the guest yield once it has had its slice, and from then on at every tick. That is when it can be moved, timed
 /// out or cancelled. Yielding sooner would only keep more instances alive at once.
-pub(super) fn yield_after_a_slice<T>(store: &mut wasmtime::Store<T>) {
+pub(super) fn yield_after_a_slice<T>(store: &mut wasmtime::Store<T>, turn: ComputeTurn) {
     // The first tick may come at once.
     store.set_epoch_deadline(SLICE.div_duration_f32(TICK) as u64 + 1);
-    store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+    store.epoch_deadline_callback(move |_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(turn.clone().next_slice()))));
 }
 
 /// Only on Linux is a priority the calling thread's own, rather than the whole process's.

@@ -8,7 +8,7 @@ use http_body_util::BodyExt;
 use super::reply::{A2A_JSON, JSON};
 use crate::a2a::{Reason, Refusal};
 use crate::artifact::{Size, Span};
-use crate::sandbox::Reservation;
+use crate::policy::Reservation;
 
 /// A message is held as the body, as a value, as the guest's request and in its stored form.
 const COPIES: usize = 4;

@@ -15,8 +15,7 @@ use super::{App, body, cards, reply, stream};
 use crate::a2a::{Call, Reason, Refusal, Reply, Responder, ethos, rest, rpc};
 use crate::artifact::{Size, Span};
 use crate::identity::{Identified, proof};
-use crate::policy::Caller;
-use crate::sandbox::Reservation;
+use crate::policy::{Caller, Reservation};
 use crate::tasks::{Attempt, Served, next_stage};
 
 /// The audit event of a request that was refused before its method was known.

@@ -15,7 +15,7 @@ use super::{App, body, calls, reply};
 use crate::a2a::chat::{self, Chat};
 use crate::a2a::{Call, Reason, Refusal, Reply};
 use crate::identity::proof;
-use crate::tasks::{Served, Watch};
+use crate::tasks::{Served, Tasks, Watch};
 
 pub(super) async fn complete(State(app): State<Arc<App>>, request: Request) -> Response {
     let (head, body) = request.into_parts();
@@ -32,9 +32,13 @@ pub(super) async fn complete(State(app): State<Arc<App>>, request: Request) -> R
         request.trace = proof::trace(&head.headers, None)?;
         request.trace_parent = proof::trace_parent(&head.headers);
         match calls::serve(&app, caller, Ok(Call::Send(Box::new(request))), &mut held).await? {
-            Served::Stream(watch) => Ok(stream(chat, watch)),
+            Served::Stream(watch) => Ok(stream(app.tasks.clone(), chat, watch)),
             Served::Reply(Reply::Sent(answer)) => {
-                let (status, body) = chat.reply(&answer);
+                let tokens = match answer.task() {
+                    Some(task) => app.tasks.tokens_of(task.id).await?,
+                    None => (0, 0),
+                };
+                let (status, body) = chat.reply(&answer, tokens);
                 Ok(reply::json(StatusCode::from_u16(status).unwrap_or_default(), reply::paid_for(body.into(), held)))
             }
             _ => Err(Reason::Internal.because("the call had another kind of answer than it should")),
@@ -71,17 +75,24 @@ async fn list(app: &App, head: &Parts) -> Result<Vec<Value>, Refusal> {
     Ok(chat::models(names.into_iter()))
 }
 
-fn stream(chat: Chat, watch: Box<Watch>) -> Response {
-    let events = futures_util::stream::unfold(Some((chat, watch)), |open| async {
-        let (mut chat, mut watch) = open?;
+fn stream(tasks: Arc<Tasks>, chat: Chat, watch: Box<Watch>) -> Response {
+    let events = futures_util::stream::unfold(Some((tasks, chat, watch)), |open| async {
+        let (tasks, mut chat, mut watch) = open?;
         let bytes = match tokio::time::timeout(KEEP_ALIVE, watch.next()).await {
             Ok(Ok(update)) => {
-                Some(chat.events(&update?).into_bytes()).filter(|bytes| !bytes.is_empty()).unwrap_or(COMMENT.into())
+                let update = update?;
+                let tokens = match chat.counts_tokens_at(&update) {
+                    Some(task) => tasks.tokens_of(task).await.ok(),
+                    None => None,
+                };
+                Some(chat.events(&update, tokens).into_bytes())
+                    .filter(|bytes| !bytes.is_empty())
+                    .unwrap_or(COMMENT.into())
             }
             Ok(Err(refusal)) => return Some((Ok(format!("data: {}\n\n", chat::refusal(&refusal).1).into()), None)),
             Err(_) => COMMENT.into(),
         };
-        Some((Ok::<Vec<u8>, Infallible>(bytes), Some((chat, watch))))
+        Some((Ok::<Vec<u8>, Infallible>(bytes), Some((tasks, chat, watch))))
     });
     reply::events(Body::from_stream(events))
 }

@@ -59,6 +59,7 @@ struct App {
     strangers: strangers::Strangers,
     url: PublicUrl,
     has_started: AtomicBool,
+    mcp_requests: mcp::OpenRequests,
 }
 
 impl Listeners {
@@ -93,6 +94,7 @@ impl Server {
             strangers: strangers::Strangers::new(&host.settings),
             url: listeners.running.url,
             has_started: AtomicBool::new(false),
+            mcp_requests: Default::default(),
             host,
         });
         let descriptors = connection_limit::descriptors();
@@ -126,7 +128,8 @@ impl Server {
     pub async fn drain(self, hurry: impl Future<Output = ()>) {
         let tasks = &self.app.tasks;
         self.closing.cancel();
-        let give_up = tokio::time::timeout(tasks.limits().drain_timeout.duration(), hurry);
+        let patience = tasks.limits().drain_timeout.0.map_or(Duration::MAX, |span| span.duration());
+        let give_up = tokio::time::timeout(patience, hurry);
         tasks.drain(async { give_up.await.unwrap_or_default() }).await;
         // A peer that does not read its reply cannot keep the server up.
         let _ = tokio::time::timeout(FAREWELL, self.public).await;

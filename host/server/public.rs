@@ -49,6 +49,7 @@ pub(super) fn routes(app: Arc<App>) -> Router {
         .route("/v1/chat/completions", post(chat::complete))
         .route("/v1/models", get(chat::models))
         .route("/mcp/{agent}", any(mcp::handle))
+        .route("/mcp/{agent}/", any(mcp::handle))
         .route("/v1/models/{*name}", get(chat::model))
         .route("/a2a/{agent}/.well-known/jwks.json", get(cards::keys))
         .route("/a2a/{agent}/tasks/{task}/events", get(ethos::events))

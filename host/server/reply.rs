@@ -5,9 +5,10 @@ use axum::http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_A
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use hyper::ext::ReasonPhrase;
 
 use crate::a2a::{EXTENSION, Refusal, Responder, ethos};
-use crate::sandbox::Reservation;
+use crate::policy::Reservation;
 
 pub(super) const JSON: &str = "application/json";
 pub(super) const A2A_JSON: &str = "application/a2a+json";
@@ -37,7 +38,16 @@ pub(super) fn events(body: Body) -> Response {
 pub(super) fn refusal(responder: &Responder, refusal: &Refusal) -> Response {
     match responder.refuse(refusal) {
         (200, _) if responder.refuses_in_a_stream() => events(responder.refusal_event(refusal).into()),
-        (status, body) => json(StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), body.into()),
+        (200, body) => json(StatusCode::OK, body.into()),
+        (status, body) => {
+            let mut response =
+                json(StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), body.into());
+            // Of an HTTP error, the official Python client shows the status line and nothing of the body.
+            let reason = refusal.reason.name();
+            response.extensions_mut().insert(ReasonPhrase::from_static(reason.as_bytes()));
+            response.headers_mut().insert("writ-reason", HeaderValue::from_static(reason));
+            response
+        }
     }
 }
 

@@ -33,7 +33,7 @@ impl Stall {
                     true => Poll::Ready(None),
                     false => work.as_mut().poll(context).map(Some),
                 });
-                match tokio::time::timeout(Duration::from_millis(100), step).await {
+                match tokio::time::timeout(self.0 / 5, step).await {
                     Ok(done) => return done,
                     Err(_) => awake = Instant::now(),
                 }

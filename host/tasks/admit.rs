@@ -9,8 +9,10 @@ use super::{Attempt, Tasks};
 use crate::a2a::{Dialect, Message, Origin, Reason, Refusal, SendRequest, State, Task, TaskId, Timestamp, new_id};
 use crate::artifact::Declaration;
 use crate::audit::receipt;
-use crate::policy::{Caller, KvSpace, Permit, Policy, check_constraints, check_media_types, task_access};
-use crate::sandbox::{Mismatch, Prepared, Reservation, out_of_memory};
+use crate::policy::{
+    Caller, KvSpace, Permit, Policy, Reservation, check_constraints, check_media_types, out_of_memory, task_access,
+};
+use crate::sandbox::{Mismatch, Prepared};
 use crate::store::{NewWebhook, TaskHead};
 
 /// One message, admitted, with an instance waiting for it.
@@ -28,6 +30,8 @@ pub(super) struct Turn {
     pub webhook: Option<NewWebhook>,
     pub slot: Slot,
     pub share: Option<Share>,
+    /// It has paid for the request.
+    pub peers_memory: Option<Reservation>,
     pub clock: Clock,
     pub wants_receipt: bool,
 }
@@ -71,10 +75,15 @@ impl Tasks {
         request.trace.iter().try_for_each(|trace| self.limits.check_depth(trace.depth))?;
         let peer = policy.standing(&caller)?.1;
         let share = peer.map(|peer| self.load_limits.enter(peer)).transpose()?;
+        let mut peers_memory = peer.map(|peer| self.load_limits.memory_of(peer));
+        peers_memory.iter_mut().try_for_each(|share| share.take(held.bytes()))?;
         let is_callable = |name: &String| {
             policy.callable_skills(caller.agent(), peer.map(Arc::as_ref)).any(|skill| skill.name() == name)
         };
         let named = request.named_skill()?.or_else(|| request.suggested_skill.take().filter(is_callable));
+        if request.history.is_some() {
+            Box::pin(self.place_resent(policy, &caller, &mut request, named.as_deref())).await?;
+        }
         let Place { paused, context } = self.place(policy, &caller, &mut request, named.as_deref()).await?;
         let skill_id = match &paused {
             Some(head) => head.skill,
@@ -93,7 +102,7 @@ impl Tasks {
             Some(_) => None,
             None => self.library.stand_in(policy, &caller, &wanted).await,
         };
-        let slot = self.load_limits.slot(skill_id).await?;
+        let slot = self.load_limits.slot(peer.map(Arc::as_ref), &wanted).await?;
         let queued = waiting.elapsed();
         // The call may have queued for seconds, and a change binds queued calls too.
         let policy = self.policy().await?;
@@ -138,6 +147,7 @@ impl Tasks {
             webhook,
             slot,
             share,
+            peers_memory,
             clock: Clock { received, queued, started: Instant::now() },
         }))
     }

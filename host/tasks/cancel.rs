@@ -12,8 +12,7 @@ use crate::a2a::text::escape_line;
 use crate::a2a::{Reason, Refusal, State, Task, Trace};
 use crate::audit::Record;
 use crate::client::{OutboundCall, Terms};
-use crate::policy::{Caller, RunningCall};
-use crate::sandbox::Reservation;
+use crate::policy::{Caller, Reservation, RunningCall};
 use crate::store::{self, Exchange, Follows, MAX_STALENESS, TaskHead};
 
 impl Tasks {
@@ -68,7 +67,7 @@ impl Tasks {
                     peer,
                     sender,
                     for_task: None,
-                    terms: Terms { trace: Trace::named(trace), reply_limit: client.limits.tool_reply },
+                    terms: Terms { trace: Trace::named(trace), reply_limit: client.limits.tool_reply.into() },
                     record: record.clone(),
                     timeout: client.limits.outbound_step_timeout.duration(),
                     stop: CancellationToken::new(),

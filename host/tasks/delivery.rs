@@ -14,8 +14,7 @@ use super::upkeep::name_parties;
 use crate::a2a::{Dialect, Event, Json, PushConfig, Refusal, Timestamp, Update, notification};
 use crate::audit::{Category, Record};
 use crate::egress;
-use crate::policy::Owner;
-use crate::sandbox::Reservation;
+use crate::policy::{Owner, Reservation};
 use crate::store::{self, Delivery, EventBatch, Place, Stall};
 
 const POLL: Duration = Duration::from_millis(100);

@@ -2,8 +2,7 @@
 
 use super::Tasks;
 use crate::a2a::{Message, Refusal, Role, State, Task};
-use crate::policy::SkillId;
-use crate::sandbox::Reservation;
+use crate::policy::{Reservation, SkillId};
 use crate::store::TaskHead;
 
 impl Tasks {

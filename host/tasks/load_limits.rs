@@ -1,4 +1,4 @@
-//! Load limits: each peer's rate and share, and the queue for an instance.
+//! Load limits: each peer's rate and shares, and the queue for an instance.
 
 use std::collections::HashMap;
 use std::num::NonZeroU32;
@@ -10,14 +10,23 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::lock;
 use crate::a2a::{Reason, Refusal};
-use crate::policy::{Allowance, Limits, Peer, PeerId, Policy, SkillId};
+use crate::artifact::Size;
+use crate::policy::{Allowance, Budget, Limits, Peer, PeerId, Policy, Reservation, Skill, SkillId, may_wait};
+use crate::sandbox::{ComputeTurn, ComputeTurns};
 
 pub(super) struct LoadLimits {
     limits: Arc<Limits>,
     peers: Mutex<HashMap<PeerId, PeerLoad>>,
-    skills: Mutex<HashMap<SkillId, Arc<Semaphore>>>,
-    instances: Arc<Semaphore>,
+    /// For skills that never wait, and for those that may.
+    computing: Instances,
+    waiting: Instances,
     queue: Semaphore,
+}
+
+struct Instances {
+    most: usize,
+    free: Arc<Semaphore>,
+    of_skills: Mutex<HashMap<SkillId, Arc<Semaphore>>>,
 }
 
 #[derive(Default)]
@@ -26,6 +35,8 @@ struct PeerLoad {
     limiter: Option<(NonZeroU32, DefaultDirectRateLimiter)>,
     calls: Arc<AtomicU32>,
     streams: Arc<AtomicU32>,
+    turns: Option<Arc<ComputeTurns>>,
+    memory: Option<Budget>,
 }
 
 /// One of something that a peer may have only so many of. Given back on drop.
@@ -33,6 +44,8 @@ pub(super) struct Share(Arc<AtomicU32>);
 
 /// The right to one instance.
 pub(super) struct Slot {
+    pub turn: ComputeTurn,
+    pub may_wait: bool,
     _of_skill: OwnedSemaphorePermit,
     _of_server: OwnedSemaphorePermit,
 }
@@ -41,8 +54,8 @@ impl LoadLimits {
     pub fn new(limits: Arc<Limits>) -> Self {
         Self {
             peers: Mutex::default(),
-            skills: Mutex::default(),
-            instances: Arc::new(Semaphore::new(limits.instances as usize)),
+            computing: Instances::new(limits.instances),
+            waiting: Instances::new(limits.waiting_instances),
             queue: Semaphore::new(limits.queue_length as usize),
             limits,
         }
@@ -75,35 +88,68 @@ impl LoadLimits {
             .ok_or_else(|| Reason::TooManyStreams.because(format!("you may have {allowed} streams open; close one")))
     }
 
-    /// Waits in turn for an instance. One skill gets half of them, so that it cannot shut out the others.
-    pub async fn slot(&self, skill: SkillId) -> Result<Slot, Refusal> {
-        let half = (self.limits.instances as usize / 2).max(1);
-        let of_skill = lock(&self.skills).entry(skill).or_insert_with(|| Arc::new(Semaphore::new(half))).clone();
-        if let Ok(_of_skill) = of_skill.clone().try_acquire_owned()
-            && let Ok(_of_server) = self.instances.clone().try_acquire_owned()
-        {
-            return Ok(Slot { _of_skill, _of_server });
-        }
+    /// An empty part of the peer's share of the memory budget. A quarter of that is always left to the other peers.
+    pub fn memory_of(&self, peer: &Peer) -> Reservation {
+        let share = || Budget::new(Size(self.limits.memory_budget.0 / 4 * 3));
+        lock(&self.peers).entry(peer.id).or_default().memory.get_or_insert_with(share).reserve()
+    }
+
+    /// Queues first behind the peer's own calls, and then for an instance. One skill gets half of those, so that it cannot
+    /// shut out the others.
+    pub async fn slot(&self, peer: Option<&Peer>, skill: &Skill) -> Result<Slot, Refusal> {
         let busy = || Reason::Overloaded.because("the host is busy; try again shortly");
-        let _place = self.queue.try_acquire().map_err(|_| busy())?;
+        let may_wait = may_wait(skill.imported.iter().copied());
+        let instances = if may_wait { &self.waiting } else { &self.computing };
         let wait = async {
+            let turn = match peer.and_then(|peer| self.turns_of(peer)) {
+                Some(turns) => turns.first(may_wait).await,
+                None => ComputeTurn::default(),
+            };
+            let of_skill = instances.of_skill(skill.id);
+            if let Ok(_of_skill) = of_skill.clone().try_acquire_owned()
+                && let Ok(_of_server) = instances.free.clone().try_acquire_owned()
+            {
+                return Some(Slot { turn, may_wait, _of_skill, _of_server });
+            }
+            let _place = self.queue.try_acquire().ok()?;
             let _of_skill = of_skill.acquire_owned().await.ok()?;
-            Some(Slot { _of_skill, _of_server: self.instances.clone().acquire_owned().await.ok()? })
+            Some(Slot { turn, may_wait, _of_skill, _of_server: instances.free.clone().acquire_owned().await.ok()? })
         };
         tokio::time::timeout(self.limits.queue_timeout.duration(), wait).await.ok().flatten().ok_or_else(busy)
     }
 
-    /// How many calls are queued, and how many instances are running.
-    pub fn load(&self) -> (usize, usize) {
-        (
-            self.limits.queue_length as usize - self.queue.available_permits(),
-            self.limits.instances as usize - self.instances.available_permits(),
-        )
+    /// How many calls are queued for an instance, and how many instances of either kind there are.
+    pub fn load(&self) -> (usize, usize, usize) {
+        let used = |instances: &Instances| instances.most - instances.free.available_permits();
+        (self.limits.queue_length as usize - self.queue.available_permits(), used(&self.computing), used(&self.waiting))
     }
 
     pub fn forget_removed(&self, policy: &Policy) {
         lock(&self.peers).retain(|id, _| policy.peer(*id).is_some());
-        lock(&self.skills).retain(|id, _| policy.skill(*id).is_some());
+        for instances in [&self.computing, &self.waiting] {
+            lock(&instances.of_skills).retain(|id, _| policy.skill(*id).is_some());
+        }
+    }
+
+    /// `None` for a peer whose calls the operator has put no bound on.
+    fn turns_of(&self, peer: &Peer) -> Option<Arc<ComputeTurns>> {
+        let (Allowance::AtMost(_), Allowance::AtMost(most)) =
+            (self.limits.concurrency_of(peer), self.limits.peer_computing)
+        else {
+            return None;
+        };
+        let turns = || ComputeTurns::new(most.get() as usize);
+        Some(lock(&self.peers).entry(peer.id).or_default().turns.get_or_insert_with(turns).clone())
+    }
+}
+
+impl Instances {
+    fn new(most: u32) -> Self {
+        Self { most: most as usize, free: Arc::new(Semaphore::new(most as usize)), of_skills: Mutex::default() }
+    }
+
+    fn of_skill(&self, skill: SkillId) -> Arc<Semaphore> {
+        lock(&self.of_skills).entry(skill).or_insert_with(|| Arc::new(Semaphore::new((self.most / 2).max(1)))).clone()
     }
 }
 

@@ -93,13 +93,15 @@ impl Tasks {
         registry.register("call_duration_seconds", "From a turn's message to its last commit", latency.clone());
         registry.register("refusals", "Requests that were refused", refusals.clone());
         registry.register("tool_calls", "Calls by skills to their tools", tool_calls.clone());
-        let (queued, running) = self.load_limits.load();
+        let (queued, running, waiting) = self.load_limits.load();
         let limits = &self.limits;
         for (name, help, value) in [
             ("queued_calls", "Calls that wait for an instance", queued),
             ("queue_limit", "How many may wait", limits.queue_length as usize),
             ("instances", "Instances of the pool that are running", running),
             ("instance_limit", "How many may run", limits.instances as usize),
+            ("waiting_instances", "Instances of skills that may wait for a model, a peer or a URL", waiting),
+            ("waiting_instance_limit", "How many of those there may be", limits.waiting_instances as usize),
             (
                 "memory_used_bytes",
                 "Bodies, guest memory and output",

@@ -4,6 +4,7 @@ mod admit;
 mod audit_aggregator;
 mod cancel;
 mod delivery;
+mod drafting;
 mod history;
 mod journal;
 mod library;
@@ -12,6 +13,7 @@ mod metrics;
 mod read;
 mod receipt;
 mod repeat;
+mod resent;
 mod send;
 mod supervisor;
 mod task_notifier;
@@ -34,8 +36,8 @@ pub use watch::Watch;
 
 use crate::a2a::{Call, Dialect, Refusal, Reply, TaskId, Timestamp};
 use crate::client::Client;
-use crate::policy::{Caller, Limits, Permit, Policy};
-use crate::sandbox::{Reservation, Sandbox};
+use crate::policy::{Caller, Limits, Permit, Policy, Reservation};
+use crate::sandbox::Sandbox;
 use crate::store::{LivePolicy, Store};
 
 /// The target of the span and the log line of each call.
@@ -106,6 +108,10 @@ impl Tasks {
 
     pub async fn policy(&self) -> Result<Arc<Policy>, Refusal> {
         Ok(self.policy.current().await?)
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
     }
 
     pub fn limits(&self) -> &Limits {

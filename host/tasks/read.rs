@@ -1,9 +1,8 @@
 //! Reading tasks back. Someone else's task, or one whose skill has left the caller's scope, looks like a missing one.
 
-use super::Tasks;
+use super::{Tasks, TurnLog};
 use crate::a2a::{Answer, Cursor, ListQuery, Refusal, Task, TaskId, TaskPage};
-use crate::policy::Caller;
-use crate::sandbox::Reservation;
+use crate::policy::{Caller, Reservation};
 use crate::store::{TaskHead, TaskQuery};
 
 /// A task that is read is held as its stored form, as a value and as the reply.
@@ -53,6 +52,12 @@ impl Tasks {
             page_size,
             total_size: total,
         })
+    }
+
+    /// The tokens that the latest turn's model read and wrote, of a task that the caller has just been told of.
+    pub async fn tokens_of(&self, task: TaskId) -> Result<(u64, u64), Refusal> {
+        let turns = TurnLog::read_all(&self.store.timeline(task).await?).unwrap_or_default();
+        Ok(turns.last().map_or((0, 0), |turn| (turn.input_tokens, turn.output_tokens)))
     }
 
     /// The only way from an id that a caller gave to a task. Its skill may have left the caller's scope.

@@ -1,6 +1,7 @@
 //! A send from the caller's side. The turn runs apart from the connection, and the caller waits for as much of it
 //! as it asked to.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
@@ -9,8 +10,7 @@ use tracing::Instrument;
 use super::repeat::key_of;
 use super::{Attempt, Served, Tasks, next_stage};
 use crate::a2a::{Answer, Reason, Refusal, Reply, SendRequest, TaskId, Wait};
-use crate::policy::Caller;
-use crate::sandbox::Reservation;
+use crate::policy::{Caller, Reservation};
 use crate::store::TaskHead;
 
 /// Where a turn begins in its task's events.
@@ -51,6 +51,7 @@ impl Tasks {
     ) -> Result<Served, Refusal> {
         let wait = request.wait;
         let history_length = request.history_length;
+        let keeps_only_last_chunks = wait == Wait::Stream && request.keeps_only_last_chunks();
         let attempt = Attempt::by(caller, SendRequest::EVENT);
         let share = match wait {
             Wait::Stream => self.noted(attempt, self.stream_share(caller).await).await?,
@@ -58,7 +59,9 @@ impl Tasks {
         };
         let mut answer = match (self.begin(caller, request, held).await?, wait) {
             (Progress::Begun(opening) | Progress::Ended(opening, _) | Progress::Repeated(opening), Wait::Stream) => {
-                return self.stream_turn(caller, opening, history_length, share).await.map(Served::Stream);
+                let mut watch = self.stream_turn(caller, opening, history_length, share).await?;
+                watch.to_repeat_whole = keeps_only_last_chunks.then(BTreeSet::new);
+                return Ok(Served::Stream(watch));
             }
             (Progress::Ended(_, answer), _) => *answer,
             (Progress::Begun(opening), Wait::No) => {

@@ -7,17 +7,21 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
 use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
 
 use super::Tasks;
+use super::drafting::Drafting;
 use super::journal::Journal;
 use super::send::Opening;
 use super::task_notifier::Listener;
 use super::timeline::{Clock, TurnLog};
 use crate::a2a::{Event, Failure, Message, Part, Refusal, Role, SendRequest, State, Status, Task, Trace};
 use crate::audit::{Category, Record};
-use crate::policy::{Permit, RunningCall};
-use crate::sandbox::{Fault, Finished, Ledger, Outcome, Reservation, Signal};
+use crate::policy::{Permit, Reservation, RunningCall};
+use crate::sandbox::{Fault, Finished, Ledger, Outcome, Signal};
 use crate::store::{self, Follows};
 
 /// How long a call may run before it is put on record.
@@ -29,6 +33,7 @@ pub(super) enum Ended {
     Failed(Fault),
     /// The call would no longer be admitted.
     Revoked,
+    Withdrawn,
 }
 
 pub(super) struct Supervisor<'a> {
@@ -50,6 +55,9 @@ pub(super) struct Supervisor<'a> {
     pub opening: Opening,
     pub is_streamed: bool,
     pub wants_receipt: bool,
+    pub drafting: Drafting,
+    /// The caller no longer wants the answer.
+    pub withdrawn: Option<CancellationToken>,
     /// Until it is used: how to tell the caller that the turn has begun.
     pub tell: Option<oneshot::Sender<Opening>>,
 }
@@ -74,6 +82,8 @@ impl Supervisor<'_> {
         let mut stopping = pin!(tasks.stopping.cancelled());
         let running = self.running.clone();
         let mut revoked = pin!(tasks.until_revoked(&running));
+        let withdrawn = self.withdrawn.clone();
+        let mut withdrawn = pin!(OptionFuture::from(withdrawn.as_ref().map(CancellationToken::cancelled)).fuse());
         let mut received = Vec::new();
         let ended = loop {
             tokio::select! {
@@ -85,9 +95,14 @@ impl Supervisor<'_> {
                     return Err(store::Error::Conflict);
                 }
                 () = &mut revoked => break Ended::Revoked,
+                Some(()) = &mut withdrawn => break Ended::Withdrawn,
+                () = self.drafting.until_due() => {
+                    self.drafting.save(&tasks.notifier, &mut self.journal);
+                    self.put_on_record().await?;
+                }
                 () = &mut moment, if self.tell.is_some() => self.announce().await?,
                 1.. = signals.recv_many(&mut received, 4096) => {
-                    let has_news = received.iter().any(|signal| matches!(signal, Signal::Status(_) | Signal::Artifact { .. }));
+                    let has_news = received.iter().any(|signal| !matches!(signal, Signal::Effect(_)));
                     let waiting: Vec<_> = received.drain(..).filter_map(|signal| self.take(signal)).collect();
                     if self.is_streamed && has_news {
                         self.announce().await?;
@@ -116,6 +131,10 @@ impl Supervisor<'_> {
                 self.may_be_bare &= !self.is_streamed;
                 self.journal.push_status(State::Working, Some(from_agent(vec![Part::text(text)])));
             }
+            Signal::Draft(piece) => {
+                self.may_be_bare &= !self.is_streamed;
+                self.drafting.add(piece, &self.tasks.notifier, &self.journal.head, self.tasks.limits.task_output);
+            }
             Signal::Artifact { artifact, append, last } => {
                 self.may_be_bare = false;
                 self.journal.push(Event::Artifact { artifact: *artifact, append, last });
@@ -140,6 +159,7 @@ impl Supervisor<'_> {
                 self.conclude(finished.outcome)
             }
             Ended::Failed(fault) => fail(fault),
+            Ended::Withdrawn => (State::Canceled, None),
             Ended::Revoked if self.tasks.policy.last_seen().trust.blocked.contains(&self.running.digest) => {
                 fail(Fault::new(Failure::SkillBlocked, "the operator has blocked this version of the skill"))
             }

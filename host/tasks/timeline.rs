@@ -31,6 +31,11 @@ pub struct TurnLog {
     pub run_us: u64,
     #[serde(skip_serializing_if = "is_default")]
     pub tools_us: u64,
+    /// What its model read, and wrote.
+    #[serde(skip_serializing_if = "is_default")]
+    pub input_tokens: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub output_tokens: u64,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
     /// Those with a call that was not denied.
@@ -99,6 +104,8 @@ impl TurnLog {
             admission_us: micros(started - received),
             queue_us: micros(queued),
             run_us: micros(now - started),
+            input_tokens: entries.iter().map(|entry| entry.input_tokens).sum(),
+            output_tokens: entries.iter().map(|entry| entry.tokens - entry.input_tokens).sum(),
             tools: entries.iter().filter(|entry| !entry.is_denied).map(|entry| entry.tool).collect(),
             ..Self::default()
         };

@@ -12,7 +12,8 @@ use super::send::Opening;
 use super::supervisor::{Ended, Supervisor};
 use super::{Tasks, next_stage};
 use crate::a2a::{Answer, Refusal, State, Timestamp, Trace, Wait};
-use crate::sandbox::{Broker, Call, Input, Ledger, Log, Output, Reservation};
+use crate::policy::Reservation;
+use crate::sandbox::{Broker, Call, Input, Ledger, Log, Output};
 use crate::store::{self, SendKey};
 
 /// How long after its time limit a task that is still marked as running counts as lost.
@@ -39,6 +40,7 @@ impl Tasks {
             webhook,
             slot,
             share: _share,
+            peers_memory,
             clock,
             wants_receipt,
         } = *turn;
@@ -69,6 +71,7 @@ impl Tasks {
             running: running.clone(),
             detached: detached.clone(),
             fault: Default::default(),
+            turn: slot.turn.clone(),
             task: head.id,
             trace: trace.clone(),
             deadline: clock.started + limits.timeout.duration(),
@@ -77,7 +80,9 @@ impl Tasks {
         };
         let schema = skill.admitted().declaration().output_schema.as_ref();
         let output = Output::new(&self.sandbox, schema, head.output_bytes, &task.artifacts);
-        let call = Call { skill, request: input.into(), limits, output, broker, log: log.clone() };
+        let call = Call { skill, request: input.into(), limits, output, broker, log: log.clone(), peers_memory };
+        // Thousands of waiting calls may get their answers at once. They also take turns at their last commit.
+        let _turn = slot.may_wait.then(|| slot.turn.clone());
 
         let opening = Opening { task: head.id, after: head.version };
         let is_new = head.version == 0;
@@ -109,6 +114,8 @@ impl Tasks {
             is_streamed: request.wait == Wait::Stream,
             tell: Some(tell),
             wants_receipt,
+            drafting: Default::default(),
+            withdrawn: request.withdrawn,
         };
         run.open(request.message);
         if request.wait == Wait::No || run.is_streamed && !may_be_bare {

@@ -11,8 +11,6 @@ use crate::audit::Record;
 use crate::policy::Policy;
 use crate::store::{self, Follows, TaskHead};
 
-/// How soon a server learns what another process did to a task that it runs or streams.
-const POLL: Duration = Duration::from_millis(40);
 /// How often repeated refusals and reads become a record.
 const AGGREGATION_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -62,7 +60,7 @@ impl Tasks {
             every(self.limits.task_retention.duration().min(Duration::from_secs(60)), prune),
             every(Duration::from_secs(1), || self.fail_lost_tasks(Timestamp::now())),
             every(self.limits.lease.duration() / 4, || self.renew_lease()),
-            every(POLL, || self.notifier.poll(&self.store)),
+            every(Duration::ZERO, || self.notifier.poll(&self.store)),
             every(AGGREGATION_INTERVAL, flush_aggregator),
             self.deliver_notifications(),
         );

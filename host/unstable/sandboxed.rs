@@ -74,6 +74,7 @@ impl SandboxedSkill {
             trace: crate::a2a::Trace::named(self.task.to_string()),
             detached: Default::default(),
             fault: Default::default(),
+            turn: Default::default(),
             signals: tokio::sync::mpsc::unbounded_channel().0,
             ledger: Default::default(),
         };
@@ -84,6 +85,7 @@ impl SandboxedSkill {
             output: Output::new(&self.sandbox, None, 0, &[]),
             broker,
             log: Log::new(limits.call_log),
+            peers_memory: None,
         };
         let Outcome::Completed { artifacts, .. } = self.sandbox.run(call, ()).await?.outcome else { return Ok(None) };
         Ok(artifacts.into_iter().flat_map(|artifact| artifact.parts).find_map(|part| match part.content {

@@ -74,3 +74,27 @@ fn a_stream_adds_up_to_the_answer_and_a_failure_is_an_error_in_both_forms() {
         assert_eq!(error(&complete(&key, &body)), (400, "INVALID_PARAMS"));
     }
 }
+
+#[test]
+fn a_conversation_that_is_sent_again_with_an_answer_continues_its_own_task() {
+    let home = Home::with_probe();
+    let (server, alice) = home.serve_alice();
+    let client = Client::new(server.url("/v1"), &alice.token);
+    let say = |user: &str, texts: &[&str]| {
+        let messages = texts
+            .iter()
+            .zip(["user", "assistant"].iter().cycle())
+            .map(|(text, role)| json!({ "role": role, "content": text }));
+        complete(&client, &json!({ "model": "main/probe", "user": user, "messages": Vec::from_iter(messages) })).body
+    };
+    let asked = say("ann", &["hello", "hi", "ask one"]);
+    assert_eq!(asked["usage"]["total_tokens"], 0);
+    for (user, first, question) in
+        [("ben", "hello", "and then?"), ("ann", "other", "and then?"), ("ann", "hello", "edited")]
+    {
+        assert_ne!(say(user, &[first, "hi", "ask one", question, "say no"])["id"], asked["id"]);
+    }
+    let conversation = ["hello", "hi", "ask one", "and then?\n", "ask two", "and then?", "say done"];
+    assert_eq!([&say("ann", &conversation[..5])["id"], &say("ann", &conversation)["id"]], [&asked["id"]; 2]);
+    assert_eq!(home.count("tasks WHERE state = 'input-required'"), 0);
+}

@@ -84,7 +84,7 @@ fn what_a_model_said_and_a_skill_printed_is_kept_for_the_operator_alone() {
     assert_lacks(&alice.get_task(reply.id()).text, "account 4711");
     for command in ["task logs", "task explain"] {
         let told = home.ok(&format!("{command} {}", reply.id())).stdout;
-        assert_has(&told, "HTTP 401: {\"error\":{\"message\":\"the key [redacted] is wrong for account 4711");
+        assert_has(&told, "HTTP 401: the key [redacted] is wrong for account 4711");
         assert_has(&told, "HTTP 403: <html>blocked by policy");
         assert_lacks(&told, &"x".repeat(1_001));
         assert_inert(&told);

@@ -151,6 +151,7 @@ fn eyas_is_told_from_its_card_and_polled() {
         match request.path() {
         "/api/v1/a2a" if polls.fetch_add(1, Ordering::SeqCst) < 2 => request.result(json!({ "id": "t", "status": "running" })),
         "/api/v1/a2a" => request.result(json!({ "id": "t", "status": "completed", "result": "found" })),
+        "/" => drop(request.answer("404 No", "")),
         _ => request.json(json!({ "name": "EYAS", "url": url, "capabilities": { "streaming": true }, "authentication": { "schemes": ["bearer"] } })),
     }
     });

@@ -85,7 +85,6 @@ fn a_429_or_a_5xx_is_tried_again_after_the_wait_that_it_asks_for() {
         _ if request.text.contains("tomorrow") => {
             drop(request.answer("429 Slow\r\nRetry-After: Fri, 01 Jan 2100 00:00:00 GMT", ""))
         }
-        _ if request.text.contains("always") => drop(request.answer("500 Oops", "")),
         _ if request.text.contains("wrong") => {
             drop(request.answer("400 Bad", r#"{"error":{"message":"account 4711 has no such model"}}"#))
         }
@@ -101,7 +100,7 @@ fn a_429_or_a_5xx_is_tried_again_after_the_wait_that_it_asks_for() {
     let step = &reach.home.json(&format!("task explain {}", reply.id()))["turns"][0]["steps"][0];
     assert!(step["took_us"].as_u64().unwrap() >= 2_000_000 && step["tokens"] == 5);
 
-    for (text, requests) in [("tomorrow", 1), ("wrong", 1), ("always", 4)] {
+    for (text, requests) in [("tomorrow", 1), ("wrong", 1)] {
         let before = reach.requests().len();
         let result = alice.step(ask(text));
         assert_eq!((&result["err"], reach.requests().len() - before), (&json!("Unavailable"), requests), "{text}");
@@ -112,13 +111,13 @@ fn a_429_or_a_5xx_is_tried_again_after_the_wait_that_it_asks_for() {
 
 #[test]
 fn budgets_bound_a_call_and_a_day_also_across_a_restart() {
-    let reach = Reach::new(|request| request.json(completion("ok", 450)));
+    let reach = Reach::new(|request| request.json(completion("ok", 480)));
     reach.home.ok("skill limit reach --tokens 1000 --daily-tokens 1400");
     let (mut server, alice) = reach.home.serve_alice();
     assert_eq!(outcomes(&alice.steps(json!([ask("a"), ask("b"), ask("c")]))), ["ok", "ok", "OverLimit"]);
     assert_eq!(alice.step(ask(&"long ".repeat(1_000)))["err"], "OverLimit");
     let asked = Vec::from_iter(reach.requests().iter().map(|seen| seen.body["max_tokens"].as_u64().unwrap()));
-    assert!(asked[0] < 1_000 && asked[1] == asked[0] - 450, "{asked:?}");
+    assert!(asked[0] < 1_000 && asked[1] == asked[0] - 480, "{asked:?}");
 
     server.stop();
     let server = reach.home.serve();

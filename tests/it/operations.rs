@@ -21,7 +21,7 @@ const COMMANDS: &str = "
     peer add=add_peer; peer list=list_peers; peer show=get_peer; peer enable=switch_peer; peer disable=switch_peer
     peer remove=remove_peer; peer set=set_peer; peer refresh=refresh_peer; peer rotate-token=rotate_token
     secret set=set_secret; secret list=list_secrets; secret remove=remove_secret
-    model add=set_model; model list=list_models; model remove=remove_model; model default=set_default_model
+    model add=set_model; model list=list_models; model remove=remove_model; model default=set_default_model; model test=test_model
     discover=discover_peer; call=call_peer; fanout=fan_out; history=list_exchanges
     task list=list_tasks; task get=get_task; task watch=get_task; task reply=answer_task; task explain=explain_task
     task logs=get_task_logs; task cancel=cancel_task; activity=summarise_activity
@@ -142,13 +142,16 @@ fn every_operation_works_and_answers_as_its_schema_says() {
         base
     };
 
+    let model = Mock::start(|request, _| request.json(completion("Hello.", 1)));
+
     api.call("add_agent", json!({ "name": "second" }));
     api.call("switch_all_agents", json!({ "inbound": true }));
     api.call("switch_agent", json!({ "agent": "second", "inbound": false }));
     api.call("rotate_agent_key", json!({ "agent": "second" }));
     api.call("set_default_agent", json!({ "agent": "main" }));
     api.call("set_secret", json!({ "name": "key", "value": "short" }));
-    api.call("set_model", json!({ "name": "small", "url": "https://model.test", "secret": "key" }));
+    api.call("set_model", json!({ "name": "small", "url": model.url, "secret": "key", "allow_private": true }));
+    assert_eq!(api.call("test_model", json!({ "name": "small" }))["checks"][0]["detail"], "Hello.");
     api.call("set_default_model", json!({ "name": "small" }));
     api.call("create_api_key", json!({ "name": "other", "scope": "read" }));
     api.call("add_example_skill", json!({ "example": "summarise" }));
@@ -179,7 +182,7 @@ fn every_operation_works_and_answers_as_its_schema_says() {
         api.call("answer_task", with(task.clone(), json!({ "text": "say done", "files": [file] })))["state"],
         "completed"
     );
-    ["get_task", "explain_task", "get_task_logs"].iter().for_each(|id| drop(api.call(id, task.clone())));
+    ["get_task", "get_draft", "explain_task", "get_task_logs"].iter().for_each(|id| drop(api.call(id, task.clone())));
     api.call("cancel_task", paused());
     let first = api.call("list_tasks", json!({ "limit": 1 }));
     let second = api.call("list_tasks", json!({ "limit": 1, "before": first["next"] }));

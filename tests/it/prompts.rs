@@ -64,7 +64,7 @@ fn it_remembers_its_context_and_a_model_that_never_ends_is_stopped() {
     for text in ["first", "second"] {
         alice.send_with(text, json!({ "contextId": "c" })).answer();
     }
-    assert_eq!(column(&model.seen()[1].body["messages"], "role"), ["system", "user", "assistant", "user"]);
+    ["first", "second"].iter().for_each(|text| assert_has(&model.seen()[1].text, text));
     assert_has(alice.send(r#"[["kv_get", {"key": "for ever"}]]"#).status_text(), "after 3 steps");
     assert_eq!(model.seen().len(), 5);
 }

@@ -25,6 +25,7 @@ fn promise_5_a_misbehaving_guest_fails_its_own_task_while_other_calls_succeed() 
     home.ok("skill limit probe --memory 64MiB");
     home.configure("[limits]\ntask_output = '1MiB'\ntool_reply = '1MiB'\ntask_state = '1KiB'\ntool_calls = 50");
     let (_server, alice) = home.serve_alice();
+    let chatter = "emit a x\n".repeat(51);
     let deep = format!("data {}{}", "[".repeat(100_000), "]".repeat(100_000));
     let cases = [
         ("hasty", "spin", "TIME_LIMIT"),
@@ -38,7 +39,7 @@ fn promise_5_a_misbehaving_guest_fails_its_own_task_while_other_calls_succeed() 
         ("probe", "output 1100000", "OUTPUT_LIMIT"),
         ("probe", "output 9000000", "OUTPUT_LIMIT"),
         ("probe", "stream 20 100000", "OUTPUT_LIMIT"),
-        ("probe", "stream 51 1", "TOOL_CALL_LIMIT"),
+        ("probe", &chatter, "TOOL_CALL_LIMIT"),
         ("probe", "ask-with 1025", "STATE_LIMIT"),
         ("probe", "data {\"open\":", "INVALID_OUTPUT"),
         ("probe", "metadata [1]", "INVALID_OUTPUT"),

@@ -33,7 +33,9 @@ fn run(request: Request) -> Result {
         name: part.filename.clone(),
         ..Artifact::new(format!("file-{place}"), vec![part])
     });
-    Ok(Outcome::artifacts([Artifact::new("result", vec![Part::text(answer)])].into_iter().chain(files).collect()))
+    Ok(Outcome::artifacts(
+        [Artifact::new(model_loop::RESULT, vec![Part::text(answer)])].into_iter().chain(files).collect(),
+    ))
 }
 
 /// Puts the message's files into the scratch folder. The model is told where they are, in place of what they hold.

@@ -29,6 +29,9 @@ fn end(words: &[&str]) -> Result<Option<Outcome>> {
         ["output", bytes] => Outcome::text("x".repeat(bytes.parse()?)),
         ["data", json] => Outcome::parts(vec![Content::Data(json.to_owned()).into()]),
         ["metadata", json] => Outcome::parts(vec![Part { metadata: Some(json.to_owned()), ..Part::text("") }]),
+        ["file", name] => {
+            Outcome::parts(vec![Part { filename: Some(name.to_owned()), ..Content::Raw(vec![0, 1]).into() }])
+        }
         ["no-parts"] => Outcome::parts(Vec::new()),
         ["reply", text] => Outcome::Reply(vec![Part::text(text)]),
         ["ask", state] => Outcome::ask("and then?", state),

@@ -29,6 +29,7 @@ fn call(step: &Value, request: &Request) -> std::result::Result<Value, ToolError
         "write" => fs_write::write(first, second.as_bytes())?.into(),
         "append" => fs_write::append(first, second.as_bytes())?.into(),
         "remove" => fs_write::remove(first)?.into(),
+        "stream" => stream(first, step[2].as_u64())?,
         "set" => kv::set(first, b"")?.into(),
         "await" => {
             while kv::get(first)?.is_none() {
@@ -83,6 +84,20 @@ fn chat(turns: &Value, functions: &Value, options: &Value) -> std::result::Resul
     let answer = llm::chat(&turns, &functions, json_text(options).as_deref())?;
     let calls: Value = answer.calls.iter().map(|call| json!([call.id, call.name, call.arguments])).collect();
     Ok(json!({ "text": answer.text, "calls": calls, "truncated": answer.truncated }))
+}
+
+/// Reads a reply piece by piece, and gives it up after `most` pieces.
+fn stream(text: &str, most: Option<u64>) -> std::result::Result<Value, ToolError> {
+    let turns = vec![llm::Turn::Untrusted(text.to_owned())];
+    let (functions, options, attachments, draft_of, extras) = Default::default();
+    let reply = llm::open(&llm::Question { turns, functions, options, attachments, draft_of, extras })?;
+    let pieces =
+        Vec::from_iter(std::iter::from_fn(|| llm::read(reply)).take(most.map_or(usize::MAX, |most| most as usize)));
+    if most.is_some() {
+        llm::close(reply);
+        return Ok(json!({ "pieces": pieces }));
+    }
+    Ok(json!({ "pieces": pieces, "text": llm::finish(reply)?.text }))
 }
 
 /// With no `text`, it passes on the message that it was sent.

@@ -160,7 +160,13 @@ impl Wire {
             id: self.id.ok_or("a task has no id")?,
             context_id: self.context_id.unwrap_or_default(),
             status: self.status.ok_or("a task has no status")?.into_status()?,
-            artifacts: self.artifacts.into_iter().flatten().map(Self::into_artifact).collect(),
+            artifacts: self
+                .artifacts
+                .into_iter()
+                .flatten()
+                .map(Self::into_artifact)
+                .filter(|made| !made.parts.is_empty())
+                .collect(),
             history: self.history.into_iter().flatten().map(Self::into_message).collect(),
             origin: Origin::default(),
         })
@@ -188,7 +194,7 @@ impl WireStatus {
     fn into_status(self) -> Result<Status, String> {
         Ok(Status {
             state: state(&self.state)?,
-            message: self.message.map(|message| message.into_message()),
+            message: self.message.map(|message| message.into_message()).filter(|message| !message.parts.is_empty()),
             timestamp: self.timestamp.and_then(|time| time.parse().ok()).unwrap_or_else(Timestamp::now),
         })
     }
@@ -235,7 +241,16 @@ fn parse<T: DeserializeOwned>(json: &str) -> Result<T, String> {
 }
 
 fn parts(parts: Option<Vec<AnyPart>>) -> Vec<Part> {
-    parts.into_iter().flatten().map(|part| part.0).collect()
+    parts.into_iter().flatten().map(|part| part.0).filter(|part| !is_reasoning(part)).collect()
+}
+
+/// Google's ADK marks a model's thoughts with `adk_thought`, and frameworks built on it with their own prefix.
+fn is_reasoning(part: &Part) -> bool {
+    let metadata = part.metadata.as_ref().and_then(|metadata| metadata.decode::<serde_json::Map<String, Value>>().ok());
+    metadata
+        .into_iter()
+        .flatten()
+        .any(|(key, value)| key.rsplit(['_', '.', ':', '/']).next() == Some("thought") && value == true)
 }
 
 /// An id is stored, recorded and sent back, so it is bounded.

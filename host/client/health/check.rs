@@ -41,7 +41,7 @@ pub async fn check_url(target: &Target, egress: Arc<Egress>, limits: &Limits) ->
         &http,
         http.first_card(&places, bearer.as_deref()),
         credential,
-        &Terms { trace: Trace::start(), reply_limit: REPLY_LIMIT },
+        &Terms { trace: Trace::start(), reply_limit: REPLY_LIMIT.into() },
     )
     .await;
     run.report
@@ -64,12 +64,17 @@ impl Client {
         let http = for_checks(self.http(policy, route.reach), target);
         let bearer = self.bearer(policy, route)?;
         let examine = async {
-            let card = http.discover(&route.remote.card_url, bearer.as_deref());
+            let card = async {
+                Ok(http
+                    .discover(&route.remote.card_url, bearer.as_deref())
+                    .await?
+                    .with_endpoint(route.remote.endpoint.as_ref()))
+            };
             run.examine(
                 &http,
                 card,
                 |card| self.credential(route, card, bearer.clone()),
-                &Terms { reply_limit: REPLY_LIMIT, ..call.terms.clone() },
+                &Terms { reply_limit: REPLY_LIMIT.into(), ..call.terms.clone() },
             )
             .await;
             Ok(())
@@ -125,7 +130,7 @@ impl Run<'_> {
             return self.note(Check::Protocol, Err(finding));
         }
         let credential = credential(&card).map_or_else(|error| self.fail(Check::Authentication, error), Some)?;
-        let link = Link { http: http.clone(), card, interface, credential };
+        let link = Link::new(http.clone(), card, vec![interface], credential);
         passive_probe(&link, terms).await.map_or_else(|error| self.fail(Check::Protocol, error), Some)?;
         self.note(Check::Authentication, Ok(()));
         self.note(Check::Protocol, Ok(()));
@@ -210,7 +215,7 @@ fn for_checks(http: Http, target: &Target) -> Http {
 
 /// Asks for a task that cannot exist. "Not found" shows that the agent took the credentials and understood.
 async fn passive_probe(link: &Link, terms: &Terms) -> Result<()> {
-    let by_status = matches!(link.interface.protocol, Protocol::V1Rest | Protocol::Eyas | Protocol::Ethos);
+    let by_status = matches!(link.interface().protocol, Protocol::V1Rest | Protocol::Eyas | Protocol::Ethos);
     let looked = link.look(Ask::Get(&hex::encode(rand::random::<[u8; 16]>())), terms).await;
     match looked.and_then(|result| link.read(&result)) {
         Err(Error { cause: Cause::Refused, status: Some(404), .. }) if by_status => Ok(()),

@@ -78,6 +78,7 @@ impl From<Error> for Finding {
             Cause::CardInvalid | Cause::KeyChanged | Cause::HandshakeFailed | Cause::Refused | Cause::InvalidReply => {
                 Health::Unhealthy
             }
+            Cause::ModelFailed | Cause::ContentFiltered | Cause::PromptCut => Health::Unhealthy,
         };
         health.because(error.to_string())
     }

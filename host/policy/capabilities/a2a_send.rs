@@ -25,13 +25,15 @@ pub struct PeerAccess {
     pub agent: AgentId,
     pub peer: PeerId,
     name: String,
-    card_url: Url,
+    /// Pointing the peer elsewhere revokes a call in flight.
+    urls: Vec<Url>,
 }
 
 impl Capability for A2aSend {
     const TOOL: Tool = Tool::A2aSend;
     const FACTS: Facts = Facts {
         is_slow: true,
+        waits: true,
         spends_tokens: false,
         calls_peers: true,
         takes_terms: false,
@@ -84,16 +86,16 @@ impl Capability for A2aSend {
         })?;
         let name = &peer.name;
         let route = policy.permit_call(agent.id, peer.id).map_err(|cause| call_denied(&cause).at(name).by(name))?;
-        let card_url = route.remote.card_url;
-        decider
-            .check_address(&card_url, peer.allow_private)
+        let urls = Vec::from_iter(route.remote.urls().cloned());
+        urls.iter()
+            .try_for_each(|url| decider.check_address(url, peer.allow_private))
             .map_err(|denial| Denied::address(denial).at(name).by(name))?;
         if action.sends {
             let too_deep = |refusal: crate::a2a::Refusal| Denied::new(refusal.reason.name(), refusal.message);
             let checked = decider.limits.check_depth(call.depth.saturating_add(1));
             checked.map_err(|refusal| too_deep(refusal).told_as(DenialKind::OverLimit).by(name))?;
         }
-        Ok(Allowed::new(Some(name), PeerAccess { agent: agent.id, peer: peer.id, name: name.clone(), card_url }))
+        Ok(Allowed::new(Some(name), PeerAccess { agent: agent.id, peer: peer.id, name: name.clone(), urls }))
     }
 
     fn subject(action: &PeerAction) -> Option<String> {
@@ -131,7 +133,7 @@ impl Capability for A2aSend {
         let witness = name.filter(|_| path.is_none()).and_then(|name| {
             let remote = decider.policy.peer_named(agent.id, name)?.remote.as_ref()?;
             // A peer's card may send its calls to any path of its origin.
-            let is_sought = url.iter().all(|(_, url)| url.origin() == remote.card_url.origin());
+            let is_sought = url.iter().all(|(_, url)| remote.urls().any(|own| url.origin() == own.origin()));
             is_sought.then(|| PeerAction { peer: name.clone(), sends: false })
         });
         witness.into_iter()

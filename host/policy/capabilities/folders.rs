@@ -24,6 +24,7 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
     const TOOL: Tool = Access::TOOL;
     const FACTS: Facts = Facts {
         is_slow: false,
+        waits: false,
         spends_tokens: false,
         calls_peers: false,
         takes_terms: false,

@@ -25,6 +25,7 @@ impl Capability for Http {
     const TOOL: Tool = Tool::Http;
     const FACTS: Facts = Facts {
         is_slow: false,
+        waits: true,
         spends_tokens: false,
         calls_peers: false,
         takes_terms: true,

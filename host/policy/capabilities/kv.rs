@@ -17,6 +17,7 @@ impl Capability for Kv {
     const TOOL: Tool = Tool::Kv;
     const FACTS: Facts = Facts {
         is_slow: false,
+        waits: false,
         spends_tokens: false,
         calls_peers: false,
         takes_terms: false,

@@ -18,6 +18,7 @@ impl Capability for Llm {
     const TOOL: Tool = Tool::Llm;
     const FACTS: Facts = Facts {
         is_slow: true,
+        waits: true,
         spends_tokens: true,
         calls_peers: false,
         takes_terms: false,

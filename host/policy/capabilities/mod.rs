@@ -88,6 +88,8 @@ pub trait Capability: Sized + 'static {
 pub struct Facts {
     /// It waits for a model or for peers, so its skills get the longer time limit.
     pub is_slow: bool,
+    /// It waits for something outside the host, so its skills have `waiting_instances` in place of `instances`.
+    pub waits: bool,
     pub spends_tokens: bool,
     /// It is of no use without peers, which `writ run` does not have.
     pub calls_peers: bool,

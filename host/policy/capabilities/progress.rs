@@ -10,6 +10,7 @@ impl Capability for Progress {
     const TOOL: Tool = Tool::Progress;
     const FACTS: Facts = Facts {
         is_slow: false,
+        waits: false,
         spends_tokens: false,
         calls_peers: false,
         takes_terms: false,

@@ -97,6 +97,7 @@ struct PeerEntry {
     #[serde(default, skip_serializing_if = "is_default")]
     bound: bool,
     url: Option<Url>,
+    endpoint: Option<Url>,
     protocol: Option<Protocol>,
     secret: Option<String>,
     rate: Option<Allowance>,
@@ -113,6 +114,12 @@ struct ModelEntry {
     url: Url,
     id: String,
     secret: Option<String>,
+    header: Option<String>,
+    /// TOML has no `null`, so the options that are kept out are listed under `without`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    options: BTreeMap<String, serde_json::Value>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    without: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     allow_private: bool,
     #[serde(default, skip_serializing_if = "is_default")]

@@ -124,6 +124,13 @@ impl Document {
                 url,
                 id,
                 secret,
+                header: entry.header.clone(),
+                options: entry
+                    .without
+                    .iter()
+                    .map(|key| (key.clone(), serde_json::Value::Null))
+                    .chain(entry.options.clone())
+                    .collect(),
                 allow_private: entry.allow_private,
                 default: entry.default,
             });
@@ -295,7 +302,7 @@ impl PeerEntry {
             _ => false,
         };
         let kinds = "`kind` is token, anonymous, key (with `public_key`, and perhaps `url`) or outbound (with `url`, and perhaps `secret`)";
-        ensure(fits && (self.url.is_some() || self.protocol.is_none()), kinds)?;
+        ensure(fits && (self.url.is_some() || self.protocol.is_none() && self.endpoint.is_none()), kinds)?;
 
         let known = base.peer_named(agent, name).filter(|known| known.kind() == self.kind);
         let id = known.map_or_else(PeerId::generate, |known| known.id);
@@ -304,6 +311,7 @@ impl PeerEntry {
             let (description, skills) = seen.map(|seen| (seen.description, seen.skills)).unwrap_or_default();
             Remote {
                 card_url,
+                endpoint: self.endpoint.clone(),
                 secret: self.secret.clone(),
                 protocol: self.protocol.unwrap_or(Protocol::V1),
                 description,

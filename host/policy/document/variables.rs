@@ -180,7 +180,7 @@ fn may_differ(path: &[String]) -> bool {
         words(path)[..],
         ["agents", _, "skills", _, "grants" | "settings", _]
             | ["agents", _, "skills", _, "pending", "grants", _]
-            | ["agents", _, "peers", _, "url" | "secret" | "public_key"]
+            | ["agents", _, "peers", _, "url" | "endpoint" | "secret" | "public_key"]
             | ["models", _, "url" | "id" | "secret"]
             | ["host", "secrets"]
     )

@@ -21,8 +21,9 @@ const HEADER: &str = "# A Writ host's policy. It names secrets, and holds none.
 impl Document {
     pub fn of(policy: &Policy, limits: &Limits, unfinished: &[Unfinished]) -> Self {
         let model = |model: &Model| {
-            let Model { name, url, id, secret, allow_private, default } = model.clone();
-            (name, ModelEntry { url, id, secret, allow_private, default })
+            let Model { name, url, id, secret, header, mut options, allow_private, default } = model.clone();
+            let without = options.extract_if(.., |_, value| value.is_null()).map(|(key, _)| key).collect();
+            (name, ModelEntry { url, id, secret, header, options, without, allow_private, default })
         };
         let peers = policy.agents().flat_map(|agent| policy.peers_of(agent.id).map(move |peer| (agent, peer)));
         let folders = peers.filter(|(_, peer)| peer.folder != peer.name);
@@ -120,6 +121,7 @@ impl AgentEntry {
             public_key: peer.key.map(|key| key.public),
             bound: peer.key.is_some_and(|key| key.bound),
             url: peer.remote.as_ref().map(|remote| remote.card_url.clone()),
+            endpoint: peer.remote.as_ref().and_then(|remote| remote.endpoint.clone()),
             protocol: peer.remote.as_ref().map(|remote| remote.protocol),
             secret: peer.remote.as_ref().and_then(|remote| remote.secret.clone()),
             rate: peer.rate,

@@ -40,7 +40,9 @@ pub struct Entry {
     pub(super) has_effect_record: bool,
     /// It is counted in a record of reads or denials.
     is_claimed: bool,
+    /// In and out, and of those the prompt's.
     pub tokens: u64,
+    pub input_tokens: u64,
 }
 
 impl Ledger {
@@ -101,6 +103,7 @@ impl Entry {
             is_claimed: false,
             time: Timestamp::now(),
             tokens: 0,
+            input_tokens: 0,
         }
     }
 

@@ -10,14 +10,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use ledger::{Entry, Ledger};
-pub(super) use stop::{Answer, Stop, settings};
+pub(super) use stop::{Answer, Stop, answer, settings};
 use tokio::sync::{SetOnce, mpsc, oneshot};
 use tokio_util::task::TaskTracker;
 pub(super) use tool_call::ToolCall;
 
-use super::{Fault, Sandbox};
+use super::{ComputeTurn, Fault, Sandbox};
 use crate::a2a::text::{escape_line, excerpt};
-use crate::a2a::{Artifact, Failure, TaskId, Trace};
+use crate::a2a::{Artifact, Draft, Failure, TaskId, Trace};
 use crate::artifact::Tool;
 use crate::client::Client;
 use crate::policy::capabilities::Capability;
@@ -48,6 +48,7 @@ pub struct Broker {
     pub detached: TaskTracker,
     /// What ends the turn, if it happened in a call that runs beside the guest and so cannot trap it.
     pub fault: SetOnce<Fault>,
+    pub turn: ComputeTurn,
 }
 
 /// What a running guest tells its task.
@@ -58,6 +59,8 @@ pub enum Signal {
         append: bool,
         last: bool,
     },
+    /// Its number counts within the turn.
+    Draft(Draft),
     /// The guest is about to have an effect. It waits for the answer, which comes once the task is on record.
     Effect(oneshot::Sender<()>),
 }

@@ -36,7 +36,7 @@ pub(in crate::sandbox) fn settings<T: serde::de::DeserializeOwned + Default>(jso
     json.map_or_else(|| Ok(T::default()), |json| serde_json::from_str(json).map_err(invalid))
 }
 
-pub(super) fn answer<T>(result: Result<T, Stop>) -> Answer<T> {
+pub(in crate::sandbox) fn answer<T>(result: Result<T, Stop>) -> Answer<T> {
     match result {
         Ok(value) => Ok(Ok(value)),
         Err(Stop::Denied(denied)) => Ok(Err(match denied.kind {

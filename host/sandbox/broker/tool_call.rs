@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
+use tracing::Instrument;
+
 use super::{Broker, Entry, Reply, Signal, Stop};
 use crate::audit::Record;
 use crate::policy::capabilities::Capability;
-use crate::policy::{Allowed, Denied, Limits, Policy};
+use crate::policy::{Allowed, Budget, Denied, Limits, Policy, Reservation};
+use crate::sandbox::Fault;
 use crate::sandbox::bindings::types::ToolError;
-use crate::sandbox::{Fault, Reservation};
 use crate::store::{self, Draw, Effect, Stall};
 
 /// Only the broker makes one, from a decision.
@@ -75,13 +77,15 @@ impl<'a, C: Capability> ToolCall<'a, C> {
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> Result<T, Stop> {
-        let done = AbortOnDropHandle::new(self.broker.io.spawn(self.stall().guard(work))).await;
+        let done = AbortOnDropHandle::new(self.broker.io.spawn(self.stall().guard(work).in_current_span()));
+        let done = self.broker.turn.while_waiting(done).await;
         done.map_err(host_failed)?.ok_or_else(Stop::stood_still)
     }
 
     /// The same, for `work` that must record its own end, and so goes on when this call is dropped.
     pub async fn detached<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> Result<T, Stop> {
-        let done = self.broker.detached.spawn_on(self.stall().guard(work), &self.broker.io).await;
+        let done = self.broker.detached.spawn_on(self.stall().guard(work), &self.broker.io);
+        let done = self.broker.turn.while_waiting(done).await;
         done.map_err(host_failed)?.ok_or_else(Stop::stood_still)
     }
 
@@ -110,6 +114,11 @@ impl<'a, C: Capability> ToolCall<'a, C> {
     pub fn reserve(&self, bytes: usize) -> Result<Reservation, Stop> {
         let mut held = self.broker.sandbox.budget.reserve();
         if held.grow(bytes) { Ok(held) } else { Err(Stop::Trap(Fault::out_of_budget())) }
+    }
+
+    /// For a reply that is paid for as it comes.
+    pub fn budget(&self) -> Budget {
+        self.broker.sandbox.budget.clone()
     }
 
     fn stall(&self) -> Stall {

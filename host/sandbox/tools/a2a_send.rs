@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use crate::a2a::outbound::Outgoing;
 use crate::a2a::{self, Json, MAX_ID_BYTES, Message, Part, Role, State, Trace, Wait};
 use crate::audit::Record;
-use crate::client::{self, Cause, OutboundCall, Terms};
+use crate::client::{self, Cause, OutboundCall, ReplyLimit, Terms};
 use crate::policy::capabilities::Capability;
 use crate::policy::capabilities::a2a_send::{A2aSend, PeerAccess, PeerAction, call_denied};
 use crate::policy::{Denied, Policy};
@@ -164,7 +164,7 @@ fn outbound_call(call: &ToolCall<A2aSend>, timeout_ms: Option<u64>) -> OutboundC
         peer: call.handle.peer,
         sender: Some(running.own.clone()),
         for_task: Some(*task),
-        terms: Terms { trace, reply_limit: call.limits.tool_reply },
+        terms: Terms { trace, reply_limit: ReplyLimit { size: call.limits.tool_reply, budget: Some(call.budget()) } },
         record: call.of_call(Record::default()),
         timeout: call.timeout(timeout_ms).min(call.limits.outbound_timeout.duration()),
         stop: CancellationToken::new(),
@@ -178,7 +178,6 @@ async fn run(
     request: impl Future<Output = client::Result<a2a::Answer<String>>> + Send + 'static,
 ) -> Result<Heard, Stop> {
     let _stop = stop.drop_guard();
-    let _held = call.reserve(call.limits.tool_reply.bytes())?;
     let error = match call.detached(request).await? {
         Ok(answer) => return Ok(Ok(answer.into())),
         Err(error) => error,

@@ -118,7 +118,8 @@ pub(in crate::sandbox) async fn start(
 impl Incoming {
     /// The chunks come decompressed, so that is the size which counts.
     pub async fn chunk(&mut self, call: &ToolCall<'_, Http>) -> Result<Option<Bytes>, Stop> {
-        let chunk = self.response.chunk().await.map_err(|error| Stop::Network(error.into()))?;
+        let chunk =
+            call.broker.turn.while_waiting(self.response.chunk()).await.map_err(|error| Stop::Network(error.into()))?;
         self.received += chunk.as_ref().map_or(0, Bytes::len);
         let limit = call.limits.tool_reply;
         if self.received > limit.bytes() {

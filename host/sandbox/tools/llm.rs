@@ -1,36 +1,34 @@
 //! `llm`: asks the model that the operator chose, within the skill's token budgets.
 
-use serde_json::{Map, Value, json};
+mod conversation;
+mod replies;
 
+use std::time::Instant;
+
+use conversation::Conversation;
+use replies::Relay;
+pub(in crate::sandbox) use replies::Replies;
+use serde_json::{Value, json};
+
+use crate::a2a::Json;
 use crate::a2a::text::escape_line;
-use crate::a2a::{Json, Timestamp};
-use crate::client::model::Completion;
+use crate::client::model::{Completion, FunctionCall, News, Question, Usage};
 use crate::client::{self, Cause};
 use crate::policy::Denied;
 use crate::policy::capabilities::llm::{Llm, ModelAccess};
 use crate::sandbox::bindings::bind_tool;
 use crate::sandbox::bindings::types::ToolError;
-use crate::sandbox::broker::{Answer, Reply, Stop, ToolCall, settings};
+use crate::sandbox::broker::{Answer, Reply, Stop, ToolCall};
 use crate::sandbox::call::Guest;
-use crate::sandbox::prompt_escaping::{UntrustedTag, escape_markers};
+use crate::sandbox::prompt_escaping::UntrustedTag;
 use crate::store::{Draw, Meter};
 use crate::trust::Scrubber;
 
-/// The options that are passed on. Any other could change the model, or what a call costs.
-const OPTIONS: [&str; 9] = [
-    "temperature",
-    "top_p",
-    "top_k",
-    "stop",
-    "seed",
-    "presence_penalty",
-    "frequency_penalty",
-    "response_format",
-    "tool_choice",
-];
 const DEFAULT_OUTPUT_TOKENS: u64 = 4_096;
 /// For estimates, which stand until the endpoint has said what it counted.
 const BYTES_PER_TOKEN: usize = 3;
+const FILE_BYTES_PER_TOKEN: usize = 200;
+const LEAST_FILE_TOKENS: usize = 1_500;
 
 bind_tool!(llm, "import writ:skill/llm@1.0.0;");
 
@@ -41,54 +39,121 @@ impl wit::Host for Guest {
         functions: Vec<wit::FunctionSpec>,
         options: Option<String>,
     ) -> Answer<wit::Answer> {
-        // One for all the calls of a turn, so that the endpoint can reuse what it has read.
-        let request = request(self.tag.get_or_insert_with(UntrustedTag::new), turns, functions, options.as_deref());
-        Ok(self.broker.call("chat", None, |call| chat(call, request)).await?.map(to_answer))
+        let question =
+            wit::Question { turns, functions, options, attachments: Vec::new(), draft_of: None, extras: None };
+        let conversation = self.conversation(question);
+        Ok(self.broker.call("chat", None, |call| ask(call, conversation, None)).await?.map(to_answer))
+    }
+
+    async fn open(&mut self, mut question: wit::Question) -> Answer<u32> {
+        let draft_of = question.draft_of.take();
+        let conversation = self.conversation(question);
+        self.replies.open(&self.broker, conversation, draft_of).await
+    }
+
+    async fn read(&mut self, reply: u32) -> wasmtime::Result<Option<String>> {
+        Ok(self.replies.read(&self.broker, reply).await)
+    }
+
+    async fn finish(&mut self, reply: u32) -> Answer<wit::Answer> {
+        Ok(self.replies.finish(&self.broker, reply).await?.map(to_answer))
+    }
+
+    async fn close(&mut self, reply: u32) -> wasmtime::Result<()> {
+        self.replies.close(reply);
+        Ok(())
+    }
+}
+
+impl Guest {
+    /// All the calls of a turn have one tag, so that the endpoint can reuse what it has read.
+    fn conversation(&mut self, question: wit::Question) -> Result<Conversation, Stop> {
+        Conversation::new(self.tag.get_or_insert_with(UntrustedTag::new), question)
     }
 }
 
 impl Reply for Completion {
     fn scrub(&mut self, scrubber: impl FnOnce() -> Scrubber) {
         let scrubber = scrubber();
-        let of_calls = self.calls.iter_mut().flat_map(|(id, name, arguments)| id.iter_mut().chain([name, arguments]));
-        of_calls.chain([&mut self.text]).for_each(|text| *text = scrubber.text(text).into_owned());
+        let of_calls = self.said.calls.iter_mut().flat_map(|call| [&mut call.id, &mut call.name, &mut call.arguments]);
+        of_calls.chain([&mut self.said.text]).for_each(|text| *text = scrubber.text(text).into_owned());
     }
 }
 
-/// The completion's `tokens` are those that were charged.
-async fn chat(call: ToolCall<'_, Llm>, request: Result<(Value, u64), Stop>) -> Result<Completion, Stop> {
-    let (request, output) = request?;
-    let bytes = request.to_string().len();
+/// With a `relay`, the answer is streamed. The completion's `usage.total` is what was charged.
+async fn ask(
+    call: ToolCall<'_, Llm>,
+    conversation: Result<Conversation, Stop>,
+    mut relay: Option<Relay>,
+) -> Result<Completion, Stop> {
+    let Conversation { mut prompt, most_tokens } = conversation?;
+    let model = &call.handle.model;
+    conversation::recall_attached(&call, &mut prompt).await?;
+    let (text_bytes, files) = prompt.sizes();
+    let bytes = text_bytes + files.iter().sum::<usize>();
     call.check_size(bytes)?;
-    let _held = call.reserve(2 * bytes)?;
-    let input = bytes.div_ceil(BYTES_PER_TOKEN) as u64;
+    // It is held as the prompt, as the request, and as that request's bytes.
+    let _held = call.reserve(4 * bytes)?;
+    let of_files = files.iter().map(|bytes| (bytes / FILE_BYTES_PER_TOKEN).max(LEAST_FILE_TOKENS));
+    let input = (text_bytes.div_ceil(BYTES_PER_TOKEN) + of_files.sum::<usize>()) as u64;
+    let output = model.most_output_tokens().or(most_tokens).unwrap_or(DEFAULT_OUTPUT_TOKENS);
     let meter = Meter::tokens(call.broker.permit.skill.id);
-    let drawn = draw(&call, &meter, input, output).await?;
+    let drawn = draw(&call, &meter, input, output.min(u32::MAX.into())).await?;
 
+    let known_ids = conversation::call_ids(&prompt);
+    let question = Question {
+        model: model.clone(),
+        prompt,
+        most_tokens: drawn - input,
+        trace: call.broker.trace.clone(),
+        deadline: Instant::now() + call.timeout(None),
+        is_streamed: relay.is_some(),
+        budget: Some(call.budget()),
+    };
     let client = call.broker.client.clone();
     let policy = call.policy.clone();
-    let model = call.handle.model.clone();
-    let trace = call.broker.trace.clone();
-    let timeout = call.timeout(None);
-    let asked = call.on_io_threads(async move {
-        let late = |_| Err(Cause::TimedOut.because("no answer came in time"));
-        tokio::time::timeout(timeout, client.chat(&policy, &model, request, drawn - input, &trace))
-            .await
-            .unwrap_or_else(late)
-    });
-    let asked = asked.await?;
-    let tokens = match &asked {
-        Ok(Completion { tokens: Some(tokens), .. }) => (*tokens).min(u32::MAX.into()),
-        Ok(Completion { text, calls, .. }) => {
-            input + (text.len() + calls.iter().map(|call| call.2.len()).sum::<usize>()).div_ceil(BYTES_PER_TOKEN) as u64
+    relay.iter_mut().for_each(|relay| relay.begin(client.scrubber(&policy)));
+    let asking = call.on_io_threads(async move {
+        let mut warnings = Vec::new();
+        let mut has_begun = false;
+        let mut tell = |news| match news {
+            News::Text(text) => {
+                has_begun = true;
+                relay.iter_mut().for_each(|relay| relay.pass_on(&text));
+            }
+            News::Warning(warning) => {
+                tracing::warn!(
+                    "{}",
+                    escape_line(warnings.push_mut(format!("the model {}: {warning}", question.model.name)))
+                )
+            }
+        };
+        let mut answer = client.ask_model(&policy, &question, &mut tell).await;
+        if let (Ok(completion), Some(relay)) = (&mut answer, relay) {
+            completion.said.text = relay.end();
         }
-        Err(error) if error.status.is_none() && error.leaves_doubt() => drawn,
+        (answer, warnings, has_begun)
+    });
+    let (answer, warnings, has_begun) = asking.await?;
+
+    let tokens = match &answer {
+        Ok(Completion { usage: Usage { total: Some(tokens), .. }, .. }) => (*tokens).min(u32::MAX.into()),
+        Ok(completion) => input + completion.said.bytes().div_ceil(BYTES_PER_TOKEN) as u64,
+        // The provider may charge for these.
+        Err(error) if has_begun || error.status.is_none() && error.leaves_doubt() => drawn,
+        Err(error) if matches!(error.cause, Cause::ContentFiltered | Cause::PromptCut) => input,
         Err(_) => 0,
     };
-    call.note(|entry| entry.tokens = tokens);
-    call.note(|entry| entry.status = asked.as_ref().map_or_else(|error| error.status, |_| Some(200)));
+    call.note(|entry| {
+        entry.tokens = tokens;
+        entry.input_tokens = answer.as_ref().ok().and_then(|it| it.usage.input).unwrap_or(input).min(tokens);
+        entry.status = answer.as_ref().map_or_else(|error| error.status, |_| Some(200));
+        entry.detail = (!warnings.is_empty()).then(|| warnings.join("\n"));
+    });
     call.broker.client.store.correct_meter(meter, tokens as i64 - drawn as i64).await?;
-    asked.map(|completion| Completion { tokens: Some(tokens), ..completion }).map_err(|error| explain(&call, &error))
+    let mut completion = answer.map_err(|error| explain(&call, &error))?;
+    completion.usage.total = Some(tokens);
+    conversation::keep_attached(&call, &mut completion.said, known_ids).await.map(|()| completion)
 }
 
 /// Takes the tokens before they are spent, so that calls side by side cannot overdraw the day.
@@ -101,65 +166,9 @@ async fn draw(call: &ToolCall<'_, Llm>, meter: &Meter, input: u64, output: u64) 
     Ok(drawn)
 }
 
-/// The request, and how many tokens of output it asks for. Of the host, the model is told only the date.
-fn request(
-    tag: &UntrustedTag,
-    turns: Vec<wit::Turn>,
-    functions: Vec<wit::FunctionSpec>,
-    options: Option<&str>,
-) -> Result<(Value, u64), Stop> {
-    let invalid = |what: &str| Stop::from(ToolError::Invalid(what.to_owned()));
-    let mut request: Map<String, Value> = settings(options)?;
-    let output = request.get("max_tokens").map_or(Some(DEFAULT_OUTPUT_TOKENS), Value::as_u64).filter(|most| *most > 0);
-    let output = output.ok_or_else(|| invalid("`max_tokens` must be a whole number above 0"))?.min(u32::MAX.into());
-    request.retain(|key, _| OPTIONS.contains(&key.as_str()));
-
-    let mut system = vec![format!("Today's date is {} (UTC).", Timestamp::now().date())];
-    let mut messages = Vec::new();
-    for turn in turns {
-        messages.push(match turn {
-            // Many models take a system message only as the first.
-            wit::Turn::Instructions(text) if messages.is_empty() => {
-                system.push(text);
-                continue;
-            }
-            wit::Turn::Instructions(text) => json!({ "role": "user", "content": text }),
-            wit::Turn::Untrusted(text) => json!({ "role": "user", "content": tag.around("input", &text) }),
-            wit::Turn::Returned(wit::FunctionResult { id, output }) => {
-                json!({ "role": "tool", "tool_call_id": escape_markers(&id), "content": tag.around("function", &output) })
-            }
-            wit::Turn::Assistant(wit::Answer { text, calls, .. }) => {
-                let mut message = json!({ "role": "assistant", "content": escape_markers(&text) });
-                let call = |wit::FunctionCall { id, name, arguments }| {
-                    json!({ "id": escape_markers(&id), "type": "function", "function": { "name": escape_markers(&name), "arguments": escape_markers(&arguments) } })
-                };
-                if !calls.is_empty() {
-                    message["tool_calls"] = calls.into_iter().map(call).collect();
-                }
-                message
-            }
-        });
-    }
-    system.push(tag.notice());
-    messages.insert(0, json!({ "role": "system", "content": system.join("\n\n") }));
-    request.insert("messages".to_owned(), messages.into());
-
-    let function = |wit::FunctionSpec { name, description, parameters }| {
-        let parameters: Map<String, Value> = serde_json::from_str(&parameters)
-            .map_err(|_| invalid("a function's `parameters` must be a JSON object"))?;
-        Ok::<_, Stop>(
-            json!({ "type": "function", "function": { "name": name, "description": description, "parameters": parameters } }),
-        )
-    };
-    if !functions.is_empty() {
-        request.insert("tools".to_owned(), functions.into_iter().map(function).collect::<Result<_, _>>()?);
-    }
-    Ok((request.into(), output))
-}
-
-fn to_answer(Completion { text, calls, is_truncated, tokens }: Completion) -> wit::Answer {
-    let call = |(id, name, arguments): (Option<String>, String, String)| wit::FunctionCall {
-        id: id.unwrap_or_else(|| format!("call_{:08x}", rand::random::<u32>())),
+fn to_answer(Completion { said, is_truncated, usage, .. }: Completion) -> wit::Answer {
+    let call = |FunctionCall { id, name, arguments, .. }| wit::FunctionCall {
+        id,
         name,
         // The contract promises JSON, so what a model got wrong comes as a string.
         arguments: match Json::parse(&arguments) {
@@ -169,10 +178,10 @@ fn to_answer(Completion { text, calls, is_truncated, tokens }: Completion) -> wi
         },
     };
     wit::Answer {
-        text,
-        calls: calls.into_iter().map(call).collect(),
+        text: said.text,
+        calls: said.calls.into_iter().map(call).collect(),
         truncated: is_truncated,
-        extras: Some(json!({ "tokens": tokens }).to_string()),
+        extras: Some(json!({ "tokens": usage.total }).to_string()),
     }
 }
 
@@ -181,15 +190,13 @@ fn explain(call: &ToolCall<Llm>, error: &client::Error) -> Stop {
     let detail = format!("the model {} failed: {}", call.handle.model.name, error.for_operator());
     tracing::warn!("{}", escape_line(&detail));
     call.note(|entry| entry.detail = Some(detail));
-    let said = format!(
-        "the model failed: {}{}",
-        error.cause.name(),
-        error.status.map(|status| format!(", HTTP {status}")).unwrap_or_default()
-    );
+    let status = error.status.map(|status| format!(", HTTP {status}")).unwrap_or_default();
+    let said = format!("the model failed: {}{status}", error.cause.name());
     match error.cause {
         Cause::NotAllowed => Denied::new("SECRET_MISSING", said).into(),
         Cause::UrlNotAllowed => Denied::new("ADDRESS_NOT_ALLOWED", said).into(),
         Cause::TooLarge => Denied::over_limit(said).into(),
+        Cause::PromptCut => ToolError::OverLimit(format!("{said}: the prompt is longer than its context")).into(),
         _ => ToolError::Unavailable(said).into(),
     }
 }

@@ -22,12 +22,12 @@ use wasmtime_wasi_http::{
 use super::Wasi;
 use crate::egress;
 use crate::policy::capabilities::http::{Http, Request};
-use crate::policy::{DenialKind, Denied};
+use crate::policy::{DenialKind, Denied, Reservation};
+use crate::sandbox::Broker;
 use crate::sandbox::bindings::types::ToolError;
 use crate::sandbox::broker::{Reply, Stop, ToolCall};
 use crate::sandbox::call::Guest;
 use crate::sandbox::tools::http::{MAX_HEADER_BYTES, start};
-use crate::sandbox::{Broker, Reservation};
 use crate::trust::{ChunkScrubber, Scrubber};
 
 /// Each holds a connection. Further requests of the same guest wait.

@@ -55,7 +55,7 @@ function control({ name, required, schema }, initial) {
   if (types.includes("integer")) return [input(name, { type: "number", min: 0, required, value: initial }), ({ value }) => Number(value)];
   if (types.includes("object")) return [area(), ({ value }) => Object.fromEntries(items(value, /\n/).map(pair))];
   // A rule or a variable may have a comma in it.
-  if (types.includes("array") && ["rules", "variables"].includes(name)) return [area(), ({ value }) => items(value, /\n/)];
+  if (types.includes("array") && ["rules", "variables", "options"].includes(name)) return [area(), ({ value }) => items(value, /\n/)];
   if (types.includes("array")) return [input(name, { value: initial?.join(", ") }), ({ value }) => items(value, /,/)];
   if (schema.format === "multiline") return [area(), ({ value }) => value];
   if (schema.format === "password") return [input(name, { type: "password", required, autocomplete: "new-password" }), ({ value }) => value];

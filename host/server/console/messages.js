@@ -3,7 +3,7 @@
 import { save } from "./actions.js";
 import { h } from "./dom.js";
 import { operationForm } from "./forms.js";
-import { badge, button, pre } from "./widgets.js";
+import { badge, button, hint, pre } from "./widgets.js";
 
 /** A file is only ever saved, never shown, since a skill or a peer wrote it. @param {Part[]} list */
 export function parts(list) {
@@ -21,6 +21,21 @@ export function parts(list) {
   });
 }
 
+const DRAFT_MS = 200;
+
+/** What a running task's model has written so far. It keeps the page drawing while it is on show. @param {Place} place @param {string} [task] */
+export function draft({ agent, state, later, redraw }, task) {
+  state.nextDraft ??= setTimeout(() => {
+    state.nextDraft = undefined;
+    redraw();
+  }, DRAFT_MS);
+  const text = task && later("get_draft", { agent, task }, tick()).value?.text;
+  return text && h("div", { key: "draft" }, hint("The model is writing…"), pre(text));
+}
+
+/** Changes as often as a draft is asked for. */
+export const tick = () => Math.floor(Date.now() / DRAFT_MS);
+
 /** @param {Outcome} answer @param {Child[]} more */
 export const outcome = (answer, ...more) => [h("p", "actions", badge(answer.state), more), parts(answer.parts)];
 
@@ -28,9 +43,11 @@ export const outcome = (answer, ...more) => [h("p", "actions", badge(answer.stat
  * What is typed is sent as it stands, and stays in the fields if it cannot be sent.
  * @param {Place} place @param {string} id @param {Arguments} fixed @param {FormOptions} options
  */
-export function messageForm(place, id, fixed, { only = [], ...options }) {
-  function check(/** @type {Arguments} */ { task, task_id, text, data, files }) {
+export function messageForm(place, id, fixed, { only = [], check: more, ...options }) {
+  function check(/** @type {Arguments} */ given) {
+    const { task, task_id, text, data, files } = given;
     if ((task ?? task_id) && !text && !data && !files?.length) throw new Error("The answer is empty, so nothing was sent.");
+    more?.(given);
   }
   return operationForm(place, id, fixed, { only: ["text", "data", "files", ...only], check, labels: { text: "Message" }, ...options });
 }

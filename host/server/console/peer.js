@@ -55,15 +55,15 @@ export async function peer(place) {
   const named = { agent, peer: item };
   /** @type {Peer} */
   const own = await load("get_peer", named);
-  const { kind, fingerprint, url, protocol, secret, skills, key_changed } = own;
+  const { kind, fingerprint, url, endpoint, protocol, secret, skills, key_changed } = own;
   const reread = () => act("refresh_peer", named).then(({ warnings }) => warnings || notify(`Read the card of ${item}.`));
-  const only = kind === "outbound" ? ["allow_private"] : undefined;
+  const only = kind === "outbound" ? ["allow_private", "endpoint"] : undefined;
   return [
     h("h1", "", item, " ", h("small", "", kind), " ", key_changed && badge("key changed")),
     key_changed && changedKey(place, own),
     section("Peer",
       facts([
-        ["Enabled", enabledSwitch(own)], ["Pinned key", fingerprint && code(fingerprint)], ["Card", url], ["Speaks", protocol], ["Secret", secret],
+        ["Enabled", enabledSwitch(own)], ["Pinned key", fingerprint && code(fingerprint)], ["Card", url], ["Called at", endpoint], ["Speaks", protocol], ["Secret", secret],
         ["Can call", kind !== "outbound" && (skills.join(", ") || "nothing")], ["Last seen", lastSeen(own)],
       ]),
       h("p", "actions", url && button("Refresh the card", reread, { subject: `of ${item}` }), rotateButton(own), removeButton(place, own),

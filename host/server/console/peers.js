@@ -50,7 +50,7 @@ export async function peers(place) {
 function byUrl({ agent, state }, own) {
   async function look(/** @type {Fields} */ control) {
     state.found = undefined;
-    const at = { url: control("url").value.trim(), allow_private: control("private").checked };
+    const at = { url: control("url").value.trim(), endpoint: control("endpoint").value.trim() || undefined, allow_private: control("private").checked };
     state.found = { at, card: await call("preview_peer", at) };
   }
 
@@ -78,6 +78,7 @@ function byUrl({ agent, state }, own) {
   }
 
   return section("Add by URL",
-    form({ label: "Look up", subject: "the card", keeps: true }, look, field("Card URL", "url", { type: "url", required: true }), field("Allow a private network", "private", { type: "checkbox" })),
+    form({ label: "Look up", subject: "the card", keeps: true }, look, field("Card URL", "url", { type: "url", required: true }),
+      field("Call it at (if not where its card says)", "endpoint", { type: "url" }), field("Allow a private network", "private", { type: "checkbox" })),
     h("div", { key: "found" }, state.found && choices(state.found)));
 }

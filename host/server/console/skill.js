@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 import { operationForm } from "./forms.js";
 import { grants } from "./grants.js";
 import { policyRevision } from "./live.js";
-import { messageForm, outcome } from "./messages.js";
+import { draft, messageForm, outcome, tick } from "./messages.js";
 import { about, cannotRun, markdown } from "./upload.js";
 import { versions } from "./versions.js";
 import { badge, banner, button, code, form, hint, link, section, select, table } from "./widgets.js";
@@ -93,8 +93,17 @@ async function trial(place) {
   }
   const paused = last?.state.endsWith("-required") ? last.task_id : null;
   const fixed = { agent, skill: item, task_id: paused ?? undefined };
+  /** The call answers only at its end, so until then its task is found by a context of its own. */
+  function check(/** @type {Arguments} */ given) {
+    given.context_id = state.sending = paused ? last?.context_id : `console-${crypto.getRandomValues(new BigUint64Array(1))[0]}`;
+    state.tried = paused ? last : undefined;
+    place.redraw();
+  }
+  const isSending = state.sending && document.querySelector("[aria-label='Try it'] [aria-busy]");
+  const running = isSending && place.later("list_tasks", { agent, context: state.sending, state: "working" }, tick()).value?.tasks[0]?.id;
   return section("Try it", hint("It runs for real, as the operator."),
-    messageForm(place, "call_skill", fixed, { label: "Send", subject: `to ${item}`, keeps: true, done: (answer) => (state.tried = answer) }),
+    messageForm(place, "call_skill", fixed, { label: "Send", subject: `to ${item}`, keeps: true, check, done: (answer) => (state.tried = answer) }),
+    isSending && draft(place, running),
     h("div", { role: "status" }, last && outcome(last, last.task_id && link(agent, `tasks/${last.task_id}`, "Timeline"),
       paused && [h("span", "", "Your next message answers it."), button("Start a new task", () => (state.tried = undefined))])));
 }

@@ -3,7 +3,7 @@
 import { act } from "./actions.js";
 import { h } from "./dom.js";
 import { lastPoll } from "./live.js";
-import { messageForm, parts } from "./messages.js";
+import { draft, messageForm, parts } from "./messages.js";
 import { badge, banner, button, code, counted, duration, facts, hint, link, pre, section, table, time } from "./widgets.js";
 
 /** @param {Place} place */
@@ -30,7 +30,7 @@ export async function task(place) {
     answering(place, story.state, said),
     section("Content",
       content.history?.map((message) => block(message.role === "ROLE_USER" ? "Caller" : "Skill", message)),
-      content.artifacts?.map((made) => block("Artifact", made)), said && block("Skill", said)),
+      content.artifacts?.map((made) => block("Artifact", made)), said && block("Skill", said), story.state === "working" && draft(place, item)),
     story.turns.map(turn),
     story.has_untold_turn && banner("", story.state === "working" ? "This turn's actions are listed once it has ended." : "Its last turn is ending, or was lost when its host stopped."),
     logs(outputs),

@@ -54,7 +54,7 @@ type Version = { digest: string; version: string | null; added: string; signer: 
 type Difference = { kind: string; wider: boolean; text: string; lines?: string };
 type InstallPreview = { request: string[]; differences: Difference[]; consequences: string[] };
 type FilePreview = InstallPreview & { inspection: Inspection; replaces: { digest: string; version: string | null } | null };
-type Peer = {
+type Peer = { endpoint: string | null;
   name: string; agent: string; kind: string; enabled: boolean; scope: string[]; skills: string[]; default_skill: string | null;
   fingerprint: string | null; key_changed: boolean; url: string | null; protocol: string | null; secret: string | null;
   last_seen: string | null; last_error: string | null; last_error_at: string | null;
@@ -62,7 +62,7 @@ type Peer = {
 type Handover = Peer & { token: string; rpc_url: string; card_url: string; curl: string; warnings?: string[] };
 type PeerCard = { name: string; description: string; protocol: string; fingerprint: string | null; skills: { id: string }[] };
 type Exchange = { time: string; skill: string | null; state: string | null; sent: string; answer: string | null; error: string | null };
-type Model = { name: string; id: string; url: string; secret: string | null; allow_private: boolean; default: boolean };
+type Model = { options?: Arguments; name: string; id: string; url: string; secret: string | null; allow_private: boolean; default: boolean };
 type Secret = { name: string; updated: string; used_by: string[] };
 type ApiKey = { name: string; scope: string; created: string };
 type Publisher = { name: string; fingerprint: string; reviewer: boolean; skills: string[] };
@@ -76,7 +76,7 @@ type Finding = {
 type ExposureReport = { agents: AgentExposure[]; findings: Finding[]; accepted: Finding[] };
 type Part = { text?: string; url?: string; data?: unknown; raw?: string; filename?: string };
 type Message = { role?: string; parts: Part[] };
-type Outcome = { state: string; parts: Part[]; task_id: string | null };
+type Outcome = { state: string; parts: Part[]; task_id: string | null; context_id: string | null };
 type Task = { history?: Message[]; artifacts?: Message[]; status: { message?: Message } };
 type TaskRow = { id: string; state: string; updated: string; peer: string | null; skill: string | null };
 type Step = {

@@ -1,8 +1,10 @@
 //! MCP: an agent's skills as tools over HTTP, and the operator's own tools on stdio.
 
+mod cancellation;
 mod local;
 mod skills;
 
+pub(super) use cancellation::OpenRequests;
 pub use local::serve_stdio;
 use rmcp::model::{Implementation, ServerCapabilities, ServerConfig};
 pub(super) use skills::handle;

@@ -1,8 +1,9 @@
 //! Operations on secrets, models and API keys.
 
-use super::input::{Password, parsed};
+use super::input::{Password, at, parsed};
 use super::operations;
 use crate::manage::api_keys::{self, NewApiKey};
+use crate::manage::model_test::{self, ModelTest};
 use crate::manage::secrets::{self, RemovedSecret};
 use crate::manage::{ApiKeyView, NewModel, Removed, SecretView, models};
 use crate::policy::{KeyScope, Model};
@@ -43,9 +44,21 @@ operations! { host, _file;
         id: Option<String>,
         /// The name of the secret that is its API key.
         secret: Option<String>,
+        /// The header for that key, if it is no bearer token.
+        header: Option<String>,
+        /// Keys of every request, each as KEY=VALUE, such as reasoning_effort=low.
+        #[serde(default)]
+        options: Vec<String>,
         #[serde(default)] allow_private: bool,
     ) -> Model {
-        models::add(&host, NewModel { name, url: parsed("url", &url)?, id, secret, allow_private }).await?
+        let options = options.iter().map(|text| at("options", models::parse_option(text))).collect::<Result<_, _>>()?;
+        models::add(&host, NewModel { name, url: parsed("url", &url)?, id, secret, header, options, allow_private }).await?
+    }
+
+    /// Checks that a model answers, calls a function and uses its result.
+    POST "/models/{name}/tests"
+    test_model(name: String) -> ModelTest {
+        model_test::test(&host, &name).await?
     }
 
     /// Removes a model. Skills that use it are blocked.

@@ -38,8 +38,8 @@ operations! { host, _file;
 
     /// The card and the fingerprint at a URL. It stores nothing.
     POST "/peer-previews"
-    preview_peer(url: String, #[serde(default)] allow_private: bool) -> CardView {
-        peering::preview(&host, &parsed("url", &url)?, allow_private).await?
+    preview_peer(url: String, endpoint: Option<String>, #[serde(default)] allow_private: bool) -> CardView {
+        peering::preview(&host, &parsed("url", &url)?, optional("endpoint", endpoint)?.as_ref(), allow_private).await?
     }
 
     /// Adds a peer. Only a token or anonymous one starts enabled. A token is shown only in this answer.
@@ -62,6 +62,8 @@ operations! { host, _file;
         concurrency: Option<Allowance>,
         deduplicate: Option<bool>,
         allow_private: Option<bool>,
+        /// Where calls to it go, if the address on its card cannot be reached.
+        endpoint: Option<String>,
     ) -> Handover {
         let credential = match (kind, optional("url", url)?, public_key, secret, token) {
             (Kind::Token, None, None, None, None) => Credential::Token,
@@ -75,7 +77,7 @@ operations! { host, _file;
             }
             _ => return Err(Error::Refused(KINDS.to_owned())),
         };
-        let changes = PeerChanges { scope, default_skill, rate, concurrency, deduplicate, allow_private };
+        let changes = PeerChanges { scope, default_skill, rate, concurrency, deduplicate, allow_private, endpoint: optional("endpoint", endpoint)? };
         peers::add(&host, Some(&agent), Some(&name), &credential, &changes).await?
     }
 
@@ -88,9 +90,11 @@ operations! { host, _file;
         fingerprint: String,
         scope: Option<Vec<String>>,
         allow_private: Option<bool>,
+        /// Where calls to it go, if the address on its card cannot be reached.
+        endpoint: Option<String>,
     ) -> PeerView {
         let credential = Credential::Url(parsed("url", &url)?, Introduction::Key(parsed("fingerprint", &fingerprint)?));
-        let changes = PeerChanges { scope, allow_private, ..PeerChanges::default() };
+        let changes = PeerChanges { scope, allow_private, endpoint: optional("endpoint", endpoint)?, ..PeerChanges::default() };
         peers::add(&host, Some(&agent), Some(&name), &credential, &changes).await?.peer
     }
 
@@ -109,12 +113,14 @@ operations! { host, _file;
         concurrency: Option<Allowance>,
         deduplicate: Option<bool>,
         allow_private: Option<bool>,
+        /// Where calls to it go, if the address on its card cannot be reached.
+        endpoint: Option<String>,
     ) -> PeerView {
         peers::set(
             &host,
             Some(&agent),
             &peer,
-            &PeerChanges { scope, default_skill, rate, concurrency, deduplicate, allow_private },
+            &PeerChanges { scope, default_skill, rate, concurrency, deduplicate, allow_private, endpoint: optional("endpoint", endpoint)? },
         )
         .await?
     }

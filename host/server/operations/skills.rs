@@ -193,9 +193,11 @@ operations! { host, file;
         #[serde(default)] files: Vec<File>,
         /// A paused task to answer.
         task_id: Option<String>,
+        /// The conversation that it is part of, new or not.
+        context_id: Option<String>,
     ) -> Outcome {
         let operator_tasks = operator_tasks::open(&host, Some(&agent), no_log).await?;
-        operator_tasks.run(&skill, Message { task_id, ..message(text, data, files) }).await?.into()
+        operator_tasks.run(&skill, Message { task_id, context_id, ..message(text, data, files) }).await?.into()
     }
 
     /// Takes a reviewer's approval, as `writ approve` wrote it. What was waiting for it takes over.

@@ -4,7 +4,7 @@ use super::input::{File, Text, Time, at, filter, message};
 use super::{no_log, operations};
 use crate::a2a::{Cursor, Json, ListQuery, Task};
 use crate::manage::explain::{self, TurnOutput};
-use crate::manage::operator_tasks::{self, Outcome, TaskPage, parse_state};
+use crate::manage::operator_tasks::{self, DraftView, Outcome, TaskPage, parse_state};
 use crate::manage::{Error, Explanation, audit};
 use crate::review::Activity;
 use crate::tasks::Minute;
@@ -44,6 +44,12 @@ operations! { host, _file;
     GET "/agents/{agent}/tasks/{task}"
     get_task(agent: String, task: String) -> Task {
         operator_tasks::open(&host, Some(&agent), no_log).await?.get(task).await?
+    }
+
+    /// What a running task's model has written so far.
+    GET "/agents/{agent}/tasks/{task}/draft"
+    get_draft(agent: String, task: String) -> DraftView {
+        operator_tasks::open(&host, Some(&agent), no_log).await?.draft(&task).await?
     }
 
     /// A task's admission, tool calls and denials, and where its time went.

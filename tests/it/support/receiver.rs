@@ -112,6 +112,17 @@ impl Received {
         let _ = self.stream.read(&mut [0]);
     }
 
+    /// Fails unless the sender hangs up.
+    pub fn wait_for_hang_up(mut self) {
+        assert_eq!(
+            self.stream
+                .read(&mut [0])
+                .map_err(|error| error.kind())
+                .or_else(|kind| (kind == std::io::ErrorKind::ConnectionReset).then_some(0).ok_or(kind)),
+            Ok(0)
+        );
+    }
+
     /// `status` may go on with header lines.
     pub fn answer(mut self, status: &str, body: &(impl AsRef<[u8]> + ?Sized)) -> Self {
         let length = body.as_ref().len();

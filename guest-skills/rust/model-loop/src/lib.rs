@@ -7,9 +7,11 @@ use std::collections::BTreeMap;
 
 pub use functions::{Arguments, Function};
 use serde::Deserialize;
-use writ_skill::llm::{self, FunctionResult, Turn};
+use writ_skill::llm::{self, Attachment, FunctionResult, Question, Turn};
 use writ_skill::{Content, Message, Request, Result, Role, log, serde_json};
 
+/// The id of the artifact that has the answer.
+pub const RESULT: &str = "result";
 const DEFAULT_STEPS: u32 = 16;
 /// Of one function's output.
 const MOST_CHARACTERS: usize = 20_000;
@@ -33,10 +35,18 @@ pub fn converse(prompt: Prompt, request: &Request, message: Turn, more: &'static
     let specs: Vec<_> = offered.iter().map(|function| function.spec(prompt.rules.get(function.tool))).collect();
     let mut turns = vec![Turn::Instructions(prompt.instructions.ok_or("the skill has no instructions")?)];
     turns.extend(request.history.iter().map(turn).chain([message]));
+    let messages =
+        request.history.iter().chain([&request.message]).zip(1..).filter(|(message, _)| message.role == Role::User);
+    let files = messages.flat_map(|(message, turn)| message.parts.iter().map(move |part| (turn, part)));
+    let files = files.filter(|(_, part)| matches!(&part.content, Content::Raw(bytes) if is_for_the_model(bytes)));
+    let attachments = files.map(|(turn, part)| Attachment { turn, file: part.clone() }).collect();
+    let options = request.setting("options");
+    let draft_of = Some(RESULT.to_owned());
+    let mut question = Question { turns, functions: specs, options, attachments, draft_of, extras: None };
 
     let steps = request.setting("max_steps").map_or(Ok(DEFAULT_STEPS), |steps| steps.parse())?;
     for _ in 0..steps {
-        let answer = llm::chat(&turns, &specs, request.setting("options").as_deref())?;
+        let answer = llm::finish(llm::open(&question)?)?;
         if answer.calls.is_empty() {
             return Ok(answer.text + if answer.truncated { "\n[cut short: the model ran out of tokens]" } else { "" });
         }
@@ -50,8 +60,8 @@ pub fn converse(prompt: Prompt, request: &Request, message: Turn, more: &'static
             };
             Turn::Returned(FunctionResult { id: call.id.clone(), output: shortened(output) })
         }));
-        turns.push(Turn::Assistant(answer));
-        turns.extend(results);
+        question.turns.push(Turn::Assistant(answer));
+        question.turns.extend(results);
     }
     Err(format!("the model had not finished after {steps} steps").into())
 }
@@ -74,6 +84,9 @@ impl Prompt {
 pub fn turn(message: &Message) -> Turn {
     let texts = message.parts.iter().map(|part| match &part.content {
         Content::Text(text) | Content::Data(text) | Content::Url(text) => text.clone(),
+        Content::Raw(bytes) if is_for_the_model(bytes) => {
+            format!("[the file {}, which is attached]", part.filename.as_deref().unwrap_or_default())
+        }
         Content::Raw(bytes) => {
             format!(
                 "[the file {}]\n{}",
@@ -87,6 +100,12 @@ pub fn turn(message: &Message) -> Turn {
         Role::User => Turn::Untrusted(text),
         Role::Agent => Turn::Assistant(llm::Answer { text, calls: Vec::new(), truncated: false, extras: None }),
     }
+}
+
+/// Whether it is a PNG, a JPEG, a GIF, a PDF or a WebP.
+fn is_for_the_model(file: &[u8]) -> bool {
+    [&b"\x89PNG\r\n"[..], b"\xff\xd8\xff", b"GIF8", b"%PDF-"].iter().any(|start| file.starts_with(start))
+        || file.starts_with(b"RIFF") && file.get(8..12) == Some(b"WEBP")
 }
 
 fn shortened(output: String) -> String {

@@ -14,9 +14,10 @@ use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsError, FsResult};
 
 use super::streams::{Reader, Writer};
 use super::{Access, Entry, File, Path};
+use crate::policy::Reservation;
+use crate::sandbox::Fault;
 use crate::sandbox::folder::{Edit, Stat};
 use crate::sandbox::wasi::Wasi;
-use crate::sandbox::{Fault, Reservation};
 
 type Handle = Resource<types::Descriptor>;
 

@@ -10,8 +10,9 @@ use wasmtime_wasi::p2::{FsError, FsResult};
 
 use super::{Access, Entry, Path, path, window};
 use crate::artifact::files::{SCRATCH_FOLDER, below};
+use crate::policy::Reservation;
 use crate::sandbox::folder::{BLOCK, Edit, Stat};
-use crate::sandbox::{Fault, Reservation, Sandbox};
+use crate::sandbox::{Fault, Sandbox};
 
 pub(super) struct Scratch {
     nodes: BTreeMap<String, Node>,

@@ -1,4 +1,4 @@
-//! The server's one budget for request bodies, guest memory and output.
+//! A budget of memory. A server has one for request bodies, guest memory and output, and one for each peer's share of that.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -18,7 +18,7 @@ pub struct Reservation {
 }
 
 impl Budget {
-    pub(super) fn new(size: Size) -> Self {
+    pub fn new(size: Size) -> Self {
         Self { free: Arc::new(AtomicUsize::new(size.bytes())) }
     }
 
