@@ -159,6 +159,55 @@ def mock():
 
 
 @pytest.fixture
+def slow_model():
+    """It streams "one ", and the rest of "one two three" only after `release.set()`."""
+    release = threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.end_headers()
+            for text in ["one ", "two ", "three"]:
+                self.event(choices=[{"delta": {"content": text}}])
+                release.wait(60)
+            self.event(choices=[{"finish_reason": "stop"}], usage={"prompt_tokens": 30, "completion_tokens": 3})
+
+        def event(self, **chunk):
+            self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield SimpleNamespace(url=f"http://127.0.0.1:{server.server_port}", release=release)
+        release.set()
+        server.shutdown()
+
+
+@pytest.fixture
+def prose_folder(tmp_path):
+    (tmp_path / "prose").mkdir()
+    (tmp_path / "prose/SKILL.md").write_text(
+        "---\nname: prose\ndescription: Talks.\nrequired_tools: []\n---\nBe brief."
+    )
+    return tmp_path / "prose"
+
+
+@pytest.fixture
+def prose(writ, slow_model, prose_folder):
+    """The prompt skill `prose`, whose model `small` is the slow one."""
+    writ.run(f"model add small --url {slow_model.url} --allow-private")
+    writ.run(f"skill add {prose_folder} --yes --expose")
+    writ.run("grant prose llm small")
+    scope = ",".join(writ.run("peer show demo")["scope"])
+    writ.run(f"peer set demo --scope {scope},prose")
+    yield slow_model
+    writ.run(f"peer set demo --scope {scope}")
+    writ.run("skill remove prose --yes")
+    writ.run("model remove small --yes")
+
+
+@pytest.fixture
 def webhook():
     """`take()` gives the headers and the body of the next request."""
     received = queue.Queue()

@@ -2,6 +2,7 @@
 
 import json
 
+import anyio
 import httpx2
 import pytest
 from mcp import Client, StdioServerParameters
@@ -21,6 +22,26 @@ async def test_it_lists_and_calls_a_peers_skills_over_http(writ, mode):
         answered = await client.call_tool("loan", {"text": "24 months", "task_id": asked["task_id"]})
         assert "531.85" in answered.content[0].text
         assert (await client.call_tool("overreach", {})).is_error
+
+
+async def test_it_is_told_of_progress_and_giving_a_call_up_cancels_its_task(writ, prose, mode):
+    http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {writ.token}"}, trust_env=False)
+    async with (
+        http,
+        Client(streamable_http_client(f"{writ.root}/mcp/examples/", http_client=http), mode=mode) as client,
+    ):
+        with anyio.CancelScope() as call:
+
+            async def on_progress(progress, total, message):
+                if message == "one ":
+                    call.cancel()
+
+            await client.call_tool("prose", {"text": "hi", "context_id": ""}, progress_callback=on_progress)
+        assert call.cancelled_caught
+        with anyio.fail_after(30):
+            while (state := writ.run("task list --skill prose")[0]["state"]) == "working":
+                await anyio.sleep(0.02)
+        assert state == "canceled"
 
 
 async def test_it_reaches_registered_peers_over_stdio_and_has_controls_only_with_an_admin_key(

@@ -99,6 +99,14 @@ async def test_it_manages_push_configs_and_receives_pushes(connect, webhook):
         assert not (await client.list_task_push_notification_configs(listing)).configs
 
 
+@pytest.mark.parametrize("streaming", [False, True])
+async def test_a_403_says_its_reason(connect, streaming):
+    async with await connect(streaming=streaming) as client:
+        with pytest.raises(A2AClientError, match="FORBIDDEN_SCOPE") as raised:
+            await send(client, "no-such-skill", "hi")
+        assert raised.value.__cause__.response.headers["Writ-Reason"] == "FORBIDDEN_SCOPE"
+
+
 async def test_refusals_arrive_as_the_sdks_own_errors(connect):
     async with await connect(streaming=True) as client:
         with pytest.raises(TaskNotFoundError):

@@ -97,3 +97,27 @@ def test_a_paused_task_that_ends_elsewhere_is_shown_as_ended_and_a_draft_stays(p
     other_tab.close()
     expect(page.get_by_role("region", name="Try it")).to_contain_text("canceled")
     expect(page.get_by_text("Your next message answers it.")).to_have_count(0)
+
+
+def test_a_models_text_is_seen_as_it_comes(page, host, slow_model, prose_folder):
+    host.run(f"model add small --url {slow_model.url} --allow-private")
+    host.run(f"skill add {prose_folder} --yes")
+    visit(page, "main/skills/prose")
+    trial = page.get_by_role("region", name="Try it")
+    trial.get_by_role("textbox", name="Message").fill("hi")
+    trial.get_by_role("button", name="Send").click()
+    expect(trial.locator("pre")).to_have_text("one ")
+
+    timeline = page.context.new_page()
+    timeline.goto(page.url)
+    visit(timeline, f"main/tasks/{host.run('task list')[0]['id']}")
+    content = timeline.get_by_role("region", name="Content")
+    expect(content.locator("pre").last).to_have_text("one ")
+    slow_model.release.set()
+    for place in [trial, content]:
+        expect(place).to_contain_text("one two three")
+        expect(place).not_to_contain_text("The model is writing")
+
+    go(page, "Models")
+    page.get_by_role("button", name="Test the model small").click()
+    expect(page.get_by_role("dialog")).to_contain_text("it called no function")

@@ -13,8 +13,9 @@ def serve(make_app):
     app, wanted = make_app(url), (b"authorization", f"Bearer {os.environ['TOKEN']}".encode())
 
     async def guarded(scope, receive, send):
-        is_let_in = scope["path"].startswith("/.well-known/") or wanted in scope["headers"]
+        is_open = scope["type"] == "lifespan" or scope["path"].startswith("/.well-known/")
+        is_let_in = is_open or wanted in scope["headers"]
         await (app if is_let_in else Response(status_code=401))(scope, receive, send)
 
     print(url, flush=True)
-    uvicorn.Server(uvicorn.Config(guarded, lifespan="off", log_level="warning")).run([listener])
+    uvicorn.Server(uvicorn.Config(guarded, log_level="warning")).run([listener])
