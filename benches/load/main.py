@@ -13,6 +13,7 @@ from functools import partial
 from chart import chart
 from proofs import KeyPeer
 from servers import BENCH, ROOT, Writ, listening, post, postgres
+from waiting import first_token, waiting
 from wrk import SECONDS, Call, Result, interleave, load, load_together, rpc, send
 
 WASMTIME = "serve -O pooling-allocator=y,pooling-pagemap-scan=auto -O pooling-memory-keep-resident=2097152"
@@ -172,7 +173,15 @@ def on_postgres(stack: ExitStack) -> None:
     shared.run("audit verify")
 
 
-COMPARISONS = {"peers": peers, "spin": spin, "memory": memory, "scale": scale, "postgres": on_postgres}
+COMPARISONS = {
+    "peers": peers,
+    "spin": spin,
+    "waiting": waiting,
+    "first-token": first_token,
+    "memory": memory,
+    "scale": scale,
+    "postgres": on_postgres,
+}
 for chosen in sys.argv[1:] or COMPARISONS:
     print(f"\n{chosen}", flush=True)
     with ExitStack() as running:
