@@ -18,8 +18,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # The pause below, and then drain_timeout.
-      terminationGracePeriodSeconds: 45
+      # The pause below, and then the longest time limit of any skill.
+      terminationGracePeriodSeconds: 330
       containers:
         - name: writ
           image: writ
