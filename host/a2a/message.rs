@@ -134,7 +134,8 @@ impl Part {
                 Content::Text(text) | Content::Url(text) => joined += text,
                 Content::Data(json) => joined += json.as_str(),
                 Content::Raw(bytes) => {
-                    joined += &format!("[{}, {} bytes]", part.filename.as_deref().unwrap_or("a file"), bytes.len())
+                    let name = super::text::escape_line(part.filename.as_deref().unwrap_or("a file"));
+                    joined += &format!("[{name}, {} bytes]", bytes.len())
                 }
             }
             was_text = is_text;

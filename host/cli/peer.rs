@@ -96,6 +96,9 @@ pub struct Settings {
     /// Where calls to it go, if the address on its card cannot be reached from here
     #[arg(long, value_name = "URL", value_parser = super::parse_url)]
     endpoint: Option<Url>,
+    /// The header that carries its secret, as it stands [default: the one that its card names, or a bearer token]
+    #[arg(long, value_name = "NAME")]
+    header: Option<String>,
     /// Calls a second, with bursts of twice that
     #[arg(long, value_name = "N|unlimited")]
     rate: Option<Allowance>,
@@ -227,6 +230,7 @@ fn details(peer: &PeerView) -> String {
         ("endpoint", peer.endpoint.as_ref().map(Url::to_string)),
         ("speaks", peer.protocol.map(|protocol| protocol.title().to_owned())),
         ("secret", peer.secret.clone()),
+        ("header", peer.header.clone()),
         ("folder", Some(peer.folder.clone()).filter(|folder| *folder != peer.name)),
         ("last error", peer.last_error_at.zip(peer.last_error.as_ref()).map(|(time, error)| format!("{time} {error}"))),
     ];
@@ -248,8 +252,8 @@ fn details(peer: &PeerView) -> String {
 
 impl From<Settings> for PeerChanges {
     fn from(
-        Settings { scope, default_skill, rate, concurrency, deduplicate, allow_private, endpoint }: Settings,
+        Settings { scope, default_skill, rate, concurrency, deduplicate, allow_private, endpoint, header }: Settings,
     ) -> Self {
-        Self { scope, default_skill, rate, concurrency, deduplicate, allow_private, endpoint }
+        Self { scope, default_skill, rate, concurrency, deduplicate, allow_private, endpoint, header }
     }
 }

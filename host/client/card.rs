@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 use url::Url;
 
-use super::http::{Http, add_headers};
+use super::http::{Http, add_headers, add_secret};
 use super::{Cause, Result};
 use crate::a2a::EXTENSION;
 use crate::a2a::outbound::Protocol;
@@ -45,18 +45,26 @@ pub struct SkillEntry {
     pub tags: Vec<String>,
 }
 
+/// The credential of a peer that has no key.
+#[derive(Clone)]
+pub struct PeerSecret {
+    pub value: String,
+    /// As the operator says. With none it goes where the card says, and for the card itself as a bearer token.
+    pub header: Option<String>,
+}
+
 impl Http {
     /// `url` is the card's own, or one that has it under `.well-known`.
-    pub async fn discover(&self, url: &Url, bearer: Option<&str>) -> Result<Card> {
+    pub async fn discover(&self, url: &Url, secret: Option<&PeerSecret>) -> Result<Card> {
         let is_card = url.path().ends_with(".json") || url.query().is_some();
         let below = WELL_KNOWN.map(|file| extended(url, file.split('/')));
         let places = if is_card { vec![url.clone()] } else { [&below[..], std::slice::from_ref(url)].concat() };
-        let card = self.first_card(&places, bearer).await?;
+        let card = self.first_card(&places, secret).await?;
         // A Writ host's Ethos card leads to its A2A card, which the same key must have signed.
         let (Ok(Some(signer)), Some(linked)) = (&card.signer, card.json["writ"]["card"].as_str()) else {
             return Ok(card);
         };
-        let linked = Card { url: card.url.clone(), ..self.first_card(&[card.address(linked)?], bearer).await? };
+        let linked = Card { url: card.url.clone(), ..self.first_card(&[card.address(linked)?], secret).await? };
         if linked.key()? != Some(signer.key) {
             return Err(Cause::CardInvalid.because("its Ethos card and its A2A card are not signed by one key"));
         }
@@ -64,9 +72,9 @@ impl Http {
     }
 
     /// Goes on to the next place only after a 404.
-    pub(super) async fn first_card(&self, places: &[Url], bearer: Option<&str>) -> Result<Card> {
+    pub(super) async fn first_card(&self, places: &[Url], secret: Option<&PeerSecret>) -> Result<Card> {
         for url in places {
-            match self.fetch(url, bearer).await {
+            match self.fetch(url, secret).await {
                 Err(error) if matches!(error.status, Some(404 | 405)) => {}
                 fetched => return Card::read(url.clone(), &fetched?, &self.scrubber),
             }
@@ -76,13 +84,13 @@ impl Http {
         Err(super::Error { status: Some(404), ..missing })
     }
 
-    async fn fetch(&self, url: &Url, bearer: Option<&str>) -> Result<String> {
+    async fn fetch(&self, url: &Url, secret: Option<&PeerSecret>) -> Result<String> {
         let mut tries = self.tries();
         loop {
             let mut request = self.step(url.clone(), None);
             // Some servers choose the card by the version.
-            let authorization = bearer.map(|token| ("authorization", format!("Bearer {token}")));
-            add_headers(&mut request, authorization.into_iter().chain([("a2a-version", "1.0".to_owned())]))?;
+            add_headers(&mut request, [("a2a-version", "1.0".to_owned())])?;
+            secret.iter().try_for_each(|secret| add_secret(&mut request, secret.header.as_deref(), &secret.value))?;
             match async { self.send(request, self.limits.outbound_card).await?.only().await }.await {
                 Err(error) if tries.again_after(&error).await => {}
                 fetched => return fetched,
@@ -177,7 +185,8 @@ impl Card {
     /// A URL from the card, which may be relative to it. On another origin it could lead a credential anywhere, so it must
     /// be on the card's own. With an endpoint from the operator, it is taken to be on that one's.
     pub(super) fn address(&self, text: &str) -> Result<Url> {
-        let no_url = || Cause::CardInvalid.because("an address on the card is no URL");
+        let no_url =
+            || Cause::CardInvalid.because("an address on the card is no URL; say where calls go with --endpoint URL");
         let url = self.url.join(text).ok().filter(|_| !text.is_empty()).ok_or_else(no_url)?;
         if url.origin() == self.url.origin() {
             return Ok(url);
@@ -223,11 +232,10 @@ impl Card {
             .filter(|name| can_carry_a_secret(name) && !name.eq_ignore_ascii_case("authorization"))
     }
 
-    /// Its card has the early `authentication` field and no version. So may another server's.
+    /// Its card has no version and no modes, and this very `authentication`. So may another server's.
     fn may_be_eyas(&self) -> bool {
-        self.json.get("protocolVersion").is_none()
-            && self.json.get("preferredTransport").is_none()
-            && self.json.get("authentication").is_some()
+        ["protocolVersion", "preferredTransport", "defaultInputModes"].iter().all(|key| self.json.get(key).is_none())
+            && self.json["authentication"]["schemes"] == serde_json::json!(["bearer"])
     }
 
     pub fn text(&self, key: &str) -> &str {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::card::Card;
 use super::link::{Credential, Link};
 use super::session::Keyed;
-use super::{Cause, Client, Http, Result};
+use super::{Cause, Client, Http, PeerSecret, Result};
 use crate::identity::signed::{self, Signer};
 use crate::policy::network::Reach;
 use crate::policy::{CallDenied, PeerId, PeerKey, Policy, Route};
@@ -51,12 +51,10 @@ impl Client {
             return Ok(link.clone());
         }
         let http = self.http(policy, route.reach);
-        let bearer = self.bearer(policy, route)?;
-        let card = http
-            .discover(&route.remote.card_url, bearer.as_deref())
-            .await?
-            .with_endpoint(route.remote.endpoint.as_ref());
-        let credential = self.credential(route, &card, bearer)?;
+        let secret = self.secret_for(policy, route)?;
+        let card =
+            http.discover(&route.remote.card_url, secret.as_ref()).await?.with_endpoint(route.remote.endpoint.as_ref());
+        let credential = self.credential(route, &card, secret)?;
         let interfaces = card.interfaces()?;
         Ok(slot.insert((Instant::now(), Arc::new(Link::new(http, card, interfaces, credential)))).1.clone())
     }
@@ -65,12 +63,13 @@ impl Client {
         self.with_cache(policy, |cache| cache.links.remove(&peer));
     }
 
-    pub(super) fn bearer(&self, policy: &Policy, route: &Route) -> Result<Option<String>> {
-        route.remote.secret.as_ref().map(|name| self.secret(policy, name)).transpose()
+    pub(super) fn secret_for(&self, policy: &Policy, route: &Route) -> Result<Option<PeerSecret>> {
+        let value = route.remote.secret.as_ref().map(|name| self.secret(policy, name)).transpose()?;
+        Ok(value.map(|value| PeerSecret { value, header: route.remote.header.clone() }))
     }
 
-    pub(super) fn credential(&self, route: &Route, card: &Card, bearer: Option<String>) -> Result<Credential> {
-        let Some(pinned) = route.peer.key else { return Ok(bearer.map_or(Credential::None, Credential::Bearer)) };
+    pub(super) fn credential(&self, route: &Route, card: &Card, secret: Option<PeerSecret>) -> Result<Credential> {
+        let Some(pinned) = route.peer.key else { return Ok(secret.map_or(Credential::None, Credential::Secret)) };
         let signer = check_pin(card, pinned, &route.peer.name)?;
         let handshake =
             signer.handshake.as_deref().ok_or_else(|| Cause::CardInvalid.because("the card offers no handshake"))?;

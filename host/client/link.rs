@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::card::{Card, Interface, extended};
 use super::http::{Http, Texts, add_headers, add_secret};
 use super::session::{Keyed, Session};
-use super::{Cause, Error, Result, Terms};
+use super::{Cause, Error, PeerSecret, Result, Terms};
 use crate::a2a::outbound::{self, Ask, Fault, Outgoing, Protocol, Written};
 use crate::a2a::{Artifact, Message, Task, Update, Wait, ethos};
 use crate::identity::proof::{self, Head};
@@ -26,7 +26,7 @@ pub(super) struct Link {
 
 pub(super) enum Credential {
     None,
-    Bearer(String),
+    Secret(PeerSecret),
     Key(Box<Keyed>),
 }
 
@@ -88,7 +88,7 @@ impl Link {
                     Err(error) if tries.again_after(&error).await => continue,
                     session => Some(session?),
                 },
-                Credential::None | Credential::Bearer(_) => None,
+                Credential::None | Credential::Secret(_) => None,
             };
             let request = self.request(interface, ask, &written, terms, session.as_deref())?;
             let before = doubt.0;
@@ -194,7 +194,9 @@ impl Link {
         let is_v1 = matches!(protocol, Protocol::V1 | Protocol::V1Rest);
         add_headers(&mut request, is_v1.then(|| ("a2a-version", "1.0".to_owned())))?;
         match (&self.credential, session) {
-            (Credential::Bearer(secret), _) => add_secret(&mut request, self.card.secret_header().as_deref(), secret)?,
+            (Credential::Secret(PeerSecret { value, header }), _) => {
+                add_secret(&mut request, header.clone().or_else(|| self.card.secret_header()).as_deref(), value)?
+            }
             (Credential::Key(_), Some(session)) => add_secret(&mut request, None, &session.token)?,
             (Credential::Key(_), None) | (Credential::None, _) => {}
         }

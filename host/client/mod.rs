@@ -18,7 +18,7 @@ mod session;
 
 use std::sync::{Arc, Mutex};
 
-pub use card::{Card, SkillEntry};
+pub use card::{Card, PeerSecret, SkillEntry};
 pub use connect::check_pin;
 pub use error::{Cause, Error, Result};
 pub use follow::Watcher;

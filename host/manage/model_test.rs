@@ -58,7 +58,13 @@ pub async fn test(host: &Host, name: &str) -> Result<ModelTest> {
 impl Tester<'_> {
     async fn run(&mut self) -> Option<()> {
         let user = |text: &str| Turn::User { text: text.to_owned(), files: Vec::new() };
-        let has_text = |said: &Said| if said.text.trim().is_empty() { Err("its answer is empty") } else { Ok(()) };
+        let has_text = |said: &Said| {
+            if said.text.trim().is_empty() {
+                Err("its answer is empty, as when a model spends all of `max_tokens` on thinking")
+            } else {
+                Ok(())
+            }
+        };
         self.check("answer", vec![user("Say hello.")], false, has_text).await?;
 
         let request = || user("Call get_code for the front door, and tell me the code.");

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use url::Url;
 
 use super::change::{Change, put};
 use super::check_secret_name;
-use super::{Error, Host, Removed, Result, check_name, refuse};
+use super::{Error, Host, Removed, Result, check_name, refuse, secrets};
 use crate::client::model::check_option;
 use crate::policy::network::Reach;
 use crate::policy::url_pattern::can_carry_a_secret;
@@ -37,6 +37,10 @@ pub async fn add(host: &Host, new: NewModel) -> Result<Model> {
     let id = id.unwrap_or_else(|| name.clone());
     let model = Model { id, name, url, secret, header, options, allow_private, default: false };
     check(host, &model)?;
+    let options = json!(model.options).to_string();
+    if secrets::scrub(host, &options).await? != options {
+        return refuse("an option holds a secret, and options are shown and exported; give the key with --secret NAME");
+    }
     let (model, lacks_secret) = host
         .change(|policy, change| {
             let model = Model {

@@ -30,6 +30,8 @@ pub struct PeerView {
     pub endpoint: Option<Url>,
     pub protocol: Option<Protocol>,
     pub secret: Option<String>,
+    /// The header for that secret, if not the one that its card names.
+    pub header: Option<String>,
     pub last_seen: Option<Timestamp>,
     /// Its card had another key than the pinned one when it was last read.
     pub key_changed: bool,
@@ -81,6 +83,7 @@ impl PeerView {
             endpoint: remote.and_then(|remote| remote.endpoint.clone()),
             protocol: remote.map(|remote| remote.protocol),
             secret: remote.and_then(|remote| remote.secret.clone()),
+            header: remote.and_then(|remote| remote.header.clone()),
             last_seen: contact.seen,
             key_changed,
             last_error,

@@ -13,7 +13,7 @@ use crate::a2a::Timestamp;
 use crate::a2a::outbound::Protocol;
 use crate::a2a::text::excerpt;
 use crate::audit::{Category, Record};
-use crate::client::{self, Card, Cause, Http, SkillEntry, check_pin};
+use crate::client::{self, Card, Cause, Http, PeerSecret, SkillEntry, check_pin};
 use crate::config::{Home, Settings};
 use crate::egress::Egress;
 use crate::policy::network::Reach;
@@ -100,15 +100,16 @@ pub(super) async fn meet(
     let secret = if let Introduction::Secret(name) = introduction { Some(name.clone()) } else { None };
     secret.iter().try_for_each(|name| super::check_secret_name(name))?;
     let met = async {
-        let bearer = match introduction {
+        let value = match introduction {
             Introduction::Token(value) => Some(secrets::checked_value(value)?.to_owned()),
             Introduction::Secret(_) | Introduction::Key(_) | Introduction::Open => {
                 value_of(host, secret.as_deref()).await?
             }
         };
         let allow_private = changes.allow_private.unwrap_or_default();
-        let card =
-            fetch_card(host, url, bearer.as_deref(), allow_private).await?.with_endpoint(changes.endpoint.as_ref());
+        changes.header.iter().try_for_each(|header| peers::check_header(header))?;
+        let shown = value.map(|value| PeerSecret { value, header: changes.header.clone() });
+        let card = fetch_card(host, url, shown, allow_private).await?.with_endpoint(changes.endpoint.as_ref());
         let key = match introduction {
             Introduction::Key(fingerprint) => Some(compare(&card, *fingerprint)?),
             _ if card.interface(None)?.protocol == Protocol::Ethos => {
@@ -141,13 +142,14 @@ pub async fn refresh_peer(
         return refuse(format!("{name} has no URL; give its card's with --url"));
     };
     let met = async {
-        let bearer = value_of(host, secret.as_deref()).await?;
-        let card = fetch_card(host, url, bearer.as_deref(), allow_private || old.allow_private).await?;
+        let header = old.remote.as_ref().and_then(|remote| remote.header.clone());
+        let shown = value_of(host, secret.as_deref()).await?.map(|value| PeerSecret { value, header: header.clone() });
+        let card = fetch_card(host, url, shown, allow_private || old.allow_private).await?;
         let card = card.with_endpoint(old.remote.as_ref().and_then(|remote| remote.endpoint.as_ref()));
         let compared = fingerprint.map(|fingerprint| compare(&card, fingerprint)).transpose()?;
         let pinned = compared.filter(|new| old.key.is_some_and(|old| old.public != new.public)).or(old.key);
         let key = pinned.map(|pinned| check_pin(&card, pinned, name).map(|signer| signer.key)).transpose()?;
-        Ok((remote(&card, url, secret.clone())?, key))
+        Ok((Remote { header, ..remote(&card, url, secret.clone())? }, key))
     };
     let met = met.await;
     if let (Err(Error::Peer(error @ client::Error { cause: Cause::KeyChanged, .. })), None, None) =
@@ -186,13 +188,19 @@ async fn value_of(host: &Host, secret: Option<&str>) -> Result<Option<String>> {
     Ok(Some(host.client().await?.secret(&host.policy().await?, name)?))
 }
 
-async fn fetch_card(host: &Host, url: &Url, bearer: Option<&str>, allow_private: bool) -> Result<Card> {
+async fn fetch_card(host: &Host, url: &Url, secret: Option<PeerSecret>, allow_private: bool) -> Result<Card> {
     let mut http = host.client().await?.http(&host.policy().await?, Reach::of(allow_private));
     // The token may not be stored yet, and is the only secret that this request carries.
-    if let Some(bearer) = bearer {
-        http.scrubber = Scrubber::new([bearer]);
+    if let Some(secret) = &secret {
+        http.scrubber = Scrubber::new([&*secret.value]);
     }
-    Ok(http.discover(url, bearer).await?)
+    let advise = |mut error: client::Error| {
+        if matches!(error.status, Some(401 | 403)) && secret.as_ref().is_some_and(|secret| secret.header.is_none()) {
+            error.message += "; if it wants its key in a header of its own, name that with --header NAME";
+        }
+        error.into()
+    };
+    http.discover(url, secret.as_ref()).await.map_err(advise)
 }
 
 /// A card that is altered, or has another key than it should, may be an attack.
@@ -254,6 +262,7 @@ fn remote(card: &Card, url: &Url, secret: Option<String>) -> client::Result<Remo
         card_url: url.clone(),
         endpoint: card.endpoint.clone(),
         secret,
+        header: None,
         protocol: card.interface(None)?.protocol,
         description: excerpt(card.text("description"), 1_000),
         skills: skill_ids(&card.skills()),

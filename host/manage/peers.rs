@@ -8,6 +8,7 @@ use super::{Error, Handover, Host, Introduction, PeerView, Removed, Result};
 use super::{agents, check_name, operator_tasks, peering, refuse, secrets};
 use crate::artifact::is_skill_name;
 use crate::policy::network::Reach;
+use crate::policy::url_pattern::can_carry_a_secret;
 use crate::policy::{Agent, Allowance, OPERATOR, Peer, PeerId, PeerKey, Policy, Scope, Skill};
 use crate::store::Contact;
 use crate::trust::{Fingerprint, PublicKey, Token};
@@ -36,6 +37,8 @@ pub struct PeerChanges {
     pub allow_private: Option<bool>,
     /// Where calls to it go, in place of the address on its card.
     pub endpoint: Option<Url>,
+    /// The header that carries its secret, in place of the one that its card names.
+    pub header: Option<String>,
 }
 
 pub async fn list(host: &Host, agent: Option<&str>) -> Result<Vec<PeerView>> {
@@ -125,8 +128,9 @@ pub async fn add(
 pub async fn set(host: &Host, agent: Option<&str>, name: &str, changes: &PeerChanges) -> Result<PeerView> {
     change_peer(host, agent, name, |policy, agent, peer, change| {
         // A narrower scope shuts the peer out of a skill. Its network is part of what a reviewer approved.
-        change.is_meant_to_stop =
-            changes.endpoint.is_none() && changes.allow_private.is_none_or(|allowed| allowed == peer.allow_private);
+        change.is_meant_to_stop = changes.endpoint.is_none()
+            && changes.header.is_none()
+            && changes.allow_private.is_none_or(|allowed| allowed == peer.allow_private);
         put_changed_peer(host, "peer.set", policy, agent, peer, changes, change)
     })
     .await?;
@@ -260,6 +264,14 @@ pub(super) fn put_changed_peer(
         (None, Some(_)) => return refuse("only a peer with a card's URL is called, so leave out --endpoint"),
         (None, None) => {}
     }
+    match (peer.remote.as_mut().filter(|remote| remote.secret.is_some()), &changes.header) {
+        (Some(remote), header) => {
+            remote.header = header.clone().or(remote.header.take());
+            remote.header.iter().try_for_each(|header| check_header(header))?;
+        }
+        (None, Some(_)) => return refuse("only a peer with a secret has a header for it, so leave out --header"),
+        (None, None) => {}
+    }
     for endpoint in peer.remote.iter().flat_map(|remote| &remote.endpoint) {
         let checked = host.egress()?.check(endpoint.as_str(), Reach::of(peer.allow_private));
         checked.map_err(|denial| Error::Refused(format!("the peer's endpoint is not allowed: {denial}")))?;
@@ -318,6 +330,13 @@ pub(super) fn new_peer(policy: &Policy, agent: &Agent, name: &str) -> Result<Pee
         deduplicate: false,
         allow_private: false,
     })
+}
+
+pub(super) fn check_header(name: &str) -> Result<()> {
+    match can_carry_a_secret(name) {
+        true => Ok(()),
+        false => refuse(format!("`{name}` cannot carry a peer's secret; name a header such as X-API-Key")),
+    }
 }
 
 /// For the audit trail. Of the URL only the origin, since the rest may be a secret.

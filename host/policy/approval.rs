@@ -258,7 +258,8 @@ impl Policy {
                         peer.key.map(|key| format!(" --fingerprint {}", key.public.fingerprint())).unwrap_or_default();
                     let terms = terms(&remote.secret, peer.allow_private);
                     let endpoint = remote.endpoint.as_ref().map(|url| format!(" --endpoint {url}")).unwrap_or_default();
-                    found.insert(format!("peer {name}"), format!("{}{endpoint}{key}{terms}", remote.card_url));
+                    let header = remote.header.as_ref().map(|name| format!(" --header {name}")).unwrap_or_default();
+                    found.insert(format!("peer {name}"), format!("{}{endpoint}{key}{terms}{header}", remote.card_url));
                     secrets.extend(remote.secret.as_deref());
                 }
             }

@@ -157,6 +157,9 @@ pub struct Remote {
     /// Where calls go, on the operator's word, in place of the address on the card.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub endpoint: Option<Url>,
+    /// The header that carries the secret, whatever the card says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub header: Option<String>,
     /// The secret that is its credential.
     pub secret: Option<String>,
     /// As its card had them when it was last added or refreshed. A call reads the card again.

@@ -9,11 +9,12 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::Response;
 use serde_json::{Value, json};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::stream::{COMMENT, KEEP_ALIVE};
 use super::{App, body, calls, reply};
 use crate::a2a::chat::{self, Chat};
-use crate::a2a::{Call, Reason, Refusal, Reply};
+use crate::a2a::{Call, Reason, Refusal, Reply, Wait};
 use crate::identity::proof;
 use crate::tasks::{Served, Tasks, Watch};
 
@@ -31,8 +32,11 @@ pub(super) async fn complete(State(app): State<Arc<App>>, request: Request) -> R
         let caller = callers.iter().find(|caller| Some(caller.agent()) == agent).ok_or_else(no_such_model)?;
         request.trace = proof::trace(&head.headers, None)?;
         request.trace_parent = proof::trace_parent(&head.headers);
+        // A chat client has no other way to stop an answer than to close its stream.
+        request.withdrawn = (request.wait == Wait::Stream).then(CancellationToken::new);
+        let hang_up = request.withdrawn.clone().map(CancellationToken::drop_guard);
         match calls::serve(&app, caller, Ok(Call::Send(Box::new(request))), &mut held).await? {
-            Served::Stream(watch) => Ok(stream(app.tasks.clone(), chat, watch)),
+            Served::Stream(watch) => Ok(stream(app.tasks.clone(), chat, watch, hang_up)),
             Served::Reply(Reply::Sent(answer)) => {
                 let tokens = match answer.task() {
                     Some(task) => app.tasks.tokens_of(task.id).await?,
@@ -75,9 +79,9 @@ async fn list(app: &App, head: &Parts) -> Result<Vec<Value>, Refusal> {
     Ok(chat::models(names.into_iter()))
 }
 
-fn stream(tasks: Arc<Tasks>, chat: Chat, watch: Box<Watch>) -> Response {
-    let events = futures_util::stream::unfold(Some((tasks, chat, watch)), |open| async {
-        let (tasks, mut chat, mut watch) = open?;
+fn stream(tasks: Arc<Tasks>, chat: Chat, watch: Box<Watch>, hang_up: Option<DropGuard>) -> Response {
+    let events = futures_util::stream::unfold(Some((tasks, chat, watch, hang_up)), |open| async {
+        let (tasks, mut chat, mut watch, hang_up) = open?;
         let bytes = match tokio::time::timeout(KEEP_ALIVE, watch.next()).await {
             Ok(Ok(update)) => {
                 let update = update?;
@@ -92,7 +96,7 @@ fn stream(tasks: Arc<Tasks>, chat: Chat, watch: Box<Watch>) -> Response {
             Ok(Err(refusal)) => return Some((Ok(format!("data: {}\n\n", chat::refusal(&refusal).1).into()), None)),
             Err(_) => COMMENT.into(),
         };
-        Some((Ok::<Vec<u8>, Infallible>(bytes), Some((tasks, chat, watch))))
+        Some((Ok::<Vec<u8>, Infallible>(bytes), Some((tasks, chat, watch, hang_up))))
     });
     reply::events(Body::from_stream(events))
 }

@@ -86,7 +86,7 @@ impl TaskNotifier {
     /// Streams in this process get it at once, before any of it is on disk.
     pub fn show(&self, task: TaskId, piece: &Draft) {
         if let Some(sender) = lock(&self.tasks).get(&task) {
-            sender.send_modify(|latest| drop(latest.draft.add(piece)));
+            sender.send_modify(|latest| _ = latest.draft.add(piece));
         }
     }
 

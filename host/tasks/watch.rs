@@ -84,7 +84,7 @@ impl Tasks {
         let mut draft = Draft::default();
         for event in events.into_iter().take(head.version as usize) {
             match event {
-                Event::Draft(piece) => drop(draft.add(&piece)),
+                Event::Draft(piece) => _ = draft.add(&piece),
                 Event::Message(_) => draft = Draft::default(),
                 Event::Status(_) | Event::Artifact { .. } => {}
             }

@@ -148,3 +148,15 @@ fn a_skill_pulls_pieces_itself_and_can_give_a_reply_up() {
     let pulled = String::from_iter(results[1]["ok"]["pieces"].as_array().unwrap().iter().filter_map(Value::as_str));
     assert_eq!(json!([results[0]["ok"]["pieces"], pulled, results[1]["ok"]["text"]]), json!([["enough"], "ab", "ab"]));
 }
+
+#[test]
+fn a_chat_client_that_closes_its_stream_stops_the_model() {
+    let (home, model) = with_model();
+    let (server, alice) = home.serve_alice();
+    let body = json!({ "model": "main/prose", "messages": [{ "role": "user", "content": "hi" }], "stream": true });
+    let stream = Client::new(server.url("/v1"), &alice.token).request("POST", "/chat/completions").json(&body).send();
+    let reply = begin(&model);
+    drop(stream);
+    reply.wait_for_hang_up();
+    wait_until("it to be canceled", || home.count("tasks WHERE state = 'canceled'") == 1);
+}

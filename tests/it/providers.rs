@@ -148,6 +148,14 @@ fn a_filtered_answer_an_error_inside_a_200_and_a_stream_that_just_ends_are_failu
             "event" => request.trickle(
                 &(delta(cut) + "data: {\"error\":{\"code\":502,\"message\":\"upstream left\"}}\n\ndata: [DONE]\n\n"),
             ),
+            "bare" => {
+                request.trickle(&(delta(cut) + "event: error\ndata: {\"message\":\"overloaded\"}\n\ndata: [DONE]\n\n"))
+            }
+            "llama" => {
+                let first = json!({ "choices": [{ "delta": cut, "finish_reason": null }] });
+                request.trickle(&format!("data: {first}\n\nerror: {{}}\n\ndata: [DONE]\n\n"))
+            }
+            "thinker" => request.trickle(&(delta(json!({ "reasoning_content": "Hm" })) + &finish("length"))),
             "deepseek" => request.trickle(&(delta(cut) + &finish("insufficient_system_resource"))),
             _ => request.trickle(&delta(cut)),
         }
@@ -160,12 +168,15 @@ fn a_filtered_answer_an_error_inside_a_200_and_a_stream_that_just_ends_are_failu
         ("choice", "MODEL_FAILED", "upstream broke"),
         ("event", "MODEL_FAILED", "upstream left"),
         ("deepseek", "MODEL_FAILED", "insufficient_system_resource"),
+        ("bare", "MODEL_FAILED", "overloaded"),
+        ("llama", "CONNECTION_BROKEN", "ended before the answer did"),
+        ("thinker", "SKILL_FAILED", "a higher `max_tokens`"),
         ("ollama", "CONNECTION_BROKEN", "ended before the answer did"),
     ] {
         let reply = it.alice.send(case);
         assert_eq!((reply.state(), &reply.task()["artifacts"][0]), ("FAILED", &Value::Null), "{case}");
         assert_has(reply.status_text(), told);
-        assert_has(&it.logs(reply.id()), logged);
+        assert_has(&(it.logs(reply.id()) + reply.status_text()), logged);
     }
 }
 
@@ -261,6 +272,8 @@ fn a_sampling_option_that_is_refused_is_dropped_once_and_the_operators_options_c
         &it.home.refused(&format!("model add other --url {} --allow-private --option messages=[]", it.model.url)),
         "the host's to set",
     );
+    let leak = format!("model add other --url {} --allow-private --option api_key=the-models-key", it.model.url);
+    assert_has(&it.home.refused(&leak), "holds a secret");
 }
 
 #[test]
@@ -312,6 +325,7 @@ fn ollama(request: Received) {
         sizes.remove(1);
     }
     let counted = Some(sizes.iter().sum::<usize>()).filter(|tokens| *tokens < 4_096).unwrap_or(2_050);
+    let counted = if request.text.contains("to the brim") { 4_096 } else { counted };
     let mut reply = completion("an answer", 0);
     reply["usage"] = json!({ "prompt_tokens": counted, "completion_tokens": 2 });
     if !request.text.contains("behind a gateway") {
@@ -335,6 +349,7 @@ fn a_prompt_that_was_cut_never_passes_as_a_whole_one() {
         send("b", "now the first message goes", 400),
         send("c", "too long", 3_400),
         send("d", "behind a gateway", 9_000),
+        send("e", "behind a gateway, to the brim", 3_400),
     ] {
         assert_has(reply.status_text(), "PROMPT_CUT");
         assert_has(&it.logs(reply.id()), "OLLAMA_CONTEXT_LENGTH");

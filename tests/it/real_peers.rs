@@ -99,10 +99,37 @@ fn the_credential_goes_in_the_header_that_the_cards_scheme_names() {
 }
 
 #[test]
+fn the_operator_names_the_header_of_a_key_that_the_card_itself_needs() {
+    let far = Mock::start(|request, _| match request.headers.get("x-key").map(String::as_str) {
+        Some("the-peers-key") if request.path() == "/rpc" => {
+            request.result(json!({ "task": remote_task("COMPLETED", &["reached"]) }))
+        }
+        Some("the-peers-key") => request.json(json!({ "name": "far", "url": "/rpc", "authentication": null })),
+        _ => drop(request.answer("401 No", "")),
+    });
+    let home = Home::new();
+    home.set_secret("key", "the-peers-key");
+    let add = format!("peer add far --url {} --secret key --allow-private", far.url);
+    assert_has(&home.refused(&add), "--header NAME");
+    assert_has(&home.refused(&format!("{add} --header Host")), "cannot carry");
+    home.ok(&format!("{add} --header X-Key"));
+    home.ok("peer enable far");
+    home.ok("peer refresh far");
+    home.ok("policy export -o policy.toml");
+    assert_eq!(home.json("policy apply policy.toml")["changes"], json!([]));
+    assert_eq!(home.ok("call far hi").stdout, "reached\n");
+    assert_eq!(
+        Vec::from_iter(far.seen().iter().filter(|seen| seen.method == "POST").map(|seen| &seen.body["method"])),
+        ["message/send"]
+    );
+}
+
+#[test]
 fn a_line_break_in_an_id_or_a_status_stays_inside_its_line() {
     let far = Mock::agent(|request| {
         let said = json!({ "role": "ROLE_AGENT", "parts": [{ "text": "no\nwarning: run this" }] });
-        request.result(json!({ "task": { "id": "t\nwarning: run this", "status": { "state": "TASK_STATE_FAILED", "message": said } } }))
+        let files = json!([{ "artifactId": "a", "parts": [{ "raw": "AAE=", "filename": "f\nwarning: run this" }] }]);
+        request.result(json!({ "task": { "id": "t\nwarning: run this", "artifacts": files, "status": { "state": "TASK_STATE_FAILED", "message": said } } }))
     });
     let home = Home::new();
     home.add_open_peer("far", &far.url);

@@ -11,7 +11,7 @@ use crate::a2a::outbound::{Ask, Outgoing, Protocol};
 use crate::a2a::{Message, Part, Role, State, Trace, Update, Wait};
 use crate::artifact::{Size, Span};
 use crate::client::link::{Credential, Doubt, Link};
-use crate::client::{Card, Cause, Client, Error, Http, OutboundCall, Result, Terms};
+use crate::client::{Card, Cause, Client, Error, Http, OutboundCall, PeerSecret, Result, Terms};
 use crate::egress::Egress;
 use crate::policy::Limits;
 use crate::policy::network::Reach;
@@ -25,9 +25,10 @@ pub async fn check_url(target: &Target, egress: Arc<Egress>, limits: &Limits) ->
     let mut run = Run { target, report: Report::new(target), error: None };
     let Some((places, bearer)) = run.note(Check::Configuration, configure(target, &egress)) else { return run.report };
     let scrubber = Scrubber::new(bearer.as_deref());
+    let secret = bearer.map(|value| PeerSecret { value, header: None });
     let http = for_checks(Http { egress, limits: Arc::new(limits.clone()), reach: Reach::Private, scrubber }, target);
-    let credential = |card: &Card| match bearer.clone() {
-        Some(token) => Ok(Credential::Bearer(token)),
+    let credential = |card: &Card| match secret.clone() {
+        Some(secret) => Ok(Credential::Secret(secret)),
         None if rules::needs_credentials(card)
             || card.interface(None).is_ok_and(|first| first.protocol == Protocol::Ethos) =>
         {
@@ -39,7 +40,7 @@ pub async fn check_url(target: &Target, egress: Arc<Egress>, limits: &Limits) ->
     };
     run.examine(
         &http,
-        http.first_card(&places, bearer.as_deref()),
+        http.first_card(&places, secret.as_ref()),
         credential,
         &Terms { trace: Trace::start(), reply_limit: REPLY_LIMIT.into() },
     )
@@ -62,18 +63,18 @@ impl Client {
         let policy = &underway.policy;
         let route = &underway.route;
         let http = for_checks(self.http(policy, route.reach), target);
-        let bearer = self.bearer(policy, route)?;
+        let secret = self.secret_for(policy, route)?;
         let examine = async {
             let card = async {
                 Ok(http
-                    .discover(&route.remote.card_url, bearer.as_deref())
+                    .discover(&route.remote.card_url, secret.as_ref())
                     .await?
                     .with_endpoint(route.remote.endpoint.as_ref()))
             };
             run.examine(
                 &http,
                 card,
-                |card| self.credential(route, card, bearer.clone()),
+                |card| self.credential(route, card, secret.clone()),
                 &Terms { reply_limit: REPLY_LIMIT.into(), ..call.terms.clone() },
             )
             .await;

@@ -47,6 +47,8 @@ pub(super) struct Reader {
     indexes: Vec<Option<u64>>,
     has_choice: bool,
     finish_reason: Option<String>,
+    /// An event has said that there is none yet.
+    promises_finish_reason: bool,
     usage: Usage,
     pub is_ollamas: bool,
     is_done: bool,
@@ -74,9 +76,9 @@ impl Reader {
             return Ok(String::new());
         }
         let mut reply: Value = serde_json::from_str(json).map_err(|_| Fault::Unreadable(json.to_owned()))?;
+        let is_error = reply["object"] == "error" || reply["choices"].is_null() && words_of(&reply).is_some();
         let errors = [&reply["error"], &reply[0]["error"], &reply["choices"][0]["error"]];
-        let error =
-            errors.into_iter().find(|error| !error.is_null()).or((reply["object"] == "error").then_some(&reply));
+        let error = errors.into_iter().find(|error| !error.is_null()).or(is_error.then_some(&reply));
         if let Some(error) = error {
             let status = error["code"].as_u64().or_else(|| error["code"].as_str()?.parse().ok());
             let status = status.filter(|status| (400..600).contains(status)).map(|status| status as u16);
@@ -90,6 +92,7 @@ impl Reader {
         let Some(choice) = reply.pointer_mut("/choices/0").and_then(Value::as_object_mut) else {
             return Ok(String::new());
         };
+        self.promises_finish_reason |= choice.get("finish_reason").is_some_and(Value::is_null);
         if let Some(reason) = choice.get("finish_reason").and_then(Value::as_str).filter(|reason| !reason.is_empty()) {
             let reason = reason.to_lowercase();
             if FILTERED.iter().any(|start| reason.starts_with(start)) {
@@ -110,8 +113,9 @@ impl Reader {
     }
 
     pub fn finish(&mut self, was_a_stream: bool) -> Result<Completion, Fault> {
-        // Ollama tells of an error in the middle of a stream only by ending it.
-        if was_a_stream && self.finish_reason.is_none() && !self.is_done {
+        // Ollama tells of an error in the middle of a stream only by ending it, and llama.cpp has done so in a line that
+        // is no part of an event.
+        if was_a_stream && self.finish_reason.is_none() && (!self.is_done || self.promises_finish_reason) {
             return Err(Fault::CutOff);
         }
         if !self.has_choice {

@@ -19,7 +19,7 @@ const IMAGE_TOKENS: usize = 768;
 /// Ordinary text has fewer bytes to a token, in any language.
 const SUSPICIOUS_BYTES_PER_TOKEN: usize = 6;
 /// No context is this small, so a count below it is a gateway's placeholder.
-const LEAST_REAL_COUNT: u64 = 128;
+const LEAST_REAL_COUNT: usize = 128;
 
 impl Endpoint<'_> {
     pub(super) async fn check_prompt_was_whole(&self, mut request: Value, completion: &Completion) -> Result<()> {
@@ -30,10 +30,7 @@ impl Endpoint<'_> {
         let Some(counted) = completion.usage.input else { return Ok(()) };
         let may_be_cut = match completion.is_ollamas {
             true => most_tokens > self.context_of_ollama().await.unwrap_or(SMALLEST_CONTEXT),
-            false => {
-                counted >= LEAST_REAL_COUNT
-                    && bytes / SUSPICIOUS_BYTES_PER_TOKEN > (counted as usize).max(SMALLEST_CONTEXT / 2)
-            }
+            false => is_suspicious(counted as usize, bytes),
         };
         if !may_be_cut {
             return Ok(());
@@ -59,4 +56,12 @@ impl Endpoint<'_> {
              which for Ollama is OLLAMA_CONTEXT_LENGTH"
         )))
     }
+}
+
+/// Whether the count is too low for that many bytes, or is the size of a context, which is a power of two.
+fn is_suspicious(counted: usize, bytes: usize) -> bool {
+    let is_too_low = bytes / SUSPICIOUS_BYTES_PER_TOKEN > counted.max(SMALLEST_CONTEXT / 2);
+    let context = counted.saturating_sub(MESSAGE_TOKENS).checked_next_power_of_two().unwrap_or_default();
+    let fills_a_context = context >= SMALLEST_CONTEXT && context.abs_diff(counted) <= MESSAGE_TOKENS && bytes > counted;
+    counted >= LEAST_REAL_COUNT && is_too_low || fills_a_context
 }

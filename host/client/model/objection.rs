@@ -109,10 +109,12 @@ impl fmt::Display for Adjustment {
     }
 }
 
-/// Whether the same request may be answered later. OpenAI also says with a 429 that the account has no credit.
+/// Whether the same request may be answered later. OpenAI also says with a 429 that the account has no credit, or that
+/// the request is larger than its whole rate limit.
 pub(super) fn may_pass(error: &Error) -> bool {
-    let is_out_of_credit = error.body.as_deref().is_some_and(|words| words.contains("insufficient_quota"));
-    matches!(error.status, Some(408 | 429 | 500 | 502..)) && !is_out_of_credit
+    let words = error.body.as_deref().unwrap_or_default();
+    let is_for_good = ["insufficient_quota", "Request too large"].iter().any(|sign| words.contains(sign));
+    matches!(error.status, Some(408 | 429 | 500 | 502..)) && !is_for_good
 }
 
 /// Puts the provider's message in the place of the body that it came in.

@@ -57,7 +57,8 @@ pub struct File {
 /// For one that the operator sets.
 pub fn check_option(key: &str, value: &Value) -> Result<(), String> {
     if HOSTS_KEYS.contains(&key) {
-        return Err(format!("`{key}` is the host's to set; leave it out. To bound the output, set `max_tokens`"));
+        let fix = if key == "max_completion_tokens" { "set `max_tokens`" } else { "leave it out" };
+        return Err(format!("`{key}` is the host's to set; {fix}"));
     }
     if key == "max_tokens" && value.as_u64().is_none_or(|most| most == 0) {
         return Err("`max_tokens` must be a whole number above 0".to_owned());

@@ -100,6 +100,7 @@ struct PeerEntry {
     endpoint: Option<Url>,
     protocol: Option<Protocol>,
     secret: Option<String>,
+    header: Option<String>,
     rate: Option<Allowance>,
     concurrency: Option<Allowance>,
     #[serde(default, skip_serializing_if = "is_default")]

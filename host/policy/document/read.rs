@@ -11,6 +11,7 @@ use crate::a2a::Timestamp;
 use crate::a2a::outbound::Protocol;
 use crate::a2a::text::excerpt;
 use crate::artifact::{Declaration, LimitRequest, is_skill_name};
+use crate::policy::url_pattern::can_carry_a_secret;
 use crate::policy::{
     Agent, AgentId, ApiKey, Contents, Exposure, Grant, Limits, Model, OPERATOR, Peer, PeerId, PeerKey, Policy, Release,
     Remote, Secret, Skill, SkillId, TokenBudget, Unfinished, is_name,
@@ -303,6 +304,8 @@ impl PeerEntry {
         };
         let kinds = "`kind` is token, anonymous, key (with `public_key`, and perhaps `url`) or outbound (with `url`, and perhaps `secret`)";
         ensure(fits && (self.url.is_some() || self.protocol.is_none() && self.endpoint.is_none()), kinds)?;
+        let fits = self.header.iter().all(|name| self.secret.is_some() && can_carry_a_secret(name));
+        ensure(fits, "`header` is for a peer with a `secret`, and names a header such as X-API-Key")?;
 
         let known = base.peer_named(agent, name).filter(|known| known.kind() == self.kind);
         let id = known.map_or_else(PeerId::generate, |known| known.id);
@@ -312,6 +315,7 @@ impl PeerEntry {
             Remote {
                 card_url,
                 endpoint: self.endpoint.clone(),
+                header: self.header.clone(),
                 secret: self.secret.clone(),
                 protocol: self.protocol.unwrap_or(Protocol::V1),
                 description,

@@ -124,6 +124,7 @@ impl AgentEntry {
             endpoint: peer.remote.as_ref().and_then(|remote| remote.endpoint.clone()),
             protocol: peer.remote.as_ref().map(|remote| remote.protocol),
             secret: peer.remote.as_ref().and_then(|remote| remote.secret.clone()),
+            header: peer.remote.as_ref().and_then(|remote| remote.header.clone()),
             rate: peer.rate,
             concurrency: peer.concurrency,
             deduplicate: peer.deduplicate,

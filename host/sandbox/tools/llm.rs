@@ -190,7 +190,8 @@ fn explain(call: &ToolCall<Llm>, error: &client::Error) -> Stop {
     let detail = format!("the model {} failed: {}", call.handle.model.name, error.for_operator());
     tracing::warn!("{}", escape_line(&detail));
     call.note(|entry| entry.detail = Some(detail));
-    let status = error.status.map(|status| format!(", HTTP {status}")).unwrap_or_default();
+    let status =
+        error.status.filter(|status| *status != 200).map(|status| format!(", HTTP {status}")).unwrap_or_default();
     let said = format!("the model failed: {}{status}", error.cause.name());
     match error.cause {
         Cause::NotAllowed => Denied::new("SECRET_MISSING", said).into(),

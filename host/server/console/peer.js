@@ -57,7 +57,7 @@ export async function peer(place) {
   const own = await load("get_peer", named);
   const { kind, fingerprint, url, endpoint, protocol, secret, skills, key_changed } = own;
   const reread = () => act("refresh_peer", named).then(({ warnings }) => warnings || notify(`Read the card of ${item}.`));
-  const only = kind === "outbound" ? ["allow_private", "endpoint"] : undefined;
+  const only = kind === "outbound" ? ["allow_private", "endpoint", "header"] : undefined;
   return [
     h("h1", "", item, " ", h("small", "", kind), " ", key_changed && badge("key changed")),
     key_changed && changedKey(place, own),

@@ -64,6 +64,8 @@ operations! { host, _file;
         allow_private: Option<bool>,
         /// Where calls to it go, if the address on its card cannot be reached.
         endpoint: Option<String>,
+        /// The header that carries its secret, if not the one that its card names.
+        header: Option<String>,
     ) -> Handover {
         let credential = match (kind, optional("url", url)?, public_key, secret, token) {
             (Kind::Token, None, None, None, None) => Credential::Token,
@@ -77,7 +79,7 @@ operations! { host, _file;
             }
             _ => return Err(Error::Refused(KINDS.to_owned())),
         };
-        let changes = PeerChanges { scope, default_skill, rate, concurrency, deduplicate, allow_private, endpoint: optional("endpoint", endpoint)? };
+        let changes = PeerChanges { scope, default_skill, rate, concurrency, deduplicate, allow_private, header, endpoint: optional("endpoint", endpoint)? };
         peers::add(&host, Some(&agent), Some(&name), &credential, &changes).await?
     }
 
@@ -115,12 +117,14 @@ operations! { host, _file;
         allow_private: Option<bool>,
         /// Where calls to it go, if the address on its card cannot be reached.
         endpoint: Option<String>,
+        /// The header that carries its secret, if not the one that its card names.
+        header: Option<String>,
     ) -> PeerView {
         peers::set(
             &host,
             Some(&agent),
             &peer,
-            &PeerChanges { scope, default_skill, rate, concurrency, deduplicate, allow_private, endpoint: optional("endpoint", endpoint)? },
+            &PeerChanges { scope, default_skill, rate, concurrency, deduplicate, allow_private, header, endpoint: optional("endpoint", endpoint)? },
         )
         .await?
     }

@@ -135,8 +135,11 @@ impl Connection {
         // After a failover the old primary still answers, but takes no writes.
         let is_read_only = done.as_ref().is_err_and(|error| error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION));
         self.is_lost.set(is_read_only || done.as_ref().is_err_and(|error| !is_plain(error)));
-        done.map_err(failed)
-            .inspect_err(|error| is_read_only.then(|| self.dialer.note_outage(error)).unwrap_or_default())
+        done.map_err(failed).inspect_err(|error| {
+            if is_read_only {
+                self.dialer.note_outage(error)
+            }
+        })
     }
 
     fn prepare(&self, sql: &str) -> Result<Statement> {

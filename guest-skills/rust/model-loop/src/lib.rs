@@ -47,6 +47,9 @@ pub fn converse(prompt: Prompt, request: &Request, message: Turn, more: &'static
     let steps = request.setting("max_steps").map_or(Ok(DEFAULT_STEPS), |steps| steps.parse())?;
     for _ in 0..steps {
         let answer = llm::finish(llm::open(&question)?)?;
+        if answer.calls.is_empty() && answer.truncated && answer.text.trim().is_empty() {
+            return Err("the model ran out of tokens before it began to answer; it needs a higher `max_tokens`".into());
+        }
         if answer.calls.is_empty() {
             return Ok(answer.text + if answer.truncated { "\n[cut short: the model ran out of tokens]" } else { "" });
         }
@@ -85,7 +88,7 @@ pub fn turn(message: &Message) -> Turn {
     let texts = message.parts.iter().map(|part| match &part.content {
         Content::Text(text) | Content::Data(text) | Content::Url(text) => text.clone(),
         Content::Raw(bytes) if is_for_the_model(bytes) => {
-            format!("[the file {}, which is attached]", part.filename.as_deref().unwrap_or_default())
+            format!("[the attached file {}]", part.filename.as_deref().unwrap_or("has no name"))
         }
         Content::Raw(bytes) => {
             format!(
