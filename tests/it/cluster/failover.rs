@@ -15,7 +15,7 @@ fn a_server_leaves_a_primary_that_has_turned_read_only_and_is_unready_until_ther
     let [names, ports] =
         [hosts.map(|host| host.ip().to_string()), hosts.map(|host| host.port().to_string())].map(|list| list.join(","));
     let home = Home::unmade();
-    home.ok("init");
+    std::fs::create_dir(home.path()).unwrap();
     home.configure(&format!("store = 'postgres://writ@/postgres?host={names}&port={ports}'\n[limits]\nlease = '2s'"));
     home.ok("init");
     home.ok("agent enable");
