@@ -76,6 +76,9 @@ pub async fn apply(host: &Host, file: &PolicyFile, mode: Mode) -> Result<Plan> {
             lacking.join(", ")
         ));
     }
+    for (name, options) in Vec::from_iter(document.model_options()) {
+        super::models::check_holds_no_secret(host, options).await.map_err(at(&format!("models.{name}")))?;
+    }
     let plan = |policy: &Policy, change: &mut Change| {
         if mode.revision.is_some_and(|seen| seen != policy.generation) {
             return refuse(

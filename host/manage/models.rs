@@ -37,10 +37,7 @@ pub async fn add(host: &Host, new: NewModel) -> Result<Model> {
     let id = id.unwrap_or_else(|| name.clone());
     let model = Model { id, name, url, secret, header, options, allow_private, default: false };
     check(host, &model)?;
-    let options = json!(model.options).to_string();
-    if secrets::scrub(host, &options).await? != options {
-        return refuse("an option holds a secret, and options are shown and exported; give the key with --secret NAME");
-    }
+    check_holds_no_secret(host, &model.options).await?;
     let (model, lacks_secret) = host
         .change(|policy, change| {
             let model = Model {
@@ -68,6 +65,15 @@ pub async fn add(host: &Host, new: NewModel) -> Result<Model> {
         host.warn(format!("skills that use it are blocked until you run `writ secret set {name}`"));
     }
     Ok(model)
+}
+
+/// Options are shown, exported and recorded.
+pub(super) async fn check_holds_no_secret(host: &Host, options: &BTreeMap<String, Value>) -> Result<()> {
+    let options = json!(options).to_string();
+    if secrets::scrub(host, &options).await? != options {
+        return refuse("an option holds a secret, and options are shown and exported; give the key with --secret NAME");
+    }
+    Ok(())
 }
 
 /// Reads `KEY=VALUE`. A value that is no JSON is a string.

@@ -274,6 +274,8 @@ fn a_sampling_option_that_is_refused_is_dropped_once_and_the_operators_options_c
     );
     let leak = format!("model add other --url {} --allow-private --option api_key=the-models-key", it.model.url);
     assert_has(&it.home.refused(&leak), "holds a secret");
+    it.home.write("policy.toml", it.home.text("policy.toml").replace("\"low\"", "\"the-models-key\""));
+    assert_has(&it.home.refused("policy apply policy.toml"), "holds a secret");
 }
 
 #[test]

@@ -32,6 +32,11 @@ pub struct Resolved {
 }
 
 impl Document {
+    /// Of each model that has any, with its name.
+    pub fn model_options(&self) -> impl Iterator<Item = (&String, &BTreeMap<String, serde_json::Value>)> {
+        self.models.iter().map(|(name, entry)| (name, &entry.options)).filter(|(_, options)| !options.is_empty())
+    }
+
     /// Also returns warnings.
     pub fn parse(text: &str, variables: &Variables) -> Result<(Self, Vec<String>)> {
         let mut root = toml::de::DeTable::parse(text).map_err(|error| in_line(text, &error))?;
