@@ -19,12 +19,10 @@ pub struct Draft {
 
 /// What a piece adds to a draft.
 pub enum Growth<'a> {
-    /// It was known, or is of an earlier draft.
+    /// It was known, is of an earlier draft, or lacks something before it.
     Nothing,
     Begins(&'a str),
     Continues(&'a str),
-    /// Something before it is missing, so it was not added.
-    Gap,
 }
 
 impl Draft {
@@ -35,7 +33,7 @@ impl Draft {
             return Growth::Nothing;
         }
         let Some(new) = known.checked_sub(piece.at).and_then(|start| piece.text.get(start..)) else {
-            return Growth::Gap;
+            return Growth::Nothing;
         };
         if known == 0 {
             self.clone_from(piece);

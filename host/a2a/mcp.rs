@@ -37,7 +37,7 @@ pub fn input_schema(own: &Value, may_ask: bool) -> Map<String, Value> {
     }
     let mut schema = own.clone();
     for (key, property) in [(TASK_ID, task_id), (TEXT, text("Only with task_id: the answer, in words"))] {
-        if may_ask && !has_key(own, TASK_ID) && !has_key(own, key) {
+        if may_ask && can_add(own, key) {
             schema["properties"][key] = property;
         }
     }
@@ -53,8 +53,7 @@ pub fn decode(
     let invalid = |error: serde_json::Error| Reason::InvalidParams.because(excerpt(&error.to_string(), 200));
     let Arguments { text, data, context_id, task_id } = if is_object(own_schema) {
         let mut take = |key: &str| {
-            let value =
-                (may_ask && !has_key(own_schema, TASK_ID) && !has_key(own_schema, key)).then(|| given.remove(key));
+            let value = (may_ask && can_add(own_schema, key)).then(|| given.remove(key));
             value.flatten().as_ref().and_then(Value::as_str).filter(|text| !text.is_empty()).map(str::to_owned)
         };
         let task_id = take(TASK_ID);
@@ -110,8 +109,9 @@ fn resembles(key: &str, known: &str) -> bool {
         && strsim::osa_distance(&key.to_lowercase(), &known.to_lowercase()) <= MAX_TYPOS.min(known.len() / 4)
 }
 
-fn has_key(schema: &Value, key: &str) -> bool {
-    schema["properties"].get(key).is_some()
+/// Whether the host may add this argument, for answering a question, to a skill's own.
+fn can_add(schema: &Value, key: &str) -> bool {
+    [TASK_ID, key].iter().all(|key| schema["properties"].get(key).is_none())
 }
 
 /// An answer of any agent's, for a reader of text, with what it takes to go on from there.

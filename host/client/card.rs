@@ -12,6 +12,7 @@ use crate::a2a::outbound::Protocol;
 use crate::a2a::text::excerpt;
 use crate::identity::signed::{self, Signer};
 use crate::policy::PeerKey;
+use crate::policy::Remote;
 use crate::policy::url_pattern::can_carry_a_secret;
 use crate::trust::Scrubber;
 
@@ -54,6 +55,11 @@ pub struct PeerSecret {
 }
 
 impl Http {
+    /// The card of a peer, with the endpoint that the operator gave it.
+    pub(super) async fn card_of(&self, remote: &Remote, secret: Option<&PeerSecret>) -> Result<Card> {
+        Ok(self.discover(&remote.card_url, secret).await?.with_endpoint(remote.endpoint.as_ref()))
+    }
+
     /// `url` is the card's own, or one that has it under `.well-known`.
     pub async fn discover(&self, url: &Url, secret: Option<&PeerSecret>) -> Result<Card> {
         let is_card = url.path().ends_with(".json") || url.query().is_some();

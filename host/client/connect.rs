@@ -52,8 +52,7 @@ impl Client {
         }
         let http = self.http(policy, route.reach);
         let secret = self.secret_for(policy, route)?;
-        let card =
-            http.discover(&route.remote.card_url, secret.as_ref()).await?.with_endpoint(route.remote.endpoint.as_ref());
+        let card = http.card_of(&route.remote, secret.as_ref()).await?;
         let credential = self.credential(route, &card, secret)?;
         let interfaces = card.interfaces()?;
         Ok(slot.insert((Instant::now(), Arc::new(Link::new(http, card, interfaces, credential)))).1.clone())

@@ -130,22 +130,27 @@ pub(super) fn add_headers(
 ) -> Result<()> {
     for (name, value) in headers {
         let unfit = |_| Cause::NotAllowed.because(format!("the header {name} must be printable ASCII"));
-        let mut value = HeaderValue::try_from(value).map_err(unfit)?;
-        value.set_sensitive(name == AUTHORIZATION);
-        request.headers_mut().insert(name, value);
+        request.headers_mut().insert(name, HeaderValue::try_from(value).map_err(unfit)?);
     }
     Ok(())
 }
 
-/// Without a `header`, it is a bearer token.
 pub(super) fn add_secret(request: &mut Request, header: Option<&str>, secret: &str) -> Result<()> {
     let unfit = || Cause::NotAllowed.because("a secret and the name of its header must be printable ASCII");
-    let name = header.map_or(Some(AUTHORIZATION), |name| HeaderName::try_from(name).ok()).ok_or_else(unfit)?;
-    let value = if header.is_some() { secret.to_owned() } else { format!("Bearer {secret}") };
-    let mut value = HeaderValue::try_from(value).map_err(|_| unfit())?;
-    value.set_sensitive(true);
+    let (name, value) = header_for_secret(header, secret).ok_or_else(unfit)?;
     request.headers_mut().insert(name, value);
     Ok(())
+}
+
+/// Without a `name`, it is a bearer token. `None` if either cannot stand in a header.
+pub fn header_for_secret(name: Option<&str>, secret: &str) -> Option<(HeaderName, HeaderValue)> {
+    let (name, value) = match name {
+        Some(name) => (HeaderName::try_from(name).ok()?, secret.to_owned()),
+        None => (AUTHORIZATION, format!("Bearer {secret}")),
+    };
+    let mut value = HeaderValue::try_from(value).ok()?;
+    value.set_sensitive(true);
+    Some((name, value))
 }
 
 /// `Retry-After` is a number of seconds, or a date.

@@ -22,7 +22,7 @@ pub use card::{Card, PeerSecret, SkillEntry};
 pub use connect::check_pin;
 pub use error::{Cause, Error, Result};
 pub use follow::Watcher;
-pub use http::{Http, ReplyLimit};
+pub use http::{Http, ReplyLimit, header_for_secret};
 pub use outbound_call::{OutboundCall, Terms};
 
 use crate::config::PublicUrl;

@@ -239,7 +239,7 @@ impl Watch {
         let (text, append) = match self.draft.add(piece) {
             Growth::Begins(text) => (text, false),
             Growth::Continues(text) if !self.draft_has_ended => (text, true),
-            Growth::Continues(_) | Growth::Nothing | Growth::Gap => return,
+            Growth::Continues(_) | Growth::Nothing => return,
         };
         self.draft_has_ended = false;
         let event = Event::Artifact { artifact: self.draft.chunk(text), append, last: false };

@@ -65,12 +65,7 @@ impl Client {
         let http = for_checks(self.http(policy, route.reach), target);
         let secret = self.secret_for(policy, route)?;
         let examine = async {
-            let card = async {
-                Ok(http
-                    .discover(&route.remote.card_url, secret.as_ref())
-                    .await?
-                    .with_endpoint(route.remote.endpoint.as_ref()))
-            };
+            let card = http.card_of(&route.remote, secret.as_ref());
             run.examine(
                 &http,
                 card,

@@ -1,10 +1,11 @@
 //! `http`: requests to the URLs that the operator granted, with the secret that the operator attached.
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 
+use crate::client::header_for_secret;
 use crate::egress;
 use crate::policy::Denied;
 use crate::policy::capabilities::http::{Http, Request};
@@ -156,12 +157,7 @@ fn headers(call: &ToolCall<Http>, given: Vec<(HeaderName, HeaderValue)>) -> Resu
     if let Some(attached) = &rule.secret {
         let missing = || Denied::new("SECRET_MISSING", "the secret of the rule is missing, until the operator sets it");
         let secret = call.broker.client.secret(&call.policy, &attached.name).map_err(|_| missing())?;
-        let (name, value) = match &attached.header {
-            Some(header) => (HeaderName::try_from(header).map_err(|_| missing())?, secret),
-            None => (AUTHORIZATION, format!("Bearer {secret}")),
-        };
-        let mut value = HeaderValue::try_from(value).map_err(|_| missing())?;
-        value.set_sensitive(true);
+        let (name, value) = header_for_secret(attached.header.as_deref(), &secret).ok_or_else(missing)?;
         headers.insert(name, value);
     }
     Ok(headers)
