@@ -14,6 +14,7 @@ const WITH_RULES: &[(&str, &[u8])] = embed!["search", "save-report", "summarise"
 const PROMPTS: &[(&str, &[u8])] = &[
     ("assistant", include_bytes!("../../guest-skills/prompt/assistant/SKILL.md")),
     ("research", include_bytes!("../../guest-skills/prompt/research/SKILL.md")),
+    ("librarian", include_bytes!("../../guest-skills/prompt/librarian/SKILL.md")),
     ("code-review", include_bytes!("../../guest-skills/prompt/code-review/SKILL.md")),
 ];
 

@@ -18,6 +18,7 @@ macro_rules! with_tools {
             Http "http" http,
             Kv "kv" kv,
             Llm "llm" llm,
+            Mcp "mcp" mcp,
             Progress "progress" progress,
         }
     };

@@ -105,11 +105,19 @@ pub(super) fn generate(folder: &Path, language: Language, tools: &BTreeSet<Tool>
     let has_files = language == Language::Js && mentions(folder, "js", "writ-files");
     let files = if has_files { "    import wasi:filesystem/preopens@0.2.0;\n" } else { "" };
     let folder = folder.join(".writ");
-    if has_files {
-        write(&folder, "writ-files.js", helper!("js/writ-files.js"))?;
-    } else {
-        // It would fail a type check without its imports.
-        let _ = std::fs::remove_file(folder.join("writ-files.js"));
+    let has_mcp = |meant| language == meant && tools.contains(&Tool::Mcp);
+    let optional = [
+        ("writ-files.js", helper!("js/writ-files.js"), has_files),
+        ("writ-mcp.js", helper!("js/writ-mcp.js"), has_mcp(Language::Js)),
+        ("python/writ_mcp.py", helper!("python/writ_mcp.py"), has_mcp(Language::Python)),
+    ];
+    for (path, text, is_needed) in optional {
+        if is_needed {
+            write(&folder, path, text)?;
+        } else {
+            // It would fail a type check without its imports.
+            let _ = std::fs::remove_file(folder.join(path));
+        }
     }
     let wit = wit_files(tools, &format!("{files}    export writ:skill/handler@1.0.0;\n"));
     wit.iter().try_for_each(|(path, text)| write(&folder, path, text))?;

@@ -10,7 +10,7 @@ use crate::policy::{FindingKind, Risk};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Accept the findings of one kind about a skill or a peer, until its grant widens
+    /// Accept the findings of one kind about a skill, a peer or an MCP server, until its grant widens
     #[command(mut_arg("policy", |arg| arg.help("Add it to this policy file, in place of the home")))]
     Accept {
         #[command(flatten)]
@@ -38,6 +38,8 @@ pub struct RiskArgs {
     skill: Option<String>,
     #[arg(long, value_name = "NAME", group = "party")]
     peer: Option<String>,
+    #[arg(long, value_name = "NAME", group = "party")]
+    mcp_server: Option<String>,
 }
 
 pub async fn run(command: Command, context: &Context) -> Result<()> {
@@ -64,7 +66,7 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
 }
 
 impl From<RiskArgs> for Risk {
-    fn from(RiskArgs { finding, skill, peer }: RiskArgs) -> Self {
-        Self { finding, skill, peer }
+    fn from(RiskArgs { finding, skill, peer, mcp_server }: RiskArgs) -> Self {
+        Self { finding, skill, peer, mcp_server }
     }
 }

@@ -14,7 +14,7 @@ pub struct Grant {
     what: What,
     #[command(flatten)]
     terms: TermsArgs,
-    /// Drop the secret and the private network of these rules, unless they are named again
+    /// Drop the secret, the private network and --read-only from these rules, unless they are named again
     #[arg(long)]
     replace: bool,
 }
@@ -23,7 +23,8 @@ pub struct Grant {
 pub struct What {
     skill: String,
     tool: String,
-    /// http: 'GET https://host/path/*'. fs-read, fs-write: NAME=FOLDER. llm: a model. a2a-send: a peer. kv: shared
+    /// http: 'GET https://host/path/*'. fs-read, fs-write: NAME=FOLDER. llm: a model. a2a-send: a peer. kv: shared.
+    /// mcp: 'SERVER/TOOL ARG=GLOB…'
     #[arg(value_name = "RULE")]
     rules: Vec<String>,
 }
@@ -39,6 +40,9 @@ pub struct TermsArgs {
     /// Let these http rules reach loopback and private networks
     #[arg(long)]
     allow_private: bool,
+    /// Vouch that the calls under these mcp rules change nothing
+    #[arg(long)]
+    read_only: bool,
 }
 
 pub async fn grant(Grant { what, terms, replace }: Grant, context: &Context) -> Result<()> {
@@ -57,13 +61,13 @@ pub async fn revoke(what: What, context: &Context) -> Result<()> {
 }
 
 impl What {
-    /// A rule for http that was not quoted arrives as two words.
+    /// A rule for http or mcp that was not quoted arrives as several words.
     fn read(&self) -> Result<(Tool, Vec<String>)> {
         let tool = self.tool.parse::<Tool>().map_err(Error::Refused)?;
         let mut rules = Vec::<String>::new();
         for word in &self.rules {
-            match rules.last_mut().filter(|last| tool.facts().rule_has_two_words && !last.contains([' ', ':'])) {
-                Some(method) => *method = format!("{method} {word}"),
+            match rules.last_mut().filter(|start| (tool.facts().continues_rule)(start, word)) {
+                Some(start) => *start = format!("{start} {word}"),
                 None => rules.push(word.clone()),
             }
         }
@@ -72,7 +76,7 @@ impl What {
 }
 
 impl From<TermsArgs> for Terms {
-    fn from(TermsArgs { secret, header, allow_private }: TermsArgs) -> Self {
-        Self { secret: secret.map(|name| Attachment { name, header }), allow_private, replace: false }
+    fn from(TermsArgs { secret, header, allow_private, read_only }: TermsArgs) -> Self {
+        Self { secret: secret.map(|name| Attachment { name, header }), allow_private, read_only, replace: false }
     }
 }

@@ -16,6 +16,7 @@ mod finding;
 mod grant;
 mod health;
 mod home;
+mod mcp_server;
 mod model;
 mod output;
 mod peer;
@@ -42,6 +43,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::artifact::{Size, SkillFile, Span};
 use crate::author::{Choices, Reporter};
+use crate::client::mcp::watchdog;
 use crate::config::{Home, Settings};
 use crate::manage::{Error, Fetch, Host, OutputFile, Result, Source};
 use crate::sandbox::compiler;
@@ -103,6 +105,9 @@ enum Command {
     /// Add the language models that skills may ask
     #[command(subcommand)]
     Model(model::Command),
+    /// Add the MCP servers whose tools skills may be granted
+    #[command(subcommand)]
+    McpServer(mcp_server::Command),
     /// Show what another agent's card says
     Discover(call::Discover),
     /// Send a message to a peer
@@ -174,6 +179,8 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     #[command(name = compiler::COMMAND, hide = true)]
     Compile { memory: Size, timeout: Span },
+    #[command(name = watchdog::COMMAND, hide = true)]
+    Watchdog,
 }
 
 /// Runs the `writ` command with this process's arguments.
@@ -226,6 +233,8 @@ async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Pack(args) => files::pack(&args, context)?,
         Command::Secret(command) => secret::run(command, context).await?,
         Command::Model(command) => return model::run(command, context).await.map(verdict),
+        Command::McpServer(command) => return mcp_server::run(command, context).await.map(verdict),
+        Command::Watchdog => return Ok(watchdog::run().await),
         Command::New(args) => author::new(args, context)?,
         Command::Build(args) => author::build(args, context).await?,
         Command::Key(command) => author::key(command, context)?,

@@ -87,7 +87,9 @@ pub async fn run(command: Command, context: &Context) -> Result<bool> {
         }
         Command::Apply { file, skills, dry_run, require_ready, variables } => {
             let file = PolicyFile::read(&file, variables.read()?, read_skills(&skills, context).await?)?;
-            let plan = manage::apply::apply(&host, &file, Mode { dry_run, require_ready, revision: None }).await?;
+            let plan =
+                manage::apply::apply(&host.at_command_line(), &file, Mode { dry_run, require_ready, revision: None })
+                    .await?;
             show_plan(&plan, context);
             return Ok(plan.refusal.is_none());
         }

@@ -20,7 +20,7 @@ pub struct Why {
     peer: String,
     skill: String,
     tool: Option<Tool>,
-    /// http: METHOD URL. fs-read, fs-write: a path, the skill's or the host's. a2a-send: a peer
+    /// http: METHOD URL. fs-read, fs-write: a path, the skill's or the host's. a2a-send: a peer. mcp: SERVER/TOOL ARG=VALUE…
     action: Vec<String>,
     #[command(flatten)]
     source: Source,
@@ -43,6 +43,9 @@ pub struct WhoCan {
     /// This peer, as the caller or as the destination
     #[arg(long, value_name = "NAME", group = "sought")]
     peer: Option<String>,
+    /// This MCP server, or one tool of it
+    #[arg(long, value_name = "SERVER[/TOOL]", group = "sought")]
+    mcp: Option<String>,
     #[command(flatten)]
     source: Source,
 }
@@ -95,14 +98,14 @@ pub async fn why(Why { peer, skill, tool, action, source }: Why, context: &Conte
     Ok(verdict.allowed)
 }
 
-pub async fn who_can(WhoCan { url, path, secret, tool, peer, source }: WhoCan, context: &Context) -> Result<()> {
+pub async fn who_can(WhoCan { url, path, secret, tool, peer, mcp, source }: WhoCan, context: &Context) -> Result<()> {
     let subject = source.subject(context).await?;
     // This machine's links say nothing of an exported host's.
     let real = |path: PathBuf| match source.policy {
         Some(_) => std::path::absolute(&path).unwrap_or(path),
         None => reviewing::real_path(&path),
     };
-    let search = Search { sought: Sought { url, path: path.map(real) }, secret, tool, peer };
+    let search = Search { sought: Sought { url, path: path.map(real) }, secret, tool, peer, mcp };
     let chains = reviewing::who_can(&subject, context.agent(), &search, warn)?;
     let nobody = search
         .sought

@@ -15,7 +15,7 @@ use super::skill::parse_setting;
 use crate::a2a::{Json, Message, Part};
 use crate::artifact::{Size, Tool};
 use crate::manage::{Result, Source, Trial};
-use crate::policy::{GrantRequest, Terms};
+use crate::policy::{GrantRequest, Term, Terms};
 
 /// No host can be set to take a larger request.
 const MAX_FILE: Size = Size::mib(128);
@@ -55,14 +55,14 @@ pub struct MessageArgs {
 pub async fn run(Run { source, message, grants, terms, settings, choices }: Run, context: &Context) -> Result<bool> {
     context.refuse_agent_flag("run");
     let terms = Terms::from(terms);
-    if (terms.secret.is_some() || terms.allow_private) && grants.iter().all(|(tool, _)| !tool.facts().takes_terms) {
-        super::usage_error("--secret and --allow-private go with --grant http=RULE");
+    match terms.given().find(|term| grants.iter().all(|(tool, _)| !tool.facts().terms.contains(term))) {
+        Some(Term::Secret | Term::AllowPrivate) => {
+            super::usage_error("--secret and --allow-private go with --grant http=RULE")
+        }
+        Some(Term::ReadOnly) => super::usage_error("--read-only goes with --grant mcp=RULE"),
+        None => {}
     }
-    let request = |(tool, rules): (Tool, _)| GrantRequest {
-        tool,
-        rules,
-        terms: if tool.facts().takes_terms { terms.clone() } else { Terms::default() },
-    };
+    let request = |(tool, rules): (Tool, _)| GrantRequest { tool, rules, terms: terms.for_tool(tool) };
     let grants: Vec<_> = grants.into_iter().map(request).collect();
     let trial = Trial::open(context.locate()?, grants, settings).await?;
     let check = async |source: &Source| trial.check(source.declaration()?).await;

@@ -54,6 +54,10 @@ pub enum Cause {
     ModelFailed,
     ContentFiltered,
     PromptCut,
+    /// These three are an MCP server's. After none of them has it acted, as far as it says.
+    McpRefused,
+    SessionExpired,
+    NoAccessToken,
 }
 
 impl Cause {
@@ -76,6 +80,9 @@ impl Cause {
             Self::ModelFailed => "MODEL_FAILED",
             Self::ContentFiltered => "CONTENT_FILTERED",
             Self::PromptCut => "PROMPT_CUT",
+            Self::McpRefused => "SERVER_REFUSED",
+            Self::SessionExpired => "SESSION_EXPIRED",
+            Self::NoAccessToken => "NO_ACCESS_TOKEN",
         }
     }
 

@@ -24,7 +24,7 @@ use crate::trust::Scrubber;
 const FIRST_WAIT: Duration = Duration::from_millis(250);
 /// A peer that asks for a longer wait is not tried again.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
-const ERROR_BYTES: Size = Size::kib(64);
+pub(super) const ERROR_BYTES: Size = Size::kib(64);
 
 #[derive(Clone)]
 pub struct Http {
@@ -57,6 +57,8 @@ pub(super) struct Texts {
     read: usize,
     held: Option<Reservation>,
     is_over: bool,
+    /// In milliseconds, as the stream last asked.
+    retry: Option<u32>,
 }
 
 impl From<Size> for ReplyLimit {
@@ -176,15 +178,20 @@ impl Tries {
 }
 
 impl Texts {
-    fn new(response: Response, ReplyLimit { size: limit, budget }: ReplyLimit) -> Self {
+    pub fn new(response: Response, ReplyLimit { size: limit, budget }: ReplyLimit) -> Self {
         let media_type = response.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes).unwrap_or_default();
         let decoder = media_type.starts_with(b"text/event-stream").then(|| SseDecoder::with_limit(NonZeroUsize::MAX));
         let held = budget.map(|budget| budget.reserve());
-        Self { response, decoder, chunk: Bytes::new(), limit, read: 0, held, is_over: false }
+        Self { response, decoder, chunk: Bytes::new(), limit, read: 0, held, is_over: false, retry: None }
     }
 
     pub fn is_stream(&self) -> bool {
         self.decoder.is_some()
+    }
+
+    /// The id of the last event, and the milliseconds to wait before going on from there.
+    pub fn resumption(&self) -> (Option<String>, Option<u32>) {
+        (self.decoder.as_ref().and_then(|decoder| Some(decoder.last_event_id()?.to_string())), self.retry)
     }
 
     /// Of the events so far, only this many bytes are still held, so only those count against the limit.
@@ -203,6 +210,10 @@ impl Texts {
             match self.decoder.as_mut().map(|decoder| decoder.next(&mut self.chunk)) {
                 Some(Some(Ok(SseEvent::Message(event)))) if !event.data.trim().is_empty() => {
                     return Ok(Some(event.data));
+                }
+                Some(Some(Ok(SseEvent::Retry(wait)))) => {
+                    self.retry = Some(wait);
+                    continue;
                 }
                 Some(Some(_)) => continue,
                 Some(None) => {}

@@ -1,4 +1,4 @@
-//! Calling peers: discovery, the handshake, sending and following, and health checks.
+//! Calling out: to peers (discovery, the handshake, sending and following, health checks), models and MCP servers.
 //!
 //! Every call to a peer is an [`OutboundCall`]: allowed by the policy, on record before it leaves, stopped as soon as the
 //! policy no longer allows it, and on record again when it ends.
@@ -11,11 +11,14 @@ mod follow;
 pub mod health;
 mod http;
 mod link;
+pub mod mcp;
 pub mod model;
+mod oauth;
 mod outbound_call;
 mod scrubbed_watcher;
 mod session;
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 pub use card::{Card, PeerSecret, SkillEntry};
@@ -42,6 +45,9 @@ pub struct Client {
     url: PublicUrl,
     cache: Mutex<Option<connect::Cache>>,
     adjustments: model::Adjustments,
+    /// The `writ` program, which watches over MCP servers that are programs.
+    program: PathBuf,
+    mcp: mcp::Pools,
 }
 
 impl Client {
@@ -51,9 +57,10 @@ impl Client {
         egress: Egress,
         limits: Arc<Limits>,
         url: PublicUrl,
+        program: PathBuf,
     ) -> crate::store::Result<Self> {
         let policy = Arc::new(LivePolicy::load(store.clone()).await?);
-        let (cache, adjustments) = Default::default();
-        Ok(Self { store, policy, master, egress: Arc::new(egress), limits, url, cache, adjustments })
+        let (cache, adjustments, mcp) = Default::default();
+        Ok(Self { store, policy, master, egress: Arc::new(egress), limits, url, cache, adjustments, program, mcp })
     }
 }

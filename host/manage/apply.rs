@@ -11,7 +11,9 @@ use super::change::Change;
 use super::peering::check_key_is_free;
 use super::readiness::{NotReady, is_there, not_ready};
 use super::skills::check_settings;
-use super::{Error, Host, PeerChanges, PolicyFile, Result, check_secret_name, grants, output_file, peers, refuse};
+use super::{
+    Error, Host, PeerChanges, PolicyFile, Result, check_secret_name, grants, mcp_servers, output_file, peers, refuse,
+};
 use crate::artifact::{SkillFile, examples};
 use crate::policy::document::{Document, Resolved};
 use crate::policy::{Agent, Contents, Grant, GrantRequest, Granting, Policy, Release, Skill, Terms};
@@ -79,6 +81,9 @@ pub async fn apply(host: &Host, file: &PolicyFile, mode: Mode) -> Result<Plan> {
     for (name, options) in Vec::from_iter(document.model_options()) {
         super::models::check_holds_no_secret(host, options).await.map_err(at(&format!("models.{name}")))?;
     }
+    for (name, text) in Vec::from_iter(document.mcp_server_texts()) {
+        mcp_servers::check_holds_no_secret(host, &text).await.map_err(at(&format!("mcp_servers.{name}")))?;
+    }
     let plan = |policy: &Policy, change: &mut Change| {
         if mode.revision.is_some_and(|seen| seen != policy.generation) {
             return refuse(
@@ -128,6 +133,9 @@ fn make_plan(host: &Host, document: &Document, files: &Files, old: &Policy, chan
         change.losses.push(format!("it would remove {}, with their keys and stored data", removes.join(", ")));
     }
     change.losses.extend(old.trust.safeguards_lost_in(&staged.trust));
+    change.losses.extend(old.programs_added_in(&staged).map(|(server, program)| {
+        format!("the {} would run `{}` outside the sandbox", server.label(), program.command_line())
+    }));
     let outcome = change.outcome();
     let new = &outcome.policy;
     for agent in new.agents() {
@@ -136,6 +144,10 @@ fn make_plan(host: &Host, document: &Document, files: &Files, old: &Policy, chan
     for model in new.models().filter(|model| old.model(&model.name) != Some(model)) {
         super::models::check(host, model).map_err(at(&format!("models.{}", model.name)))?;
         change.record_model(model);
+    }
+    for server in new.mcp_servers().filter(|server| old.mcp_server(&server.name) != Some(server)) {
+        mcp_servers::check_addresses(host, server).map_err(at(&format!("mcp_servers.{}", server.name)))?;
+        change.record_mcp_server("add", server);
     }
     let [before, after] = [old, new].map(|policy| Document::of(policy, &host.settings.limits, &[]));
     before.host_changes_to(&after).into_iter().for_each(|line| change.record_of_host("policy.set", line));
@@ -187,8 +199,7 @@ fn check_skill(host: &Host, staged: &Policy, agent: &Agent, installed: Option<&S
         for tool in release.grant.tools() {
             rebuilt.grant.add(tool, []);
             for rule in release.grant.rules(tool).unwrap_or_default() {
-                let terms = Terms { secret: rule.secret.clone(), allow_private: rule.allow_private, replace: true };
-                let request = GrantRequest { tool, rules: vec![rule.text().to_owned()], terms };
+                let request = GrantRequest { tool, rules: vec![rule.text().to_owned()], terms: Terms::of(rule) };
                 granting.grant(&mut rebuilt, &request).map_err(Error::Refused)?;
             }
         }
@@ -259,6 +270,9 @@ fn record_removals(old: &Policy, new: &Policy, change: &mut Change) -> Vec<Strin
     }
     for model in old.models().filter(|model| new.model(&model.name).is_none()) {
         change.record_of_host("model.remove", format!("name={}", model.name));
+    }
+    for server in old.mcp_servers().filter(|server| new.mcp_server(&server.name).is_none()) {
+        change.record_mcp_server("remove", server);
     }
     removes
 }

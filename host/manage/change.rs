@@ -82,6 +82,7 @@ impl Host {
     }
 
     fn check_may_change(&self, old: &Policy, new: &Policy) -> Result<()> {
+        old.programs_added_in(new).try_for_each(|(server, _)| self.check_may_set_program(server))?;
         match old.needs_owner_for(new) {
             true => self.check_is_owner("change API keys, publishers, reviewers or what the host requires"),
             false => Ok(()),

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::lookup::{find_agent, find_peer, find_skill};
+use super::lookup::{find_agent, find_mcp_server, find_peer, find_skill};
 use super::{Error, Host, PolicyFile, Result, refuse};
 use crate::policy::{Acceptance, Risk};
 use crate::review::Subject;
@@ -27,7 +27,7 @@ pub async fn accept(host: &Host, agent: Option<&str>, risk: &Risk, acceptor: &Ac
             let record = change.record("finding.accept", find_agent(policy, agent)?);
             record.skill.clone_from(&risk.skill);
             record.peer.clone_from(&risk.peer);
-            record.detail = Some(format!("finding={} reason={}", risk.finding, acceptance.reason));
+            record.detail = Some(format!("{} reason={}", detail(risk), acceptance.reason));
         }
         Ok(())
     })
@@ -70,19 +70,24 @@ pub async fn withdraw(host: &Host, agent: Option<&str>, risk: &Risk) -> Result<A
         let record = change.record("finding.withdraw", agent);
         record.skill.clone_from(&risk.skill);
         record.peer.clone_from(&risk.peer);
-        record.detail = Some(format!("finding={}", risk.finding));
+        record.detail = Some(detail(risk));
         Ok(Acceptances { acceptances })
     })
     .await
 }
 
+fn detail(Risk { finding, mcp_server, .. }: &Risk) -> String {
+    format!("finding={finding}{}", mcp_server.as_ref().map(|name| format!(" mcp_server={name}")).unwrap_or_default())
+}
+
 fn acceptances(subject: &Subject, agent: Option<&str>, risk: &Risk, acceptor: &Acceptor) -> Result<Vec<Acceptance>> {
     const MAX_REASON_BYTES: usize = 2_000;
     let agent = find_agent(&subject.policy, agent)?;
-    match (&risk.skill, &risk.peer) {
-        (Some(name), None) => drop(find_skill(&subject.policy, agent, name)?),
-        (None, Some(name)) => drop(find_peer(&subject.policy, agent, name)?),
-        _ => return refuse("give either a skill or a peer"),
+    match (&risk.skill, &risk.peer, &risk.mcp_server) {
+        (Some(name), None, None) => drop(find_skill(&subject.policy, agent, name)?),
+        (None, Some(name), None) => drop(find_peer(&subject.policy, agent, name)?),
+        (None, None, Some(name)) => drop(find_mcp_server(&subject.policy, name)?),
+        _ => return refuse("give either a skill or a peer or an MCP server"),
     }
     let Acceptor { reason, by } = acceptor;
     // `WHY` is the blank in a finding's fix.

@@ -39,6 +39,8 @@ pub struct Host {
     pub(super) actor: String,
     /// The API key with which the operator acts, if any.
     pub(super) api_key: Option<ApiKey>,
+    /// Whether the operator is at this machine's shell, and so could run any program anyway.
+    pub(super) is_at_command_line: bool,
     /// Whether the operator has said yes to whatever a change stops or removes.
     pub yes: bool,
     /// Is told each such consequence of a change that was made, and whatever else the operator should know.
@@ -124,6 +126,11 @@ impl Host {
         Self { server: Some(server), is_shared: true, ..self }
     }
 
+    /// For a command that may set a program to run outside the sandbox. No server's host is one.
+    pub fn at_command_line(self) -> Self {
+        Self { is_at_command_line: true, ..self }
+    }
+
     /// The same host, for changes that the audit trail puts down to someone else.
     pub fn acting(&self, actor: String) -> Self {
         Self { actor, ..self.clone() }
@@ -174,7 +181,10 @@ impl Host {
     pub async fn client(&self) -> Result<Arc<Client>> {
         let egress = self.egress()?;
         let limits = Arc::new(self.settings.limits.clone());
-        Ok(Arc::new(Client::new(self.store.clone(), self.master.clone(), egress, limits, self.url()).await?))
+        Ok(Arc::new(
+            Client::new(self.store.clone(), self.master.clone(), egress, limits, self.url(), self.compiler.clone())
+                .await?,
+        ))
     }
 
     pub async fn sandbox(&self) -> Result<&Arc<Sandbox>> {
@@ -210,6 +220,7 @@ impl Host {
             sandbox: Arc::default(),
             actor: local_actor(),
             api_key: None,
+            is_at_command_line: false,
             yes: false,
             warn: Arc::new(|_| {}),
             tasks: Arc::default(),

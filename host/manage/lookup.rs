@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Error, Result, refuse};
-use crate::policy::{Agent, Peer, Policy, Skill};
+use crate::policy::{Agent, McpServer, Peer, Policy, Skill};
 
 /// The agent of that name, or the default one.
 pub fn find_agent<'a>(policy: &'a Policy, name: Option<&str>) -> Result<&'a Agent> {
@@ -27,4 +27,9 @@ pub(super) fn find_peer<'a>(policy: &'a Policy, agent: &Agent, name: &str) -> Re
         || Error::Missing(format!("the agent {0} has no peer `{name}`; see `writ peer list --agent {0}`", agent.name));
     let by_key = || policy.peer_with_key(agent.id, name.parse().ok()?);
     policy.peer_named(agent.id, name).or_else(by_key).map(Arc::as_ref).ok_or_else(missing)
+}
+
+pub(super) fn find_mcp_server<'a>(policy: &'a Policy, name: &str) -> Result<&'a McpServer> {
+    let missing = || Error::Missing(format!("there is no MCP server `{name}`; see `writ mcp-server list`"));
+    policy.mcp_server(name).map(|server| &**server).ok_or_else(missing)
 }

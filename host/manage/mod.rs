@@ -18,6 +18,7 @@ pub mod grants;
 mod host;
 pub mod install;
 mod lookup;
+pub mod mcp_servers;
 pub mod model_test;
 pub mod models;
 pub mod operator_tasks;

@@ -92,6 +92,11 @@ pub async fn report(host: &Host, agent: Option<&str>, unused_days: u32) -> Resul
 /// Of one agent, or of all.
 pub fn who_can(subject: &Subject, agent: Option<&str>, search: &Search, warn: impl Fn(&str)) -> Result<Vec<Chain>> {
     subject.unknown_names(search).for_each(|name| warn(&format!("this host has no {name}; check the spelling")));
+    for name in subject.unsandboxed_servers(search) {
+        warn(&format!(
+            "the MCP server {name} runs outside the sandbox, and may reach that too; see `writ who-can --mcp {name}`"
+        ));
+    }
     Ok(subject.who_can(only(subject, agent)?, search))
 }
 

@@ -86,6 +86,8 @@ pub(super) fn users_of(policy: &Policy, name: &str) -> Vec<String> {
     let is_it = |secret: &Option<String>| secret.as_deref() == Some(name);
     let models = policy.models().filter(|model| is_it(&model.secret));
     let mut users = Vec::from_iter(models.map(|model| format!("model {}", model.name)));
+    let servers = policy.mcp_servers().filter(|server| server.transport.secrets().any(|secret| secret == name));
+    users.extend(servers.map(|server| server.label()));
     let attaches_it = |skill: &Skill| {
         let waiting = skill.pending.iter().map(|release| &release.grant);
         waiting.chain([&skill.grant]).any(|grant| grant.secrets().any(|attached| attached == name))

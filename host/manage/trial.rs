@@ -24,7 +24,7 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// Of `home`, if there is one, only the compile cache, the models and the secrets are used.
+    /// Of `home`, if there is one, only the compile cache, the models, the MCP servers and the secrets are used.
     pub async fn open(
         (home, settings, compiler): (Home, Settings, PathBuf),
         grants: Vec<GrantRequest>,
@@ -36,21 +36,24 @@ impl Trial {
             );
         }
         let has_home = home.exists() || settings.store.is_some();
-        let borrows =
-            has_home && grants.iter().any(|grant| grant.tool.facts().spends_tokens || grant.tool.facts().takes_terms);
+        let borrows = has_home
+            && grants.iter().any(|grant| grant.tool.facts().spends_tokens || !grant.tool.facts().terms.is_empty());
         let lender = borrows.then(|| Host::open(home.clone(), settings.clone(), compiler.clone())).transpose()?;
         let (home, scratch) = if has_home { (home, None) } else { place_for_cache()? };
         let master = lender.as_ref().map_or_else(MasterKey::generate, |lender| lender.master.clone());
         let host = Host::in_memory(home, settings, compiler, master).await?;
         if let Some(lender) = lender {
             let lent = lender.policy().await?;
-            host.change(|_, change| {
-                change.draft.secrets.extend(lent.secrets().cloned());
-                change.draft.models.extend(lent.models().cloned());
-                change.record_of_host("policy.apply", "the secrets and models of the home".to_owned());
-                Ok(())
-            })
-            .await?;
+            host.clone()
+                .at_command_line()
+                .change(|_, change| {
+                    change.draft.mcp_servers.extend(lent.mcp_servers().cloned());
+                    change.draft.secrets.extend(lent.secrets().cloned());
+                    change.draft.models.extend(lent.models().cloned());
+                    change.record_of_host("policy.apply", "the secrets, models and MCP servers of the home".to_owned());
+                    Ok(())
+                })
+                .await?;
         }
         Ok(Self { host, grants, settings: skill_settings, _scratch: scratch })
     }

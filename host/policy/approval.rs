@@ -49,7 +49,7 @@ pub struct Approved {
     timeout_ms: Bound,
     call_tokens: Bound,
     day_tokens: Bound,
-    /// Of its models and peers. An approval without this key is held to the host's pins.
+    /// Of its models, peers and MCP tools. An approval without this key is held to the host's pins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub destinations: Option<Destinations>,
     pub time: Timestamp,
@@ -88,7 +88,7 @@ impl Approval {
             timeout_ms: Bound { most: call.timeout.0, default: skill.limits.timeout.is_none() },
             call_tokens: Bound { most: call_tokens, default: skill.tokens.call.is_none() },
             day_tokens: Bound { most: day_tokens, default: skill.tokens.day.is_none() },
-            destinations: Some(policy.models_and_peers_of(skill)),
+            destinations: Some(policy.visible_destinations(skill)),
             time: Timestamp::now(),
         };
         Self { text: jose::sign_with_key(key, KIND, &terms), reviewer: key.public().fingerprint(), terms }
@@ -179,7 +179,7 @@ impl Policy {
             return Unapproved::Repointed(self.repointed(latest, skill.agent, &skill.grant).collect());
         }
         let agent = self.agent(skill.agent).map_or("", |agent| &agent.name);
-        let today = self.models_and_peers_of(skill);
+        let today = self.visible_destinations(skill);
         let gaps = |approval: &Approval| {
             let terms = &approval.terms;
             let mut gaps = terms.grant.gaps(&skill.grant);
@@ -200,13 +200,13 @@ impl Policy {
     }
 
     /// Where the names in its grant lead, as far as a reviewer can see that.
-    pub(super) fn models_and_peers_of(&self, skill: &Skill) -> Destinations {
+    pub(super) fn visible_destinations(&self, skill: &Skill) -> Destinations {
         let mut destinations = self.destinations(skill.agent, &skill.grant);
         destinations.retain(|label, _| !label.starts_with(SECRET));
         destinations
     }
 
-    /// The models and peers of `skill` that lead elsewhere under `new`, each with where that is.
+    /// The models, peers and MCP tools of `skill` that lead elsewhere under `new`, each with where that is.
     pub(super) fn repointed_by(&self, new: &Self, skill: &Skill) -> impl Iterator<Item = (String, String)> {
         let before = self.destinations(skill.agent, &skill.grant);
         new.destinations(skill.agent, &skill.grant).into_iter().filter(move |(label, after)| {
@@ -261,6 +261,15 @@ impl Policy {
                     let header = remote.header.as_ref().map(|name| format!(" --header {name}")).unwrap_or_default();
                     found.insert(format!("peer {name}"), format!("{}{endpoint}{key}{terms}{header}", remote.card_url));
                     secrets.extend(remote.secret.as_deref());
+                }
+                Name::McpTool { server, tool } => {
+                    let Some((server, definition)) = self.mcp_tool(&server, &tool) else { continue };
+                    found.insert(server.label(), server.flags());
+                    found.insert(
+                        format!("MCP tool {}/{tool}", server.name),
+                        format!("the definition {}", definition.digest()),
+                    );
+                    secrets.extend(server.transport.secrets());
                 }
             }
         }

@@ -48,13 +48,15 @@ impl Contents {
         let settle = |wanted: Skill| {
             let installed = old.skill(wanted.id).map(|skill| &**skill);
             let mut skill = policy.hold_or_release(installed, wanted);
-            installed.into_iter().for_each(|installed| skill.succeed(installed, unfinished, limits));
+            installed.into_iter().for_each(|installed| skill.succeed(installed, old, unfinished, limits));
             skill.own.exposure &= skill.pending_exposure.unwrap_or(skill.exposure) != Exposure::Hidden;
-            // A later peer of the same name inherits no grant.
+            skill.grants_mut().for_each(|grant| drop(grant.retain_pinned_tools(&policy)));
+            // A later peer or MCP tool of the same name inherits no grant.
             let retired = skill.retired.iter_mut();
             for grant in
                 retired.flat_map(|release| std::iter::once(&mut release.grant).chain(&mut release.former_grant))
             {
+                grant.retain_pinned_tools(&policy);
                 grant.retain_peers(|name| {
                     let [before, now] =
                         [old, &policy].map(|policy| policy.peer_named(skill.agent, name).map(|peer| peer.id));
@@ -162,7 +164,7 @@ impl Skill {
     }
 
     /// Brings what it remembers of earlier versions up to date, now that it follows `before`.
-    fn succeed(&mut self, before: &Self, unfinished: &[Unfinished], limits: &Limits) {
+    fn succeed(&mut self, before: &Self, old: &Policy, unfinished: &[Unfinished], limits: &Limits) {
         if self.digest == before.digest {
             let old = before.release();
             let new = self.release();
@@ -176,7 +178,7 @@ impl Skill {
             return;
         }
         let is_exposed_by_operator = self.own.exposure;
-        self.own = before.operators_own();
+        self.own = before.operators_own(old);
         self.own.exposure |= is_exposed_by_operator;
         self.retired.retain(|retired| retired.digest != self.digest);
         self.retired.push(before.release());

@@ -11,11 +11,14 @@ use crate::artifact::Tool;
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Flow {
     pub tool: Tool,
-    /// An origin, a folder, `model NAME`, `peer NAME`, the stored keys, or the caller.
+    /// An origin, a folder, `model NAME`, `peer NAME`, `MCP server NAME`, the stored keys, or the caller.
     pub destination: String,
     pub rule: Option<String>,
     /// The one that the host attaches on the way there.
     pub secret: Option<String>,
+    /// A program may get several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_secrets: Vec<String>,
     pub allow_private: bool,
     #[serde(flatten)]
     pub effects: Effects,
@@ -25,6 +28,9 @@ pub struct Flow {
     pub is_model: bool,
     #[serde(skip)]
     pub peer: Option<String>,
+    /// The server, and the tool.
+    #[serde(skip)]
+    pub mcp_tool: Option<(String, String)>,
     #[serde(skip)]
     pub mount: Option<Mount>,
     /// The widest wildcard of the rule.
@@ -66,17 +72,24 @@ impl Flow {
             is_the_caller: false,
             is_model: false,
             peer: None,
+            other_secrets: Vec::new(),
+            mcp_tool: None,
             mount: None,
             breadth: None,
             only_url: None,
         }
     }
 
-    /// Its rule, secret and network, in words.
+    pub fn secrets(&self) -> impl Iterator<Item = &String> {
+        self.secret.iter().chain(&self.other_secrets)
+    }
+
+    /// Its rule, secrets and network, in words.
     pub fn terms(&self) -> String {
-        let secret = self.secret.as_ref().map(|name| format!("with the secret {name}"));
+        let read_only = (self.mcp_tool.is_some() && !self.effects.changes).then(|| "read-only".to_owned());
+        let secrets = self.secrets().map(|name| format!("with the secret {name}"));
         let private = self.allow_private.then(|| "private network".to_owned());
-        Vec::from_iter([self.rule.clone(), secret, private].into_iter().flatten()).join(", ")
+        Vec::from_iter(self.rule.clone().into_iter().chain(read_only).chain(secrets).chain(private)).join(", ")
     }
 }
 

@@ -5,9 +5,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Rule;
 use super::capabilities::Name;
 use super::rule::StoredRule;
+use super::{Policy, Rule};
 use crate::artifact::{Declaration, Tool};
 
 pub(super) type GrantLines = BTreeMap<Tool, BTreeSet<String>>;
@@ -78,7 +78,7 @@ impl Grant {
         Ok(grant)
     }
 
-    /// The models and peers that it refers to.
+    /// The models, peers and MCP tools that it refers to.
     pub fn names(&self) -> impl Iterator<Item = Name> {
         self.0.iter().flat_map(|(tool, rules)| tool.capability().names(rules))
     }
@@ -90,15 +90,32 @@ impl Grant {
 
     /// Takes away the rules that name a peer which is not to be kept, and returns them.
     pub fn retain_peers(&mut self, keep: impl Fn(&str) -> bool) -> Vec<(Tool, Rule)> {
+        self.take_rules_naming(|name| matches!(name, Name::Peer(peer) if !keep(peer)))
+    }
+
+    /// The same for MCP tools that `policy` has not pinned, so that a later one of the same name inherits nothing.
+    pub fn retain_pinned_tools(&mut self, policy: &Policy) -> Vec<(Tool, Rule)> {
+        self.take_rules_naming(
+            |name| matches!(name, Name::McpTool { server, tool } if policy.mcp_tool(server, tool).is_none()),
+        )
+    }
+
+    fn take_rules_naming(&mut self, must_go: impl Fn(&Name) -> bool) -> Vec<(Tool, Rule)> {
         let mut taken = Vec::new();
         for (&tool, rules) in &mut self.0 {
-            let must_go = |rule: &mut Rule| {
-                let names = tool.capability().names(std::slice::from_ref(rule));
-                names.iter().any(|name| matches!(name, Name::Peer(peer) if !keep(peer)))
-            };
-            taken.extend(rules.extract_if(.., must_go).map(|rule| (tool, rule)));
+            let names_one = |rule: &mut Rule| tool.capability().names(std::slice::from_ref(rule)).iter().any(&must_go);
+            taken.extend(rules.extract_if(.., names_one).map(|rule| (tool, rule)));
         }
         taken
+    }
+
+    /// With what each rule stands for under `policy` in its place.
+    pub(super) fn expanded(&self, policy: &Policy) -> Self {
+        let mut expanded = Self::default();
+        for (&tool, rules) in &self.0 {
+            expanded.add(tool, rules.iter().flat_map(|rule| rule.expanded(policy)));
+        }
+        expanded
     }
 
     pub(super) fn sorted(&self) -> Self {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::url_pattern::can_carry_a_secret;
-use super::{Agent, Attachment, Grant, Policy, Rule, Skill, check_secret_name};
+use super::{Agent, Attachment, Grant, Policy, Rule, Skill, Term, check_secret_name};
 use crate::artifact::Tool;
 
 pub struct GrantRequest {
@@ -17,6 +17,7 @@ pub struct GrantRequest {
 pub struct Terms {
     pub secret: Option<Attachment>,
     pub allow_private: bool,
+    pub read_only: bool,
     /// A rule that is already granted loses the terms that are not named here. Otherwise it keeps them.
     pub replace: bool,
 }
@@ -42,14 +43,12 @@ impl Granting<'_> {
             let name = skill.name();
             return Err(format!("{name} does not declare {tool}; its author must list it in `required_tools` first"));
         }
-        if (terms.secret.is_some() || terms.allow_private) && (!tool.facts().takes_terms || rules.is_empty()) {
-            return Err(
-                "--secret and --allow-private go with a rule for http; a model and a peer have their own".to_owned()
-            );
+        if let Some(term) = terms.given().find(|term| rules.is_empty() || !tool.facts().terms.contains(term)) {
+            return Err(term.where_it_goes().to_owned());
         }
+        let typed = rules.iter().map(|text| self.read_rule(*tool, text)).collect::<Result<Vec<_>, _>>()?;
         let mut granted: Vec<Rule> = Vec::new();
-        for text in rules {
-            let mut rule = self.read_rule(*tool, text)?;
+        for mut rule in typed.iter().flat_map(|rule| rule.expanded(self.policy)) {
             if let Some(rival) = granted.iter().find(|other| other.slot() == rule.slot() && other.text() != rule.text())
             {
                 return Err(format!("`{rival}` and `{rule}` would replace each other; give one of them"));
@@ -69,7 +68,7 @@ impl Granting<'_> {
     }
 
     /// Takes away one rule, which may go by its slot as a mount does by its name, or else the whole tool. False if the
-    /// grant has no such thing.
+    /// grant has no such thing. Words that stand for several rules take away all that they enclose.
     pub fn revoke(&self, grant: &mut Grant, tool: Tool, text: Option<&str>) -> bool {
         let Some(text) = text else { return grant.remove_tool(tool) };
         let resolved = self.read_rule(tool, text).ok();
@@ -77,7 +76,11 @@ impl Granting<'_> {
             [rule.text(), rule.slot()].contains(&text)
                 || resolved.as_ref().is_some_and(|meant| meant.text() == rule.text())
         };
-        grant.retain_rules(tool, |rule| !is_meant(rule))
+        if grant.retain_rules(tool, |rule| !is_meant(rule)) {
+            return true;
+        }
+        let shorthand = resolved.filter(|meant| tool.capability().expand(self.policy, meant).is_some());
+        shorthand.is_some_and(|meant| grant.retain_rules(tool, |rule| !meant.encloses(rule)))
     }
 
     fn read_rule(&self, tool: Tool, text: &str) -> Result<Rule, String> {
@@ -86,10 +89,40 @@ impl Granting<'_> {
 }
 
 impl Terms {
+    pub fn of(rule: &Rule) -> Self {
+        Self {
+            secret: rule.secret.clone(),
+            allow_private: rule.allow_private,
+            read_only: rule.read_only,
+            replace: true,
+        }
+    }
+
+    pub fn given(&self) -> impl Iterator<Item = Term> {
+        let all = [
+            (self.secret.is_some(), Term::Secret),
+            (self.allow_private, Term::AllowPrivate),
+            (self.read_only, Term::ReadOnly),
+        ];
+        all.into_iter().filter(|(is_given, _)| *is_given).map(|(_, term)| term)
+    }
+
+    /// Those of them that `tool` takes.
+    pub fn for_tool(&self, tool: Tool) -> Self {
+        let takes = |term| tool.facts().terms.contains(&term);
+        Self {
+            secret: self.secret.clone().filter(|_| takes(Term::Secret)),
+            allow_private: self.allow_private && takes(Term::AllowPrivate),
+            read_only: self.read_only && takes(Term::ReadOnly),
+            replace: self.replace,
+        }
+    }
+
     fn apply(&self, rule: &mut Rule, held: Option<&Rule>) {
         let held = held.filter(|_| !self.replace);
         let held_secret = held.and_then(|held| held.secret.clone());
         rule.allow_private = self.allow_private || held.is_some_and(|held| held.allow_private);
+        rule.read_only = self.read_only || held.is_some_and(|held| held.read_only);
         rule.secret = match self.secret.clone() {
             Some(Attachment { name, header }) => {
                 Some(Attachment { name, header: header.or_else(|| held_secret?.header) })

@@ -99,6 +99,13 @@ limits! {
     outbound_card: Size = Size::mib(1),
     /// One reply, or all the events of one stream.
     outbound_reply: Size = Size::mib(64),
+    /// One call to an MCP tool, with starting its session.
+    mcp_timeout: Span = Span::seconds(60),
+    /// Open sessions with one MCP server at a URL, and running copies of one that is a program.
+    mcp_sessions: u32 = 256,
+    mcp_processes: u32 = 16,
+    /// How long an unused session, or program, is kept.
+    mcp_idle: Span = Span::seconds(600),
     task_webhooks: u32 = 10,
     push_timeout: Span = Span::seconds(10),
     /// How often one notification is tried. The waits in between double from `push_backoff`.

@@ -20,10 +20,13 @@ mod decision;
 mod diff;
 pub mod document;
 mod flow;
+mod glob;
 mod grant;
 mod granting;
 mod input;
 mod limits;
+mod mcp_rule;
+pub mod mcp_server;
 mod memory_budget;
 mod model;
 pub mod mount;
@@ -53,6 +56,7 @@ pub use grant::Grant;
 pub use granting::{GrantRequest, Granting, Terms};
 pub use input::{check_constraints, check_media_types};
 pub use limits::{Allowance, CallLimits, Limits, TokenBudget, may_wait};
+pub use mcp_server::McpServer;
 pub use memory_budget::{Budget, Reservation, out_of_memory};
 pub use model::{
     Agent, AgentId, ApiKey, Exposure, KeyScope, KvSpace, Model, Owner, Peer, PeerId, PeerKey, Remote, Scope, Secret,
@@ -61,7 +65,7 @@ pub use model::{
 pub use needs::Need;
 pub use outbound::{CallDenied, Route};
 pub use release::Release;
-pub use rule::{Attachment, Rule, quoted};
+pub use rule::{Attachment, Rule, Term, quoted};
 pub use snapshot::{Contents, Policy};
 pub use trust::{Publisher, Trust};
 pub use upgrade::OperatorsOwn;

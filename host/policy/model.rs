@@ -49,7 +49,7 @@ impl AgentId {
 pub struct Owner(pub i64);
 
 /// One skill and one owner: the line that keeps stored keys, folders and onward calls apart.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct KvSpace {
     pub skill: SkillId,
     pub owner: Owner,

@@ -93,19 +93,23 @@ impl Policy {
             let without_secret =
                 Rule::wanting_secrets(tool, &skill.declaration).filter_map(|asked| unmet(asked, rules));
             needs.extend(without_secret.map(|rule| Need::Attachment(tool, rule)));
-            let mut secrets = Vec::from_iter(rules.iter().filter_map(|rule| Some(&rule.secret.as_ref()?.name)));
+            let mut secrets = Vec::from_iter(rules.iter().filter_map(|rule| Some(rule.secret.as_ref()?.name.as_str())));
             for name in tool.capability().names(rules) {
                 match name {
                     Name::Model(name) => match self.model_or_default(name.as_deref()) {
-                        Some(model) => secrets.extend(&model.secret),
+                        Some(model) => secrets.extend(model.secret.as_deref()),
                         None => needs.push(Need::Model(name)),
                     },
+                    Name::McpTool { server, .. } => {
+                        secrets
+                            .extend(self.mcp_server(&server).into_iter().flat_map(|server| server.transport.secrets()));
+                    }
                     // A skill can go on without one of its peers. Calls to that one are denied.
                     Name::Peer(_) => {}
                 }
             }
             for name in secrets.into_iter().filter(|name| self.secret(name).is_none()) {
-                let need = Need::Secret(name.clone());
+                let need = Need::Secret(name.to_owned());
                 if !needs.contains(&need) {
                     needs.push(need);
                 }

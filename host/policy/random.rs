@@ -150,9 +150,9 @@ fn a_version_that_is_not_called_wider_gains_nothing_and_keeps_what_it_asks_for()
         }
         proved += 1;
         let mut had = Grant::default();
-        had.follow(&old, &Declaration::default(), &own, true);
+        had.follow(&Policy::default(), &old, &Declaration::default(), &own, true);
         let mut has = had.clone();
-        has.follow(&new, &old, &own, false);
+        has.follow(&Policy::default(), &new, &old, &own, false);
         let asked = grant(Tool::Http, &new.rules[&Tool::Http]);
         assert_eq!(
             (gain(&had, &asked, &requests), gain(&asked, &has, &requests)),

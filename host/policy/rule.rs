@@ -7,6 +7,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Policy;
 use super::capabilities::Capability;
 use super::granting::check_attachment;
 use crate::a2a::text::excerpt;
@@ -17,9 +18,18 @@ use crate::artifact::{Declaration, Tool};
 pub struct Rule {
     tool: Tool,
     parsed: Arc<Parsed>,
-    /// These two are its terms, which are the operator's alone to give.
+    /// These are its terms, which are the operator's alone to give.
     pub secret: Option<Attachment>,
     pub allow_private: bool,
+    /// The operator's word that the calls which it allows change nothing.
+    pub read_only: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Term {
+    Secret,
+    AllowPrivate,
+    ReadOnly,
 }
 
 #[derive(Debug)]
@@ -37,6 +47,8 @@ pub(super) struct StoredRule {
     secret: Option<Attachment>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     allow_private: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    read_only: bool,
 }
 
 /// A secret that the host adds to the requests of one rule.
@@ -50,7 +62,7 @@ pub struct Attachment {
 impl Rule {
     pub(super) fn new<C: Capability>(text: String, slot: String, meaning: C::Rule) -> Self {
         let parsed = Arc::new(Parsed { text, slot, meaning: Box::new(meaning) });
-        Self { tool: C::TOOL, parsed, secret: None, allow_private: false }
+        Self { tool: C::TOOL, parsed, secret: None, allow_private: false, read_only: false }
     }
 
     pub fn parse(tool: Tool, text: &str) -> Result<Self, String> {
@@ -67,8 +79,9 @@ impl Rule {
     pub(super) fn parse_asked(tool: Tool, text: &str) -> Result<Option<Self>, String> {
         let line = tool.capability().declared_rule(text).map_err(|takes| no_rule(tool, text, takes))?;
         let Some(rule) = line.map(|line| Self::parse_with_flags(tool, line)).transpose()? else { return Ok(None) };
-        if rule.allow_private {
-            return Err(format!("`{}` cannot ask for --allow-private, which is the operator's to give", rule.text()));
+        if rule.allow_private || rule.read_only {
+            let flag = if rule.read_only { "--read-only" } else { "--allow-private" };
+            return Err(format!("`{}` cannot ask for {flag}, which is the operator's to give", rule.text()));
         }
         rule.secret.iter().try_for_each(|secret| check_attachment(tool, &rule, secret))?;
         Ok(Some(rule))
@@ -82,20 +95,20 @@ impl Rule {
 
     /// Reads what `Display` writes.
     pub fn parse_with_flags(tool: Tool, line: &str) -> Result<Self, String> {
-        let mut pieces = if tool.facts().takes_terms { line.split(" --").collect() } else { vec![line] }.into_iter();
+        let terms = tool.facts().terms;
+        let mut pieces = if terms.is_empty() { vec![line] } else { line.split(" --").collect() }.into_iter();
         let mut rule = Self::parse(tool, pieces.next().unwrap_or_default())?;
         for flag in pieces {
             match (&flag.split_whitespace().collect::<Vec<_>>()[..], &mut rule.secret) {
-                (["allow-private"], _) => rule.allow_private = true,
-                (["secret", name], secret @ None) => {
+                (["allow-private"], _) if terms.contains(&Term::AllowPrivate) => rule.allow_private = true,
+                (["read-only"], _) if terms.contains(&Term::ReadOnly) => rule.read_only = true,
+                (["secret", name], secret @ None) if terms.contains(&Term::Secret) => {
                     *secret = Some(Attachment { name: (*name).to_owned(), header: None })
                 }
                 (["header", name], Some(secret)) => secret.header = Some((*name).to_owned()),
                 _ => {
-                    let text = rule.text();
-                    return Err(format!(
-                        "`{text}` may go on with --secret NAME, then --header NAME, and --allow-private"
-                    ));
+                    let flags = Vec::from_iter(terms.iter().map(|term| term.usage())).join(", and ");
+                    return Err(format!("`{}` may go on with {flags}", rule.text()));
                 }
             }
         }
@@ -104,9 +117,9 @@ impl Rule {
 
     pub(super) fn from_stored(
         tool: Tool,
-        StoredRule { text, secret, allow_private }: StoredRule,
+        StoredRule { text, secret, allow_private, read_only }: StoredRule,
     ) -> Result<Self, String> {
-        Ok(Self { secret, allow_private, ..Self::parse(tool, &text)? })
+        Ok(Self { secret, allow_private, read_only, ..Self::parse(tool, &text)? })
     }
 
     pub fn text(&self) -> &str {
@@ -122,11 +135,21 @@ impl Rule {
     }
 
     pub(super) fn has_terms(&self) -> bool {
-        self.secret.is_some() || self.allow_private
+        self.secret.is_some() || self.allow_private || self.read_only
     }
 
     pub fn with_terms_of(&self, other: &Self) -> Self {
-        Self { secret: other.secret.clone(), allow_private: other.allow_private, ..self.clone() }
+        Self {
+            secret: other.secret.clone(),
+            allow_private: other.allow_private,
+            read_only: other.read_only,
+            ..self.clone()
+        }
+    }
+
+    /// The rules that are granted in its place, with its terms.
+    pub(super) fn expanded(&self, policy: &Policy) -> Vec<Self> {
+        self.tool.capability().expand(policy, self).unwrap_or_else(|| vec![self.clone()])
     }
 
     /// Whether it matches all that `inner` does, whatever their terms.
@@ -143,19 +166,49 @@ impl Rule {
                 secret.header.as_ref().map(|header| format!(" --header {header}")),
             ]
         });
-        secret.flatten().chain(self.allow_private.then(|| " --allow-private".to_owned())).collect()
+        let switches = [(self.allow_private, Term::AllowPrivate), (self.read_only, Term::ReadOnly)];
+        let switches = switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, term)| format!(" {}", term.usage()));
+        secret.flatten().chain(switches).collect()
+    }
+}
+
+impl Term {
+    fn usage(self) -> &'static str {
+        match self {
+            Self::Secret => "--secret NAME, then --header NAME",
+            Self::AllowPrivate => "--allow-private",
+            Self::ReadOnly => "--read-only",
+        }
+    }
+
+    /// For when it is given to a tool that does not take it.
+    pub fn where_it_goes(self) -> &'static str {
+        match self {
+            Self::Secret | Self::AllowPrivate => {
+                "--secret and --allow-private go with a rule for http; a model, a peer and an MCP server have their own"
+            }
+            Self::ReadOnly => "--read-only goes with a rule for mcp",
+        }
     }
 }
 
 impl PartialEq for Rule {
     fn eq(&self, other: &Self) -> bool {
-        self.text() == other.text() && self.secret == other.secret && self.allow_private == other.allow_private
+        self.text() == other.text()
+            && self.secret == other.secret
+            && self.allow_private == other.allow_private
+            && self.read_only == other.read_only
     }
 }
 
 impl From<Rule> for StoredRule {
     fn from(rule: Rule) -> Self {
-        Self { text: rule.text().to_owned(), secret: rule.secret, allow_private: rule.allow_private }
+        Self {
+            text: rule.text().to_owned(),
+            secret: rule.secret,
+            allow_private: rule.allow_private,
+            read_only: rule.read_only,
+        }
     }
 }
 

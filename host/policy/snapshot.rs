@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Agent, AgentId, ApiKey, ApprovalPins, Model, Owner, Peer, PeerId, Secret, Skill, SkillId, Trust};
+use super::{
+    Agent, AgentId, ApiKey, ApprovalPins, McpServer, Model, Owner, Peer, PeerId, Secret, Skill, SkillId, Trust,
+};
 use crate::a2a::Timestamp;
 use crate::trust::{Digest, Fingerprint, TokenHash};
 
@@ -30,6 +32,7 @@ pub struct Policy {
     anonymous: HashMap<AgentId, Arc<Peer>>,
     secrets: BTreeMap<String, Secret>,
     models: BTreeMap<String, Model>,
+    mcp_servers: BTreeMap<String, Arc<McpServer>>,
     folders: HashSet<String>,
 }
 
@@ -43,6 +46,7 @@ pub struct Contents {
     pub peers: Vec<Peer>,
     pub secrets: Vec<Secret>,
     pub models: Vec<Model>,
+    pub mcp_servers: Vec<Arc<McpServer>>,
     pub api_keys: Vec<ApiKey>,
     pub trust: Trust,
     pub approval_pins: ApprovalPins,
@@ -60,6 +64,7 @@ impl Policy {
             peers,
             secrets,
             models,
+            mcp_servers,
             api_keys,
             trust,
             approval_pins,
@@ -67,6 +72,7 @@ impl Policy {
         } = contents;
         let secrets = secrets.into_iter().map(|secret| (secret.name.clone(), secret)).collect();
         let models = models.into_iter().map(|model| (model.name.clone(), model)).collect();
+        let mcp_servers = mcp_servers.into_iter().map(|server| (server.name.clone(), server)).collect();
         let api_keys = api_keys.into_iter().map(|key| (key.token, key)).collect();
         let mut policy = Self {
             generation,
@@ -74,6 +80,7 @@ impl Policy {
             default_agent,
             secrets,
             models,
+            mcp_servers,
             api_keys,
             trust,
             approval_pins,
@@ -120,6 +127,7 @@ impl Policy {
             peers: agents().flat_map(|agent| self.peers_of(agent)).map(|peer| Peer::clone(peer)).collect(),
             secrets: self.secrets().cloned().collect(),
             models: self.models().cloned().collect(),
+            mcp_servers: self.mcp_servers().cloned().collect(),
             api_keys: self.api_keys().cloned().collect(),
             trust: self.trust.clone(),
             approval_pins: self.approval_pins.clone(),
@@ -197,6 +205,14 @@ impl Policy {
 
     pub fn default_model(&self) -> Option<&Model> {
         self.models().find(|model| model.default)
+    }
+
+    pub fn mcp_server(&self, name: &str) -> Option<&Arc<McpServer>> {
+        self.mcp_servers.get(name)
+    }
+
+    pub fn mcp_servers(&self) -> impl Iterator<Item = &Arc<McpServer>> {
+        self.mcp_servers.values()
     }
 
     /// A folder for a new peer, which no other has had.

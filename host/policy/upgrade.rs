@@ -40,10 +40,10 @@ impl Policy {
         // The request that the operator has already answered. Adding the same file again asks afresh.
         let replaced = installed.filter(|skill| skill.digest != file.digest);
         let previous = replaced.map(|skill| skill.declaration.clone()).unwrap_or_default();
-        let own = replaced.map(|skill| skill.operators_own()).unwrap_or_default();
+        let own = replaced.map(|skill| skill.operators_own(self)).unwrap_or_default();
         let declaration = &file.declaration;
 
-        skill.grant.follow(declaration, &previous, &own, yes);
+        skill.grant.follow(self, declaration, &previous, &own, yes);
         // A yes is to the peers that there are, not to whoever gets such a name later.
         skill.grant.retain_peers(|name| self.peer_named(agent, name).is_some());
 
@@ -73,11 +73,11 @@ impl Policy {
 
 impl Skill {
     /// All that it has now which this version did not ask for, or which it had before this version did.
-    pub(super) fn operators_own(&self) -> OperatorsOwn {
+    pub(super) fn operators_own(&self, policy: &Policy) -> OperatorsOwn {
         let Self { declaration, own, limits, .. } = self;
         let mut rules = BTreeSet::new();
         for (&tool, held) in &self.grant.0 {
-            let asked = Asked::by(declaration, tool);
+            let asked = Asked::by(policy, declaration, tool);
             let is_own = |rule: &&Rule| !asked.has(rule) || own.has(tool, rule);
             rules.extend(held.iter().filter(is_own).map(|rule| (tool, rule.slot().to_owned())));
         }
@@ -107,15 +107,22 @@ impl OperatorsOwn {
 
 impl Grant {
     /// Moves from what `previous` asked for to what `declaration` does. Without a yes it never allows more than it did.
-    pub(super) fn follow(&mut self, declaration: &Declaration, previous: &Declaration, own: &OperatorsOwn, yes: bool) {
+    pub(super) fn follow(
+        &mut self,
+        policy: &Policy,
+        declaration: &Declaration,
+        previous: &Declaration,
+        own: &OperatorsOwn,
+        yes: bool,
+    ) {
         self.keep_declared(declaration);
         for &tool in &declaration.tools {
             let was_granted = self.0.contains_key(&tool);
             if !was_granted && !yes {
                 continue;
             }
-            let asked = Asked::by(declaration, tool);
-            let before = Asked::by(previous, tool);
+            let asked = Asked::by(policy, declaration, tool);
+            let before = Asked::by(policy, previous, tool);
             let held = self.0.entry(tool).or_default();
             // A rule to which the operator gave terms stays for as long as the skill asks for its requests.
             let is_obsolete = |rule: &Rule| {
@@ -155,11 +162,11 @@ impl Grant {
 }
 
 impl Asked {
-    fn by(declaration: &Declaration, tool: Tool) -> Self {
+    fn by(policy: &Policy, declaration: &Declaration, tool: Tool) -> Self {
         let mut asked = Self { rules: Vec::new(), slots: Vec::new() };
         for text in declaration.rules.get(&tool).into_iter().flatten() {
             match Rule::parse_declared(tool, text) {
-                Ok(Some(rule)) => asked.rules.push(rule),
+                Ok(Some(rule)) => asked.rules.extend(rule.expanded(policy)),
                 Ok(None) => asked.slots.push(text.clone()),
                 // Admission refuses such a file.
                 Err(_) => {}

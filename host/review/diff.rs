@@ -95,7 +95,7 @@ fn as_text(bytes: &[u8]) -> Option<String> {
     Some(text.strip_suffix('\n').unwrap_or(text).to_owned())
 }
 
-fn unified(before: Option<String>, after: Option<String>) -> String {
+pub(super) fn unified(before: Option<String>, after: Option<String>) -> String {
     let [before, after] = [before, after].map(|text| text.map(|text| text + "\n").unwrap_or_default());
     // Past the timeout the result is still right, only longer than it need be.
     let diff = TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_lines(&before, &after);

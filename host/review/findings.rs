@@ -9,9 +9,11 @@ use serde::Serialize;
 use super::fixes::Fixer;
 use super::{Standing, Subject, Usage};
 use crate::artifact::Tool;
+use crate::policy::capabilities::Name;
 use crate::policy::mount::{CALLER, Mount};
 use crate::policy::{
-    Acceptance, Agent, Breadth, Exposure, FindingKind, Flow, Party, Peer, Policy, Risk, Rule, Scope, Skill, quoted,
+    Acceptance, Agent, Breadth, Exposure, FindingKind, Flow, McpServer, Party, Peer, Policy, Risk, Rule, Scope, Skill,
+    quoted,
 };
 
 /// More than these are not spelled out in a command.
@@ -32,6 +34,8 @@ pub struct Finding {
     pub agent: String,
     pub skill: Option<String>,
     pub peer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mcp_server: Option<String>,
     pub message: String,
     /// The narrowest command that ends it and leaves the skill able to run, or else the one that accepts it.
     pub fix: String,
@@ -44,7 +48,7 @@ pub struct Finding {
     pub standing: Standing,
 }
 
-/// The findings about one peer, or one version of a skill.
+/// The findings about one peer, one MCP server, or one version of a skill.
 struct Notes<'a> {
     /// With those about the skill's versions that came before.
     found: &'a mut Vec<Finding>,
@@ -90,16 +94,32 @@ pub(super) fn find(subject: &Subject, only: Option<&Agent>, usage: Option<&Usage
             }
             all.append(&mut found);
         }
-        for peer in subject.policy.peers_of(agent.id).filter(|peer| peer.enabled) {
-            let mut found = Vec::new();
-            let policy = &subject.policy;
-            let party = Party::Peer(peer);
-            Notes { found: &mut found, subject, policy, agent, party, standing: Standing::default() }.of_peer(peer);
-            all.append(&mut found);
+        let policy = &subject.policy;
+        let standing = Standing::default();
+        for peer in policy.peers_of(agent.id).filter(|peer| peer.enabled) {
+            let found = &mut Vec::new();
+            Notes { found, subject, policy, agent, party: Party::Peer(peer), standing }.of_peer(peer);
+            all.append(found);
+        }
+        for server in policy.mcp_servers().filter(|server| answers_for(subject, agent, server)) {
+            let found = &mut Vec::new();
+            Notes { found, subject, policy, agent, party: Party::McpServer(server), standing }.of_mcp_server(server);
+            all.append(found);
         }
     }
     all.sort_by_key(|finding| (Reverse(finding.severity), finding.kind));
     all
+}
+
+/// An MCP server is listed for the agents whose skills are granted it, or else for the default one.
+fn answers_for(subject: &Subject, agent: &Agent, server: &McpServer) -> bool {
+    let is_it = |name: Name| matches!(name, Name::McpTool { server: name, .. } if name == server.name);
+    let uses_it = |agent: &Agent| {
+        let mut versions = subject.policy.skills_of(agent.id).flat_map(|skill| subject.versions(skill));
+        versions.any(|version| version.skill.grant.names().any(is_it))
+    };
+    let is_default = subject.policy.default_agent().is_some_and(|default| default.id == agent.id);
+    uses_it(agent) || is_default && !subject.agents(None).any(uses_it)
 }
 
 /// Of every agent, the installed versions first.
@@ -288,6 +308,21 @@ impl Notes<'_> {
         }
     }
 
+    fn of_mcp_server(&mut self, server: &McpServer) {
+        if let Some(program) = server.transport.program() {
+            let message = format!(
+                "It runs `{}` outside the sandbox, with all the rights of Writ's user.",
+                program.command_line()
+            );
+            self.add(FindingKind::Unsandboxed, Severity::High, message, None);
+        }
+        if server.shared_session {
+            let message = "All skills and callers share one session with it, and whatever that remembers.".to_owned();
+            let fix = format!("writ mcp-server add {} {}", server.name, server.transport);
+            self.add(FindingKind::SharedSession, Severity::Medium, message, Some(fix));
+        }
+    }
+
     /// With no `fix`, all that is left is to accept it.
     fn add(&mut self, kind: FindingKind, severity: Severity, message: String, fix: Option<String>) {
         let risk = Risk::of(kind, self.party);
@@ -304,22 +339,38 @@ impl Notes<'_> {
                 && known.message == message
                 && (known.acceptance.is_none() || acceptance.is_some())
         };
-        if self.found.iter().any(stands_for_it) {
-            return;
-        }
-        let Risk { skill, peer, .. } = risk;
+        let Risk { skill, peer, mcp_server, .. } = risk;
         let fix = fix.unwrap_or_else(|| {
             let party = match self.party {
                 Party::Skill(skill) => format!("--skill {}", skill.name()),
                 Party::Peer(peer) => format!("--peer {}", peer.name),
+                Party::McpServer(server) => format!("--mcp-server {}", server.name),
             };
             let flag = self.policy.agent_flag(self.agent);
             let file = &self.subject.file_flags;
             format!("writ finding accept {kind} {party}{flag}{file} --reason WHY # nothing narrower is known to work")
         });
+        // Several rules may lead to one MCP server.
+        let is_the_same =
+            |known: &Finding| known.standing == self.standing && known.message == message && known.fix == fix;
+        if self.found.iter().any(|known| stands_for_it(known) || is_the_same(known)) {
+            return;
+        }
         let agent = self.agent.name.clone();
         let standing = self.standing;
-        self.found.push(Finding { kind, severity, agent, skill, peer, message, fix, acceptance, lapsed, standing });
+        self.found.push(Finding {
+            kind,
+            severity,
+            agent,
+            skill,
+            peer,
+            mcp_server,
+            message,
+            fix,
+            acceptance,
+            lapsed,
+            standing,
+        });
     }
 }
 
@@ -327,9 +378,7 @@ impl Subject {
     /// What it takes to accept `risk` as the policy stands: one acceptance for each version that the report lists it for.
     pub fn acceptances(&self, agent: &Agent, risk: &Risk, reason: &str) -> Vec<Acceptance> {
         let mut open = find(self, Some(agent), Some(&Usage::new(0)));
-        open.retain(|it| {
-            (it.kind, &it.skill, &it.peer) == (risk.finding, &risk.skill, &risk.peer) && it.acceptance.is_none()
-        });
+        open.retain(|it| it.risk() == *risk && it.acceptance.is_none());
         let accept = |policy, party| Acceptance::new(policy, agent, risk.finding, party, reason);
         let peer = risk.peer.as_ref().and_then(|name| self.policy.peer_named(agent.id, name));
         let skill = risk.skill.as_ref().and_then(|name| self.policy.skill_named(agent.id, name));
@@ -339,19 +388,28 @@ impl Subject {
             finding.standing == standing || finding.kind == FindingKind::SharedMount && standing == Standing::default()
         };
         let has_it = |standing| open.iter().any(|finding| is_of(finding, standing));
-        let of_peer = peer.filter(|_| !open.is_empty()).map(|peer| accept(&self.policy, Party::Peer(peer)));
+        let server = risk.mcp_server.as_ref().and_then(|name| self.policy.mcp_server(name));
+        let other = peer.map(|peer| Party::Peer(peer)).or(server.map(|server| Party::McpServer(server)));
+        let of_other = other.filter(|_| !open.is_empty()).map(|party| accept(&self.policy, party));
         let listed = versions.filter(|version| has_it(version.standing));
-        of_peer.into_iter().chain(listed.map(|version| accept(version.policy, Party::Skill(version.skill)))).collect()
+        of_other.into_iter().chain(listed.map(|version| accept(version.policy, Party::Skill(version.skill)))).collect()
     }
 }
 
 impl Finding {
     /// Such as `exfiltration: the skill main/search`.
     pub fn title(&self) -> String {
-        let (what, name) =
-            self.skill.as_deref().map_or(("peer", self.peer.as_deref().unwrap_or_default()), |name| ("skill", name));
         let standing = self.standing.label().map(|label| format!(" ({label})")).unwrap_or_default();
-        format!("{}: the {what} {}/{name}{standing}", self.kind, self.agent)
+        format!("{}: {}{standing}", self.kind, self.risk().party_in_words(&self.agent))
+    }
+
+    fn risk(&self) -> Risk {
+        Risk {
+            finding: self.kind,
+            skill: self.skill.clone(),
+            peer: self.peer.clone(),
+            mcp_server: self.mcp_server.clone(),
+        }
     }
 
     /// With why it is back, or why it was accepted.

@@ -18,6 +18,8 @@ pub struct Search {
     pub tool: Option<Tool>,
     /// At either end.
     pub peer: Option<String>,
+    /// `SERVER`, or `SERVER/TOOL`.
+    pub mcp: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -66,14 +68,25 @@ impl Subject {
     }
 
     /// Nothing reaches a name that is misspelled, which must not pass for an all-clear.
-    pub fn unknown_names(&self, Search { secret, peer, .. }: &Search) -> impl Iterator<Item = String> {
+    pub fn unknown_names(&self, Search { secret, peer, mcp, .. }: &Search) -> impl Iterator<Item = String> {
         let is_peer = |name: &str| {
             name == OPERATOR || self.policy.agents().any(|agent| self.policy.peer_named(agent.id, name).is_some())
         };
         let peer = peer.as_ref().filter(|name| !is_peer(name)).map(|name| format!("peer {name}"));
         let secret =
             secret.as_ref().filter(|name| self.policy.secret(name).is_none()).map(|name| format!("secret {name}"));
-        peer.into_iter().chain(secret)
+        let is_pinned = |name: &str| match name.split_once('/') {
+            Some((server, tool)) => self.policy.mcp_tool(server, tool).is_some(),
+            None => self.policy.mcp_server(name).is_some(),
+        };
+        let mcp = mcp.as_ref().filter(|name| !is_pinned(name)).map(|name| format!("MCP server or tool {name}"));
+        peer.into_iter().chain(secret).chain(mcp)
+    }
+
+    /// The MCP servers that might reach a path or a URL with no rule of the policy's saying so.
+    pub fn unsandboxed_servers(&self, search: &Search) -> impl Iterator<Item = &str> {
+        let servers = self.policy.mcp_servers().filter(|server| server.transport.program().is_some());
+        servers.filter(|_| !search.sought.is_anything()).map(|server| server.name.as_str())
     }
 
     /// Those of a version's `flows` by which this caller reaches what is searched for.
@@ -84,14 +97,18 @@ impl Subject {
         peer: Option<&Peer>,
         search: &Search,
     ) -> Vec<Option<&'a Flow>> {
-        let Search { sought, secret, tool, peer: either_end } = search;
+        let Search { sought, secret, tool, peer: either_end, mcp } = search;
         let is_the_caller = either_end.iter().all(|name| name == peer.map_or(OPERATOR, |peer| &peer.name));
         let fits = |to: &&Flow| {
-            (secret.is_none() || *secret == to.secret)
+            let is_its_tool = |name: &String| {
+                to.mcp_tool.as_ref().is_some_and(|(server, tool)| name == server || *name == format!("{server}/{tool}"))
+            };
+            secret.iter().all(|name| to.secrets().any(|carried| carried == name))
+                && mcp.iter().all(is_its_tool)
                 && tool.is_none_or(|tool| tool == to.tool)
                 && (is_the_caller || *either_end == to.peer)
         };
-        let wants_any = is_the_caller && sought.is_anything() && secret.is_none() && tool.is_none();
+        let wants_any = is_the_caller && sought.is_anything() && secret.is_none() && tool.is_none() && mcp.is_none();
         if !wants_any && !flows.iter().any(|to| fits(&to)) {
             return Vec::new();
         }

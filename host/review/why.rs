@@ -15,7 +15,7 @@ pub struct Question<'a> {
     pub peer: &'a str,
     pub skill: &'a str,
     pub tool: Option<Tool>,
-    /// `GET URL`, a path, a model or a peer. Empty asks about the tool as a whole.
+    /// `GET URL`, a path, a model, a peer, or an MCP tool with its arguments. Empty asks about the tool as a whole.
     pub action: &'a str,
 }
 

@@ -133,7 +133,7 @@ impl Server {
         tasks.drain(async { give_up.await.unwrap_or_default() }).await;
         // A peer that does not read its reply cannot keep the server up.
         let _ = tokio::time::timeout(FAREWELL, self.public).await;
-        tasks.flush().await;
+        tokio::join!(tasks.flush(), tasks.close_mcp_sessions());
     }
 }
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use crate::artifact::SkillFile;
 use crate::audit::Record;
-use crate::policy::{Agent, AgentId, ApiKey, ApprovalPins, Model, Peer, PeerId, Policy, Secret, Skill, SkillId, Trust};
+use crate::policy::{
+    Agent, AgentId, ApiKey, ApprovalPins, McpServer, Model, Peer, PeerId, Policy, Secret, Skill, SkillId, Trust,
+};
 
 /// All or nothing.
 pub struct PolicyChange {
@@ -33,6 +35,8 @@ pub enum Edit {
     RemoveSecret(String),
     PutModel(Box<Model>),
     RemoveModel(String),
+    PutMcpServer(Arc<McpServer>),
+    RemoveMcpServer(String),
     PutApiKey(ApiKey),
     RemoveApiKey(String),
     SetTrust(Trust),
@@ -55,6 +59,8 @@ impl Edit {
         );
         let models = new.models().filter(|model| old.model(&model.name) != Some(model));
         edits.extend(models.map(|model| Self::PutModel(Box::new(model.clone()))));
+        let servers = new.mcp_servers().filter(|server| old.mcp_server(&server.name) != Some(server));
+        edits.extend(servers.cloned().map(Self::PutMcpServer));
         edits.extend(new.api_keys().filter(|key| old.api_key(&key.token) != Some(key)).cloned().map(Self::PutApiKey));
         edits.extend(new.default_agent().map(|agent| Self::SetDefaultAgent(agent.id)));
         edits.extend((new.trust != old.trust).then(|| Self::SetTrust(new.trust.clone())));
@@ -70,6 +76,8 @@ impl Edit {
         edits.extend(secrets.map(|secret| Self::RemoveSecret(secret.name.clone())));
         let models = old.models().filter(|model| new.model(&model.name).is_none());
         edits.extend(models.map(|model| Self::RemoveModel(model.name.clone())));
+        let servers = old.mcp_servers().filter(|server| new.mcp_server(&server.name).is_none());
+        edits.extend(servers.map(|server| Self::RemoveMcpServer(server.name.clone())));
         let keys = old.api_keys().filter(|key| new.api_keys().all(|kept| kept.name != key.name));
         edits.extend(keys.map(|key| Self::RemoveApiKey(key.name.clone())));
         edits

@@ -114,6 +114,10 @@ impl Tasks {
         &self.store
     }
 
+    pub async fn close_mcp_sessions(&self) {
+        self.client.close_mcp_sessions().await;
+    }
+
     pub fn limits(&self) -> &Limits {
         &self.limits
     }

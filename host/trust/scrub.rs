@@ -39,8 +39,16 @@ impl Scrubber {
 
     /// It also finds every bearer token of a Writ host. Secrets are printable ASCII.
     pub fn new<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut known =
-            Vec::from_iter(secrets.into_iter().flat_map(spellings).filter(|text| text.len() >= Self::SHORTEST));
+        Self::of_spellings(secrets.into_iter().flat_map(spellings))
+    }
+
+    /// One that knows these too.
+    pub fn with<'a>(&self, more: impl IntoIterator<Item = &'a str>) -> Self {
+        Self::of_spellings(more.into_iter().flat_map(spellings).chain(self.spellings.iter().cloned()))
+    }
+
+    fn of_spellings(spellings: impl Iterator<Item = String>) -> Self {
+        let mut known = Vec::from_iter(spellings.filter(|text| text.len() >= Self::SHORTEST));
         // The first alternative that matches wins, and one secret may begin with another.
         known.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         known.dedup();
@@ -78,14 +86,16 @@ impl Scrubber {
                 Content::Text(text) => *text = String::from_utf8_lossy(&redact(&joined, own, &found)).into_owned(),
                 Content::Raw(bytes) => *bytes = redact(&joined, own, &found),
                 Content::Url(url) => scrub(url),
-                // A secret that stood outside a string leaves no JSON behind, and then all of it goes.
-                Content::Data(json) => {
-                    *json = Json::parse(&self.text(json.as_str())).unwrap_or_else(|_| Json::of(&REDACTED))
-                }
+                Content::Data(json) => *json = self.json(json),
             }
             [&mut part.filename, &mut part.media_type].into_iter().flatten().for_each(scrub);
             self.metadata(&mut part.metadata);
         }
+    }
+
+    /// A secret that stood outside a string leaves no JSON behind, and then all of it goes.
+    pub fn json(&self, json: &Json) -> Json {
+        Json::parse(&self.text(json.as_str())).unwrap_or_else(|_| Json::of(&REDACTED))
     }
 
     pub fn metadata(&self, metadata: &mut Option<Object>) {

@@ -33,6 +33,7 @@ pub mod bindings {
                 import writ:skill/http@1.0.0;
                 import writ:skill/kv@1.0.0;
                 import writ:skill/llm@1.0.0;
+                import writ:skill/mcp@1.0.0;
                 import writ:skill/progress@1.0.0;
                 export writ:skill/handler@1.0.0;
             }
@@ -221,6 +222,31 @@ impl http::Response {
     /// `name` is in lower case.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+}
+
+/// The tools of MCP servers.
+pub mod mcp {
+    pub use super::bindings::writ::skill::mcp::{Answer, Tool, call, tools};
+    use super::{DeserializeOwned, Part, Result, Serialize, ToolError};
+
+    /// `tool` is SERVER/TOOL, and `arguments` anything that serialises to a JSON object.
+    pub fn call_with(tool: &str, arguments: &impl Serialize) -> std::result::Result<Answer, ToolError> {
+        let (server, tool) = tool.split_once('/').unwrap_or((tool, ""));
+        let arguments = serde_json::to_string(arguments).map_err(|error| ToolError::Invalid(error.to_string()))?;
+        call(server, tool, &arguments, None)
+    }
+
+    impl Answer {
+        /// Its text parts, a line each.
+        pub fn text(&self) -> String {
+            self.parts.iter().filter_map(Part::as_text).collect::<Vec<_>>().join("\n")
+        }
+
+        /// Its structured content, if it has any.
+        pub fn data<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+            Ok(self.structured.as_deref().map(serde_json::from_str).transpose()?)
+        }
     }
 }
 

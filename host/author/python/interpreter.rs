@@ -130,8 +130,14 @@ impl Plan {
                 &[("writ_entry.py", helper!("python/writ_scripts.py"))],
             ),
         };
-        let python = RUNTIME.iter().chain(own).map(|(path, text)| (format!("app/{path}"), (*text).to_owned()));
+        let mcp = self.has_mcp_helper().then_some(&("writ_mcp.py", helper!("python/writ_mcp.py")));
+        let python =
+            RUNTIME.iter().chain(own).chain(mcp).map(|(path, text)| (format!("app/{path}"), (*text).to_owned()));
         python.chain(wit).collect()
+    }
+
+    fn has_mcp_helper(&self) -> bool {
+        self.role == Role::Handler && self.tools.contains(&Tool::Mcp)
     }
 
     fn build(
@@ -156,8 +162,8 @@ impl Plan {
             .filter(|name| !taken.contains(*name))
             .try_for_each(|name| installed.copy(name, &mut entry))?;
         let preload = self.from_environment.iter().flat_map(|name| self.environment.modules(name));
-        let preload =
-            BTreeSet::from_iter(preload.chain(self.requirements.0.keys().flat_map(|name| installed.modules(name))));
+        let preload = preload.chain(self.requirements.0.keys().flat_map(|name| installed.modules(name)));
+        let preload = BTreeSet::from_iter(preload.chain(self.has_mcp_helper().then(|| "writ_mcp".to_owned())));
 
         sources.iter().try_for_each(|(path, text)| write(work, path, text))?;
         write(work, "app/plan.json", json!({ "preload": preload }).to_string())?;

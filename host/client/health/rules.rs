@@ -79,6 +79,7 @@ impl From<Error> for Finding {
                 Health::Unhealthy
             }
             Cause::ModelFailed | Cause::ContentFiltered | Cause::PromptCut => Health::Unhealthy,
+            Cause::McpRefused | Cause::SessionExpired | Cause::NoAccessToken => Health::Unhealthy,
         };
         health.because(error.to_string())
     }

@@ -36,9 +36,9 @@ impl Capability for A2aSend {
         waits: true,
         spends_tokens: false,
         calls_peers: true,
-        takes_terms: false,
+        terms: &[],
         has_many_rules: true,
-        rule_has_two_words: false,
+        continues_rule: |_, _| false,
         example: None,
     };
     /// The peer's name.
@@ -62,6 +62,10 @@ impl Capability for A2aSend {
             format!("the agent {0} has no peer `{text}`; see `writ peer list --agent {0}`", agent.name)
         })?;
         peer.remote.as_ref().map(|_| peer.name.clone()).ok_or_else(|| CallDenied::NoUrl(peer.name.clone()).to_string())
+    }
+
+    fn expand(_: &Policy, _: &Self::Rule) -> Option<Vec<String>> {
+        None
     }
 
     fn check_secret(_: &String) -> Result<(), &'static str> {

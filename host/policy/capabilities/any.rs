@@ -11,6 +11,7 @@ pub trait AnyCapability: Sync {
     fn parse_rule(&self, text: &str) -> Result<Rule, &'static str>;
     fn declared_rule<'a>(&self, text: &'a str) -> Result<Option<&'a str>, &'static str>;
     fn resolve_rule(&self, granting: &Granting, text: &str) -> Result<String, String>;
+    fn expand(&self, policy: &Policy, rule: &Rule) -> Option<Vec<Rule>>;
     fn check_secret(&self, rule: &Rule) -> Result<(), &'static str>;
     fn covers(&self, old: &[Rule], new: &[Rule]) -> bool;
     fn flows(&self, policy: &Policy, skill: &Skill, rules: &[Rule]) -> Vec<Flow>;
@@ -48,6 +49,11 @@ impl<C: Capability> AnyCapability for Erased<C> {
 
     fn resolve_rule(&self, granting: &Granting, text: &str) -> Result<String, String> {
         C::resolve_rule(granting, text)
+    }
+
+    fn expand(&self, policy: &Policy, rule: &Rule) -> Option<Vec<Rule>> {
+        let texts = C::expand(policy, rule.meaning::<C>()?)?;
+        Some(texts.iter().filter_map(|text| Some(self.parse_rule(text).ok()?.with_terms_of(rule))).collect())
     }
 
     fn check_secret(&self, rule: &Rule) -> Result<(), &'static str> {

@@ -27,9 +27,9 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
         waits: false,
         spends_tokens: false,
         calls_peers: false,
-        takes_terms: false,
+        terms: &[],
         has_many_rules: true,
-        rule_has_two_words: false,
+        continues_rule: |_, _| false,
         example: Some(Access::EXAMPLE),
     };
     type Rule = Mount;
@@ -56,6 +56,10 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
         let real = (granting.real_folder)(&mount.base).map_err(refused)?;
         check_folder(&real, granting.protected).map_err(refused)?;
         mount.with_base(&real).ok_or_else(|| refused("its name is not UTF-8".to_owned()))
+    }
+
+    fn expand(_: &Policy, _: &Self::Rule) -> Option<Vec<String>> {
+        None
     }
 
     fn check_secret(_: &Mount) -> Result<(), &'static str> {

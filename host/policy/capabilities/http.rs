@@ -4,7 +4,7 @@ use super::{Capability, Context, Facts, Name, ParsedRule, Rules, Sought, declare
 use crate::artifact::Tool;
 use crate::policy::network::{Denial, Reach};
 use crate::policy::url_pattern::{Pattern, Target};
-use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Granting, Policy, Rule, Skill, quoted};
+use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Granting, Policy, Rule, Skill, Term, quoted};
 
 pub struct Http;
 
@@ -28,9 +28,9 @@ impl Capability for Http {
         waits: true,
         spends_tokens: false,
         calls_peers: false,
-        takes_terms: true,
+        terms: &[Term::Secret, Term::AllowPrivate],
         has_many_rules: true,
-        rule_has_two_words: true,
+        continues_rule: |start, _| !start.contains([' ', ':']),
         example: Some(("\"GET https://example.com/**\"", "GET https://example.com/**")),
     };
     type Rule = Pattern;
@@ -48,6 +48,10 @@ impl Capability for Http {
 
     fn resolve_rule(_: &Granting, text: &str) -> Result<String, String> {
         Ok(text.to_owned())
+    }
+
+    fn expand(_: &Policy, _: &Self::Rule) -> Option<Vec<String>> {
+        None
     }
 
     /// Only with a literal host is it known whom the secret would go to.

@@ -21,9 +21,9 @@ impl Capability for Llm {
         waits: true,
         spends_tokens: true,
         calls_peers: false,
-        takes_terms: false,
+        terms: &[],
         has_many_rules: false,
-        rule_has_two_words: false,
+        continues_rule: |_, _| false,
         example: None,
     };
     type Rule = ();
@@ -45,6 +45,10 @@ impl Capability for Llm {
             return Err(format!("there is no model `{text}`; run `writ model add {text} --url URL`"));
         }
         Ok(text.to_owned())
+    }
+
+    fn expand(_: &Policy, _: &Self::Rule) -> Option<Vec<String>> {
+        None
     }
 
     fn check_secret((): &()) -> Result<(), &'static str> {

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 pub use any::{AnyCapability, Judged};
 use url::Url;
 
-use super::{Agent, Allowed, Decider, Denied, Flow, Granting, Policy, Rule, RunningCall, Skill};
+use super::{Agent, Allowed, Decider, Denied, Flow, Granting, Policy, Rule, RunningCall, Skill, Term};
 use crate::artifact::{Tool, with_tools};
 
 macro_rules! define_capabilities {
@@ -46,6 +46,9 @@ pub trait Capability: Sized + 'static {
     /// From the operator's words to the text that is kept, after checking what they name.
     fn resolve_rule(granting: &Granting, text: &str) -> Result<String, String>;
 
+    /// For a tool whose rules are granted only for what exists: the rules that this one stands for under `policy`.
+    fn expand(policy: &Policy, rule: &Self::Rule) -> Option<Vec<String>>;
+
     /// Why `rule` cannot carry a secret, if it cannot.
     fn check_secret(rule: &Self::Rule) -> Result<(), &'static str>;
 
@@ -54,7 +57,7 @@ pub trait Capability: Sized + 'static {
 
     fn decide(context: &Context, rules: Rules<Self>, action: &Self::Action) -> Result<Allowed<Self::Handle>, Denied>;
 
-    /// The file, URL or peer that an action names, for its task's timeline. The skill chose it.
+    /// The file, URL, peer or MCP tool that an action names, for its task's timeline. The skill chose it.
     fn subject(action: &Self::Action) -> Option<String>;
 
     /// The lines in which `writ why` tells of an allowed action.
@@ -81,7 +84,7 @@ pub trait Capability: Sized + 'static {
     /// The denial that every action under this rule would meet, if there is one.
     fn check_usable(decider: Decider, rule: &Rule, meaning: &Self::Rule) -> Result<(), Denied>;
 
-    /// The models and peers that these rules refer to.
+    /// The models, peers and MCP tools that these rules refer to.
     fn names(rules: Rules<Self>) -> Vec<Name>;
 }
 
@@ -93,12 +96,12 @@ pub struct Facts {
     pub spends_tokens: bool,
     /// It is of no use without peers, which `writ run` does not have.
     pub calls_peers: bool,
-    /// Its rules take `--secret` and `--allow-private`.
-    pub takes_terms: bool,
+    /// What the operator may add to its rules.
+    pub terms: &'static [Term],
     /// Each rule opens a destination of its own, and so can go unused.
     pub has_many_rules: bool,
-    /// A rule is two words, which a shell passes apart unless they are quoted.
-    pub rule_has_two_words: bool,
+    /// Given the start of a rule and the next word, whether that belongs to it. A shell passes them apart unless quoted.
+    pub continues_rule: fn(&str, &str) -> bool,
     /// A first rule for `writ new`: as it is declared, and as it is granted.
     pub example: Option<(&'static str, &'static str)>,
 }
@@ -136,6 +139,10 @@ pub enum Name {
     /// `None` is the default one.
     Model(Option<String>),
     Peer(String),
+    McpTool {
+        server: String,
+        tool: String,
+    },
 }
 
 impl<'a, C: Capability> Rules<'a, C> {

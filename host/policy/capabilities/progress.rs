@@ -13,9 +13,9 @@ impl Capability for Progress {
         waits: false,
         spends_tokens: false,
         calls_peers: false,
-        takes_terms: false,
+        terms: &[],
         has_many_rules: false,
-        rule_has_two_words: false,
+        continues_rule: |_, _| false,
         example: None,
     };
     type Rule = ();
@@ -32,6 +32,10 @@ impl Capability for Progress {
 
     fn resolve_rule(_: &Granting, text: &str) -> Result<String, String> {
         Ok(text.to_owned())
+    }
+
+    fn expand(_: &Policy, _: &Self::Rule) -> Option<Vec<String>> {
+        None
     }
 
     fn check_secret((): &()) -> Result<(), &'static str> {

@@ -1,5 +1,6 @@
 //! A host's policy as one TOML file with no secrets. Everything in it is sorted, and nothing in it is a time or an id.
 
+mod mcp_entry;
 mod read;
 mod variables;
 mod write;
@@ -10,6 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use mcp_entry::McpServerEntry;
 pub use read::Resolved;
 pub use variables::{Variables, parse_variable, parse_variables};
 
@@ -30,6 +32,8 @@ pub struct Document {
     agents: BTreeMap<String, AgentEntry>,
     #[serde(default, skip_serializing_if = "is_default")]
     models: BTreeMap<String, ModelEntry>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    mcp_servers: BTreeMap<String, McpServerEntry>,
     #[serde(default)]
     trust: Trust,
     #[serde(default)]

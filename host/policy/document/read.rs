@@ -37,6 +37,11 @@ impl Document {
         self.models.iter().map(|(name, entry)| (name, &entry.options)).filter(|(_, options)| !options.is_empty())
     }
 
+    /// All that it says of each MCP server, with its name.
+    pub fn mcp_server_texts(&self) -> impl Iterator<Item = (&String, String)> {
+        self.mcp_servers.iter().map(|(name, entry)| (name, serde_json::json!(entry).to_string()))
+    }
+
     /// Also returns warnings.
     pub fn parse(text: &str, variables: &Variables) -> Result<(Self, Vec<String>)> {
         let mut root = toml::de::DeTable::parse(text).map_err(|error| in_line(text, &error))?;
@@ -99,8 +104,9 @@ impl Document {
                 .approval_pins
                 .insert(*approval, labels.iter().map(|label| (label.clone(), String::new())).collect());
         }
-        let skills = std::mem::take(&mut contents.skills);
+        let mut skills = std::mem::take(&mut contents.skills);
         let mut policy = Policy::new(contents);
+        skills.iter_mut().flat_map(Skill::grants_mut).for_each(|grant| *grant = grant.expanded(&policy));
         policy.pin_approvals();
         Ok((policy.with_skills(skills), limits, unfinished))
     }
@@ -140,6 +146,9 @@ impl Document {
                 allow_private: entry.allow_private,
                 default: entry.default,
             });
+        }
+        for (name, entry) in &self.mcp_servers {
+            contents.mcp_servers.push(entry.resolve(name).map_err(at(&format!("mcp_servers.{name}")))?.into());
         }
         let defaults = self.models.values().filter(|model| model.default).count();
         ensure(defaults == self.models.len().min(1), "exactly one of the models must have `default = true`")?;

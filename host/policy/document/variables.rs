@@ -182,6 +182,8 @@ fn may_differ(path: &[String]) -> bool {
             | ["agents", _, "skills", _, "pending", "grants", _]
             | ["agents", _, "peers", _, "url" | "endpoint" | "secret" | "public_key"]
             | ["models", _, "url" | "id" | "secret"]
+            | ["mcp_servers", _, "url" | "secret" | "command" | "folder"]
+            | ["mcp_servers", _, "oauth" | "env" | "secret_env", _]
             | ["host", "secrets"]
     )
 }

@@ -6,7 +6,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::variables::{self, Variables};
-use super::{AgentEntry, Document, FORMAT, FileFacts, HostFacts, ModelEntry, OlderVersion, PeerEntry, SkillEntry};
+use super::{
+    AgentEntry, Document, FORMAT, FileFacts, HostFacts, McpServerEntry, ModelEntry, OlderVersion, PeerEntry, SkillEntry,
+};
 use crate::a2a::text::escape_line;
 use crate::policy::{
     Acceptance, Agent, Approval, Limits, Model, OPERATOR, Peer, Policy, Release, Skill, SkillId, Unfinished,
@@ -39,6 +41,7 @@ impl Document {
             default_agent: policy.default_agent().map(|agent| agent.name.clone()),
             agents: policy.agents().map(|agent| (agent.name.clone(), AgentEntry::of(policy, agent))).collect(),
             models: policy.models().map(model).collect(),
+            mcp_servers: policy.mcp_servers().map(|server| (server.name.clone(), McpServerEntry::of(server))).collect(),
             trust: policy.trust.clone(),
             host: HostFacts {
                 secrets: policy.secrets().map(|secret| secret.name.clone()).collect(),
@@ -67,7 +70,7 @@ impl Document {
         lines
     }
 
-    /// Those of the changes that are to no agent and no model.
+    /// Those of the changes that are to no agent, model or MCP server.
     pub fn host_changes_to(&self, new: &Self) -> Vec<String> {
         let [old, new] = self.beside(new);
         let mut lines = Vec::new();
@@ -226,7 +229,8 @@ fn compare(path: &str, old: &Value, new: &Value, lines: &mut Vec<String>) {
                 compare(format!("{path}.{key}").trim_start_matches('.'), &old[key], &new[key], lines);
             }
         }
-        (Value::Array(old), Value::Array(new)) => {
+        // The order of a command's words matters.
+        (Value::Array(old), Value::Array(new)) if !path.ends_with(".command") => {
             lines.extend(old.iter().filter(|item| !new.contains(item)).map(|item| format!("- {path}: {item}")));
             lines.extend(new.iter().filter(|item| !old.contains(item)).map(|item| format!("+ {path}: {item}")));
         }
@@ -237,5 +241,5 @@ fn compare(path: &str, old: &Value, new: &Value, lines: &mut Vec<String>) {
 
 /// A table that is left out when it is empty.
 fn is_collection(path: &str) -> bool {
-    matches!(path.split('.').collect::<Vec<_>>()[..], ["models"] | ["agents", _, "skills" | "peers"])
+    matches!(path.split('.').collect::<Vec<_>>()[..], ["models" | "mcp_servers"] | ["agents", _, "skills" | "peers"])
 }

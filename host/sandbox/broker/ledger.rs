@@ -26,7 +26,7 @@ pub struct Entry {
     /// Why it was denied, or else why it failed.
     pub reason: Option<&'static str>,
     pub is_denied: bool,
-    /// The origin that a request went to, or the origin, mount or peer that was denied.
+    /// The origin or MCP tool that a request went to, or the origin, mount, peer or MCP tool that was denied.
     pub target: Option<String>,
     /// The file, URL or peer that the skill named, scrubbed and cut short. It is task content, and in no record.
     pub subject: Option<String>,
@@ -48,6 +48,11 @@ pub struct Entry {
 impl Ledger {
     pub fn entries(&self) -> MutexGuard<'_, Vec<Entry>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// When the turn's first tool call began.
+    pub fn first_call(&self) -> Instant {
+        self.entries().first().map_or_else(Instant::now, |entry| entry.began)
     }
 
     /// The records that are still owed when the turn ends.

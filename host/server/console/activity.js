@@ -27,7 +27,7 @@ function summary({ agent, query }, { since, until, skills, reached, denials, tas
     section("Tasks by skill", table(["Skill", "Tasks", "Outcomes", "Tokens"], skills, ({ skill, tasks, outcomes, tokens }) => [
       to("tasks", { skill }, skill), tasks.toLocaleString(), Object.entries(outcomes).map(([state, count]) => h("span", "outcome", `${count.toLocaleString()} `, badge(state))), tokens.toLocaleString(),
     ], "No task ran.")),
-    section("Reached", table(["Tool", "Origin, folder, model or peer", "Calls"], reached, ({ tool, destination, calls }) => [tool, code(destination), calls.toLocaleString()], "No skill used a tool.")),
+    section("Reached", table(["Tool", "Origin, folder, model, peer or MCP tool", "Calls"], reached, ({ tool, destination, calls }) => [tool, code(destination), calls.toLocaleString()], "No skill used a tool.")),
     section("Denied and refused", table(["Reason", "Peer", "Skill", "What", "Times"], denials, ({ reason, peer, skill, event, target, count }) => [
       badge(reason, "bad"), peer ?? "(unknown)", skill, [event, " ", target && code(target)], to("audit", { denied: "true", ...(peer && { peer }), ...(skill && { skill }) }, count.toLocaleString()),
     ], "Nothing was denied.")),

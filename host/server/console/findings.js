@@ -10,13 +10,13 @@ export function findings(place, report) {
   const { agent } = place;
 
   /** @param {Finding} finding */
-  function item({ kind, skill, peer, message, fix, waiting, older_version, lapsed, acceptance }) {
-    const name = skill ?? peer ?? "";
-    const risk = { agent, finding: kind, skill: skill ?? undefined, peer: peer ?? undefined };
+  function item({ kind, skill, peer, mcp_server, message, fix, waiting, older_version, lapsed, acceptance }) {
+    const name = skill ?? peer ?? mcp_server ?? "";
+    const risk = { agent, finding: kind, skill: skill ?? undefined, peer: peer ?? undefined, mcp_server };
     const subject = `${kind} of ${name}`;
     const withdraw = () => act("withdraw_finding", risk, { title: `Withdraw the acceptance of ${subject}?`, text: "Its reason is deleted, and the report counts the finding again.", yes: "Withdraw it" });
     return h("li", { key: `${name} ${message} ${waiting} ${older_version}` },
-      h("p", "", link(agent, `${skill ? "skills" : "peers"}/${name}`, name), acceptance && ` · ${kind}`, waiting && [" ", badge("awaits approval")],
+      h("p", "", link(agent, mcp_server ? "mcp" : `${skill ? "skills" : "peers"}/${name}`, name), acceptance && ` · ${kind}`, waiting && [" ", badge("awaits approval")],
         older_version && [" · only for unfinished tasks on ", code(older_version.slice(0, 12))], ": ", message),
       lapsed && banner("warn", lapsed),
       acceptance

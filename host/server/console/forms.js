@@ -8,7 +8,7 @@ import { value as showValue } from "./values.js";
 import { form, input, labelled, select } from "./widgets.js";
 
 /** @param {string} name */
-export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ").replace(/\b(api|id)\b/g, (word) => word.toUpperCase());
+export const words = (name) => name.replaceAll("_", " ").replace(/\b(api|id|mcp|url)\b|^./g, (word) => word.toUpperCase());
 
 /** @type {Record<string, string>} */
 const LABELS = { url: "URL", id: "ID", data: "Data (JSON)", allow_private: "Allow a private network", yes: "Grant what it asks for" };

@@ -11,6 +11,7 @@ import { exposure } from "./exposure.js";
 import { words } from "./forms.js";
 import { host } from "./host.js";
 import { Answers, follow, refresh } from "./live.js";
+import { mcp } from "./mcp.js";
 import { models } from "./models.js";
 import { overview } from "./overview.js";
 import { peers } from "./peers.js";
@@ -23,7 +24,7 @@ import { banner, button, code, field, form, hint, section, select } from "./widg
 /** @type {Record<string, Page>} */
 const OF_AGENT = { overview, skills, exposure, peers, tasks, activity, audit };
 /** @type {Record<string, Page>} */
-const OF_HOST = { models, secrets, policy, host, more: everything };
+const OF_HOST = { models, mcp, secrets, policy, host, more: everything };
 const PAGES = new Map(Object.entries({ ...OF_AGENT, ...OF_HOST }));
 /** The address to go back to once someone has signed in, in this tab or a new one. */
 const RETURN = "writ-return";

@@ -20,7 +20,7 @@ export async function secrets(place) {
     all.some((secret) => secret.name === name) ? { title: `Replace the secret ${name}?`, text: "Its old value cannot be got back.", yes: `Replace ${name}` } : undefined;
   return [
     h("h1", "", "Secrets"),
-    section("Of this host", table(["Secret", "Updated", "Used by", ""], all, row, "No secrets. Store one below, and then name it in a rule, a model or a peer.", ({ name }) => name)),
+    section("Of this host", table(["Secret", "Updated", "Used by", ""], all, row, "No secrets. Store one below, and then name it in a rule, a model, an MCP server or a peer.", ({ name }) => name)),
     section("Store or replace a secret", hint("The host adds it to requests. No skill sees it, and it is never shown again."),
       operationForm(place, "set_secret", {}, { label: "Store the secret", question: replacing, done: ({ name, warnings }) => warnings || notify(`Stored ${name}.`) })),
   ];

@@ -62,6 +62,12 @@ type Peer = { endpoint: string | null;
 type Handover = Peer & { token: string; rpc_url: string; card_url: string; curl: string; warnings?: string[] };
 type PeerCard = { name: string; description: string; protocol: string; fingerprint: string | null; skills: { id: string }[] };
 type Exchange = { time: string; skill: string | null; state: string | null; sent: string; answer: string | null; error: string | null };
+type McpTool = { description: string; input_schema: Arguments; hints: Record<string, boolean> };
+type McpServer = {
+  name: string; shared_session: boolean; tools: Record<string, McpTool>; granted: { agent: string; skill: string; rule: string }[];
+  url?: string; secret?: string | null; oauth?: { client_id: string; token_url: string } | null; allow_private?: boolean;
+  command?: string[]; secret_env?: Record<string, string>;
+};
 type Model = { options?: Arguments; name: string; id: string; url: string; secret: string | null; allow_private: boolean; default: boolean };
 type Secret = { name: string; updated: string; used_by: string[] };
 type ApiKey = { name: string; scope: string; created: string };
@@ -70,7 +76,7 @@ type Plan = { applied: boolean; revision: number; changes: string[]; consequence
 type Flow = { tool: string; destination: string; rule: string | null; secret: string | null; allow_private: boolean; sends: boolean; is_the_caller: boolean };
 type AgentExposure = { inbound: boolean; audiences: { peers: string[]; skills: string[] }[]; skills: { name: string; destinations: Flow[] }[] };
 type Finding = {
-  kind: string; severity: string; skill: string | null; peer: string | null; message: string; fix: string;
+  kind: string; severity: string; skill: string | null; peer: string | null; mcp_server?: string; message: string; fix: string;
   waiting: boolean; older_version: string | null; lapsed?: string; acceptance?: { reason: string; by?: string };
 };
 type ExposureReport = { agents: AgentExposure[]; findings: Finding[]; accepted: Finding[] };

@@ -6,6 +6,7 @@ mod assistant;
 mod calling;
 mod credentials;
 mod input;
+mod mcp_servers;
 mod output;
 mod peers;
 mod policy;
@@ -106,6 +107,7 @@ pub(super) fn all() -> Vec<Operation> {
         review::operations(),
         policy::operations(),
         credentials::operations(),
+        mcp_servers::operations(),
     ];
     groups.into_iter().flatten().collect()
 }

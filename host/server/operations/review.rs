@@ -93,24 +93,27 @@ operations! { host, _file;
         secret: Option<String>,
         tool: Option<Tool>,
         peer: Option<String>,
+        /// An MCP server, or SERVER/TOOL.
+        mcp: Option<String>,
     ) -> Chains {
         let url = url.map(|text| at("url", reviewing::parse_request(&text))).transpose()?;
         let sought = Sought { url, path: path.map(|path| reviewing::real_path(Path::new(&path))) };
         let subject = reviewing::subject(&host).await?;
         Chains {
-            chains: reviewing::who_can(&subject, agent.as_deref(), &Search { sought, secret, tool, peer }, |text| {
+            chains: reviewing::who_can(&subject, agent.as_deref(), &Search { sought, secret, tool, peer, mcp }, |text| {
                 host.warn(text)
             })?,
         }
     }
 
-    /// Accepts the findings of one kind about a skill or a peer, until its grant widens.
+    /// Accepts the findings of one kind about a skill, a peer or an MCP server, until its grant widens.
     POST "/agents/{agent}/acceptances/{finding}"
     accept_finding(
         agent: String,
         finding: FindingKind,
         skill: Option<String>,
         peer: Option<String>,
+        mcp_server: Option<String>,
         /// Why it can be tolerated.
         reason: String,
         /// Who accepts it.
@@ -119,7 +122,7 @@ operations! { host, _file;
         findings::accept(
             &host,
             Some(&agent),
-            &Risk { finding, skill, peer },
+            &Risk { finding, skill, peer, mcp_server },
             &Acceptor { reason: &reason, by: by.as_deref() },
         )
         .await?
@@ -133,7 +136,8 @@ operations! { host, _file;
         finding: FindingKind,
         skill: Option<String>,
         peer: Option<String>,
+        mcp_server: Option<String>,
     ) -> Acceptances {
-        findings::withdraw(&host, Some(&agent), &Risk { finding, skill, peer }).await?
+        findings::withdraw(&host, Some(&agent), &Risk { finding, skill, peer, mcp_server }).await?
     }
 }

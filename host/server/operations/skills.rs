@@ -165,6 +165,9 @@ operations! { host, file;
         /// The header for it, if it is no bearer token.
         header: Option<String>,
         #[serde(default)] allow_private: bool,
+        /// Vouch that the calls under these mcp rules change nothing.
+        #[serde(default)]
+        read_only: bool,
         /// Drop the terms that these rules have and that are not named here.
         #[serde(default)]
         replace: bool,
@@ -172,7 +175,7 @@ operations! { host, file;
         if header.is_some() && secret.is_none() {
             return Err(Error::Refused("`header` goes with `secret`".to_owned()));
         }
-        let terms = Terms { secret: secret.map(|name| Attachment { name, header }), allow_private, replace };
+        let terms = Terms { secret: secret.map(|name| Attachment { name, header }), allow_private, read_only, replace };
         grants::grant(&host, Some(&agent), &skill, &GrantRequest { tool, rules, terms }).await?
     }
 

@@ -16,8 +16,11 @@ use crate::config::Database;
 use crate::trust::MasterKey;
 
 /// The table `format` has a row for each of these that a database has had. A released one never changes.
-const MIGRATIONS: &[&str] =
-    &[include_str!("migrations/0001_initial.sql"), include_str!("migrations/0002_bound_policy.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/0001_initial.sql"),
+    include_str!("migrations/0002_bound_policy.sql"),
+    include_str!("migrations/0003_mcp_servers.sql"),
+];
 
 /// A database that answers, and may be empty.
 pub struct Postgres {

@@ -4,7 +4,7 @@ use super::db::{Db, marks};
 use crate::store::Result;
 
 /// Each comes behind those that it refers to. Leases stay behind.
-pub(super) const TABLES: [&str; 26] = [
+pub(super) const TABLES: [&str; 27] = [
     "agents",
     "host",
     "skills",
@@ -12,6 +12,7 @@ pub(super) const TABLES: [&str; 26] = [
     "secrets",
     "api_keys",
     "models",
+    "mcp_servers",
     "peer_folders",
     "files",
     "skill_versions",

@@ -1,12 +1,14 @@
 //! The policy's tables.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::db::Db;
 use super::value::{FromRow, values};
 use crate::a2a::{Json, Timestamp};
-use crate::policy::{Agent, AgentId, ApiKey, Contents, Model, Peer, Secret, Skill, SkillId};
+use crate::policy::{Agent, AgentId, ApiKey, Contents, McpServer, Model, Peer, Secret, Skill, SkillId};
 use crate::store::{Edit, Error, Result};
 use crate::trust::Digest;
 
@@ -30,6 +32,9 @@ pub(super) struct Rows {
     api_keys: Vec<Row>,
     folders: Vec<String>,
     versions: Vec<(i64, Digest)>,
+    /// Left out while it is empty, so that the bindings of stores from before this table still hold.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    mcp_servers: Vec<Row>,
 }
 
 /// The columns by which a change finds the row, as one text, and its body.
@@ -52,6 +57,7 @@ impl Rows {
             api_keys: sorted(db, "SELECT name, body FROM api_keys")?,
             folders: sorted(db, "SELECT name FROM peer_folders")?,
             versions: sorted(db, "SELECT skill, digest FROM skill_versions")?,
+            mcp_servers: sorted(db, "SELECT name, body FROM mcp_servers")?,
         })
     }
 
@@ -75,6 +81,7 @@ impl Rows {
             peers: parse_all("peers", &self.peers, |peer: &Peer| format!("{}/{}", peer.agent.0, peer.id.0))?,
             secrets: parse_all("secrets", &self.secrets, |secret: &Secret| secret.name.clone())?,
             models: parse_all("models", &self.models, |model: &Model| model.name.clone())?,
+            mcp_servers: parse_all("mcp_servers", &self.mcp_servers, |server: &Arc<McpServer>| server.name.clone())?,
             api_keys: parse_all("api_keys", &self.api_keys, |key: &ApiKey| key.name.clone())?,
             trust: serde_json::from_str(&self.trust)?,
             approval_pins: serde_json::from_str(&self.approval_pins)?,
@@ -146,6 +153,8 @@ fn apply(db: &dyn Db, edit: &Edit) -> Result<()> {
         Edit::RemoveSecret(name) => remove("secrets", name),
         Edit::PutModel(model) => put_named(db, "models", &model.name, model),
         Edit::RemoveModel(name) => remove("models", name),
+        Edit::PutMcpServer(server) => put_named(db, "mcp_servers", &server.name, server),
+        Edit::RemoveMcpServer(name) => remove("mcp_servers", name),
         Edit::PutApiKey(key) => put_named(db, "api_keys", &key.name, key),
         Edit::RemoveApiKey(name) => remove("api_keys", name),
         Edit::SetApprovalPins(pins) => db.defer("UPDATE host SET approval_pins = ?", values![Json::of(pins)]),

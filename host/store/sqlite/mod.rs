@@ -13,8 +13,11 @@ use super::sql::{Backend, Db, Lock, Role, Row, Signer, Store, Value, copy, migra
 use crate::trust::MasterKey;
 
 /// A database's `user_version` is how many of these it has had. A released one never changes.
-const MIGRATIONS: &[&str] =
-    &[include_str!("migrations/0001_initial.sql"), include_str!("migrations/0002_bound_policy.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/0001_initial.sql"),
+    include_str!("migrations/0002_bound_policy.sql"),
+    include_str!("migrations/0003_mcp_servers.sql"),
+];
 
 /// `None` is in memory.
 struct File(Option<PathBuf>);

@@ -2,13 +2,14 @@
 //! skill, with the prompt in its memory and the imports of undeclared tools cut off.
 
 mod functions;
+mod mcp_tools;
 
 use std::collections::BTreeMap;
 
 pub use functions::{Arguments, Function};
 use serde::Deserialize;
 use writ_skill::llm::{self, Attachment, FunctionResult, Question, Turn};
-use writ_skill::{Content, Message, Request, Result, Role, log, serde_json};
+use writ_skill::{Content, Message, Part, Request, Result, Role, ToolError, log, mcp, serde_json};
 
 /// The id of the artifact that has the answer.
 pub const RESULT: &str = "result";
@@ -32,7 +33,9 @@ pub struct Prompt {
 /// The model's answer to `message`. It is offered the functions of the declared tools, and `more`.
 pub fn converse(prompt: Prompt, request: &Request, message: Turn, more: &'static [Function]) -> Result<String> {
     let offered = Vec::from_iter(functions::of_tools(&prompt.tools).chain(more));
-    let specs: Vec<_> = offered.iter().map(|function| function.spec(prompt.rules.get(function.tool))).collect();
+    let granted = if prompt.tools.iter().any(|tool| tool == "mcp") { mcp::tools() } else { Vec::new() };
+    let specs = offered.iter().map(|function| function.spec(prompt.rules.get(function.tool)));
+    let specs = specs.chain(granted.iter().map(mcp_tools::spec)).collect();
     let mut turns = vec![Turn::Instructions(prompt.instructions.ok_or("the skill has no instructions")?)];
     turns.extend(request.history.iter().map(turn).chain([message]));
     let messages =
@@ -45,8 +48,9 @@ pub fn converse(prompt: Prompt, request: &Request, message: Turn, more: &'static
     let mut question = Question { turns, functions: specs, options, attachments, draft_of, extras: None };
 
     let steps = request.setting("max_steps").map_or(Ok(DEFAULT_STEPS), |steps| steps.parse())?;
+    let mut files = Vec::new();
     for _ in 0..steps {
-        let answer = llm::finish(llm::open(&question)?)?;
+        let answer = ask(&mut question, std::mem::take(&mut files))?;
         if answer.calls.is_empty() && answer.truncated && answer.text.trim().is_empty() {
             return Err("the model ran out of tokens before it began to answer; it needs a higher `max_tokens`".into());
         }
@@ -54,12 +58,13 @@ pub fn converse(prompt: Prompt, request: &Request, message: Turn, more: &'static
             return Ok(answer.text + if answer.truncated { "\n[cut short: the model ran out of tokens]" } else { "" });
         }
         let results = Vec::from_iter(answer.calls.iter().map(|call| {
-            let output = match offered.iter().find(|function| function.name == call.name) {
-                Some(function) => function.call(&call.arguments).unwrap_or_else(|error| format!("error: {error}")),
-                None => {
-                    log!("the model asked for {:?}, which is not one of this skill's functions", call.name);
-                    "error: there is no such function; use only those that are offered".to_owned()
-                }
+            let output = if let Some(function) = offered.iter().find(|function| function.name == call.name) {
+                function.call(&call.arguments).unwrap_or_else(|error| format!("error: {error}"))
+            } else if let Some(tool) = granted.iter().find(|tool| tool.function_name == call.name) {
+                mcp_tools::call(tool, &call.arguments, &mut files)
+            } else {
+                log!("the model asked for {:?}, which is not one of this skill's functions", call.name);
+                "error: there is no such function; use only those that are offered".to_owned()
             };
             Turn::Returned(FunctionResult { id: call.id.clone(), output: shortened(output) })
         }));
@@ -67,6 +72,22 @@ pub fn converse(prompt: Prompt, request: &Request, message: Turn, more: &'static
         question.turns.extend(results);
     }
     Err(format!("the model had not finished after {steps} steps").into())
+}
+
+/// A function's result can only be text, so the `files` that came with the last ones follow in a turn of their own. A model
+/// that cannot take them is asked again without.
+fn ask(question: &mut Question, files: Vec<Part>) -> std::result::Result<llm::Answer, ToolError> {
+    if !files.is_empty() {
+        let turn = question.turns.len() as u32;
+        question.turns.push(Turn::Untrusted("[the files that the functions returned]".to_owned()));
+        question.attachments.extend(files.into_iter().map(|file| Attachment { turn, file }));
+        if let Ok(answer) = llm::open(question).and_then(llm::finish) {
+            return Ok(answer);
+        }
+        question.turns.pop();
+        question.attachments.retain(|attachment| attachment.turn != turn);
+    }
+    llm::open(question).and_then(llm::finish)
 }
 
 impl Prompt {

@@ -1,0 +1,303 @@
+//! `mcp`: calls to the pinned tools of MCP servers, with arguments that fit one of its rules.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::{Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET, declared_or};
+use crate::artifact::Tool;
+use crate::policy::mcp_rule::{ToolPattern, in_quotes_if_needed, scalar, split_arguments, split_tool};
+use crate::policy::mcp_server::{Definition, Endpoint, McpServer};
+use crate::policy::network::Denial;
+use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Granting, Policy, Rule, Skill, Term, quoted};
+
+/// A longer value is left out of a timeline and of a suggested rule. Cutting it could leave half of a secret.
+const MAX_SHOWN_BYTES: usize = 200;
+
+pub struct Mcp;
+
+/// As the skill wrote them.
+pub struct McpCall {
+    pub server: String,
+    pub tool: String,
+    /// What is sent, since it is what was matched.
+    pub arguments: Arc<Map<String, Value>>,
+}
+
+#[derive(Clone)]
+pub struct ToolAccess {
+    pub server: Arc<McpServer>,
+    pub tool: String,
+    pub arguments: Arc<Map<String, Value>>,
+    rule: Rule,
+}
+
+/// A tool that a skill may call.
+pub struct GrantedTool<'a> {
+    pub server: String,
+    pub name: String,
+    pub definition: &'a Definition,
+    /// What follows `SERVER/TOOL` in each of its rules. Empty if one of them allows any arguments.
+    pub conditions: Vec<String>,
+}
+
+impl Capability for Mcp {
+    const TOOL: Tool = Tool::Mcp;
+    const FACTS: Facts = Facts {
+        is_slow: true,
+        waits: true,
+        spends_tokens: false,
+        calls_peers: false,
+        terms: &[Term::ReadOnly],
+        has_many_rules: true,
+        continues_rule: |_, word| word.split(['/', '=']).next().is_some_and(|name| word[name.len()..].starts_with('=')),
+        example: None,
+    };
+    type Rule = ToolPattern;
+    type Action = McpCall;
+    type Handle = ToolAccess;
+
+    fn parse_rule(text: &str) -> Result<ParsedRule<Self>, &'static str> {
+        let pattern = ToolPattern::parse(text)?;
+        Ok(ParsedRule { text: pattern.to_string(), slot: pattern.to_string(), meaning: pattern })
+    }
+
+    fn declared_rule(text: &str) -> Result<Option<&str>, &'static str> {
+        Ok(Some(text))
+    }
+
+    fn resolve_rule(Granting { policy, .. }: &Granting, text: &str) -> Result<String, String> {
+        // The caller parses it again, and says what is wrong with it.
+        let Ok(pattern) = ToolPattern::parse(text) else { return Ok(text.to_owned()) };
+        let name = &pattern.server;
+        let missing = || format!("there is no MCP server `{name}`; run `writ mcp-server add {name} --url URL`");
+        let server = policy.mcp_server(name).ok_or_else(missing)?;
+        if fitting_tools(server, &pattern).next().is_some() {
+            return Ok(text.to_owned());
+        }
+        let tool = pattern.tool.text();
+        let foreign = server.tools.get(tool).and_then(|it| Some((it, pattern.foreign_argument(it)?)));
+        Err(match foreign {
+            Some((definition, argument)) => {
+                let known = Vec::from_iter(definition.arguments().map(String::as_str));
+                let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
+                format!("{name}/{tool} has no argument `{argument}`; it has {known}")
+            }
+            None => format!(
+                "no pinned tool fits `{pattern}`; see `writ mcp-server show {name}`, or run `writ mcp-server refresh {name}` for new ones"
+            ),
+        })
+    }
+
+    /// A wildcard becomes one rule for each tool that there is now, so it takes in none that comes later.
+    fn expand(policy: &Policy, pattern: &ToolPattern) -> Option<Vec<String>> {
+        let tools = policy.mcp_server(&pattern.server).into_iter().flat_map(|server| fitting_tools(server, pattern));
+        Some(tools.filter_map(|tool| Some(pattern.for_tool(tool)?.to_string())).collect())
+    }
+
+    fn check_secret(_: &ToolPattern) -> Result<(), &'static str> {
+        TAKES_NO_SECRET
+    }
+
+    /// `SERVER/TOOL`, and then `ARG=VALUE …` or a JSON object.
+    fn parse_action(_: &Context, _: Rules<Self>, words: &str) -> Result<Option<McpCall>, Denied> {
+        if words.is_empty() {
+            return Ok(None);
+        }
+        let invalid =
+            || Denied::new("INVALID", "give SERVER/TOOL, and then ARG=VALUE … or the arguments as a JSON object");
+        let (server, tool, rest) = split_tool(words).map_err(|_| invalid())?;
+        let as_words =
+            || Some(split_arguments(rest).ok()?.into_iter().map(|(name, value)| (name, value.into())).collect());
+        let arguments = serde_json::from_str(rest).ok().or_else(as_words).ok_or_else(invalid)?;
+        Ok(Some(McpCall { server: server.to_owned(), tool: tool.to_owned(), arguments: Arc::new(arguments) }))
+    }
+
+    fn decide(context: &Context, rules: Rules<Self>, call: &McpCall) -> Result<Allowed<ToolAccess>, Denied> {
+        let not_granted = || Denied::new("NO_RULE", "no such tool is granted; `tools` lists those that are");
+        let server = context.decider.policy.mcp_server(&call.server).ok_or_else(not_granted)?;
+        let definition = server.tools.get(&call.tool).ok_or_else(|| not_granted().at(&server.name))?;
+        let target = format!("{}/{}", call.server, call.tool);
+        let of_tool = rules.iter().filter(|(_, it)| it.server == call.server && it.tool.text() == call.tool);
+        let fitting = of_tool.clone().filter(|(_, pattern)| pattern.misfit(definition, &call.arguments).is_none());
+        // With read-only rules first, taking a rule away never makes another call count as read-only.
+        let Some((rule, _)) = fitting.max_by_key(|(rule, pattern)| (rule.read_only, pattern.rank())) else {
+            let closest = of_tool.min_by_key(|(_, pattern)| pattern.rank());
+            let denied = closest.map(|(rule, pattern)| misfit(call, definition, rule, pattern));
+            return Err(denied.unwrap_or_else(|| not_granted().mended_by(quoted(&target))).at(&target));
+        };
+        let access = ToolAccess {
+            server: server.clone(),
+            tool: call.tool.clone(),
+            arguments: call.arguments.clone(),
+            rule: rule.clone(),
+        };
+        if let Some(endpoint) = server.transport.endpoint() {
+            let check = |url| context.decider.check_address(url, endpoint.allow_private);
+            endpoint.urls().try_for_each(check).map_err(|denial| access.denied(denial))?;
+        }
+        Ok(Allowed::new(Some(rule.text()), access))
+    }
+
+    fn subject(McpCall { server, tool, arguments }: &McpCall) -> Option<String> {
+        let shown = |(name, value): (&String, &Value)| {
+            let value = scalar(value).filter(|value| value.len() <= MAX_SHOWN_BYTES);
+            format!(" {name}={}", value.map_or("…".to_owned(), |value| in_quotes_if_needed(&value)))
+        };
+        Some(format!("{server}/{tool}{}", String::from_iter(arguments.iter().take(16).map(shown))))
+    }
+
+    fn explain(ToolAccess { server, rule, .. }: &ToolAccess) -> Vec<String> {
+        let effect = if rule.read_only { "is read-only on the operator's word" } else { "may change something" };
+        let program = server.transport.program().map(|_| format!("{} is a program outside the sandbox", server.name));
+        let mut steps = vec![format!("the call fits the rule `{}`, and {effect}", rule.text())];
+        steps.extend(program);
+        steps.extend(server.transport.secrets().map(|name| format!("the host adds the secret {name}")));
+        steps.push("the tool's definition is compared with the pinned one when a real call connects".to_owned());
+        steps
+    }
+
+    /// Calling a rule read-only is a widening, since findings then say less of it.
+    fn covers(old: Rules<Self>, new: Rules<Self>) -> bool {
+        new.iter().all(|(rule, pattern)| {
+            old.iter().any(|(held, outer)| outer.covers(pattern) && (held.read_only || !rule.read_only))
+        })
+    }
+
+    fn flows(policy: &Policy, _: &Skill, rules: Rules<Self>) -> Vec<Flow> {
+        Vec::from_iter(rules.iter().filter_map(|(rule, pattern)| {
+            let (server, _) = policy.mcp_tool(&pattern.server, pattern.tool.text())?;
+            let effects = Effects { reads_private: true, reads_untrusted: true, sends: true, changes: !rule.read_only };
+            let mut secrets = server.transport.secrets().map(str::to_owned);
+            Some(Flow {
+                secret: secrets.next(),
+                other_secrets: secrets.collect(),
+                allow_private: server.transport.endpoint().is_some_and(|endpoint| endpoint.allow_private),
+                mcp_tool: Some((server.name.clone(), pattern.tool.text().to_owned())),
+                ..Flow::new(Self::TOOL, &server.label(), Some(rule), effects)
+            })
+        }))
+    }
+
+    fn witnesses(
+        context: &Context,
+        _: Rules<Self>,
+        pattern: Option<&ToolPattern>,
+        Sought { url, path }: &Sought,
+    ) -> impl Iterator<Item = McpCall> {
+        let is_sought = |pattern: &&ToolPattern| {
+            let server = context.decider.policy.mcp_server(&pattern.server);
+            let own = || server.and_then(|server| server.transport.endpoint()).into_iter().flat_map(Endpoint::urls);
+            let is_reached =
+                |url: &url::Url| own().any(|own| own.origin() == url.origin() && own.path().starts_with(url.path()));
+            path.is_none() && url.iter().all(|(_, url)| is_reached(url))
+        };
+        // A narrower rule may take one sample away from this one.
+        pattern.filter(is_sought).into_iter().flat_map(|pattern| {
+            ["x", "0", "any-value"].map(|filler| McpCall {
+                server: pattern.server.clone(),
+                tool: pattern.tool.text().to_owned(),
+                arguments: Arc::new(
+                    pattern.conditions.iter().map(|(name, glob)| (name.clone(), glob.sample(filler).into())).collect(),
+                ),
+            })
+        })
+    }
+
+    fn lacking_rules(declared: &[String], granted: Option<Rules<Self>>) -> Vec<String> {
+        if granted.is_none_or(Rules::is_empty) { declared_or(declared, "SERVER/TOOL") } else { Vec::new() }
+    }
+
+    fn check_usable(_: Decider, _: &Rule, _: &Self::Rule) -> Result<(), Denied> {
+        Ok(())
+    }
+
+    fn names(rules: Rules<Self>) -> Vec<Name> {
+        let name =
+            |(_, it): (_, &ToolPattern)| Name::McpTool { server: it.server.clone(), tool: it.tool.text().to_owned() };
+        rules.iter().map(name).collect()
+    }
+}
+
+impl ToolAccess {
+    /// `SERVER/TOOL`
+    pub fn target(&self) -> String {
+        format!("{}/{}", self.server.name, self.tool)
+    }
+
+    /// `live` is what the server says of the tool now.
+    pub fn check_is_as_pinned(&self, live: Option<&Definition>) -> Result<(), Denied> {
+        if self.pinned().zip(live).is_some_and(|(pinned, live)| pinned.reads_as(live)) {
+            return Ok(());
+        }
+        let what = if live.is_some() { "has changed" } else { "no longer offers" };
+        let cause = format!(
+            "the server {what} this tool; see the difference with `writ mcp-server refresh {}`",
+            self.server.name
+        );
+        let message = format!("the server {what} this tool, so it is blocked until the operator has looked at that");
+        Err(Denied::new("TOOL_CHANGED", message).because(cause).at(&self.target()))
+    }
+
+    fn denied(&self, denial: Denial) -> Denied {
+        Denied::address(denial).at(&self.target()).by(self.rule.text())
+    }
+
+    fn pinned(&self) -> Option<&Definition> {
+        self.server.tools.get(&self.tool)
+    }
+}
+
+/// A change to the server's other tools, or a call's coming under another rule, does not revoke it.
+impl PartialEq for ToolAccess {
+    fn eq(&self, other: &Self) -> bool {
+        self.server.is_reached_as(&other.server)
+            && self.pinned().zip(other.pinned()).is_some_and(|(own, other)| own.reads_as(other))
+    }
+}
+
+/// `rules` are the texts of a skill's rules.
+pub fn granted_tools<'a>(policy: &'a Policy, rules: &[String]) -> Vec<GrantedTool<'a>> {
+    let mut by_tool = BTreeMap::<_, Vec<String>>::new();
+    for pattern in rules.iter().filter_map(|text| ToolPattern::parse(text).ok()) {
+        by_tool
+            .entry((pattern.server.clone(), pattern.tool.text().to_owned()))
+            .or_default()
+            .push(pattern.conditions_text());
+    }
+    Vec::from_iter(by_tool.into_iter().filter_map(|((server, name), conditions)| {
+        let (_, definition) = policy.mcp_tool(&server, &name)?;
+        let conditions = if conditions.iter().any(String::is_empty) { Vec::new() } else { conditions };
+        Some(GrantedTool { server, name, definition, conditions })
+    }))
+}
+
+fn fitting_tools<'a>(server: &'a McpServer, pattern: &'a ToolPattern) -> impl Iterator<Item = &'a String> {
+    let fits =
+        |(name, it): &(&String, &Definition)| pattern.tool.matches(name) && pattern.foreign_argument(it).is_none();
+    server.tools.iter().filter(fits).map(|(name, _)| name)
+}
+
+/// The fix for the audit trail has a blank in place of each value.
+fn misfit(call: &McpCall, definition: &Definition, rule: &Rule, pattern: &ToolPattern) -> Denied {
+    let cause = pattern.misfit(definition, &call.arguments).unwrap_or_default();
+    let denied =
+        Denied::new("ARGUMENT_NOT_ALLOWED", format!("no rule allows these arguments: {cause}")).by(rule.text());
+    let literal = |name: &String| {
+        let value = scalar(call.arguments.get(name)?).filter(|it| it.len() <= MAX_SHOWN_BYTES && !it.contains('*'))?;
+        Some(format!(" {name}={}", in_quotes_if_needed(&value)))
+    };
+    let line = |conditions: String| {
+        format!("{}{}", quoted(&format!("{}/{}{conditions}", call.server, call.tool)), rule.flags())
+    };
+    let blanks = pattern.conditions.keys().map(|name| format!(" {name}=GLOB")).collect();
+    let is_only_a_value = pattern
+        .conditions
+        .iter()
+        .any(|(name, glob)| call.arguments.get(name).and_then(scalar).is_some_and(|value| !glob.matches(&value)));
+    match pattern.conditions.keys().map(literal).collect::<Option<String>>().filter(|_| is_only_a_value) {
+        Some(exact) => denied.mended_by_either(line(exact), line(blanks)),
+        None => denied,
+    }
+}

@@ -1,0 +1,1 @@
+CREATE TABLE mcp_servers (name TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
