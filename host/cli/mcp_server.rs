@@ -7,7 +7,7 @@ use clap::{ArgGroup, Args, Subcommand};
 use url::Url;
 
 use super::Context;
-use super::output::{block, fields, list, say, table_under};
+use super::output::{block, fields, list, say, table_under, warn};
 use crate::a2a::text::excerpt;
 use crate::config;
 use crate::manage::Result;
@@ -143,10 +143,18 @@ fn program(
     if let [line] = &command[..]
         && !folder.join(line).is_file()
     {
-        command = shlex::split(line).unwrap_or(command);
+        command = shlex::split(line).filter(|words| !words.is_empty()).unwrap_or(command);
     }
-    if let Some(flag) = command.iter().find(|word| ["--secret-env", "--shared-session"].contains(&word.as_str())) {
-        super::usage_error(&format!("--command takes all the words that follow it, so put {flag} before it"));
+    let is_quoted_line = command[0].contains(' ') && !folder.join(&command[0]).is_file();
+    for word in &command {
+        // Programs have flags of the second kind too.
+        if ["--secret-env", "--shared-session"].contains(&word.as_str()) || is_quoted_line && word.starts_with('-') {
+            super::usage_error(&format!("--command takes all the words that follow it, so put {word} before it"));
+        } else if ["--env", "--folder", "--home", "--json", "--secret"].contains(&word.as_str()) {
+            warn(&format!(
+                "{word} follows --command, so the program gets it; if it is for writ, put it before --command"
+            ));
+        }
     }
     let secret_env = BTreeMap::from_iter(secret_env);
     let path =

@@ -10,15 +10,24 @@ use crate::artifact::Tool;
 use crate::policy::{Agent, GrantRequest, Granting, Policy, Rule, Skill};
 
 pub async fn grant(host: &Host, agent: Option<&str>, name: &str, request: &GrantRequest) -> Result<SkillView> {
-    host.change(|policy, change| {
+    let plan = |policy: &Policy, change: &mut Change| {
         let agent = find_agent(policy, agent)?;
         let add = |skill: &mut Skill| add_grant(host, policy, agent, skill, request);
         let (skill, granted) = amend(policy, find_skill(policy, agent, name)?, add)?;
         change.put_grant("grant", agent, &skill, request.tool, &granted);
-        Ok(())
-    })
-    .await?;
+        let all = skill.proposed().grant.rules(request.tool).unwrap_or_default().to_vec();
+        Ok(Vec::from_iter(
+            all.iter().filter(|rule| granted.contains(&rule.to_string())).filter_map(|rule| made_idle_by(rule, &all)),
+        ))
+    };
+    host.change(plan).await?.iter().for_each(|warning| host.warn(warning));
     skills::changed(host, agent, name).await
+}
+
+/// Whoever adds a narrower rule often means it to take the wider one's place.
+fn made_idle_by(rule: &Rule, all: &[Rule]) -> Option<String> {
+    let wider = all.iter().find(|other| *other != rule && other.encloses(rule) && other.flags() == rule.flags())?;
+    Some(format!("the rule `{}` already allows all that `{}` does; to narrow it, revoke it", wider.text(), rule.text()))
 }
 
 /// With rules, takes away those rules; a mount may go by its name. Without, takes away the tool. Older versions on which

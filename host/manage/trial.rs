@@ -81,7 +81,9 @@ impl Trial {
         })
         .await?;
         on_compiled();
-        operator_tasks::open(host, None, log).await?.send(message).await
+        let answer = operator_tasks::open(host, None, log).await?.send(message).await;
+        host.tasks(log).await?.close_mcp_sessions().await;
+        answer
     }
 
     fn equip(&self, policy: &Policy, agent: &Agent, mut skill: Skill) -> Result<Skill> {

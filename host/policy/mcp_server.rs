@@ -41,6 +41,7 @@ pub enum Transport {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
 pub struct Endpoint {
     pub url: Url,
     /// Its key or, with `oauth`, the client's secret.
@@ -62,6 +63,7 @@ pub struct OAuthClient {
 
 /// It runs outside the sandbox, as the user that Writ runs as.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
 pub struct Program {
     /// The program and its arguments. No shell reads them.
     pub command: Vec<String>,

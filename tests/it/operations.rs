@@ -22,6 +22,8 @@ const COMMANDS: &str = "
     peer remove=remove_peer; peer set=set_peer; peer refresh=refresh_peer; peer rotate-token=rotate_token
     secret set=set_secret; secret list=list_secrets; secret remove=remove_secret
     model add=set_model; model list=list_models; model remove=remove_model; model default=set_default_model; model test=test_model
+    mcp-server add=set_mcp_server; mcp-server list=list_mcp_servers; mcp-server show=get_mcp_server
+    mcp-server refresh=refresh_mcp_server; mcp-server remove=remove_mcp_server
     discover=discover_peer; call=call_peer; fanout=fan_out; history=list_exchanges
     task list=list_tasks; task get=get_task; task watch=get_task; task reply=answer_task; task explain=explain_task
     task logs=get_task_logs; task cancel=cancel_task; activity=summarise_activity
@@ -101,7 +103,7 @@ impl Api {
             .values_mut()
             .filter(|it| it["properties"].is_object())
         {
-            named["additionalProperties"] = false.into();
+            named["unevaluatedProperties"] = false.into();
         }
         let validator = jsonschema::draft202012::new(&schema).unwrap();
         validator.validate(&reply.body).unwrap_or_else(|fault| panic!("{id}, at {}: {fault}", fault.instance_path()));
@@ -153,6 +155,12 @@ fn every_operation_works_and_answers_as_its_schema_says() {
     api.call("set_model", json!({ "name": "small", "url": model.url, "secret": "key", "allow_private": true }));
     assert_eq!(api.call("test_model", json!({ "name": "small" }))["checks"][0]["detail"], "Hello.");
     api.call("set_default_model", json!({ "name": "small" }));
+    let desk = McpMock::new();
+    api.call("set_mcp_server", json!({ "name": "desk", "url": desk.url, "secret": "key", "allow_private": true }));
+    desk.tools.lock().unwrap().pop();
+    let revision = api.call("refresh_mcp_server", json!({ "name": "desk" }))["revision"].take();
+    assert_eq!(api.call("refresh_mcp_server", json!({ "name": "desk", "accept": revision }))["accepted"], true);
+    assert_eq!(api.call("get_mcp_server", json!({ "name": "desk" }))["tools"].as_object().unwrap().len(), 3);
     api.call("create_api_key", json!({ "name": "other", "scope": "read" }));
     api.call("add_example_skill", json!({ "example": "summarise" }));
 
@@ -246,6 +254,7 @@ fn every_operation_works_and_answers_as_its_schema_says() {
         ("remove_peer", "peer", "b"),
         ("remove_skill", "skill", "probe"),
         ("remove_model", "name", "small"),
+        ("remove_mcp_server", "name", "desk"),
         ("remove_secret", "name", "key"),
         ("remove_api_key", "name", "other"),
         ("remove_publisher", "name", "rita"),

@@ -53,14 +53,14 @@ impl Client {
     pub async fn list_mcp_tools(&self, policy: &Policy, server: &McpServer) -> Result<Arc<Listing>> {
         let connector = self.connector(policy, server)?;
         let limit = self.limits.mcp_timeout;
-        let list = async {
-            let session = Session::start(&connector).await?;
-            let listing = session.tools(&connector, Instant::now()).await;
-            session.close().await;
-            listing
-        };
-        let too_slow = || Cause::TimedOut.because(format!("it did not list its tools within {limit} (`mcp_timeout`)"));
-        tokio::time::timeout(limit.duration(), list).await.unwrap_or_else(|_| Err(too_slow()))
+        let session = Session::start(&connector).await?;
+        let listing = tokio::time::timeout(limit.duration(), session.tools(&connector, Instant::now())).await;
+        let listing = listing.unwrap_or_else(|_| {
+            Err(session
+                .explain(Cause::TimedOut.because(format!("no list came within {limit} (`mcp_timeout`)")), &connector))
+        });
+        session.close().await;
+        listing
     }
 
     /// For a process that is about to end. Servers may otherwise keep its sessions for good.

@@ -101,8 +101,13 @@ impl Session {
                 (serve_client_with_lifecycle(Refusing, pipes, mode).boxed(), Some(last_words))
             }
         };
-        let started = started.await;
+        let limit = connector.http().limits.mcp_timeout;
+        let started = tokio::time::timeout(limit.duration(), started).await;
         let http = connector.http();
+        let Ok(started) = started else {
+            let error = Cause::TimedOut.because(format!("it did not start a session within {limit} (`mcp_timeout`)"));
+            return Err(last_words.unwrap_or_default().explain(error, &http));
+        };
         let error = match started {
             Ok(service) => return Ok(Self { service, observed, last_words, listed: Mutex::default() }),
             Err(ClientInitializeError::LegacyFallbackFailed { fallback, .. }) => *fallback,

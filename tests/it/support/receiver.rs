@@ -107,6 +107,11 @@ impl Received {
         self.stream.write_all(text.as_bytes()).unwrap();
     }
 
+    /// False once the sender has hung up.
+    pub fn try_write(&mut self, text: &str) -> bool {
+        self.stream.write_all(text.as_bytes()).is_ok()
+    }
+
     /// Returns once the sender has hung up.
     pub fn never_answer(mut self) {
         let _ = self.stream.read(&mut [0]);
