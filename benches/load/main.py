@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 
 from chart import chart
+from mcp_calls import mcp_calls
 from proofs import KeyPeer
 from servers import BENCH, ROOT, Writ, listening, post, postgres
 from waiting import first_token, waiting
@@ -178,6 +179,7 @@ COMPARISONS = {
     "spin": spin,
     "waiting": waiting,
     "first-token": first_token,
+    "mcp": mcp_calls,
     "memory": memory,
     "scale": scale,
     "postgres": on_postgres,

@@ -45,7 +45,9 @@ class Host:
 
     def run(self, *words, feed="", code=0):
         command = [self.env["WRIT"], "--json", *words]
-        done = subprocess.run(command, input=feed, env=self.env, cwd=self.folder, stdout=subprocess.PIPE, text=True, check=False)
+        done = subprocess.run(
+            command, input=feed, env=self.env, cwd=self.folder, stdout=subprocess.PIPE, text=True, check=False
+        )
         assert done.returncode == code, done.stdout
         return json.loads(done.stdout)
 
@@ -58,7 +60,7 @@ class Host:
     def serve(self, *rules):
         self.run("grant", "mcp-reach", "mcp", *rules)
         self.server = self.start([self.env["WRIT"], "serve", "--json", "--listen", "127.0.0.1:0"])
-        self.url = json.loads(self.server.stdout.readline())["url"]
+        self.server.stdout.readline()
 
     def rpc(self, method, params, peer="alice"):
         headers = {"Authorization": f"Bearer {self.tokens[peer]}", "A2A-Version": "1.0"}
@@ -111,7 +113,9 @@ def test_the_filesystem_server_is_held_to_the_granted_tools_and_paths(host, tmp_
 def test_the_everything_server_gives_each_kind_of_result_and_keeps_callers_apart(host, transport):
     program = BIN / "mcp-server-everything"
     if transport == "http":
-        host.add_at_url("all", host.start(["node", "--import", HERE / "servers/loopback.mjs", program, "streamableHttp"]))
+        host.add_at_url(
+            "all", host.start(["node", "--import", HERE / "servers/loopback.mjs", program, "streamableHttp"])
+        )
     else:
         host.run("mcp-server", "add", "all", "--command", program)
     host.serve("all/get-sum a=2", "all/get-*-*", "all/t*")
@@ -188,7 +192,9 @@ def test_a_program_that_misbehaves_fails_that_call_with_its_cause(host):
         ("notifications", "REPLY_TOO_LARGE", True),
     ]:
         pid = host.call("odd/act", {})["ok"]
-        assert host.call("odd/act", {"how": how}, {"timeout_ms": 500} if how == "silent" else None)["text"].startswith(cause)
+        assert host.call("odd/act", {"how": how}, {"timeout_ms": 500} if how == "silent" else None)["text"].startswith(
+            cause
+        )
         assert (host.call("odd/act", {})["ok"] != pid) == is_restarted, how
         wait_until(lambda: is_gone(pid) == is_restarted)  # noqa: B023
 
@@ -244,3 +250,38 @@ def test_the_helpers_list_and_call_and_type_check(host, language):
     }
     env = {**os.environ, "MYPYPATH": ".writ/python:.writ/types"}
     subprocess.run(checks[language], cwd=host.folder / "filer", env=env, check=True)
+
+
+def test_the_manuals_five_commands_give_a_partner_an_answer_from_the_documents(host, mock, tmp_path):
+    handbook = tmp_path / "handbook"
+    (handbook / "public").mkdir(parents=True)
+    (handbook / "public/leave.md").write_text("Thirty days.")
+    (handbook / "salaries.md").write_text("Millions.")
+
+    def obey(_, body):
+        """It reads the two files, and repeats what it got."""
+        returned = [message["content"] for message in json.loads(body)["messages"] if message["role"] == "tool"]
+        arguments = [json.dumps({"path": f"{handbook}/{name}"}) for name in ["public/leave.md", "salaries.md"]]
+        calls = [{"function": {"name": "mcp__files__read_text_file", "arguments": each}} for each in arguments]
+        message = {"content": " ".join(returned)} if returned else {"tool_calls": calls}
+        return "application/json", json.dumps({"choices": [{"message": message}]})
+
+    host.run("agent", "disable")
+    host.run("model", "add", "small", "--url", mock(obey), "--allow-private")
+    host.serve()
+    page = (HERE / "../../docs/mcp-servers.md").read_text().replace("/srv/handbook", str(handbook))
+    five, why = re.findall(r"^```sh\n(.*?)^```", page, re.DOTALL | re.MULTILINE)[:2]
+
+    def shell(script):
+        # In this folder, npx finds the server that is installed for the tests.
+        script = f'writ() {{ "$WRIT" "$@"; }}\n{script}'
+        env = {**host.env, "no_proxy": "127.0.0.1"}
+        return subprocess.run(
+            ["bash", "-ec", script], env=env, cwd=HERE, stdout=subprocess.PIPE, text=True, check=False
+        )
+
+    ran = shell(five)
+    assert (len(five.splitlines()), ran.returncode) == (5, 0)
+    answer = shell(re.findall(r"curl .*?'\{.*\}'", ran.stdout, re.DOTALL)[0]).stdout
+    assert ("Thirty days." in answer, "ARGUMENT_NOT_ALLOWED" in answer, "Millions" in answer) == (True, True, False)
+    assert why.split("# ")[1].strip() in shell(why).stdout

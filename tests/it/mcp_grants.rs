@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 #[test]
-fn only_granted_tools_with_matching_arguments_are_sent_and_why_agrees() {
+fn promise_11_only_granted_tools_with_matching_arguments_are_sent_and_why_agrees() {
     let WithMcp { home, desk } = WithMcp::new(&["desk/read path=/docs/** lines=1*", "desk/write path=\"/out/a b/*\""]);
     let (_server, alice) = home.serve_alice();
     let cases = [
@@ -48,7 +48,7 @@ fn only_granted_tools_with_matching_arguments_are_sent_and_why_agrees() {
 }
 
 #[test]
-fn the_trail_has_server_tool_and_rule_and_no_arguments_and_a_task_explains_its_denial() {
+fn promise_8_the_trail_has_server_tool_and_rule_and_no_arguments_and_a_task_explains_its_denial() {
     let WithMcp { home, desk } = WithMcp::new(&["desk/read path=/docs/*"]);
     let (mut server, alice) = home.serve_alice();
     let steps = json!([["desk/read", { "path": "/docs/SEEN" }], ["desk/read", { "path": "/SEEN" }], ["desk/SEEN", {}]]);

@@ -17,7 +17,7 @@ fn sessions_of(calls: &[Seen]) -> usize {
 }
 
 #[test]
-fn callers_skills_and_anonymous_visitors_share_no_session_unless_the_operator_says_so() {
+fn promise_6_callers_skills_and_anonymous_visitors_share_no_session_unless_the_operator_says_so() {
     let WithMcp { home, desk } = WithMcp::new(&["desk/read"]);
     home.add_mcp_caller("second", &["desk/read"]);
     home.ok("peer add all --anonymous --scope caller");
@@ -234,7 +234,7 @@ fn a_servers_own_requests_are_refused_and_a_broken_stream_is_resumed_without_a_s
 }
 
 #[test]
-fn cancelling_a_task_or_revoking_its_rule_is_passed_on() {
+fn promise_9_cancelling_a_task_or_revoking_its_rule_is_passed_on() {
     let WithMcp { home, desk } = WithMcp::of(McpMock::calling(Received::never_answer), &["desk/read", "desk/write"]);
     let (_server, alice) = home.serve_alice();
     let is_cancelled = |count: usize| {
@@ -255,7 +255,7 @@ fn cancelling_a_task_or_revoking_its_rule_is_passed_on() {
 }
 
 #[test]
-fn the_key_goes_to_the_server_and_comes_back_in_no_result_error_or_definition() {
+fn promise_7_the_key_goes_to_the_server_and_comes_back_in_no_result_error_or_definition() {
     let desk = McpMock::calling(|request| {
         let key = request.headers["x-key"].clone();
         if request.body["params"]["name"] == "write" {
@@ -335,7 +335,7 @@ fn oauth_server(issuer: Option<String>, issued: Arc<AtomicU32>) -> McpMock {
 }
 
 #[test]
-fn oauth_tokens_are_fetched_kept_replaced_and_scrubbed() {
+fn promise_7_oauth_tokens_are_fetched_kept_replaced_and_scrubbed() {
     let issued = Arc::new(AtomicU32::new(0));
     let (home, desk) = (Home::new(), oauth_server(None, issued.clone()));
     let add =

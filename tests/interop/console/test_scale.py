@@ -19,6 +19,7 @@ PAGES = [
     "activity",
     "audit",
     "models",
+    "mcp",
     "secrets",
     "policy",
     "host",
