@@ -21,7 +21,8 @@ const SHORTEST_HELD: usize = 4;
 
 #[derive(Clone)]
 pub struct Scrubber {
-    pattern: Regex,
+    /// A clone of the pattern itself would build its search tables anew.
+    pattern: Arc<Regex>,
     spellings: Arc<[String]>,
 }
 
@@ -55,7 +56,7 @@ impl Scrubber {
         let pattern = known.iter().map(|secret| regex::escape(secret) + "|").collect::<String>() + Token::PATTERN;
         let pattern =
             RegexBuilder::new(&pattern).unicode(false).size_limit(usize::MAX).dfa_size_limit(64 << 20).build();
-        Self { pattern: pattern.expect("escaped text is a pattern"), spellings: known.into() }
+        Self { pattern: pattern.expect("escaped text is a pattern").into(), spellings: known.into() }
     }
 
     pub fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {

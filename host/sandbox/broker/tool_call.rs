@@ -41,15 +41,20 @@ impl<'a, C: Capability> ToolCall<'a, C> {
         record.of_call(&self.broker.permit, self.broker.task, &self.broker.trace)
     }
 
+    /// Every effect waits for this. A tool that has other things to wait for can start it sooner.
+    pub async fn put_task_on_record(&self) -> store::Result<()> {
+        let (done, recorded) = oneshot::channel();
+        self.broker.signal(Signal::Effect(done));
+        recorded.await.map_err(|_| store::Error::Conflict)
+    }
+
     /// For an effect in the store. Once the task is on record, `write` must commit the records with the effect. They
     /// begin with those of the earlier calls that have none yet, so that the trail shows what was read before it.
     pub async fn commit<T, Write: Future<Output = store::Result<T>>>(
         &self,
         write: impl FnOnce(Vec<Record>) -> Write,
     ) -> store::Result<T> {
-        let (done, recorded) = oneshot::channel();
-        self.broker.signal(Signal::Effect(done));
-        recorded.await.map_err(|_| store::Error::Conflict)?;
+        self.put_task_on_record().await?;
         let (earlier, claim) = self.broker.ledger.claim_records();
         let records = earlier.into_iter().chain([self.note(|entry| entry.record())]);
         let written = write(records.map(|record| self.of_call(record)).collect()).await?;

@@ -99,7 +99,9 @@ async fn send(call: ToolCall<'_, Mcp>, extras: Option<String>) -> Result<ToolAns
         call.timeout(settings::<Extras>(extras.as_deref())?.timeout_ms).min(call.limits.mcp_timeout.duration());
     let deadline = Instant::now() + timeout;
     call.note(|entry| entry.target = Some(call.handle.target()));
-    let ready = prepare(&call, deadline, timeout).await?;
+    let (ready, recorded) = tokio::join!(prepare(&call, deadline, timeout), call.put_task_on_record());
+    let ready = ready?;
+    recorded?;
     call.begin_effect(None).await?;
     let answer = match exchange(&call, ready, deadline, timeout).await? {
         // The server has said that it did not take the call.
