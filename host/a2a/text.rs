@@ -10,13 +10,15 @@ pub fn escape_block(text: &str) -> String {
     escape(text, &['\n', '\t'])
 }
 
-/// Also spells out the characters that show as nothing, in which text can be hidden from a person and not from a model.
+/// Like [`escape_block`], and also spells out the characters that show as nothing.
 pub fn escape_invisible(text: &str) -> String {
-    let is_invisible = |c| matches!(c, '\u{ad}' | '\u{200b}'..='\u{200d}' | '\u{2060}'..='\u{2064}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' | '\u{e0000}'..='\u{e0fff}');
-    escape_block(text)
-        .chars()
-        .map(|c| if is_invisible(c) { c.escape_default().to_string() } else { c.into() })
-        .collect()
+    let shown = |c: char| if is_invisible(c) { c.escape_default().to_string() } else { c.into() };
+    escape_block(text).chars().map(shown).collect()
+}
+
+/// In these, text can be hidden from a person and not from a model.
+pub fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{ad}' | '\u{200b}'..='\u{200d}' | '\u{2060}'..='\u{2064}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' | '\u{e0000}'..='\u{e0fff}')
 }
 
 /// JSON on one line. JSON itself leaves some characters that act on a terminal unescaped.

@@ -8,7 +8,7 @@ use url::Url;
 
 use super::Context;
 use super::output::{block, fields, list, say, table_under, warn};
-use crate::a2a::text::excerpt;
+use crate::a2a::text::{escape_invisible, excerpt};
 use crate::config;
 use crate::manage::Result;
 use crate::manage::mcp_servers::{self, GrantedRule, McpServerView, NewEndpoint, NewMcpServer, NewTransport, Refresh};
@@ -140,21 +140,23 @@ fn program(
 ) -> Result<Program> {
     let folder = folder.unwrap_or_else(|| ".".into());
     let folder = folder.canonicalize().map_err(config::Error::io("find", &folder))?;
-    if let [line] = &command[..]
-        && !folder.join(line).is_file()
-    {
-        command = shlex::split(line).filter(|words| !words.is_empty()).unwrap_or(command);
-    }
-    let is_quoted_line = command[0].contains(' ') && !folder.join(&command[0]).is_file();
-    for word in &command {
-        // Programs have flags of the second kind too.
-        if ["--secret-env", "--shared-session"].contains(&word.as_str()) || is_quoted_line && word.starts_with('-') {
-            super::usage_error(&format!("--command takes all the words that follow it, so put {word} before it"));
-        } else if ["--env", "--folder", "--home", "--json", "--secret"].contains(&word.as_str()) {
+    let is_line = command[0].contains(' ') && !folder.join(&command[0]).is_file();
+    for word in &command[1..] {
+        let is_writs = ["--folder", "--home", "--json", "--secret-env", "--shared-session"].contains(&word.as_str());
+        if is_writs || is_line {
+            super::usage_error(&format!(
+                "--command takes all the words that follow it; put {word} before it or, if it is the program's, quote the whole command"
+            ));
+        }
+        // Many programs have these too.
+        if ["--env", "--secret"].contains(&word.as_str()) {
             warn(&format!(
                 "{word} follows --command, so the program gets it; if it is for writ, put it before --command"
             ));
         }
+    }
+    if is_line {
+        command = shlex::split(&command[0]).unwrap_or(command);
     }
     let secret_env = BTreeMap::from_iter(secret_env);
     let path =
@@ -176,7 +178,7 @@ fn tools(server: &McpServer) -> String {
     let row = |(name, tool): (&String, &Definition)| {
         let hints = tool.hints.iter().filter(|(_, is_on)| **is_on).map(|(hint, _)| hint.trim_end_matches("Hint"));
         let start = excerpt(tool.description.trim().lines().next().unwrap_or_default(), 60);
-        [name.clone(), list(tool.arguments()), list(hints), start]
+        [name.clone(), list(tool.arguments()), list(hints), start].map(|cell| escape_invisible(&cell))
     };
     table_under(["TOOL", "ARGUMENTS", "HINTS (NOT TRUSTED)", "DESCRIPTION"], server.tools.iter().map(row))
 }

@@ -169,7 +169,7 @@ enum Command {
     Audit(audit::Audit),
     /// Print a one-time link that signs in to the web console
     Console,
-    /// Give a local assistant this agent's peers, as an MCP server on stdio
+    /// Give a local assistant this agent's peers, as an MCP server on stdio. To add servers: writ mcp-server
     Mcp(upkeep::Mcp),
     /// Write the whole host to one file, also while it serves
     Backup(upkeep::Backup),
@@ -180,7 +180,7 @@ enum Command {
     #[command(name = compiler::COMMAND, hide = true)]
     Compile { memory: Size, timeout: Span },
     #[command(name = watchdog::COMMAND, hide = true)]
-    Watchdog,
+    Watchdog { group: i32 },
 }
 
 /// Runs the `writ` command with this process's arguments.
@@ -196,8 +196,10 @@ pub fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    if let Command::Compile { memory, timeout } = command {
-        return compiler::child(memory, timeout);
+    match command {
+        Command::Compile { memory, timeout } => return compiler::child(memory, timeout),
+        Command::Watchdog { group } => return watchdog::run(group),
+        _ => {}
     }
     let is_server = matches!(command, Command::Serve(_));
     let _log = output::start_log(is_server, matches!(&command, Command::Serve(args) if args.logs_json(&context)));
@@ -234,7 +236,6 @@ async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Secret(command) => secret::run(command, context).await?,
         Command::Model(command) => return model::run(command, context).await.map(verdict),
         Command::McpServer(command) => return mcp_server::run(command, context).await.map(verdict),
-        Command::Watchdog => return Ok(watchdog::run().await),
         Command::New(args) => author::new(args, context)?,
         Command::Build(args) => author::build(args, context).await?,
         Command::Key(command) => author::key(command, context)?,
@@ -265,7 +266,7 @@ async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Run(args) => return run::run(args, context).await.map(verdict),
         Command::Inspect(args) => return files::inspect(args, context).await.map(verdict),
         Command::Audit(args) => return audit::run(args, context).await.map(verdict),
-        Command::Compile { .. } => unreachable!("the compiler runs before there is a runtime"),
+        Command::Compile { .. } | Command::Watchdog { .. } => unreachable!("these run before there is a runtime"),
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::approvals::amend;
 use super::change::Change;
 use super::lookup::{find_agent, find_skill};
-use super::{Error, Host, Result, SkillView, refuse, skills};
+use super::{Error, Host, Result, SkillView, mcp_servers, refuse, skills};
 use crate::artifact::Tool;
 use crate::policy::{Agent, GrantRequest, Granting, Policy, Rule, Skill};
 
@@ -16,18 +16,24 @@ pub async fn grant(host: &Host, agent: Option<&str>, name: &str, request: &Grant
         let (skill, granted) = amend(policy, find_skill(policy, agent, name)?, add)?;
         change.put_grant("grant", agent, &skill, request.tool, &granted);
         let all = skill.proposed().grant.rules(request.tool).unwrap_or_default().to_vec();
-        Ok(Vec::from_iter(
-            all.iter().filter(|rule| granted.contains(&rule.to_string())).filter_map(|rule| made_idle_by(rule, &all)),
-        ))
+        let is_new = |rule: &Rule| granted.contains(&rule.to_string());
+        let idle =
+            all.iter().filter_map(|rule| made_idle(rule, all.iter().filter(|other| is_new(rule) || is_new(other))));
+        let hinted = all.iter().filter(|rule| is_new(rule)).filter_map(|rule| mcp_servers::contrary_hint(policy, rule));
+        Ok(Vec::from_iter(idle.chain(hinted)))
     };
     host.change(plan).await?.iter().for_each(|warning| host.warn(warning));
     skills::changed(host, agent, name).await
 }
 
 /// Whoever adds a narrower rule often means it to take the wider one's place.
-fn made_idle_by(rule: &Rule, all: &[Rule]) -> Option<String> {
-    let wider = all.iter().find(|other| *other != rule && other.encloses(rule) && other.flags() == rule.flags())?;
-    Some(format!("the rule `{}` already allows all that `{}` does; to narrow it, revoke it", wider.text(), rule.text()))
+fn made_idle<'a>(rule: &Rule, mut others: impl Iterator<Item = &'a Rule>) -> Option<String> {
+    let wider = others.find(|other| *other != rule && other.encloses(rule) && other.flags() == rule.flags())?;
+    Some(format!(
+        "the rule `{}` allows all that `{}` does; to keep to the second, revoke the first",
+        wider.text(),
+        rule.text()
+    ))
 }
 
 /// With rules, takes away those rules; a mount may go by its name. Without, takes away the tool. Older versions on which

@@ -15,7 +15,7 @@ use crate::client::mcp::find_token_url;
 use crate::policy::capabilities::Name;
 use crate::policy::mcp_server::{Definitions, Endpoint, OAuthClient, Program, Transport};
 use crate::policy::network::Reach;
-use crate::policy::{McpServer, Policy, Skill};
+use crate::policy::{McpServer, Policy, Rule, Skill};
 use crate::review::{ToolChange, compare_tools};
 use crate::trust::Digest;
 
@@ -150,6 +150,18 @@ pub async fn remove(host: &Host, name: &str) -> Result<Removed> {
         Ok(Removed::of(name))
     })
     .await
+}
+
+/// A hint is never a reason to allow more. It can be one to look again.
+pub(super) fn contrary_hint(policy: &Policy, rule: &Rule) -> Option<String> {
+    let Name::McpTool { server, tool } = Tool::Mcp.capability().names(std::slice::from_ref(rule)).pop()? else {
+        return None;
+    };
+    (rule.read_only && policy.mcp_tool(&server, &tool)?.1.is_hinted_to_change()).then(|| {
+        format!(
+            "{server}/{tool} is granted as --read-only, and its server says that it changes something; if so, revoke it"
+        )
+    })
 }
 
 pub(super) fn check_addresses(host: &Host, server: &McpServer) -> Result<()> {

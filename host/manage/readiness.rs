@@ -2,13 +2,14 @@
 
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Host, Result, find_agent};
 use crate::policy::capabilities::Name;
-use crate::policy::{Agent, Flow, Policy, Skill};
+use crate::policy::{Agent, Flow, McpServer, Policy, Skill};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Obstacle {
@@ -74,9 +75,25 @@ pub(super) fn obstacles(policy: &Policy, agent: &Agent, skill: &Skill) -> Vec<Ob
             fix: format!("writ secret set {secret}"),
         })
     };
+    let of_program = |server: &Arc<McpServer>| {
+        let is_it = |name: Name| matches!(name, Name::McpTool { server: name, .. } if name == server.name);
+        let program = server.transport.program().filter(|it| skill.grant.names().any(is_it) && !it.folder.is_dir())?;
+        Some(Obstacle {
+            cause: format!("the folder {} of its {} is missing", program.folder.display(), server.label()),
+            fix: format!(
+                "writ mcp-server add {} --folder DIR --command {} # or put the folder back",
+                server.name,
+                program.command_line()
+            ),
+        })
+    };
     let needs = needs.map(|problem| Obstacle { cause: problem.message, fix: problem.fix });
     let folders = policy.flows(skill).into_iter().filter_map(of_folder);
-    needs.chain(folders).chain(skill.grant.names().filter_map(of_peer)).collect()
+    needs
+        .chain(folders)
+        .chain(skill.grant.names().filter_map(of_peer))
+        .chain(policy.mcp_servers().filter_map(of_program))
+        .collect()
 }
 
 /// A mount is kept by its real path, so a link in its place leads somewhere that was never granted.

@@ -144,5 +144,14 @@ fn unusable_rules(host: &Host, policy: &Policy, agent: &Agent, skill: &Skill) ->
         let fix = denied.remedy.as_ref().map(|remedy| line(&remedy.exact)).unwrap_or_default();
         Some(format!("the {tool} rule `{}` cannot work, since {}{fix}", rule.text(), denied.message))
     };
-    rules.filter_map(describe).collect()
+    let declared = skill.declaration.rules.iter().flat_map(|(tool, texts)| std::iter::repeat(*tool).zip(texts));
+    let names_nothing = |(tool, text): (Tool, &String)| {
+        let rule = Rule::parse_declared(tool, text).ok()??;
+        tool.capability().expand(policy, &rule)?.is_empty().then(|| {
+            format!(
+                "it asks for the {tool} rule `{rule}`, which no pinned tool fits; see `writ mcp-server list` and `show`"
+            )
+        })
+    };
+    rules.filter_map(describe).chain(declared.filter_map(names_nothing)).collect()
 }

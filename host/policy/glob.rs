@@ -34,10 +34,18 @@ enum Run {
 
 impl Glob {
     pub fn parse(text: &str) -> Result<Self, &'static str> {
+        Self::parse_with(text, if text.contains('@') || text.contains("://") { Run::Word } else { Run::Segment })
+    }
+
+    /// For a name that is looked up whole, so that `*` matches anything.
+    pub fn parse_for_name(text: &str) -> Result<Self, &'static str> {
+        Self::parse_with(text, Run::Anything)
+    }
+
+    fn parse_with(text: &str, star: Run) -> Result<Self, &'static str> {
         if text.chars().count() > MAX_PATTERN_CHARS || text.contains("***") {
             return Err("a pattern has 500 characters at most, and its wildcards are `*` and `**`");
         }
-        let star = if text.contains('@') || text.contains("://") { Run::Word } else { Run::Segment };
         let mut tokens = Vec::new();
         let mut characters = text.chars().peekable();
         while let Some(character) = characters.next() {
@@ -85,13 +93,13 @@ impl Glob {
     }
 
     fn is_anything(&self) -> bool {
-        self.text == "**"
+        self.tokens == [Token::Run(Run::Anything)]
     }
 
     /// `docs/**` also matches `docs`.
     fn forms(&self) -> impl Iterator<Item = &[Token]> {
         let folder = self.tokens.strip_suffix(&[Token::Literal('/'), Token::Run(Run::Anything)]);
-        [&self.tokens[..]].into_iter().chain(folder.filter(|folder| !folder.is_empty()))
+        [&self.tokens[..]].into_iter().chain(folder.filter(|folder| !folder.is_empty() && self.text.ends_with("**")))
     }
 }
 
@@ -130,7 +138,7 @@ fn spans(pattern: &[Token], input: impl Iterator<Item = Token>) -> bool {
 }
 
 /// Whether it has a `..` segment, as a file system or a web server might read it.
-fn climbs(value: &str) -> bool {
+pub(super) fn climbs(value: &str) -> bool {
     let once = percent_decode_str(value).decode_utf8_lossy();
     let twice = percent_decode_str(&once).decode_utf8_lossy().replace(char::is_control, "");
     twice

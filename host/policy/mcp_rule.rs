@@ -27,11 +27,11 @@ impl ToolPattern {
         }
         let conditions = split_arguments(rest)?.into_iter().map(|(name, value)| Ok((name, Glob::parse(&value)?)));
         let conditions = conditions.collect::<Result<_, &str>>()?;
-        Ok(Self { server: server.to_owned(), tool: Glob::parse(tool)?, conditions })
+        Ok(Self { server: server.to_owned(), tool: Glob::parse_for_name(tool)?, conditions })
     }
 
     pub fn for_tool(&self, tool: &str) -> Option<Self> {
-        Some(Self { tool: Glob::parse(tool).ok()?, ..self.clone() })
+        Some(Self { tool: Glob::parse_for_name(tool).ok()?, ..self.clone() })
     }
 
     /// Whether it allows every call that `inner` does.

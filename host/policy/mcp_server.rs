@@ -188,10 +188,12 @@ impl Definition {
         if !is_tool_name(name) {
             return Err(format!("its name is not up to {MAX_TOOL_NAME_BYTES} letters, digits and `_-./:`"));
         }
-        if Json::of(self).as_str().len() > MAX_DEFINITION_BYTES {
+        let stored = Json::of(self);
+        if stored.as_str().len() > MAX_DEFINITION_BYTES {
             return Err(format!("its definition is larger than {} KiB", MAX_DEFINITION_BYTES >> 10));
         }
-        Ok(())
+        // `Json` bounds the depth, and refuses the one key that `serde_json` keeps for itself.
+        Json::parse(stored.as_str()).map(drop).map_err(|error| format!("its definition cannot be stored: {error}"))
     }
 
     /// Whether a model would be told the same of both.
@@ -210,10 +212,25 @@ impl Definition {
         self.input_schema.get("properties").and_then(Value::as_object).into_iter().flat_map(Map::keys)
     }
 
-    /// Whether its schema leaves open which arguments it reads.
+    /// Whether its schema says nothing of which arguments it reads.
     pub(super) fn takes_any_argument(&self) -> bool {
         let more = self.input_schema.get("additionalProperties");
-        more.map_or(!self.input_schema.contains_key("properties"), |more| *more != false)
+        self.arguments().next().is_none()
+            && more.map_or(!self.input_schema.contains_key("properties"), |more| *more != false)
+    }
+
+    /// Whether its schema has that argument as a list or an object.
+    pub(super) fn takes_no_scalar(&self, argument: &str) -> bool {
+        self.input_schema
+            .get("properties")
+            .is_some_and(|all| all[argument]["type"] == "array" || all[argument]["type"] == "object")
+    }
+
+    /// Whether the server itself says that it changes something.
+    pub fn is_hinted_to_change(&self) -> bool {
+        self.hints
+            .get("readOnlyHint")
+            .map_or(self.hints.get("destructiveHint") == Some(&true), |is_read_only| !is_read_only)
     }
 }
 

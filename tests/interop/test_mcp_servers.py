@@ -190,6 +190,7 @@ def test_a_program_that_misbehaves_fails_that_call_with_its_cause(host):
         ("cut", "INVALID_REPLY", True),
         ("long line", "REPLY_TOO_LARGE", True),
         ("notifications", "REPLY_TOO_LARGE", True),
+        ("requests", "REPLY_TOO_LARGE", True),
     ]:
         pid = host.call("odd/act", {})["ok"]
         assert host.call("odd/act", {"how": how}, {"timeout_ms": 500} if how == "silent" else None)["text"].startswith(
@@ -201,7 +202,8 @@ def test_a_program_that_misbehaves_fails_that_call_with_its_cause(host):
 
 @pytest.mark.parametrize("end", ["kill", "terminate", "remove"])
 def test_a_program_and_its_children_end_with_writ(host, end):
-    host.run("mcp-server", "add", "odd", "--command", *UNRULY)
+    # `timeout` moves to a process group of its own.
+    host.run("mcp-server", "add", "odd", "--command", "timeout", "300", *UNRULY)
     host.serve("odd/act")
     pids = host.call("odd/act", {"how": "fork"})["ok"].split()
     assert [is_gone(pid) for pid in pids] == [False, False]

@@ -83,7 +83,10 @@ fn a_rule_must_name_a_pinned_tool_and_arguments_that_it_reads() {
     }
     // `move` would take any `path`, and move what it likes.
     assert_eq!(home.json("grant caller mcp desk/* path=/docs/*")["rules"]["mcp"].as_array().unwrap().len(), 2);
-    assert_has(&home.ok("grant caller mcp desk/read path=/docs/a").stderr, "already allows");
+    assert_has(
+        &home.ok("grant caller mcp desk/read path=/docs/a").stderr,
+        "allows all that `desk/read path=/docs/a` does",
+    );
     home.ok("grant caller mcp desk/read* --read-only");
     home.ok("revoke caller mcp desk/read");
     home.ok("revoke caller mcp desk/read");
@@ -248,4 +251,55 @@ fn writ_run_borrows_the_homes_servers() {
         home.ok(&format!(r#"run {file} [["desk/read",{{}}],["desk/move",{{}}]] --grant mcp=desk/read --read-only"#));
     assert_eq!(outcomes(&serde_json::from_str::<Vec<Value>>(&ran.stdout).unwrap()), ["ok", "Denied"]);
     assert!(desk.sessions.lock().unwrap().is_empty());
+}
+
+#[test]
+fn rules_that_cannot_work_or_go_against_a_hint_get_a_warning() {
+    let desk = McpMock::new();
+    {
+        let mut tools = desk.tools.lock().unwrap();
+        tools[2]["annotations"] = json!({ "readOnlyHint": false });
+        tools[3]["inputSchema"]["properties"]["from"] = json!({ "type": "array" });
+        tools.push(tool("admin/delete", &[]));
+    }
+    let WithMcp { home, desk } = WithMcp::of(desk, &["desk/read path=/docs/*", "desk/admin/delete"]);
+    assert_has(&home.ok("grant caller mcp desk/write --read-only").stderr, "its server says that it changes something");
+    assert_has(&home.ok("grant caller mcp desk/move from=a").stderr, "from is a list or an object");
+    let asking =
+        home.pack(MCP_REACH, skill_md("asking", "required_tools: [mcp]\nwrit: {rules: {mcp: [desk/read, gone/read]}}"));
+    assert_has(&home.ok(&format!("skill add {asking} --yes")).stderr, "`gone/read`, which no pinned tool fits");
+
+    // A call could otherwise meet the condition on `path`, and name any `file`.
+    desk.tools.lock().unwrap()[0]["inputSchema"] =
+        json!({ "properties": { "file": {} }, "additionalProperties": true });
+    home.ok("mcp-server refresh desk --yes");
+    assert_has(
+        &home.refused("why operator caller mcp desk/read path=/docs/a file=/etc"),
+        "no longer has the argument path",
+    );
+    assert_has(&home.ok("skill show caller").stdout, "`desk/read path=/docs/*` cannot work");
+    home.ok("revoke caller mcp desk/*");
+    assert_eq!(home.mcp_rules("caller"), Value::Null);
+}
+
+#[test]
+fn a_schema_that_could_not_be_read_back_is_not_stored() {
+    // `serde_json` gives this key a meaning only where it comes first, as it does once the keys are sorted.
+    const SCHEMA: &str = r#"{"type": "object", "$serde_json::private::RawValue": 1}"#;
+    let desk = McpMock::answering("tools/list", |request| {
+        let tools =
+            json!({ "tools": [tool("read", &[]), { "name": "odd", "inputSchema": { "properties": "SCHEMA" } }] });
+        let reply = request.envelope("result", tools).to_string().replace(r#""SCHEMA""#, SCHEMA);
+        request.answer("200 OK", &reply);
+    });
+    let home = Home::new();
+    assert_has(
+        &home.ok(&format!("mcp-server add desk --url {} --allow-private", desk.url)).stderr,
+        "`odd` is left out",
+    );
+    home.unchanged_by(|| {
+        let mut add = home.command("model add small --url https://a.test --option");
+        Ran::of(add.arg(format!("odd={SCHEMA}"))).expect(1)
+    });
+    assert_eq!(home.json("mcp-server show desk")["tools"].as_object().unwrap().len(), 1);
 }

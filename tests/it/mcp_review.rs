@@ -55,7 +55,10 @@ fn who_can_the_graph_and_findings_follow_the_rules_and_not_the_servers_hints() {
     home.ok("grant librarian mcp desk/read desk/read-all --read-only");
     assert_eq!(findings(&home, "injection").len(), 0);
     assert_has(&home.ok("why alice librarian mcp desk/read path=/a").stdout, "read-only on the operator's word");
-    assert_has(&home.refused("why alice librarian mcp desk/write"), "writ grant librarian mcp desk/write");
+    assert_has(
+        &home.refused("why alice librarian mcp desk/write path=/../a text=b"),
+        "mcp 'desk/write path=GLOB text=b'",
+    );
 }
 
 #[test]
@@ -85,11 +88,11 @@ fn an_approval_holds_for_one_server_definition_and_word_on_what_is_read_only() {
 #[test]
 fn a_policy_file_carries_servers_and_their_pins_to_another_host() {
     let desk = McpMock::new();
-    desk.tools.lock().unwrap()[0]["description"] = "Reads ${HOME}.\r\n'''\"\"\" \0 ü".into();
+    desk.tools.lock().unwrap()[0]["description"] = "Reads ${HOME}.\r\n'''\"\"\" \0 ü\u{e0041}\u{202e}".into();
     let WithMcp { home, desk } = WithMcp::of(desk, &["desk/read path=\"/a --read-only/*\"", "desk/read-all"]);
     home.ok("grant caller mcp desk/read-all --read-only");
     let export = home.ok(&format!("policy export --var DESK={}", desk.mock.url)).stdout;
-    assert_has(&export, "url = \"${DESK}/mcp\"");
+    ["url = \"${DESK}/mcp\"", r"ü\U000E0041\U0000202E"].iter().for_each(|part| assert_has(&export, part));
 
     let other = Home::new();
     other.write("caller.wasm", home.read(&home.pack(MCP_REACH, skill_md("caller", "required_tools: [mcp]"))));
@@ -149,8 +152,23 @@ fn only_the_command_line_sets_a_program_and_that_is_a_finding() {
     home.ok("policy apply policy.toml --yes");
     assert_has(&findings(&home, "unsandboxed")[0]["lapsed"].to_string(), "how the server is now reached");
 
+    assert_has(
+        &home.run("mcp-server add local --command sh server.sh --home elsewhere").expect(2).stderr,
+        "put --home before",
+    );
     home.ok("mcp-server add local --yes --shared-session --command sh server.sh");
     let fix = findings(&home, "shared-session")[0]["fix"].as_str().unwrap().replacen("writ", &WRIT, 1);
     Ran::of(home.command_of("sh", "-c").arg(fix)).expect(0);
     assert_eq!(findings(&home, "shared-session").len(), 0);
+}
+
+#[test]
+fn a_skill_is_not_ready_while_its_programs_folder_is_missing() {
+    let home = Home::new();
+    home.write("tools/server.sh", PROGRAM);
+    Ran::of(home.command("mcp-server add local --folder tools --command").arg("sh 'server.sh'")).expect(0);
+    home.add_mcp_caller("caller", &["local/run"]);
+    assert_eq!(home.json("skill show caller")["state"], "ready");
+    std::fs::remove_dir_all(home.work().join("tools")).unwrap();
+    assert_has(&home.ok("status").all(), "of its MCP server local is missing");
 }

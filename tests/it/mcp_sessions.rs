@@ -86,9 +86,9 @@ fn an_expired_session_is_replaced_and_checked_again_before_the_call_is_sent_in_i
         let results = alice.mcp_steps(paths.iter().map(|path| json!(["desk/read", { "path": path }])).collect());
         outcomes(&results).join(" ")
     };
-    assert_eq!(run(&["expire", "404", "expire", "400", "expire"]), "ok ok ok ok ok");
+    assert_eq!(run(&["expire", "404", "expire", "400", "expire"]), "ok ok ok Unavailable ok");
     assert_eq!(run(&["expire and change", "unsent"]), "ok Denied");
-    assert_eq!((desk.calls().len(), sessions_of(&desk.calls())), (9, 4));
+    assert_eq!((desk.calls().len(), sessions_of(&desk.calls())), (8, 4));
 }
 
 #[test]
@@ -160,6 +160,28 @@ fn a_server_that_misbehaves_fails_that_call_with_its_cause_and_is_not_sent_it_ag
     let task = alice.send_to("caller", r#"[["desk/read", {}]]"#);
     assert_eq!(task.answer_json()[0]["text"], "UNREACHABLE: the MCP server cannot be reached");
     assert_has(&home.ok(&format!("task logs {}", task.id())).stdout, "check that its server runs");
+}
+
+#[test]
+fn a_session_that_hangs_is_replaced_while_calls_keep_coming() {
+    let hung = Arc::new(Mutex::new(HashSet::<String>::new()));
+    let shared = hung.clone();
+    let desk = McpMock::with(move |request| {
+        if request.headers.get("mcp-session-id").is_some_and(|id| shared.lock().unwrap().contains(id)) {
+            request.never_answer();
+            return None;
+        }
+        Some(request)
+    });
+    let WithMcp { home, desk } = WithMcp::of(desk, &["desk/read"]);
+    home.configure("[limits]\nmcp_timeout = '2s'\n");
+    let (_server, alice) = home.serve_alice();
+    wait_until("a call works", || alice.mcp_call("desk/read", json!({}))["ok"] == "{}");
+    hung.lock().unwrap().clone_from(&desk.sessions.lock().unwrap());
+    wait_until("a call works again", || {
+        alice.detach(r#"[["desk/read", {}]]"#);
+        alice.mcp_steps(json!([["desk/read", {}, { "timeout_ms": 500 }]]))[0]["ok"] == "{}"
+    });
 }
 
 #[test]
@@ -299,10 +321,12 @@ fn promise_7_the_key_goes_to_the_server_and_comes_back_in_no_result_error_or_def
     );
     assert!(!home.holds(KEY));
 
+    home.set_secret("later", "bad key");
+    assert_lacks(&alice.mcp_call("desk/write", json!({})).to_string(), "bad key");
     home.set_secret("key", "the-next-key");
     desk.tools.lock().unwrap()[0]["description"] = "Uses the-next-key.".into();
     alice.mcp_call("desk/read", json!({}));
-    assert_eq!(desk.calls()[2].headers["x-key"], "the-next-key");
+    assert_eq!(desk.calls()[3].headers["x-key"], "the-next-key");
     assert_has(&home.refused("secret remove key"), "blocks the skill main/caller");
 }
 

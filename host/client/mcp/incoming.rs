@@ -11,7 +11,7 @@ use tokio::sync::SetOnce;
 use super::malformed;
 use crate::client::{Cause, Error, Result};
 
-/// Of a server's own requests between two of its answers.
+/// Of a server's own requests between two of the host's.
 const MAX_REQUESTS: u32 = 1_000;
 
 /// What a transport has learnt of its session.
@@ -19,7 +19,7 @@ const MAX_REQUESTS: u32 = 1_000;
 pub(super) struct Observed {
     /// Why it is over.
     pub end: SetOnce<Error>,
-    /// How often the server has said that its tools changed.
+    /// How often the server has said that its tools changed, or has given cause to ask for them again.
     pub tool_changes: AtomicU64,
     requests: AtomicU32,
 }
@@ -50,20 +50,19 @@ impl Observed {
             }
             Err(_) => return Ok(Kind::Noise),
         };
-        let Some(method) = method else {
-            self.requests.store(0, Ordering::Relaxed);
-            return Ok(Kind::Answer(id));
-        };
+        let Some(method) = method else { return Ok(Kind::Answer(id)) };
         if method == "notifications/tools/list_changed" {
             self.tool_changes.fetch_add(1, Ordering::SeqCst);
         }
         match id {
             None => Ok(Kind::Notification),
             Some(_) if self.requests.fetch_add(1, Ordering::Relaxed) < MAX_REQUESTS => Ok(Kind::Request),
-            Some(_) => {
-                Err(Cause::TooLarge.because(format!("it sent {MAX_REQUESTS} requests of its own, and no answer")))
-            }
+            Some(_) => Err(Cause::TooLarge.because(format!("it sent {MAX_REQUESTS} requests of its own in a row"))),
         }
+    }
+
+    pub fn note_own_request(&self) {
+        self.requests.store(0, Ordering::Relaxed);
     }
 
     /// The first cause is kept.

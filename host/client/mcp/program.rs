@@ -60,14 +60,13 @@ pub(super) fn start(
         let (command, folder) = (program.command_line(), program.folder.display());
         Cause::Unreachable.because(format!("`{command}` cannot be started in {folder}: {error}"))
     };
-    let watchdog = watchdog::start(writ).map_err(cannot_start)?;
-    let group =
-        watchdog.id().and_then(|id| i32::try_from(id).ok()).expect("a process that was not waited for has an id");
     let mut command = Command::new(program.command.first().map_or("", String::as_str));
-    command.args(program.command.iter().skip(1)).current_dir(&program.folder).process_group(group);
+    command.args(program.command.iter().skip(1)).current_dir(&program.folder).process_group(0);
     command.env_clear().envs(&program.env).envs(secrets);
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(cannot_start)?;
+    let group = child.id().expect("a process that was not waited for has an id");
+    let watchdog = watchdog::start(writ, group).inspect_err(|_| drop(child.start_kill())).map_err(cannot_start)?;
     let ((stdin, stdout), stderr) =
         child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()).expect("they are piped");
 
@@ -115,6 +114,10 @@ impl Reader {
             match self.observed.classify(&text)? {
                 Kind::Answer(id) => {
                     self.unanswered = 0;
+                    // Such an error may be about a notification, so it fails no request. It can explain a timeout.
+                    if id.is_none() {
+                        self.last_words.add(format!("{text}\n").as_bytes());
+                    }
                     return self.answer(id, &text);
                 }
                 _ if self.unanswered > most.bytes() => return Err(endless()),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use arc_swap::ArcSwapOption;
 use futures_util::FutureExt;
 use http::HeaderMap;
 use rmcp::model::{
@@ -42,14 +43,9 @@ pub(super) struct Session {
     /// `None` for a server at a URL.
     last_words: Option<LastWords>,
     /// Held while the tools are listed, so that calls side by side share one list.
-    listed: Mutex<Listed>,
-}
-
-#[derive(Default)]
-struct Listed {
-    latest: Option<Arc<Listing>>,
+    listed: Mutex<Option<Arc<Listing>>>,
     /// When it was first asked for a list that it has not given.
-    silent_since: Option<Instant>,
+    silent_since: ArcSwapOption<Instant>,
 }
 
 /// A server's tools at one moment, scrubbed.
@@ -109,7 +105,15 @@ impl Session {
             return Err(last_words.unwrap_or_default().explain(error, &http));
         };
         let error = match started {
-            Ok(service) => return Ok(Self { service, observed, last_words, listed: Mutex::default() }),
+            Ok(service) => {
+                return Ok(Self {
+                    service,
+                    observed,
+                    last_words,
+                    listed: Mutex::default(),
+                    silent_since: ArcSwapOption::empty(),
+                });
+            }
             Err(ClientInitializeError::LegacyFallbackFailed { fallback, .. }) => *fallback,
             Err(error) => error,
         };
@@ -131,7 +135,7 @@ impl Session {
 
     /// Whether it has left the request for its tools unanswered for that long.
     pub fn is_silent_for(&self, patience: Duration) -> bool {
-        self.listed.try_lock().is_ok_and(|listed| listed.silent_since.is_some_and(|since| since.elapsed() >= patience))
+        self.silent_since.load().as_ref().is_some_and(|since| since.elapsed() >= patience)
     }
 
     pub async fn close(mut self) {
@@ -146,12 +150,12 @@ impl Session {
         let holds = |it: &&Arc<Listing>| {
             it.tool_changes == tool_changes && it.holds_until >= since && asked < it.holds_until + LIST_LIFETIME
         };
-        if let Some(listing) = listed.latest.as_ref().filter(holds) {
+        if let Some(listing) = listed.as_ref().filter(holds) {
             return Ok(listing.clone());
         }
-        listed.silent_since.get_or_insert(asked);
+        self.silent_since.rcu(|since| since.clone().or_else(|| Some(Arc::new(asked))));
         let pages = self.pages(connector).await;
-        listed.silent_since = None;
+        self.silent_since.store(None);
         let (tools, promised) = pages?;
         let mut listing = Listing {
             tools: Definitions::new(),
@@ -161,7 +165,7 @@ impl Session {
         };
         let http = connector.http();
         tools.into_iter().for_each(|tool| listing.add(tool, &http));
-        Ok(listed.latest.insert(Arc::new(listing)).clone())
+        Ok(listed.insert(Arc::new(listing)).clone())
     }
 
     /// Also returns for how long the server says that they hold.
@@ -216,6 +220,7 @@ impl Session {
         limit: ReplyLimit,
         headers: HeaderMap,
     ) -> Result<ServerResult> {
+        self.observed.note_own_request();
         let exchange = Arc::new(Exchange { limit, headers, failure: SetOnce::new() });
         request.extensions_mut().insert(exchange.clone());
         let answered = async {

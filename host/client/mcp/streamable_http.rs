@@ -1,6 +1,7 @@
 //! The requests of `rmcp`'s Streamable HTTP transport, made through `egress`.
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use futures_util::StreamExt;
@@ -218,12 +219,17 @@ impl Adapter {
             Ok(ServerJsonRpcMessage::Error(said)) => Some(said),
             _ => None,
         };
-        let is_about_the_request = said.as_ref().is_some_and(|said| said.id.is_some() && said.id.as_ref() == id);
-        // The specification has 404 for a session that is gone. Servers after the TypeScript SDK's example answer 400.
-        let names_session = status == StatusCode::BAD_REQUEST && body.to_ascii_lowercase().contains("session");
+        let answered = said.as_ref().and_then(|said| said.id.as_ref());
+        let is_about_the_request =
+            answered.zip(id).is_some_and(|(answered, id)| answered.to_string() == id.to_string());
+        // Servers after the TypeScript SDK's example answer 400 for a session that is gone. That is no promise that the call
+        // did nothing, so it is not sent again; the list before the next call finds out.
+        if has_session && status == StatusCode::BAD_REQUEST {
+            self.observed.tool_changes.fetch_add(1, Ordering::SeqCst);
+        }
         let http = self.remote.scrubbing_http();
         let error = match &said {
-            _ if has_session && !is_about_the_request && (status == StatusCode::NOT_FOUND || names_session) => {
+            _ if has_session && !is_about_the_request && status == StatusCode::NOT_FOUND => {
                 Cause::SessionExpired.because("the server no longer knows the session")
             }
             // A proxy may answer 5xx after it has passed the request on.

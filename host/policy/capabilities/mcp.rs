@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET, declared_or};
 use crate::artifact::Tool;
+use crate::policy::glob::{Glob, climbs};
 use crate::policy::mcp_rule::{ToolPattern, in_quotes_if_needed, scalar, split_arguments, split_tool};
 use crate::policy::mcp_server::{Definition, Endpoint, McpServer};
 use crate::policy::network::Denial;
@@ -105,8 +106,12 @@ impl Capability for Mcp {
         if words.is_empty() {
             return Ok(None);
         }
-        let invalid =
-            || Denied::new("INVALID", "give SERVER/TOOL, and then ARG=VALUE … or the arguments as a JSON object");
+        let invalid = || {
+            Denied::new(
+                "INVALID",
+                r#"give SERVER/TOOL, and then ARG=VALUE … (with spaces: 'ARG="a b"') or the arguments as a JSON object"#,
+            )
+        };
         let (server, tool, rest) = split_tool(words).map_err(|_| invalid())?;
         let as_words =
             || Some(split_arguments(rest).ok()?.into_iter().map(|(name, value)| (name, value.into())).collect());
@@ -115,9 +120,11 @@ impl Capability for Mcp {
     }
 
     fn decide(context: &Context, rules: Rules<Self>, call: &McpCall) -> Result<Allowed<ToolAccess>, Denied> {
-        let not_granted = || Denied::new("NO_RULE", "no such tool is granted; `tools` lists those that are");
-        let server = context.decider.policy.mcp_server(&call.server).ok_or_else(not_granted)?;
-        let definition = server.tools.get(&call.tool).ok_or_else(|| not_granted().at(&server.name))?;
+        let not_granted = || Denied::new("NO_RULE", "no such tool is granted");
+        let unknown =
+            || not_granted().because("no such tool is pinned; see `writ mcp-server list` and `show`".to_owned());
+        let server = context.decider.policy.mcp_server(&call.server).ok_or_else(unknown)?;
+        let definition = server.tools.get(&call.tool).ok_or_else(|| unknown().at(&server.name))?;
         let target = format!("{}/{}", call.server, call.tool);
         let of_tool = rules.iter().filter(|(_, it)| it.server == call.server && it.tool.text() == call.tool);
         let fitting = of_tool.clone().filter(|(_, pattern)| pattern.misfit(definition, &call.arguments).is_none());
@@ -125,7 +132,9 @@ impl Capability for Mcp {
         let Some((rule, _)) = fitting.max_by_key(|(rule, pattern)| (rule.read_only, pattern.rank())) else {
             let closest = of_tool.min_by_key(|(_, pattern)| pattern.rank());
             let denied = closest.map(|(rule, pattern)| misfit(call, definition, rule, pattern));
-            return Err(denied.unwrap_or_else(|| not_granted().mended_by(quoted(&target))).at(&target));
+            let scalars = definition.arguments().filter(|name| call.arguments.get(*name).and_then(scalar).is_some());
+            let first_rule = || not_granted().mended_by_either(suggestion(call, scalars, true), quoted(&target));
+            return Err(denied.unwrap_or_else(first_rule).at(&target));
         };
         let access = ToolAccess {
             server: server.clone(),
@@ -209,8 +218,15 @@ impl Capability for Mcp {
         if granted.is_none_or(Rules::is_empty) { declared_or(declared, "SERVER/TOOL") } else { Vec::new() }
     }
 
-    fn check_usable(_: Decider, _: &Rule, _: &Self::Rule) -> Result<(), Denied> {
-        Ok(())
+    fn check_usable(decider: Decider, _: &Rule, pattern: &ToolPattern) -> Result<(), Denied> {
+        let Some((_, definition)) = decider.policy.mcp_tool(&pattern.server, pattern.tool.text()) else {
+            return Ok(());
+        };
+        let gone =
+            pattern.foreign_argument(definition).map(|name| format!("the tool no longer has the argument {name}"));
+        let compound = pattern.conditions.keys().find(|name| definition.takes_no_scalar(name));
+        let cause = gone.or(compound.map(|name| format!("{name} is a list or an object, which no pattern matches")));
+        cause.map_or(Ok(()), |cause| Err(Denied::new("ARGUMENT_NOT_ALLOWED", cause)))
     }
 
     fn names(rules: Rules<Self>) -> Vec<Name> {
@@ -279,25 +295,27 @@ fn fitting_tools<'a>(server: &'a McpServer, pattern: &'a ToolPattern) -> impl It
     server.tools.iter().filter(fits).map(|(name, _)| name)
 }
 
-/// The fix for the audit trail has a blank in place of each value.
 fn misfit(call: &McpCall, definition: &Definition, rule: &Rule, pattern: &ToolPattern) -> Denied {
     let cause = pattern.misfit(definition, &call.arguments).unwrap_or_default();
     let denied =
         Denied::new("ARGUMENT_NOT_ALLOWED", format!("no rule allows these arguments: {cause}")).by(rule.text());
-    let literal = |name: &String| {
-        let value = scalar(call.arguments.get(name)?).filter(|it| it.len() <= MAX_SHOWN_BYTES && !it.contains('*'))?;
-        Some(format!(" {name}={}", in_quotes_if_needed(&value)))
-    };
-    let line = |conditions: String| {
-        format!("{}{}", quoted(&format!("{}/{}{conditions}", call.server, call.tool)), rule.flags())
-    };
-    let blanks = pattern.conditions.keys().map(|name| format!(" {name}=GLOB")).collect();
-    let is_only_a_value = pattern
-        .conditions
-        .iter()
-        .any(|(name, glob)| call.arguments.get(name).and_then(scalar).is_some_and(|value| !glob.matches(&value)));
-    match pattern.conditions.keys().map(literal).collect::<Option<String>>().filter(|_| is_only_a_value) {
-        Some(exact) => denied.mended_by_either(line(exact), line(blanks)),
-        None => denied,
+    let value = |name: &String| call.arguments.get(name).and_then(scalar);
+    let has_other_value = |(name, glob): (&String, &Glob)| value(name).is_some_and(|value| !glob.matches(&value));
+    if !pattern.conditions.iter().any(has_other_value) {
+        return denied;
     }
+    let [exact, general] =
+        [true, false].map(|values| suggestion(call, pattern.conditions.keys(), values) + &rule.flags());
+    denied.mended_by_either(exact, general)
+}
+
+/// A rule with conditions on these arguments. `GLOB` is a blank, for each value that is not to be shown or pasted.
+fn suggestion<'a>(call: &McpCall, arguments: impl Iterator<Item = &'a String>, with_values: bool) -> String {
+    let condition = |name: &String| {
+        let is_fit =
+            |value: &String| with_values && value.len() <= MAX_SHOWN_BYTES && !value.contains('*') && !climbs(value);
+        let value = call.arguments.get(name).and_then(scalar).filter(is_fit);
+        format!(" {name}={}", value.map_or("GLOB".to_owned(), |value| in_quotes_if_needed(&value)))
+    };
+    quoted(&format!("{}/{}{}", call.server, call.tool, String::from_iter(arguments.map(condition))))
 }

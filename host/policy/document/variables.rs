@@ -189,7 +189,7 @@ fn may_differ(path: &[String]) -> bool {
 }
 
 /// Every string with the keys that lead to it, but for those that a skill's author wrote.
-fn strings<'a, 'i>(root: &'a mut DeTable<'i>) -> Vec<(Vec<String>, &'a mut Spanned<DeValue<'i>>)> {
+pub(super) fn strings<'a, 'i>(root: &'a mut DeTable<'i>) -> Vec<(Vec<String>, &'a mut Spanned<DeValue<'i>>)> {
     let mut open = Vec::from_iter(root.iter_mut().map(|(key, value)| (vec![key.get_ref().to_string()], value)));
     let mut found = Vec::new();
     while let Some((path, value)) = open.pop() {

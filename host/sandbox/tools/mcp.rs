@@ -154,6 +154,10 @@ async fn exchange(
 
 /// Addresses, paths and what a program wrote to stderr are for the operator alone.
 fn failed(call: &ToolCall<Mcp>, error: client::Error) -> Stop {
+    // The session may be older than some of the secrets.
+    let scrubber = call.broker.client.scrubber(&call.policy);
+    let body = error.body.as_ref().map(|body| scrubber.text(body).into());
+    let error = client::Error { message: scrubber.text(&error.message).into_owned(), body, ..error };
     call.note(|entry| entry.detail = Some(error.for_operator()));
     let words = match error.cause {
         Cause::McpRefused | Cause::InvalidReply | Cause::TooLarge | Cause::Unsupported | Cause::SessionExpired => {

@@ -31,6 +31,10 @@ def act(number, how):
         case "long line":
             while True:
                 sys.stdout.write("x" * 10_000)
+        case "requests":
+            while True:
+                say(id="a", method="ping")
+                say(id=999_999, result={})
         case "notifications":
             while True:
                 say(method="notifications/message", params={"data": "x" * 1000})
