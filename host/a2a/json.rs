@@ -36,6 +36,12 @@ impl Json {
         Self(serde_json::value::to_raw_value(value).expect("the host's types have string keys"))
     }
 
+    /// The JSON of a value that someone else made. It may be too deep to be read back, or have the one key that
+    /// `serde_json` keeps for itself.
+    pub fn of_foreign(value: &impl Serialize) -> serde_json::Result<Self> {
+        Self::parse(&serde_json::to_string(value)?)
+    }
+
     pub fn as_str(&self) -> &str {
         self.0.get()
     }

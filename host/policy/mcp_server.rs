@@ -188,12 +188,11 @@ impl Definition {
         if !is_tool_name(name) {
             return Err(format!("its name is not up to {MAX_TOOL_NAME_BYTES} letters, digits and `_-./:`"));
         }
-        let stored = Json::of(self);
+        let stored = Json::of_foreign(self).map_err(|error| format!("its definition cannot be stored: {error}"))?;
         if stored.as_str().len() > MAX_DEFINITION_BYTES {
             return Err(format!("its definition is larger than {} KiB", MAX_DEFINITION_BYTES >> 10));
         }
-        // `Json` bounds the depth, and refuses the one key that `serde_json` keeps for itself.
-        Json::parse(stored.as_str()).map(drop).map_err(|error| format!("its definition cannot be stored: {error}"))
+        Ok(())
     }
 
     /// Whether a model would be told the same of both.

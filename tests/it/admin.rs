@@ -64,8 +64,10 @@ fn promise_7_no_operation_gives_back_a_secret_or_a_token() {
     let home = Home::new();
     home.ok("skill add example:notes --yes");
     let (key, token, server) = (home.api_key("admin"), home.token("alice"), home.serve());
-    let admin = server.admin(&key);
+    let (admin, desk) = (server.admin(&key), McpMock::new());
     let mut said = admin.api("PUT", "/secrets/key", json!({ "value": "the-secret" })).text;
+    said +=
+        &admin.api("PUT", "/mcp-servers/key", json!({ "url": desk.url, "secret": "key", "allow_private": true })).text;
     said += &admin.api("PUT", "/secrets/key", json!("the-secret")).text;
     for (_, path) in operations(&server).iter().filter(|(method, _)| method == "GET") {
         let reply = admin.api("GET", path, Value::Null);

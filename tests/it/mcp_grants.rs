@@ -283,7 +283,7 @@ fn rules_that_cannot_work_or_go_against_a_hint_get_a_warning() {
 }
 
 #[test]
-fn a_schema_that_could_not_be_read_back_is_not_stored() {
+fn json_that_could_not_be_read_back_is_neither_stored_nor_sent() {
     // `serde_json` gives this key a meaning only where it comes first, as it does once the keys are sorted.
     const SCHEMA: &str = r#"{"type": "object", "$serde_json::private::RawValue": 1}"#;
     let desk = McpMock::answering("tools/list", |request| {
@@ -301,5 +301,8 @@ fn a_schema_that_could_not_be_read_back_is_not_stored() {
         let mut add = home.command("model add small --url https://a.test --option");
         Ran::of(add.arg(format!("odd={SCHEMA}"))).expect(1)
     });
-    assert_eq!(home.json("mcp-server show desk")["tools"].as_object().unwrap().len(), 1);
+    home.add_mcp_caller("caller", &["desk/read"]);
+    let (_server, alice) = home.serve_alice();
+    let results = alice.mcp_steps(json!([["desk/read", SCHEMA], ["desk/read", {}]]));
+    assert_eq!(outcomes(&results), ["Invalid", "ok"]);
 }

@@ -31,7 +31,7 @@ impl ToolAnswer {
         };
         let mut answer = Self {
             parts: result.content.into_iter().map(part).collect::<Result<_>>()?,
-            structured: result.structured_content.as_ref().map(Json::of),
+            structured: result.structured_content.as_ref().map(Json::of_foreign).transpose().map_err(malformed)?,
             is_error: result.is_error == Some(true),
         };
         answer.scrub(scrubber);

@@ -18,15 +18,15 @@ use rmcp::service::{
     RunningService, serve_client_with_lifecycle,
 };
 use rmcp::{RoleClient, Service, ServiceError};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use tokio::sync::{Mutex, SetOnce};
 
 use super::incoming::Observed;
 use super::program::{self, ANSWER_MALFORMED, ANSWER_TOO_LARGE, EXIT_WAIT, LastWords};
 use super::streamable_http::{self, Exchange};
 use super::{Connector, ToolAnswer, malformed};
+use crate::a2a::Trace;
 use crate::a2a::text::excerpt;
-use crate::a2a::{Json, Trace};
 use crate::client::{Cause, Error, Http, ReplyLimit, Result};
 use crate::identity::proof;
 use crate::policy::mcp_server::{Definition, Definitions};
@@ -183,7 +183,7 @@ impl Session {
             promised = promised.min(Duration::from_millis(page.ttl_ms.unwrap_or(0)));
             cursor = page.next_cursor.filter(|cursor| !cursor.is_empty());
             let Some(next) = &cursor else { return Ok(([tools, page.tools].concat(), promised)) };
-            bytes += Json::of(&page.tools).as_str().len() + next.len();
+            bytes += json!(page.tools).to_string().len() + next.len();
             if !cursors.insert(next.clone()) || cursors.len() >= MAX_PAGES || bytes > limit.bytes() {
                 return Err(Cause::TooLarge
                     .because(format!("its list of tools does not end within {MAX_PAGES} pages and {limit}")));
@@ -260,8 +260,8 @@ impl Listing {
         let hints = serde_json::to_value(&tool.annotations).unwrap_or_default();
         let hints =
             hints.as_object().into_iter().flatten().filter_map(|(name, value)| Some((name.clone(), value.as_bool()?)));
-        let schema = Json::of(&tool.input_schema);
-        let input_schema = match http.scrubber.text(schema.as_str()) {
+        let schema = json!(tool.input_schema).to_string();
+        let input_schema = match http.scrubber.text(&schema) {
             std::borrow::Cow::Borrowed(_) => Arc::unwrap_or_clone(tool.input_schema),
             std::borrow::Cow::Owned(scrubbed) => serde_json::from_str(&scrubbed).unwrap_or_default(),
         };

@@ -267,7 +267,10 @@ impl Adapter {
             match (self.observed.classify(&text)?, awaited) {
                 (Kind::Request, _) => return Ok((Sse::default().data(text), false)),
                 (Kind::Answer(_), Some(awaited)) => {
-                    return Ok((Sse::default().data(Json::of(&awaited.answer(&text)?).as_str()), true));
+                    return Ok((
+                        Sse::default().data(serde_json::to_string(&awaited.answer(&text)?).map_err(malformed)?),
+                        true,
+                    ));
                 }
                 (Kind::Answer(_), None) | (Kind::Notification | Kind::Noise, _) => {}
             }

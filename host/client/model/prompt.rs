@@ -3,6 +3,8 @@
 use base64::Engine;
 use serde_json::{Map, Value, json};
 
+use crate::a2a::Json;
+
 use crate::policy::Model;
 
 /// The keys of a request that are the host's to set.
@@ -63,7 +65,7 @@ pub fn check_option(key: &str, value: &Value) -> Result<(), String> {
     if key == "max_tokens" && value.as_u64().is_none_or(|most| most == 0) {
         return Err("`max_tokens` must be a whole number above 0".to_owned());
     }
-    Ok(())
+    Json::of_foreign(&json!({ key: value })).map(drop).map_err(|error| format!("the option cannot be stored: {error}"))
 }
 
 impl File {

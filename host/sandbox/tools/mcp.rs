@@ -87,6 +87,7 @@ fn read_arguments(text: &str) -> Result<Map<String, Value>, &'static str> {
     }
     let arguments: Map<String, Value> =
         serde_json::from_str(text).map_err(|_| "the arguments must be a JSON object")?;
+    Json::of_foreign(&arguments).map_err(|_| "the arguments are nested too deep, or have a key that is reserved")?;
     let has_long_digits = || text.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() > 18);
     if arguments.values().any(has_rounded_number) && has_long_digits() {
         return Err("a whole number beyond 64 bits would be rounded; give it as a string");

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::wit;
-use crate::a2a::Timestamp;
+use crate::a2a::{Json, Timestamp};
 use crate::client::model::{File, FunctionCall, Prompt, Said, Turn};
 use crate::policy::capabilities::llm::Llm;
 use crate::sandbox::bindings::types::Content;
@@ -166,5 +166,7 @@ fn said(wit::Answer { text, calls, .. }: wit::Answer) -> Said {
 fn function(wit::FunctionSpec { name, description, parameters }: wit::FunctionSpec) -> Result<Value, Stop> {
     let parameters: Map<String, Value> = serde_json::from_str(&parameters)
         .map_err(|_| Stop::invalid("a function's `parameters` must be a JSON object"))?;
+    Json::of_foreign(&parameters)
+        .map_err(|error| Stop::invalid(format!("a function's `parameters` are refused: {error}")))?;
     Ok(json!({ "name": name, "description": description, "parameters": parameters }))
 }

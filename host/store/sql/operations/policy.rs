@@ -60,11 +60,7 @@ impl Store {
             // Checked under the lock, or this change would vouch for one that was made since the policy was read.
             policy_binding::checked_rows(tx.db, &key)?;
             policy::change(tx.db, based_on, &edits)?;
-            let rows = policy::Rows::read(tx.db)?;
-            let binding = rows.binding();
-            // Rows hold others' JSON. One that could not be read back would lock every command out.
-            rows.parse()?;
-            tx.bind_policy(binding);
+            tx.bind_policy(policy::Rows::read(tx.db)?.binding());
             Ok(())
         };
         self.writer.run(vec![Lock::named("policy")], records, change).await
