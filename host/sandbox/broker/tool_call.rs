@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -41,8 +42,13 @@ impl<'a, C: Capability> ToolCall<'a, C> {
         record.of_call(&self.broker.permit, self.broker.task, &self.broker.trace)
     }
 
-    /// Every effect waits for this. A tool that has other things to wait for can start it sooner.
-    pub async fn put_task_on_record(&self) -> store::Result<()> {
+    /// A turn's first effect waits for its task to be stored. A tool that has other things to wait for can start that sooner.
+    pub async fn expect_effect(&self) -> store::Result<()> {
+        let is_first = self.broker.ledger.entries().iter().all(|entry| !entry.has_effect_record);
+        if is_first { self.put_task_on_record().await } else { Ok(()) }
+    }
+
+    async fn put_task_on_record(&self) -> store::Result<()> {
         let (done, recorded) = oneshot::channel();
         self.broker.signal(Signal::Effect(done));
         recorded.await.map_err(|_| store::Error::Conflict)
@@ -85,6 +91,23 @@ impl<'a, C: Capability> ToolCall<'a, C> {
         let done = AbortOnDropHandle::new(self.broker.io.spawn(self.stall().guard(work).in_current_span()));
         let done = self.broker.turn.while_waiting(done).await;
         done.map_err(host_failed)?.ok_or_else(Stop::stood_still)
+    }
+
+    /// The same, for `work` that is often done at once. Then no other thread is woken for it.
+    pub async fn on_io_threads_if_it_waits<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T, Stop> {
+        let mut work = Box::pin(work);
+        let done = {
+            // Whatever it starts belongs to the I/O threads.
+            let _io = self.broker.io.enter();
+            (&mut work).now_or_never()
+        };
+        match done {
+            Some(done) => Ok(done),
+            None => self.on_io_threads(work).await,
+        }
     }
 
     /// The same, for `work` that must record its own end, and so goes on when this call is dropped.

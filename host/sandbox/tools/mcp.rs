@@ -100,7 +100,7 @@ async fn send(call: ToolCall<'_, Mcp>, extras: Option<String>) -> Result<ToolAns
         call.timeout(settings::<Extras>(extras.as_deref())?.timeout_ms).min(call.limits.mcp_timeout.duration());
     let deadline = Instant::now() + timeout;
     call.note(|entry| entry.target = Some(call.handle.target()));
-    let (ready, recorded) = tokio::join!(prepare(&call, deadline, timeout), call.put_task_on_record());
+    let (ready, recorded) = tokio::join!(prepare(&call, deadline, timeout), call.expect_effect());
     let ready = ready?;
     recorded?;
     call.begin_effect(None).await?;
@@ -124,8 +124,11 @@ async fn prepare(call: &ToolCall<'_, Mcp>, deadline: Instant, timeout: Duration)
     let since = call.broker.ledger.first_call();
     let session = async move { timeout_at(deadline, client.mcp_session(&policy, &server, &caller, since)).await };
     let too_slow = || Cause::TimedOut.because(format!("no session was ready within {timeout:.1?}"));
-    let ready =
-        call.on_io_threads(session).await?.unwrap_or_else(|_| Err(too_slow())).map_err(|error| failed(call, error))?;
+    let ready = call
+        .on_io_threads_if_it_waits(session)
+        .await?
+        .unwrap_or_else(|_| Err(too_slow()))
+        .map_err(|error| failed(call, error))?;
     call.handle.check_is_as_pinned(ready.listing.tools.get(&call.handle.tool))?;
     Ok(ready)
 }
