@@ -21,7 +21,7 @@ fn servers_that_start_at_once_on_an_empty_database_make_one_host() {
 
     assert_has(&homes[0].refused("init"), "master key");
     assert!(!homes[0].path().join("master.key").exists());
-    postgres.sql("INSERT INTO format VALUES (3)");
+    postgres.sql("INSERT INTO format VALUES (999)");
     assert_has(&Ran::of(&mut command(&homes[1], "status")).expect(1).all(), "upgrade writ");
 }
 
