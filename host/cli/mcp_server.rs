@@ -164,7 +164,7 @@ fn program(
     Ok(Program { command, folder, env: path.into_iter().chain(env).collect(), secret_env })
 }
 
-fn row(McpServerView { server, granted }: &McpServerView) -> [String; 5] {
+fn row(McpServerView { server, granted, .. }: &McpServerView) -> [String; 5] {
     let place = match &server.transport {
         Transport::Http(endpoint) => endpoint.url.to_string(),
         Transport::Stdio(program) => program.command_line(),
@@ -183,7 +183,7 @@ fn tools(server: &McpServer) -> String {
     table_under(["TOOL", "ARGUMENTS", "HINTS (NOT TRUSTED)", "DESCRIPTION"], server.tools.iter().map(row))
 }
 
-fn describe(McpServerView { server, granted }: &McpServerView) -> String {
+fn describe(McpServerView { server, granted, .. }: &McpServerView) -> String {
     let sessions = if server.shared_session { "one for all" } else { "one for each skill and caller" };
     let mut lines = vec![
         ("server", server.name.clone()),

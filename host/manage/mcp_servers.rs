@@ -1,5 +1,7 @@
 //! The host's MCP servers, and the pinned definitions of their tools.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -41,11 +43,24 @@ pub struct NewEndpoint {
     pub allow_private: bool,
 }
 
+/// It has either a `url` or a `command`, each with the keys that follow it.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "McpServer")]
 pub struct McpServerView {
-    #[serde(flatten)]
+    #[serde(skip)]
     pub server: McpServer,
+    name: String,
+    url: Option<Url>,
+    secret: Option<String>,
+    header: Option<String>,
+    oauth: Option<OAuthClient>,
+    allow_private: bool,
+    command: Option<Vec<String>>,
+    folder: Option<PathBuf>,
+    env: BTreeMap<String, String>,
+    secret_env: BTreeMap<String, String>,
+    shared_session: bool,
+    tools: Definitions,
     pub granted: Vec<GrantedRule>,
 }
 
@@ -288,7 +303,24 @@ impl McpServerView {
             let granted = |rule| GrantedRule { agent: agent.name.clone(), skill: skill.name().to_owned(), rule };
             rules_for(skill, &server.name, |_| true).map(granted)
         });
-        Self { server: server.clone(), granted: granted.collect() }
+        let endpoint = server.transport.endpoint();
+        let program = server.transport.program();
+        Self {
+            server: server.clone(),
+            name: server.name.clone(),
+            url: endpoint.map(|it| it.url.clone()),
+            secret: endpoint.and_then(|it| it.secret.clone()),
+            header: endpoint.and_then(|it| it.header.clone()),
+            oauth: endpoint.and_then(|it| it.oauth.clone()),
+            allow_private: endpoint.is_some_and(|it| it.allow_private),
+            command: program.map(|it| it.command.clone()),
+            folder: program.map(|it| it.folder.clone()),
+            env: program.map(|it| it.env.clone()).unwrap_or_default(),
+            secret_env: program.map(|it| it.secret_env.clone()).unwrap_or_default(),
+            shared_session: server.shared_session,
+            tools: server.tools.clone(),
+            granted: granted.collect(),
+        }
     }
 }
 

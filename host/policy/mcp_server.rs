@@ -22,8 +22,7 @@ const MAX_TOOL_NAME_BYTES: usize = 128;
 /// By the tool's name.
 pub type Definitions = BTreeMap<String, Definition>;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(rename = "StoredMcpServer")]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct McpServer {
     pub name: String,
     #[serde(flatten)]
@@ -33,15 +32,14 @@ pub struct McpServer {
     pub tools: Definitions,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "transport", rename_all = "lowercase")]
 pub enum Transport {
     Http(Endpoint),
     Stdio(Program),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(inline)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Endpoint {
     pub url: Url,
     /// Its key or, with `oauth`, the client's secret.
@@ -62,8 +60,7 @@ pub struct OAuthClient {
 }
 
 /// It runs outside the sandbox, as the user that Writ runs as.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(inline)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Program {
     /// The program and its arguments. No shell reads them.
     pub command: Vec<String>,

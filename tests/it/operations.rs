@@ -103,7 +103,7 @@ impl Api {
             .values_mut()
             .filter(|it| it["properties"].is_object())
         {
-            named["unevaluatedProperties"] = false.into();
+            named["additionalProperties"] = false.into();
         }
         let validator = jsonschema::draft202012::new(&schema).unwrap();
         validator.validate(&reply.body).unwrap_or_else(|fault| panic!("{id}, at {}: {fault}", fault.instance_path()));

@@ -13,6 +13,7 @@ use rmcp::transport::async_rw::JsonRpcMessageCodec;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead, FramedWrite};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::incoming::{Kind, Observed};
@@ -34,7 +35,10 @@ pub(super) type Pipes =
 
 /// The end of what the program wrote that was not MCP, on either of its outputs.
 #[derive(Clone, Default)]
-pub(super) struct LastWords(Arc<Mutex<Vec<u8>>>);
+pub(super) struct LastWords {
+    bytes: Arc<Mutex<Vec<u8>>>,
+    stderr_ended: CancellationToken,
+}
 
 /// Dropping it ends the program.
 struct Reader {
@@ -70,11 +74,12 @@ pub(super) fn start(
     let ((stdin, stdout), stderr) =
         child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()).expect("they are piped");
 
+    tokio::spawn(last_words.clone().follow(stderr));
     let codec = AnyDelimiterCodec::new_with_max_length(b"\n".to_vec(), Vec::new(), http.limits.outbound_reply.bytes());
     let reader = Reader {
         lines: FramedRead::new(stdout, codec),
         unanswered: 0,
-        supervisor: AbortOnDropHandle::new(tokio::spawn(supervise(child, watchdog, stderr, last_words.clone()))),
+        supervisor: AbortOnDropHandle::new(tokio::spawn(supervise(child, watchdog))),
         last_words: last_words.clone(),
         observed: observed.clone(),
         http: http.clone(),
@@ -87,19 +92,10 @@ pub(super) fn start(
 }
 
 /// Once the program has exited, what it started is ended too, since that may hold its pipes open.
-async fn supervise(mut child: Child, watchdog: Child, mut stderr: ChildStderr, last_words: LastWords) -> String {
-    let exit = async {
-        let status = child.wait().await;
-        drop(watchdog);
-        status.map_or_else(|error| error.to_string(), |status| status.to_string())
-    };
-    let drain = async {
-        let mut chunk = vec![0; 8 << 10];
-        while let Ok(length @ 1..) = stderr.read(&mut chunk).await {
-            last_words.add(&chunk[..length]);
-        }
-    };
-    tokio::join!(exit, drain).0
+async fn supervise(mut child: Child, watchdog: Child) -> String {
+    let status = child.wait().await;
+    drop(watchdog);
+    status.map_or_else(|error| error.to_string(), |status| status.to_string())
 }
 
 impl Reader {
@@ -128,7 +124,7 @@ impl Reader {
         }
         let status = tokio::time::timeout(EXIT_WAIT, &mut self.supervisor).await.ok().and_then(|status| status.ok());
         let how = status.map_or("closed its output".to_owned(), |status| format!("ended ({status})"));
-        Err(self.last_words.explain(Cause::Broken.because(format!("the program {how}")), &self.http))
+        Err(self.last_words.explain_end(&format!("the program {how}"), &self.http).await)
     }
 
     /// One that cannot be taken fails only its own request.
@@ -147,8 +143,22 @@ impl Reader {
 }
 
 impl LastWords {
+    async fn follow(self, mut stderr: ChildStderr) {
+        let mut chunk = vec![0; 8 << 10];
+        while let Ok(length @ 1..) = stderr.read(&mut chunk).await {
+            self.add(&chunk[..length]);
+        }
+        self.stderr_ended.cancel();
+    }
+
+    /// Its end may be noticed before what it said about that has been read.
+    pub async fn explain_end(&self, what: &str, http: &Http) -> Error {
+        let _ = tokio::time::timeout(EXIT_WAIT, self.stderr_ended.cancelled()).await;
+        self.explain(Cause::Broken.because(what), http)
+    }
+
     fn add(&self, bytes: &[u8]) {
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = self.bytes.lock().unwrap_or_else(PoisonError::into_inner);
         kept.extend_from_slice(&bytes[bytes.len().saturating_sub(KEPT_BYTES)..]);
         if let Some(surplus) = kept.len().checked_sub(2 * KEPT_BYTES) {
             kept.drain(..surplus + KEPT_BYTES);
@@ -157,7 +167,7 @@ impl LastWords {
 
     /// For an error whose message no skill is told.
     pub fn explain(&self, error: Error, http: &Http) -> Error {
-        let kept = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let kept = self.bytes.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let words = Vec::from_iter(http.scrubber.text(&String::from_utf8_lossy(&kept)).trim().chars());
         match String::from_iter(&words[words.len().saturating_sub(SHOWN_CHARS)..]) {
             words if words.is_empty() => error,

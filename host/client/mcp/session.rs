@@ -117,16 +117,22 @@ impl Session {
             Err(ClientInitializeError::LegacyFallbackFailed { fallback, .. }) => *fallback,
             Err(error) => error,
         };
-        Err(observed.end.get().cloned().unwrap_or_else(|| match error {
+        if let Some(end) = observed.end.get() {
+            return Err(end.clone());
+        }
+        Err(match error {
             ClientInitializeError::JsonRpcError(said) => refusal(&http, &said),
             ClientInitializeError::NoCompatibleProtocolVersion { .. } => {
                 Cause::Unsupported.because(http.quote(&error.to_string()))
             }
-            ClientInitializeError::TransportError { .. } | ClientInitializeError::ConnectionClosed(_) => last_words
-                .unwrap_or_default()
-                .explain(Cause::Broken.because("it ended before the session began"), &http),
+            ClientInitializeError::TransportError { .. } | ClientInitializeError::ConnectionClosed(_) => {
+                match last_words {
+                    Some(words) => words.explain_end("the program ended before its session began", &http).await,
+                    None => Cause::Broken.because("the connection ended before the session began"),
+                }
+            }
             _ => malformed("it does not start a session"),
-        }))
+        })
     }
 
     pub fn is_over(&self) -> bool {
@@ -249,7 +255,7 @@ impl Session {
 
     async fn cause_of_break(&self) -> Error {
         // A write to a program fails before its exit is seen.
-        let wait = if self.last_words.is_some() { 2 * EXIT_WAIT } else { Duration::ZERO };
+        let wait = if self.last_words.is_some() { 3 * EXIT_WAIT } else { Duration::ZERO };
         let end = tokio::time::timeout(wait, self.observed.end.wait()).await.cloned();
         end.unwrap_or_else(|_| Cause::Broken.because("the connection ended before the answer"))
     }

@@ -28,7 +28,7 @@ function toolRow([name, { description, input_schema, hints }]) {
 }
 
 /** @param {McpServer} server */
-function describe({ name, url, command, secret, secret_env = {}, oauth, allow_private, shared_session, tools, granted }) {
+function describe({ name, url, command, secret, secret_env, oauth, allow_private, shared_session, tools, granted }) {
   const remove = () => act("remove_mcp_server", { name }, { title: `Remove the MCP server ${name}?`, text: "Every rule that names it goes too.", yes: `Remove ${name}` });
   const rules = granted.map(({ agent, skill, rule }) => h("div", "", link(agent, `skills/${skill}`, `${agent}/${skill}`), " ", code(rule)));
   return section(`Server ${name}`,

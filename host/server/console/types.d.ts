@@ -65,8 +65,8 @@ type Exchange = { time: string; skill: string | null; state: string | null; sent
 type McpTool = { description: string; input_schema: Arguments; hints: Record<string, boolean> };
 type McpServer = {
   name: string; shared_session: boolean; tools: Record<string, McpTool>; granted: { agent: string; skill: string; rule: string }[];
-  url?: string; secret?: string | null; oauth?: { client_id: string; token_url: string } | null; allow_private?: boolean;
-  command?: string[]; secret_env?: Record<string, string>;
+  url: string | null; secret: string | null; oauth: { client_id: string; token_url: string } | null; allow_private: boolean;
+  command: string[] | null; secret_env: Record<string, string>;
 };
 type Model = { options?: Arguments; name: string; id: string; url: string; secret: string | null; allow_private: boolean; default: boolean };
 type Secret = { name: string; updated: string; used_by: string[] };

@@ -84,7 +84,9 @@ def look_at(page, label, paths):
         page.set_viewport_size({"width": width, "height": 800})
         for path in paths:
             visit(page, f"main/{path}")
-            expect(page.locator("nav [aria-current]")).to_have_text(path.split("/")[0].capitalize())
+            expect(page.locator("nav [aria-current]")).to_have_text(
+                path.split("/")[0].capitalize().replace("Mcp", "MCP")
+            )
             expect(page.locator("main h1")).to_be_visible()
             expect(page.get_by_text(re.compile("^(Loading|Counting|Verifying the trail)…"))).to_have_count(0)
             snap(page, f"{label}-{width}-{re.sub('/.*', '-item', path)}")
