@@ -16,10 +16,10 @@ pub async fn grant(host: &Host, agent: Option<&str>, name: &str, request: &Grant
         let (skill, granted) = amend(policy, find_skill(policy, agent, name)?, add)?;
         change.put_grant("grant", agent, &skill, request.tool, &granted);
         let all = skill.proposed().grant.rules(request.tool).unwrap_or_default().to_vec();
-        let is_new = |rule: &Rule| granted.contains(&rule.to_string());
-        let idle =
-            all.iter().filter_map(|rule| made_idle(rule, all.iter().filter(|other| is_new(rule) || is_new(other))));
-        let hinted = all.iter().filter(|rule| is_new(rule)).filter_map(|rule| mcp_servers::contrary_hint(policy, rule));
+        let (new, earlier): (Vec<_>, Vec<_>) = all.iter().partition(|rule| granted.contains(&rule.to_string()));
+        let idle = earlier.iter().filter_map(|rule| made_idle(rule, new.iter().copied()));
+        let idle = idle.chain(new.iter().filter_map(|rule| made_idle(rule, all.iter())));
+        let hinted = new.iter().filter_map(|rule| mcp_servers::contrary_hint(policy, rule));
         Ok(Vec::from_iter(idle.chain(hinted)))
     };
     host.change(plan).await?.iter().for_each(|warning| host.warn(warning));

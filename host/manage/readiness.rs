@@ -76,8 +76,8 @@ pub(super) fn obstacles(policy: &Policy, agent: &Agent, skill: &Skill) -> Vec<Ob
         })
     };
     let of_program = |server: &Arc<McpServer>| {
-        let is_it = |name: Name| matches!(name, Name::McpTool { server: name, .. } if name == server.name);
-        let program = server.transport.program().filter(|it| skill.grant.names().any(is_it) && !it.folder.is_dir())?;
+        let program =
+            server.transport.program().filter(|it| skill.grant.uses_mcp_server(&server.name) && !it.folder.is_dir())?;
         Some(Obstacle {
             cause: format!("the folder {} of its {} is missing", program.folder.display(), server.label()),
             fix: format!(

@@ -50,7 +50,7 @@ impl Contents {
             let mut skill = policy.hold_or_release(installed, wanted);
             installed.into_iter().for_each(|installed| skill.succeed(installed, old, unfinished, limits));
             skill.own.exposure &= skill.pending_exposure.unwrap_or(skill.exposure) != Exposure::Hidden;
-            skill.grants_mut().for_each(|grant| drop(grant.retain_pinned_tools(&policy)));
+            skill.grants_mut().for_each(|grant| grant.retain_pinned_tools(&policy));
             // A later peer or MCP tool of the same name inherits no grant.
             let retired = skill.retired.iter_mut();
             for grant in

@@ -83,6 +83,10 @@ impl Grant {
         self.0.iter().flat_map(|(tool, rules)| tool.capability().names(rules))
     }
 
+    pub fn uses_mcp_server(&self, name: &str) -> bool {
+        self.names().any(|named| matches!(named, Name::McpTool { server, .. } if server == name))
+    }
+
     /// The secrets that its rules attach.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         self.0.values().flatten().filter_map(|rule| Some(rule.secret.as_ref()?.name.as_str()))
@@ -93,11 +97,11 @@ impl Grant {
         self.take_rules_naming(|name| matches!(name, Name::Peer(peer) if !keep(peer)))
     }
 
-    /// The same for MCP tools that `policy` has not pinned, so that a later one of the same name inherits nothing.
-    pub fn retain_pinned_tools(&mut self, policy: &Policy) -> Vec<(Tool, Rule)> {
+    /// Takes away the rules for MCP tools that `policy` has not pinned, so that a later one of the same name inherits nothing.
+    pub(super) fn retain_pinned_tools(&mut self, policy: &Policy) {
         self.take_rules_naming(
             |name| matches!(name, Name::McpTool { server, tool } if policy.mcp_tool(server, tool).is_none()),
-        )
+        );
     }
 
     fn take_rules_naming(&mut self, must_go: impl Fn(&Name) -> bool) -> Vec<(Tool, Rule)> {

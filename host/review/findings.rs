@@ -9,7 +9,6 @@ use serde::Serialize;
 use super::fixes::Fixer;
 use super::{Standing, Subject, Usage};
 use crate::artifact::Tool;
-use crate::policy::capabilities::Name;
 use crate::policy::mount::{CALLER, Mount};
 use crate::policy::{
     Acceptance, Agent, Breadth, Exposure, FindingKind, Flow, McpServer, Party, Peer, Policy, Risk, Rule, Scope, Skill,
@@ -113,10 +112,9 @@ pub(super) fn find(subject: &Subject, only: Option<&Agent>, usage: Option<&Usage
 
 /// An MCP server is listed for the agents whose skills are granted it, or else for the default one.
 fn answers_for(subject: &Subject, agent: &Agent, server: &McpServer) -> bool {
-    let is_it = |name: Name| matches!(name, Name::McpTool { server: name, .. } if name == server.name);
     let uses_it = |agent: &Agent| {
         let mut versions = subject.policy.skills_of(agent.id).flat_map(|skill| subject.versions(skill));
-        versions.any(|version| version.skill.grant.names().any(is_it))
+        versions.any(|version| version.skill.grant.uses_mcp_server(&server.name))
     };
     let is_default = subject.policy.default_agent().is_some_and(|default| default.id == agent.id);
     uses_it(agent) || is_default && !subject.agents(None).any(uses_it)
