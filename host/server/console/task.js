@@ -62,7 +62,7 @@ function turn({ admission_us, run_us, steps = [], more_calls, state, reason, det
   const whole = admission_us + run_us;
   /** @param {Child} what @param {number} at @param {number} took @param {Child} more */
   function row(what, at, took, more, tone = "") {
-    const style = { "margin-left": `${(100 * at) / whole}%`, width: `${(100 * took) / whole}%` };
+    const style = { "--start": `${(100 * at) / whole}%`, width: `${(100 * took) / whole}%` };
     return [what, h("div", "span", h("i", { class: tone, style })), duration(took), more];
   }
   /** @param {Step} step */

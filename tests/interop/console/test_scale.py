@@ -153,3 +153,16 @@ def test_exposure_reads_at_thirty_skills_and_peers_and_every_full_page_fits_a_ph
     sees(page, "/a?b=c")
     sees(page, "HTTP 200 · 42 tokens")
     look_at(page, "full", [*PAGES, "skills/skill-0", "peers/far", f"tasks/{crowd}"])
+
+
+def test_a_short_action_at_the_very_end_of_a_turn_stays_inside_its_timeline(page, crowd):
+    def move_last_step_to_the_end(route):
+        story = route.fetch().json()
+        turn = story["turns"][0]
+        turn["steps"][-1].update(at_us=turn["admission_us"] + turn["run_us"] - 1, took_us=1)
+        route.fulfill(json=story)
+
+    page.route(re.compile("/timeline"), move_last_step_to_the_end)
+    visit(page, f"main/tasks/{crowd}")
+    sees(page, "etc/passwd")
+    look_at(page, "late-action", [f"tasks/{crowd}"])
