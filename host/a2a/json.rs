@@ -13,6 +13,8 @@ use super::{Reason, Refusal};
 const MAX_DEPTH: usize = 64;
 /// Of any list in a request, such as its parts or extensions.
 pub(super) const MAX_ITEMS: usize = 1_000;
+/// `serde_json` marks its raw values with this key.
+const RESERVED_KEY: &str = "$serde_json::private::RawValue";
 
 /// One valid JSON value, on one line and at most [`MAX_DEPTH`] deep.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -31,13 +33,18 @@ impl Json {
         serde_json::from_str(text)
     }
 
-    /// The JSON of one of the host's own values.
+    /// The JSON of a value with string keys. A caller, a skill or a model may have chosen some of them, and `serde_json`
+    /// refuses an object that begins with [`RESERVED_KEY`]. So there that key is written with `_` in place of its `$`.
     pub fn of(value: &impl Serialize) -> Self {
-        Self(serde_json::value::to_raw_value(value).expect("the host's types have string keys"))
+        let raw = serde_json::value::to_raw_value(value).or_else(|_| {
+            let renamed = format!("{{\"_{}", &RESERVED_KEY[1..]);
+            RawValue::from_string(serde_json::to_string(value)?.replace(&format!("{{\"{RESERVED_KEY}"), &renamed))
+        });
+        Self(raw.expect("the host's types have string keys"))
     }
 
-    /// The JSON of a value that someone else made. It may be too deep to be read back, or have the one key that
-    /// `serde_json` keeps for itself.
+    /// The JSON of a value that someone else made, and that must be kept or passed on exactly. It fails if the value is too
+    /// deep to be read back, or has [`RESERVED_KEY`].
     pub fn of_foreign(value: &impl Serialize) -> serde_json::Result<Self> {
         Self::parse(&serde_json::to_string(value)?)
     }
@@ -208,6 +215,14 @@ mod tests {
     fn key_order_and_large_numbers_survive_and_line_breaks_do_not() {
         let json = Json::parse("{\r\n  \"z\": 12345678901234567890123,\n  \"a\": \" \\n \"\n}").unwrap();
         assert_eq!(json.as_str(), r#"{"z": 12345678901234567890123,"a": " \n "}"#);
+    }
+
+    #[test]
+    fn the_reserved_key_is_renamed_at_any_depth_and_text_that_looks_like_it_is_not() {
+        let text = format!("{{\"{RESERVED_KEY}\":");
+        let json = Json::of(&serde_json::json!([{ RESERVED_KEY: { RESERVED_KEY: text } }]));
+        let renamed = "_serde_json::private::RawValue";
+        assert_eq!(json.decode::<serde_json::Value>().unwrap(), serde_json::json!([{ renamed: { renamed: text } }]));
     }
 
     #[test]

@@ -65,3 +65,12 @@ fn every_error_has_one_shape_and_the_media_type_is_the_requests() {
     }
     assert_eq!(Response::of(post("application/a2a+json", "{}")).header("content-type"), "application/a2a+json");
 }
+
+#[test]
+fn a_query_with_the_key_that_the_json_library_reserves_is_answered_like_any_other() {
+    let home = Home::with_echo();
+    let (_server, alice) = home.serve_alice();
+    alice.send("hi");
+    let request = alice.below("/rest").request("GET", "/tasks?$serde_json::private::RawValue=1");
+    assert_eq!(Response::of(request).body["totalSize"], 1);
+}
