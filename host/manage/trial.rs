@@ -92,7 +92,12 @@ impl Trial {
         }
         skill.settings.extend(self.settings.iter().filter(|(_, value)| !value.is_empty()).cloned());
         skills::check_settings(&skill)?;
-        let problems: Vec<_> = policy.needs(&skill).iter().map(|need| unmet(need, skill.name())).collect();
+        let mut needs = policy.needs(&skill);
+        // The home's models are read only for a grant that uses one. Until then, none is known to be missing.
+        if !self.grants.iter().any(|grant| grant.tool.facts().spends_tokens) {
+            needs.retain(|need| !matches!(need, Need::Model(_)));
+        }
+        let problems: Vec<_> = needs.iter().map(|need| unmet(need, skill.name())).collect();
         if problems.is_empty() { Ok(skill) } else { Err(Error::Inadmissible(problems)) }
     }
 }

@@ -70,6 +70,15 @@ fn it_remembers_its_context_and_a_model_that_never_ends_is_stopped() {
 }
 
 #[test]
+fn run_without_a_grant_asks_for_the_grant_and_not_for_the_model_that_the_home_has() {
+    let home = Home::new();
+    let _model = obedient_model(&home);
+    folder(&home, "required_tools: []");
+    let said = home.refused("run prose hi");
+    assert!(said.contains("add --grant llm") && !said.contains("model is missing"), "{said}");
+}
+
+#[test]
 fn run_takes_the_folder_and_however_it_was_saved_the_file_is_the_same() {
     let home = Home::new();
     let _model = obedient_model(&home);
