@@ -152,7 +152,7 @@ impl<'a> Change<'a> {
 
     /// Records what began to wait for a reviewer, and what took over.
     fn record_approvals(&mut self, new: &Policy) {
-        for (agent, skill) in new.agents().flat_map(|agent| std::iter::repeat(agent).zip(new.skills_of(agent.id))) {
+        for (agent, skill) in new.skills_with_agents() {
             let event = match (self.old.skill(skill.id).map(|installed| &installed.pending), &skill.pending) {
                 (Some(before), Some(_)) if *before != skill.pending => "skill.hold",
                 (Some(Some(before)), None) if **before == skill.release() => "skill.release",

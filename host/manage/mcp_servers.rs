@@ -280,8 +280,7 @@ impl Change<'_> {
 
     /// Settling a change takes these rules away. Here the operator is asked, and the trail is told.
     fn record_lost_rules(&mut self, policy: &Policy, is_gone: impl Fn(&str) -> bool, server: &str) {
-        for (agent, skill) in policy.agents().flat_map(|agent| std::iter::repeat(agent).zip(policy.skills_of(agent.id)))
-        {
+        for (agent, skill) in policy.skills_with_agents() {
             let lost = Vec::from_iter(rules_for(skill, server, &is_gone));
             if !lost.is_empty() {
                 self.losses.push(format!(
@@ -298,8 +297,7 @@ impl Change<'_> {
 
 impl McpServerView {
     fn of(policy: &Policy, server: &McpServer) -> Self {
-        let skills = policy.agents().flat_map(|agent| std::iter::repeat(agent).zip(policy.skills_of(agent.id)));
-        let granted = skills.flat_map(|(agent, skill)| {
+        let granted = policy.skills_with_agents().flat_map(|(agent, skill)| {
             let granted = |rule| GrantedRule { agent: agent.name.clone(), skill: skill.name().to_owned(), rule };
             rules_for(skill, &server.name, |_| true).map(granted)
         });

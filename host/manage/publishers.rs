@@ -35,8 +35,8 @@ pub fn parse_key(text: &str) -> std::result::Result<Fingerprint, &'static str> {
 pub async fn list(host: &Host) -> Result<Vec<PublisherView>> {
     let policy = host.policy().await?;
     let view = |(name, Publisher { fingerprint, reviewer }): (&String, &Publisher)| {
-        let skills = policy.agents().flat_map(|agent| policy.skills_of(agent.id).map(move |skill| (agent, skill)));
-        let skills = skills
+        let skills = policy
+            .skills_with_agents()
             .filter(|(_, skill)| skill.signer == Some(*fingerprint) || policy.approver(skill) == Some(name))
             .map(|(agent, skill)| format!("{}/{}", agent.name, skill.name()));
         PublisherView { name: name.clone(), fingerprint: *fingerprint, reviewer: *reviewer, skills: skills.collect() }

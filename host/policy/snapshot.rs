@@ -251,6 +251,11 @@ impl Policy {
         self.peer_names.get(&agent).into_iter().flat_map(BTreeMap::values)
     }
 
+    /// Every skill beside its agent, in order of their names.
+    pub fn skills_with_agents(&self) -> impl Iterator<Item = (&Arc<Agent>, &Arc<Skill>)> {
+        self.agents().flat_map(|agent| std::iter::repeat(agent).zip(self.skills_of(agent.id)))
+    }
+
     pub fn all_peers(&self) -> impl Iterator<Item = &Arc<Peer>> {
         self.peers.values()
     }

@@ -25,8 +25,8 @@ use super::incoming::Observed;
 use super::program::{self, ANSWER_MALFORMED, ANSWER_TOO_LARGE, EXIT_WAIT, LastWords};
 use super::streamable_http::{self, Exchange};
 use super::{Connector, ToolAnswer, malformed};
-use crate::a2a::Trace;
 use crate::a2a::text::excerpt;
+use crate::a2a::{Json, Trace};
 use crate::client::{Cause, Error, Http, ReplyLimit, Result};
 use crate::identity::proof;
 use crate::policy::mcp_server::{Definition, Definitions};
@@ -189,7 +189,7 @@ impl Session {
             promised = promised.min(Duration::from_millis(page.ttl_ms.unwrap_or(0)));
             cursor = page.next_cursor.filter(|cursor| !cursor.is_empty());
             let Some(next) = &cursor else { return Ok(([tools, page.tools].concat(), promised)) };
-            bytes += json!(page.tools).to_string().len() + next.len();
+            bytes += Json::of(&page.tools).as_str().len() + next.len();
             if !cursors.insert(next.clone()) || cursors.len() >= MAX_PAGES || bytes > limit.bytes() {
                 return Err(Cause::TooLarge
                     .because(format!("its list of tools does not end within {MAX_PAGES} pages and {limit}")));

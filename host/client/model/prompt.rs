@@ -4,7 +4,6 @@ use base64::Engine;
 use serde_json::{Map, Value, json};
 
 use crate::a2a::Json;
-
 use crate::policy::Model;
 
 /// The keys of a request that are the host's to set.

@@ -113,10 +113,15 @@ pub(super) fn extract(text: &str, variables: &Variables) -> Result<String, Strin
     let Some(format) = root.get("format").filter(|_| !edits.is_empty()) else { return Ok(text.to_owned()) };
     let names = toml::Value::from(Vec::from_iter(used));
     edits.push((format.span().end..format.span().end, format!("\n{KEY} = {names}")));
+    Ok(with_edits(text, edits))
+}
+
+/// `text` with each span replaced. The spans come in any order, and do not overlap.
+pub(super) fn with_edits(text: &str, mut edits: Vec<(std::ops::Range<usize>, String)>) -> String {
     edits.sort_by_key(|(span, _)| span.start);
     let mut text = text.to_owned();
     edits.into_iter().rev().for_each(|(span, new)| text.replace_range(span, &new));
-    Ok(text)
+    text
 }
 
 /// So that filling it in changes nothing.

@@ -59,7 +59,7 @@ impl Document {
     /// Where the value of one of `variables` stands in a rule, a setting or a URL, the text has its name.
     pub fn to_toml(&self, variables: &Variables) -> Result<String, String> {
         let text = toml::to_string_pretty(self).map_err(|error| error.to_string())?;
-        Ok(HEADER.to_owned() + &with_hidden_text_shown(variables::extract(&text, variables)?)?)
+        Ok(HEADER.to_owned() + &with_hidden_text_shown(&variables::extract(&text, variables)?)?)
     }
 
     /// What changes on the way to `new`, a line each, starting with `+`, `-` or `~`.
@@ -180,18 +180,16 @@ impl FileFacts {
 }
 
 /// Writes each character that a reviewer would not see as an escape, which reads back as the same.
-fn with_hidden_text_shown(mut text: String) -> Result<String, String> {
+fn with_hidden_text_shown(text: &str) -> Result<String, String> {
     let is_hidden = |c: char| is_invisible(c) || is_unsafe(c) && !c.is_ascii();
-    let mut root = toml::de::DeTable::parse(&text).map_err(|error| error.to_string())?.into_inner();
-    let mut edits = Vec::from_iter(variables::strings(&mut root).into_iter().filter_map(|(_, value)| {
+    let mut root = toml::de::DeTable::parse(text).map_err(|error| error.to_string())?.into_inner();
+    let edits = Vec::from_iter(variables::strings(&mut root).into_iter().filter_map(|(_, value)| {
         let quoted = json!(value.get_ref().as_str().filter(|text| text.contains(is_hidden))?).to_string();
         let shown =
             |c: char| if is_hidden(c) || c.is_control() { format!("\\U{:08X}", u32::from(c)) } else { c.into() };
         Some((value.span(), String::from_iter(quoted.chars().map(shown))))
     }));
-    edits.sort_by_key(|(span, _)| span.start);
-    edits.into_iter().rev().for_each(|(span, new)| text.replace_range(span, &new));
-    Ok(text)
+    Ok(variables::with_edits(text, edits))
 }
 
 fn repointed(policy: &Policy) -> BTreeMap<Digest, BTreeSet<String>> {
