@@ -8,12 +8,15 @@ use serde_json::{Value, json};
 use super::json::{Bounded, MAX_ITEMS, body_text, not_json};
 use super::text::excerpt;
 use super::{
-    Answer, Content, Dialect, Message, Part, Reason, Refusal, Role, SendRequest, State, Status, TaskId, Timestamp,
-    Update, Wait,
+    Answer, Content, Dialect, Event, Message, Part, Reason, Refusal, Role, SendRequest, State, Status, StatusUpdate,
+    Task, TaskId, Timestamp, Update, Wait,
 };
 
 /// A failed task is no fault of the server's, and clients would run it again after a 5xx.
 const FAILED: u16 = 422;
+pub(super) const STILL_WORKING: &str = "This task has not ended yet.";
+/// With a task's id and `.)`, it ends the reply for a task that goes on by itself.
+const RESULT_HINT: &str = "(Send any message to get the result of task ";
 const MAX_MESSAGES: usize = 10_000;
 /// Over all messages.
 const MAX_PARTS: usize = 2 * MAX_MESSAGES;
@@ -90,7 +93,14 @@ pub fn decode(body: &[u8]) -> Result<(Chat, SendRequest), Refusal> {
             return Err(invalid(&format!("`messages` may have {MAX_PARTS} parts in all at most")));
         }
     }
-    let message = history.pop().ok_or_else(|| invalid("`messages` is empty"))?;
+    let mut message = history.pop().ok_or_else(|| invalid("`messages` is empty"))?;
+    message.task_id = history.last().and_then(awaited_task).map(|task| task.to_string());
+    // What was said only to wait for a result is no part of the conversation.
+    let mut follows_hint = false;
+    history.retain(|said| {
+        let is_hint = awaited_task(said).is_some();
+        !std::mem::replace(&mut follows_hint, is_hint) && !is_hint
+    });
     history.retain(|message| !message.parts.is_empty());
     let request = SendRequest {
         dialect: Dialect::Chat,
@@ -98,6 +108,7 @@ pub fn decode(body: &[u8]) -> Result<(Chat, SendRequest), Refusal> {
         skill: model.split_once('/').map(|(_, skill)| skill.to_owned()),
         history: Some(history),
         end_user: user,
+        asks_for_result: message.task_id.is_some(),
         ..SendRequest::new(message)
     };
     let wants_usage = stream_options.is_some_and(|options| options.include_usage == Some(true));
@@ -127,8 +138,23 @@ impl Chat {
                 return (FAILED, failure(&task.status));
             }
         }
-        let choice = json!({ "index": 0, "message": { "role": "assistant", "content": answer.text() }, "finish_reason": "stop" });
+        let content = answer.task().and_then(|task| self.waiting_text(&task.status)).unwrap_or_else(|| answer.text());
+        let choice =
+            json!({ "index": 0, "message": { "role": "assistant", "content": content }, "finish_reason": "stop" });
         (200, self.envelope("chat.completion", Some(choice), Some(tokens)))
+    }
+
+    /// The same as server-sent events, for a stream that has not seen the task run.
+    pub fn reply_as_events(&mut self, task: Task, tokens: (u64, u64)) -> String {
+        let Task { id, context_id, status, artifacts, .. } = task.clone();
+        let artifacts = artifacts.into_iter().filter(|_| status.state == State::Completed);
+        let made = artifacts.filter_map(|artifact| {
+            Update::of(Event::Artifact { artifact, append: false, last: true }, id, &context_id)
+        });
+        let mut updates = Vec::from_iter([Update::Task(task)].into_iter().chain(made));
+        updates.push(Update::Status(StatusUpdate { task_id: id, context_id, status, is_final: true }));
+        let tokens = self.wants_usage.then_some(tokens);
+        updates.iter().map(|update| self.events(update, tokens)).collect()
     }
 
     /// The task whose `tokens` the events of `update` need, if they do.
@@ -148,7 +174,8 @@ impl Chat {
             Update::Status(update) if update.is_final => {
                 let is_told =
                     update.status.state == State::Completed && self.has_said || update.status.message.is_none();
-                let last = (!is_told).then(|| self.say(&update.status.text(), false));
+                let text = self.waiting_text(&update.status).or_else(|| (!is_told).then(|| update.status.text()));
+                let last = text.map(|text| self.say(&text, false));
                 let usage = tokens.map(|tokens| self.envelope("chat.completion.chunk", None, Some(tokens)));
                 [last, Some(self.chunk(json!({}), Some("stop"))), usage, Some("[DONE]".to_owned())]
                     .into_iter()
@@ -158,6 +185,12 @@ impl Chat {
             Update::Status(_) | Update::Message(_) => Vec::new(),
         };
         data.iter().map(|data| format!("data: {data}\n\n")).collect()
+    }
+
+    fn waiting_text(&self, status: &Status) -> Option<String> {
+        let task = self.task.filter(|_| status.goes_on_by_itself())?;
+        let stands = if status.state.is_paused() { status.text() } else { STILL_WORKING.to_owned() };
+        Some(format!("{stands}\n\n{RESULT_HINT}{task}.)"))
     }
 
     fn say(&mut self, text: &str, runs_on: bool) -> String {
@@ -213,6 +246,13 @@ impl Turn<'_> {
         let parts = parts.ok_or_else(unreadable)?;
         Ok(Message::new(if self.role == "assistant" { Role::Agent } else { Role::User }, parts))
     }
+}
+
+/// The task whose result the next message asks for.
+fn awaited_task(said: &Message) -> Option<TaskId> {
+    let Content::Text(text) = &said.parts.last().filter(|_| said.role == Role::Agent)?.content else { return None };
+    let (_, hinted) = text.trim_end().strip_suffix(".)")?.rsplit_once(RESULT_HINT)?;
+    TaskId::parse(hinted)
 }
 
 /// The file in a `data:` URL.

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::chat::STILL_WORKING;
 use super::text::excerpt;
 use super::{Answer, Content, Dialect, Json, Message, Part, Reason, Refusal, SendRequest};
 
@@ -25,7 +26,8 @@ struct Arguments {
 /// `own` is the skill's input schema. MCP takes only that of an object. A skill that `may_ask` also takes an answer.
 pub fn input_schema(own: &Value, may_ask: bool) -> Map<String, Value> {
     let text = |description: &str| json!({ "type": "string", "description": description });
-    let task_id = text("Answers the question of an earlier result");
+    let task_id =
+        text("Answers the question of an earlier result. Alone, it gets the result of a task that was waiting");
     if !is_object(own) {
         let properties = json!({
             TEXT: text("The message"),
@@ -69,9 +71,15 @@ pub fn decode(
         given.retain(|key, _| !has_message || KNOWN.iter().any(|known| resembles(key, known)));
         Arguments::deserialize(given).map_err(invalid)?
     };
+    let asks_for_result = task_id.is_some() && text.is_none() && data.as_ref().is_none_or(|data| *data == json!({}));
     let data = data.map(|data| Json::parse(&data.to_string())).transpose().map_err(invalid)?;
     let message = Message { context_id, task_id, ..Message::asking(text, data) };
-    Ok(SendRequest { dialect: Dialect::Mcp, skill: Some(skill.to_owned()), ..SendRequest::new(message) })
+    Ok(SendRequest {
+        dialect: Dialect::Mcp,
+        skill: Some(skill.to_owned()),
+        asks_for_result,
+        ..SendRequest::new(message)
+    })
 }
 
 /// The result's text. Many clients show the model nothing else, so a question says here how to answer it.
@@ -79,7 +87,11 @@ pub fn text_of(answer: &Answer) -> String {
     let mut parts = answer.clone().into_parts();
     parts.retain(|part| !matches!(part.content, Content::Raw(_)));
     let text = Part::join(&parts);
-    match answer.task().filter(|task| task.status.state.is_paused()) {
+    match answer.task().filter(|task| !task.status.state.is_terminal()) {
+        Some(task) if task.status.goes_on_by_itself() => {
+            let stands = if task.status.state.is_paused() { &text } else { STILL_WORKING };
+            format!("{stands}\n\n(To get its result, call this tool again with task_id \"{}\".)", task.id)
+        }
         Some(task) => format!("{text}\n\n(To answer, call this tool again with task_id \"{}\".)", task.id),
         None => text,
     }

@@ -5,6 +5,7 @@
 mod call;
 mod caller_constraints;
 pub mod chat;
+mod confirmation;
 mod draft;
 mod early;
 pub mod ethos;

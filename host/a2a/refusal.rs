@@ -124,6 +124,8 @@ pub enum Failure {
     Overloaded,
     HostRestarted,
     SkillBlocked,
+    ReplayDiverged,
+    CrashLoop,
 }
 
 impl Failure {
@@ -140,6 +142,8 @@ impl Failure {
             Self::Overloaded => "OVERLOADED",
             Self::HostRestarted => "HOST_RESTARTED",
             Self::SkillBlocked => "SKILL_BLOCKED",
+            Self::ReplayDiverged => "REPLAY_DIVERGED",
+            Self::CrashLoop => "CRASH_LOOP",
         }
     }
 

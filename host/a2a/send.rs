@@ -30,6 +30,8 @@ pub struct SendRequest {
     pub history: Option<Vec<Message>>,
     /// Whom that caller says the conversation is with. It only tells conversations apart.
     pub end_user: Option<String>,
+    /// It only asks how the task that it names stands, from a caller that has no other way to get one.
+    pub asks_for_result: bool,
     /// Cancels the turn, for a caller that does not know its task's id.
     pub withdrawn: Option<CancellationToken>,
 }
@@ -67,6 +69,7 @@ impl SendRequest {
             trace_parent: None,
             history: None,
             end_user: None,
+            asks_for_result: false,
             withdrawn: None,
         }
     }

@@ -16,7 +16,7 @@ impl Timestamp {
         Self(jiff::Timestamp::now().as_millisecond())
     }
 
-    pub fn from_millis(millis: i64) -> Self {
+    pub const fn from_millis(millis: i64) -> Self {
         Self(millis)
     }
 

@@ -1,10 +1,13 @@
 //! What ties together the calls that one request causes, from host to host.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Reason, Refusal, new_id};
 
 const MAX_ID_BYTES: usize = 128;
 
-#[derive(Clone, Debug, PartialEq)]
+/// Turns' logs keep it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trace {
     pub id: String,
     /// How many agents have passed the request on.
@@ -13,7 +16,7 @@ pub struct Trace {
 }
 
 /// W3C Trace Context, with a span of this host's own. It is only passed on: nothing is counted by it.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TraceParent {
     trace: u128,
     span: u64,

@@ -10,8 +10,7 @@ use serde_json::{Map, Value};
 use super::{Fault, Function, Problem, Schema, Size, Span, Tool, front_matter};
 use crate::a2a::text::excerpt;
 
-const WRIT_KEYS: &str =
-    "expose, rules, limits, history, input_modes, output_modes, input_schema, output_schema, examples, cannot_run";
+const WRIT_KEYS: &str = "expose, rules, limits, history, durable, input_modes, output_modes, input_schema, output_schema, examples, cannot_run";
 const MAX_HISTORY: usize = 200;
 
 /// Its serde form is what the store keeps of an installed skill.
@@ -28,6 +27,9 @@ pub struct Declaration {
     pub limits: LimitRequest,
     /// How many earlier messages of the context it wants.
     pub history: usize,
+    /// Its tasks are to outlive their server.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub durable: bool,
     /// Media types. None listed means any.
     pub input_modes: Vec<String>,
     pub output_modes: Vec<String>,
@@ -192,6 +194,7 @@ impl Reader<'_> {
         let path = format!("writ.{key}");
         match key {
             "expose" => declaration.expose = self.scalar(&path, value, "true or false").unwrap_or_default(),
+            "durable" => declaration.durable = self.scalar(&path, value, "true or false").unwrap_or_default(),
             "examples" => declaration.examples = self.typed(&path, value, "a list of strings"),
             "cannot_run" => declaration.cannot_run = self.typed(&path, value, "a mapping of paths to reasons"),
             "input_modes" => declaration.input_modes = self.media_types(&path, value),

@@ -34,7 +34,8 @@ pub fn build(skill_md: &[u8], files: &Files, python: Option<&[u8]>) -> Result<Ve
     declaration.tools.insert(Tool::Llm);
     let mut packed_md = SkillMd::parse(skill_md).map_err(|problem| vec![problem])?;
     packed_md.set_tools(&declaration.tools);
-    packed_md.set_default_history(DEFAULT_HISTORY);
+    packed_md.set_default("history", DEFAULT_HISTORY);
+    packed_md.set_default("durable", true);
     if !(1..=MAX_INSTRUCTION_BYTES).contains(&packed_md.markdown.len()) {
         let fix = "write them below the second `---`, in 1 MiB at most; or add skill.py, skill.js or Cargo.toml";
         return Err(vec![Fault::DeclarationInvalid.problem("a prompt skill needs instructions", fix)]);

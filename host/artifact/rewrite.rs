@@ -49,9 +49,10 @@ impl SkillMd {
         }
     }
 
-    pub(super) fn set_default_history(&mut self, messages: usize) {
-        if self.keys["writ"].get("history").is_none() {
-            self.keys["writ"]["history"] = messages.into();
+    /// Sets a key under `writ`, unless the author has.
+    pub(super) fn set_default(&mut self, key: &str, value: impl Into<Value>) {
+        if self.keys["writ"].get(key).is_none() {
+            self.keys["writ"][key] = value.into();
         }
     }
 

@@ -13,7 +13,7 @@ pub enum Command {
     Create {
         name: String,
         /// chat: run any skill of an enabled agent, hidden ones too, through /v1 and /mcp. read, admin: the admin API.
-        /// owner: also its API keys, publishers, requirements and pruning
+        /// owner: also its API keys, publishers, requirements and pruning. confirm: only its confirmations
         #[arg(long, default_value = "chat", value_parser = parse_scope)]
         scope: KeyScope,
     },
@@ -48,5 +48,5 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
 }
 
 fn parse_scope(text: &str) -> std::result::Result<KeyScope, &'static str> {
-    serde_json::from_value(text.into()).map_err(|_| "expected chat, read, admin or owner")
+    serde_json::from_value(text.into()).map_err(|_| "expected chat, confirm, read, admin or owner")
 }

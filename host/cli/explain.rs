@@ -1,11 +1,13 @@
-//! How `writ task explain` and `writ task logs` lay out a task's timeline.
+//! How `writ task explain`, `logs` and `replay` lay out what a task did.
 
 use std::time::Duration;
 
 use super::output::{block, fields, table};
+use crate::a2a::text::escape_line;
 use crate::manage::Explanation;
 use crate::manage::explain::TurnOutput;
-use crate::tasks::{Step, TurnLog};
+use crate::manage::replay::Replay;
+use crate::tasks::{Course, Step, TurnComparison, TurnLog};
 
 pub fn describe(task: &Explanation) -> String {
     let name = |name: &Option<String>| name.clone().unwrap_or_else(|| "(removed)".to_owned());
@@ -16,7 +18,9 @@ pub fn describe(task: &Explanation) -> String {
         ("trace", task.trace.clone()),
         ("state", format!("{} since {}", task.state, task.updated)),
     ])];
-    blocks.extend(task.turns.iter().zip(1..).map(|(turn, number)| describe_turn(turn, number)));
+    blocks.extend(task.turns.iter().map(describe_turn));
+    blocks
+        .extend(task.wakes.map(|time| format!("It is suspended, and holds no instance, until {time} at the latest.")));
     if task.has_untold_turn {
         blocks.push(format!(
             "Its last turn is running, or was lost when its host stopped. For its effects: writ audit --task {}",
@@ -28,7 +32,7 @@ pub fn describe(task: &Explanation) -> String {
 
 pub fn logs(turns: &[TurnOutput]) -> String {
     let mut blocks = Vec::new();
-    for (TurnOutput { began, printed, errors }, number) in turns.iter().zip(1..) {
+    for TurnOutput { turn: number, began, printed, errors } in turns {
         blocks.extend(printed.iter().map(|text| block(&format!("turn {number}, at {began}, printed"), text)));
         blocks.extend(errors.iter().map(|error| block(&format!("turn {number}, {}", error.event), &error.detail)));
     }
@@ -39,11 +43,28 @@ pub fn logs(turns: &[TurnOutput]) -> String {
     }
 }
 
-fn describe_turn(turn: &TurnLog, number: u32) -> String {
+pub fn replay(replay: &Replay) -> String {
+    let describe = |TurnComparison { turn, course, same_actions, logged, instead }: &TurnComparison| match course {
+        Course::Same => format!("turn {turn}: the same {same_actions} actions, and the same end"),
+        Course::SameSoFar => format!("turn {turn}: the same {same_actions} actions, which is as far as its log goes"),
+        Course::Differs => format!(
+            "turn {turn}: differs after {same_actions} actions that were the same\n{}\n{}",
+            block("the log has", &escape_line(logged.as_deref().unwrap_or_default())),
+            block(&format!("instead, in {}", replay.digest.short()), instead.as_deref().unwrap_or_default())
+        ),
+    };
+    Vec::from_iter(replay.turns.iter().map(describe)).join("\n")
+}
+
+fn describe_turn(turn: &TurnLog) -> String {
     let row = |at: u64, what: String, more: String| [format!("  +{}", time(at)), what, more];
     let by = if turn.by_operator { "for the operator, " } else { "" };
     let mut rows =
         vec![row(turn.admission_us, "admitted".to_owned(), format!("{by}after {} in the queue", time(turn.queue_us)))];
+    rows.extend(
+        turn.replayed
+            .map(|calls| row(turn.admission_us, "resumed".to_owned(), format!("with {calls} tool calls from its log"))),
+    );
     for Step { at_us, took_us, count, tokens, call } in &turn.steps {
         let facts = [
             call.subject.clone().or(call.target.clone()),
@@ -66,7 +87,8 @@ fn describe_turn(turn: &TurnLog, number: u32) -> String {
     let [admission, skill, tools] =
         [turn.admission_us, turn.run_us.saturating_sub(turn.tools_us), turn.tools_us].map(time);
     format!(
-        "turn {number}, at {}\n{}\n  time: {admission} in admission, {skill} in the skill, {tools} in tools",
+        "turn {}, at {}\n{}\n  time: {admission} in admission, {skill} in the skill, {tools} in tools",
+        turn.turn,
         turn.began,
         table(rows)
     )

@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::Context;
-use super::skill::confirm;
+use super::skill::show_changed;
 use crate::artifact::Tool;
 use crate::manage::{self, Error, Result};
 use crate::policy::{Attachment, GrantRequest, Terms};
@@ -14,7 +14,7 @@ pub struct Grant {
     what: What,
     #[command(flatten)]
     terms: TermsArgs,
-    /// Drop the secret, the private network and --read-only from these rules, unless they are named again
+    /// Drop the secret, the private network, --read-only and --confirm from these rules, unless they are named again
     #[arg(long)]
     replace: bool,
 }
@@ -43,20 +43,23 @@ pub struct TermsArgs {
     /// Vouch that the calls under these mcp rules change nothing
     #[arg(long)]
     read_only: bool,
+    /// Have a person confirm each action under these rules. With no rule named, under all of the tool's
+    #[arg(long)]
+    confirm: bool,
 }
 
 pub async fn grant(Grant { what, terms, replace }: Grant, context: &Context) -> Result<()> {
     let host = context.open()?;
     let (tool, rules) = what.read()?;
-    let request = GrantRequest { tool, rules, terms: Terms { replace, ..terms.into() } };
-    confirm(&manage::grants::grant(&host, context.agent(), &what.skill, &request).await?, context);
+    let request = GrantRequest { tool, rules, terms: terms.into(), replace };
+    show_changed(&manage::grants::grant(&host, context.agent(), &what.skill, &request).await?, context);
     Ok(())
 }
 
 pub async fn revoke(what: What, context: &Context) -> Result<()> {
     let host = context.open()?;
     let (tool, rules) = what.read()?;
-    confirm(&manage::grants::revoke(&host, context.agent(), &what.skill, tool, &rules).await?, context);
+    show_changed(&manage::grants::revoke(&host, context.agent(), &what.skill, tool, &rules).await?, context);
     Ok(())
 }
 
@@ -76,7 +79,7 @@ impl What {
 }
 
 impl From<TermsArgs> for Terms {
-    fn from(TermsArgs { secret, header, allow_private, read_only }: TermsArgs) -> Self {
-        Self { secret: secret.map(|name| Attachment { name, header }), allow_private, read_only, replace: false }
+    fn from(TermsArgs { secret, header, allow_private, read_only, confirm }: TermsArgs) -> Self {
+        Self { secret: secret.map(|name| Attachment { name, header }), allow_private, read_only, confirm }
     }
 }

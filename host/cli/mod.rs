@@ -9,6 +9,7 @@ mod api_key;
 mod audit;
 mod author;
 mod call;
+mod confirm;
 mod explain;
 mod files;
 mod filter;
@@ -121,6 +122,9 @@ enum Command {
     Health(health::Command),
     /// See, answer and cancel tasks, here or at a peer
     Task(task::Tasks),
+    /// See, allow and deny the actions that wait for a person
+    #[command(subcommand)]
+    Confirm(confirm::Command),
     /// Run a skill once, with no server
     Run(run::Run),
     /// Start a skill in Rust, Python, JavaScript or plain prose
@@ -174,7 +178,12 @@ enum Command {
     /// Write the whole host to one file, also while it serves
     Backup(upkeep::Backup),
     /// Fill a new home, or an empty PostgreSQL database, from a backup
-    Restore { file: PathBuf },
+    Restore {
+        file: PathBuf,
+        /// Let its suspended and durable tasks go on. Only if no server has run since the backup, or effects may repeat
+        #[arg(long)]
+        resume: bool,
+    },
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
     #[command(name = compiler::COMMAND, hide = true)]
@@ -255,7 +264,7 @@ async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Console => upkeep::console(context)?,
         Command::Mcp(args) => upkeep::mcp(args, context).await?,
         Command::Backup(args) => upkeep::backup(args, context).await?,
-        Command::Restore { file } => upkeep::restore(file, context).await?,
+        Command::Restore { file, resume } => upkeep::restore(file, resume, context).await?,
         Command::Completions { shell } => upkeep::completions(shell, context),
         Command::Discover(args) => call::discover(args, context).await?,
         Command::History(args) => call::history(args, context).await?,
@@ -263,6 +272,7 @@ async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Fanout(args) => return call::fanout(args, context).await.map(verdict),
         Command::Health(command) => return health::run(command, context).await,
         Command::Task(args) => return task::run(args, context).await.map(verdict),
+        Command::Confirm(command) => confirm::run(command, context).await?,
         Command::Run(args) => return run::run(args, context).await.map(verdict),
         Command::Inspect(args) => return files::inspect(args, context).await.map(verdict),
         Command::Audit(args) => return audit::run(args, context).await.map(verdict),

@@ -47,6 +47,13 @@ pub fn warn(text: &str) {
     say(&format!("warning: {}", escape_line(text)));
 }
 
+/// Asks on the terminal. Anything but a yes is a no.
+pub fn is_answered_with_yes(question: &str) -> bool {
+    say(&format!("{question} [y/N]"));
+    let answer = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+    ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
+}
+
 /// Prints one value on one line.
 pub fn print_json(value: &impl Serialize) {
     write_out(&(inert_json(value) + "\n"));

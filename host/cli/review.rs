@@ -86,6 +86,7 @@ pub async fn why(Why { peer, skill, tool, action, source }: Why, context: &Conte
     context.show(&verdict, |verdict| {
         let head = match (verdict.reason, &verdict.rule) {
             (Some(reason), _) => format!("denied: {reason}"),
+            (None, Some(rule)) if verdict.confirm => format!("allowed once a person confirms it, by `{rule}`"),
             (None, Some(rule)) => format!("allowed, by `{rule}`"),
             (None, None) => "allowed".to_owned(),
         };

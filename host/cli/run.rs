@@ -60,15 +60,23 @@ pub async fn run(Run { source, message, grants, terms, settings, choices }: Run,
             super::usage_error("--secret and --allow-private go with --grant http=RULE")
         }
         Some(Term::ReadOnly) => super::usage_error("--read-only goes with --grant mcp=RULE"),
+        Some(Term::Confirm) => super::usage_error("--confirm goes with --grant TOOL=RULE"),
         None => {}
     }
-    let request = |(tool, rules): (Tool, _)| GrantRequest { tool, rules, terms: terms.for_tool(tool) };
+    let request = |(tool, rules): (Tool, Vec<String>)| {
+        let has_rule = !rules.is_empty() || tool.facts().implied_rule.is_some();
+        let terms = Terms { confirm: terms.confirm && has_rule, ..terms.clone() };
+        GrantRequest { tool, rules, terms: terms.for_tool(tool), replace: false }
+    };
     let grants: Vec<_> = grants.into_iter().map(request).collect();
     let trial = Trial::open(context.locate()?, grants, settings).await?;
     let check = async |source: &Source| trial.check(source.declaration()?).await;
     let file = context.read_skill_with(&source, true, choices.into(), check).await?;
     let progress = Progress::compiling(&file);
-    Ok(show_answer(&trial.run(&file, message.into(), show_log, || progress.end()).await?, context))
+    Ok(show_answer(
+        &trial.run(&file, message.into(), show_log, || progress.end(), super::confirm::ask_on_terminal).await?,
+        context,
+    ))
 }
 
 impl From<MessageArgs> for Message {

@@ -98,6 +98,13 @@ pub enum Command {
         #[arg(long, value_name = "N", group = "limit")]
         daily_tokens: Option<u64>,
     },
+    /// Have a skill's tasks go on after a crash or a deploy, and sleep without an instance
+    Durable {
+        skill: String,
+        /// Let them fail with their server, whatever the skill asks for
+        #[arg(long)]
+        off: bool,
+    },
     /// Give a skill settings, which are its environment variables. `KEY=` removes one. They are no place for secrets
     Set {
         skill: String,
@@ -207,9 +214,10 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             let tokens = TokenBudget { call: tokens, day: daily_tokens };
             manage::skills::set_limits(&host, agent, &skill, LimitRequest { memory, timeout }, tokens).await?
         }
+        Command::Durable { skill, off } => manage::skills::set_durable(&host, agent, &skill, !off).await?,
         Command::Set { skill, settings } => manage::skills::set_settings(&host, agent, &skill, &settings).await?,
     };
-    confirm(&changed, context);
+    show_changed(&changed, context);
     Ok(())
 }
 
@@ -230,9 +238,7 @@ async fn ask(host: &Host, file: &Arc<SkillFile>, expose: bool, context: &Context
     let needs_yes = !preview.request.is_empty() || !preview.consequences.is_empty();
     if needs_yes && !yes && stdin().is_terminal() && stderr().is_terminal() {
         preview.consequences.iter().for_each(|consequence| warn(consequence));
-        say("Grant this? [y/N]");
-        let answer = stdin().lines().next().and_then(std::io::Result::ok).unwrap_or_default();
-        yes = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
+        yes = super::output::is_answered_with_yes("Grant this?");
         if !yes {
             return Err(Error::Refused("nothing was installed".to_owned()));
         }
@@ -244,13 +250,14 @@ async fn ask(host: &Host, file: &Arc<SkillFile>, expose: bool, context: &Context
 }
 
 /// Says how the skill stands after a change.
-pub fn confirm(skill: &SkillView, context: &Context) {
+pub fn show_changed(skill: &SkillView, context: &Context) {
     let name = &skill.name;
     let role = if skill.default { ", and the default skill" } else { "" };
     let exposure = skill.exposure.name();
     let limits = skill.limits;
+    let durable = if skill.durable { " Its tasks are durable." } else { "" };
     let words = format!(
-        "{name} is {exposure}{role}. Tools: {}. Limits: {}, {}.",
+        "{name} is {exposure}{role}. Tools: {}. Limits: {}, {}.{durable}",
         granted(skill),
         limits.memory,
         limits.timeout
@@ -293,6 +300,7 @@ fn details(skill: &SkillView) -> String {
         ("declared", list(&skill.declared)),
         ("granted", granted(skill)),
         ("limits", format!("{} of memory, {} a call", skill.limits.memory, skill.limits.timeout)),
+        ("durable", if skill.durable { "yes" } else { "no" }.to_owned()),
         ("state", state(skill)),
     ];
     let tokens =

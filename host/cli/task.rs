@@ -1,5 +1,7 @@
 //! `writ task …`
 
+use std::path::PathBuf;
+
 use clap::{Args, Subcommand};
 
 use super::answers::{show_answer, show_log, update_printer};
@@ -8,6 +10,7 @@ use super::output::{block, fields, say, table_under};
 use super::run::MessageArgs;
 use super::{Context, call, usage_error};
 use crate::a2a::{Answer, ListQuery, Part, Role, State, Task, Wait};
+use crate::author::Choices;
 use crate::manage::operator_tasks::{TaskPage, parse_state};
 use crate::manage::{self, Filter, Host, Result, TaskSummary};
 
@@ -39,6 +42,13 @@ enum Command {
     Explain { id: String },
     /// Show what a task's skill printed, and what its models and peers said when they failed
     Logs { id: String },
+    /// Run a task's kept log with no effects, and say where the skill first acts differently
+    Replay {
+        id: String,
+        /// Another build to run: a .wasm file, a folder to build, a zip, a git URL or oci://… [default: the task's own file]
+        #[arg(long, value_name = "FILE")]
+        against: Option<PathBuf>,
+    },
     /// Stop a task
     Cancel { id: String },
 }
@@ -61,7 +71,7 @@ struct List {
     limit: u32,
 }
 
-/// `Ok(false)` if the task that was watched or answered failed.
+/// `Ok(false)` if the task that was watched or answered failed, or the one that was replayed differs.
 pub async fn run(Tasks { command, peer }: Tasks, context: &Context) -> Result<bool> {
     let host = context.open()?;
     let agent = context.agent();
@@ -83,6 +93,17 @@ pub async fn run(Tasks { command, peer }: Tasks, context: &Context) -> Result<bo
         }
         Command::Logs { id } => {
             context.show(&manage::explain::logs(&host, agent, &id).await?, |turns| super::explain::logs(turns))
+        }
+        Command::Replay { id, against } => {
+            let file = match against {
+                Some(source) => {
+                    Some(context.read_skill_with(&source, true, Choices::default(), async |_| Ok(())).await?)
+                }
+                None => None,
+            };
+            let replay = manage::replay::replay(&host, agent, &id, file).await?;
+            context.show(&replay, super::explain::replay);
+            return Ok(!replay.differs);
         }
         Command::Cancel { id } => {
             context.done(&operator_tasks().await?.cancel(id.clone()).await?, &format!("Canceled {id}."))
@@ -150,7 +171,7 @@ async fn at_peer(host: &Host, peer: &str, command: Command, context: &Context) -
     }
     let outbound = call::outbound(host, None, context).await?;
     match command {
-        Command::List(_) | Command::Explain { .. } | Command::Logs { .. } => {
+        Command::List(_) | Command::Explain { .. } | Command::Logs { .. } | Command::Replay { .. } => {
             usage_error("only a peer's own operator can explain its task; see `writ history`")
         }
         Command::Get { id } => {

@@ -54,11 +54,11 @@ pub async fn backup(Backup { file, without_key }: Backup, context: &Context) -> 
     Ok(())
 }
 
-pub async fn restore(file: PathBuf, context: &Context) -> Result<()> {
+pub async fn restore(file: PathBuf, resume: bool, context: &Context) -> Result<()> {
     context.refuse_agent_flag("restore");
     let (home, settings, _) = context.locate()?;
     let bar = Progress::default();
-    let restored = manage::restore(&home, &settings, &file, &|done, total| bar.count(done, total)).await?;
+    let restored = manage::restore(&home, &settings, &file, resume, &|done, total| bar.count(done, total)).await?;
     bar.end();
     context.done(
         &restored,
@@ -68,6 +68,13 @@ pub async fn restore(file: PathBuf, context: &Context) -> Result<()> {
             restored.verified.records
         ),
     );
+    if restored.ended_tasks > 0 {
+        warn(&format!(
+            "{} suspended or running task(s) will fail, since they may have had effects after the backup; if no server has \
+             run since, restore it again elsewhere with --resume",
+            restored.ended_tasks
+        ));
+    }
     restored.not_ready.iter().for_each(|skill| warn(&skill.to_string()));
     Ok(())
 }

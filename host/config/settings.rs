@@ -5,12 +5,14 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use ipnet::IpNet;
+use url::Url;
 
 use super::{Database, Error, Home, PublicUrl, variables};
 use crate::artifact::Size;
 use crate::policy::Limits;
+use crate::policy::network::{AddressRule, Reach};
 
-pub(super) const KEYS: [&str; 12] = [
+pub(super) const KEYS: [&str; 13] = [
     "listen",
     "admin_listen",
     "admin_url",
@@ -23,6 +25,7 @@ pub(super) const KEYS: [&str; 12] = [
     "trusted_proxies",
     "store",
     "pooling",
+    "confirm_webhook",
 ];
 
 #[derive(Clone, Debug)]
@@ -46,6 +49,8 @@ pub struct Settings {
     pub store: Option<Database>,
     /// Off, every instance gets newly mapped memory instead of a reused slot.
     pub pooling: bool,
+    /// It is told of each action that waits for a person.
+    pub confirm_webhook: Option<Url>,
     pub limits: Limits,
 }
 
@@ -166,6 +171,12 @@ impl Settings {
                     .map_err(|_| "expected addresses or networks, such as [\"127.0.0.1\", \"10.0.0.0/8\"]")?;
             }
             "pooling" => self.pooling = switch()?,
+            "confirm_webhook" => {
+                let url = Url::parse(value).ok().filter(|url| AddressRule::for_url(url, Reach::Private, None).is_ok());
+                let expected =
+                    "expected an https:// URL, or an http:// one on a private network, with no user or password";
+                self.confirm_webhook = Some(url.ok_or(expected)?);
+            }
             "store" => self.store = (value != "sqlite").then(|| value.parse()).transpose()?,
             _ => match key.strip_prefix("limits.") {
                 Some(name) => self.limits.set(name, value)?,
@@ -196,6 +207,7 @@ impl Default for Settings {
             trusted_proxies: Vec::new(),
             store: None,
             pooling: true,
+            confirm_webhook: None,
             limits: Limits::defaults(Size(memory)),
         }
     }

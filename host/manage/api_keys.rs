@@ -40,7 +40,9 @@ pub async fn create(host: &Host, name: &str, scope: KeyScope) -> Result<NewApiKe
     check_name("an API key", name)?;
     let base_url = match scope {
         KeyScope::Chat => format!("{}/v1", host.url()),
-        KeyScope::Read | KeyScope::Admin | KeyScope::Owner => format!("{}/api/v1", console::admin_url(host)?),
+        KeyScope::Confirm | KeyScope::Read | KeyScope::Admin | KeyScope::Owner => {
+            format!("{}/api/v1", console::admin_url(host)?)
+        }
     };
     let token = Token::generate();
     host.change(|policy, change| {

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::artifact::{SkillFile, examples};
 use crate::policy::document::{Document, Resolved};
-use crate::policy::{Agent, Contents, Grant, GrantRequest, Granting, Policy, Release, Skill, Terms};
+use crate::policy::{Agent, Contents, Grant, GrantRequest, Granting, Policy, Release, Skill};
 use crate::trust::Digest;
 
 #[derive(Serialize, JsonSchema)]
@@ -199,7 +199,12 @@ fn check_skill(host: &Host, staged: &Policy, agent: &Agent, installed: Option<&S
         for tool in release.grant.tools() {
             rebuilt.grant.add(tool, []);
             for rule in release.grant.rules(tool).unwrap_or_default() {
-                let request = GrantRequest { tool, rules: vec![rule.text().to_owned()], terms: Terms::of(rule) };
+                let request = GrantRequest {
+                    tool,
+                    rules: vec![rule.text().to_owned()],
+                    terms: rule.terms.clone(),
+                    replace: true,
+                };
                 granting.grant(&mut rebuilt, &request).map_err(Error::Refused)?;
             }
         }

@@ -25,6 +25,8 @@ pub struct Restored {
     #[serde(flatten)]
     pub verified: Checkpoint,
     pub not_ready: Vec<NotReady>,
+    /// Durable or suspended tasks that will fail, since they may have gone on after the backup was made.
+    pub ended_tasks: u64,
 }
 
 /// Says whether the file holds the master key. One that is given in a variable is never written.
@@ -57,10 +59,12 @@ pub async fn back_up(host: &Host, output: &OutputFile, with_key: bool) -> Result
 
 /// Into a home that has no store yet, or an empty PostgreSQL database. Settings and a key that the home already has
 /// stay. Nothing is put in place unless the backup opens, and its audit trail verifies and vouches for its policy.
+/// `resume` is the operator's word that the host has run no task since the backup.
 pub async fn restore(
     home: &Home,
     settings: &Settings,
     file: &Path,
+    resume: bool,
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> Result<Restored> {
     Scratch::sweep(home.path());
@@ -99,6 +103,7 @@ pub async fn restore(
     };
     let through = Vec::from_iter(verified.chains.iter().map(|chain| chain.seq));
     store.record(vec![Record { actor: Some(local_actor()), ..Record::of_restoring(&through) }]).await?;
+    let ended_tasks = if resume { 0 } else { store.mark_logs_restored().await? };
     drop(store);
     let names: &[&str] = if postgres.is_some() { &[KEY, SETTINGS] } else { &[KEY, SETTINGS, STORE] };
     for name in names.iter().filter(|name| scratch.path().join(name).exists() && !home.path().join(name).exists()) {
@@ -106,7 +111,7 @@ pub async fn restore(
             .map_err(config::Error::io("write to", home.path()))?;
     }
     postgres.iter().try_for_each(|postgres| postgres.fill(&staged.database()))?;
-    Ok(Restored { verified, not_ready: not_ready(&policy, None) })
+    Ok(Restored { verified, not_ready: not_ready(&policy, None), ended_tasks })
 }
 
 /// A restored host must not be pointed at the database that its backup came from.

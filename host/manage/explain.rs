@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::lookup::find_agent;
+use super::operator_tasks::find_task;
 use super::{Error, Host, Result};
-use crate::a2a::{TaskId, Timestamp};
+use crate::a2a::{State, TaskId, Timestamp};
 use crate::tasks::{Step, TurnLog};
 use crate::trust::Digest;
 
@@ -24,7 +25,10 @@ pub struct Explanation {
     pub updated: Timestamp,
     /// How many messages, statuses and artifacts it has had.
     pub events: u32,
+    /// One for each turn, or for each run of a turn that was suspended.
     pub turns: Vec<TurnLog>,
+    /// While it is suspended: when it goes on, at the latest.
+    pub wakes: Option<Timestamp>,
     /// A turn that is running, or was lost with its process, has left only its audit records.
     pub has_untold_turn: bool,
 }
@@ -32,6 +36,7 @@ pub struct Explanation {
 /// What one turn left for the operator to read. None of it is escaped yet.
 #[derive(Serialize, JsonSchema)]
 pub struct TurnOutput {
+    pub turn: u32,
     pub began: Timestamp,
     /// What the skill wrote to stdout and stderr.
     pub printed: Option<String>,
@@ -54,7 +59,8 @@ pub async fn explain(host: &Host, agent: Option<&str>, id: &str) -> Result<Expla
 /// Of each turn that has ended.
 pub async fn logs(host: &Host, agent: Option<&str>, id: &str) -> Result<Vec<TurnOutput>> {
     let failure = |step: Step| Some(ToolFailure { detail: step.call.detail?, event: step.call.event });
-    let output = |TurnLog { began, printed, steps, .. }| TurnOutput {
+    let output = |TurnLog { turn, began, printed, steps, .. }| TurnOutput {
+        turn,
         began,
         printed,
         errors: steps.into_iter().filter_map(failure).collect(),
@@ -64,10 +70,8 @@ pub async fn logs(host: &Host, agent: Option<&str>, id: &str) -> Result<Vec<Turn
 
 async fn read(host: &Host, agent: Option<&str>, id: &str) -> Result<Explanation> {
     let policy = host.policy().await?;
+    let head = find_task(host, &policy, agent, id).await?;
     let agent = find_agent(&policy, agent)?;
-    let missing = super::operator_tasks::no_such_task;
-    let head = host.store.task_head(TaskId::parse(id).ok_or_else(missing)?).await?;
-    let head = head.filter(|head| head.agent == agent.id).ok_or_else(missing)?;
     let lines = host.store.timeline(head.id).await?;
     let turns = TurnLog::read_all(&lines);
     let turns = turns.map_err(|error| Error::Refused(format!("the task's timeline cannot be read: {error}")))?;
@@ -82,7 +86,9 @@ async fn read(host: &Host, agent: Option<&str>, id: &str) -> Result<Explanation>
         state: head.state.name(),
         updated: head.updated,
         events: head.version,
-        has_untold_turn: turns.len() < head.turns as usize,
+        has_untold_turn: turns.last().map_or(0, |run| run.turn) < head.turns
+            || head.state == State::Working && head.wake.is_none(),
+        wakes: head.wake,
         turns,
     })
 }

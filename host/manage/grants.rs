@@ -20,7 +20,8 @@ pub async fn grant(host: &Host, agent: Option<&str>, name: &str, request: &Grant
         let idle = earlier.iter().filter_map(|rule| made_idle(rule, new.iter().copied()));
         let idle = idle.chain(new.iter().filter_map(|rule| made_idle(rule, all.iter())));
         let hinted = new.iter().filter_map(|rule| mcp_servers::contrary_hint(policy, rule));
-        Ok(Vec::from_iter(idle.chain(hinted)))
+        let exempted = new.iter().filter_map(|rule| exemption(rule, &all));
+        Ok(Vec::from_iter(idle.chain(hinted).chain(exempted)))
     };
     host.change(plan).await?.iter().for_each(|warning| host.warn(warning));
     skills::changed(host, agent, name).await
@@ -28,12 +29,17 @@ pub async fn grant(host: &Host, agent: Option<&str>, name: &str, request: &Grant
 
 /// Whoever adds a narrower rule often means it to take the wider one's place.
 fn made_idle<'a>(rule: &Rule, mut others: impl Iterator<Item = &'a Rule>) -> Option<String> {
-    let wider = others.find(|other| *other != rule && other.encloses(rule) && other.flags() == rule.flags())?;
+    let wider = others.find(|other| *other != rule && other.encloses(rule) && other.terms == rule.terms)?;
     Some(format!(
         "the rule `{}` allows all that `{}` does; to keep to the second, revoke the first",
         wider.text(),
         rule.text()
     ))
+}
+
+fn exemption(rule: &Rule, all: &[Rule]) -> Option<String> {
+    let outer = all.iter().find(|other| other.terms.confirm && !rule.terms.confirm && other.encloses(rule))?;
+    Some(format!("nobody is asked about what `{}` allows, although `{}` has --confirm", rule.text(), outer.text()))
 }
 
 /// With rules, takes away those rules; a mount may go by its name. Without, takes away the tool. Older versions on which

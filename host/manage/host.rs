@@ -170,6 +170,11 @@ impl Host {
         self.tasks.get_or_try_init(start).await.cloned()
     }
 
+    /// Spares a server in this process the wait for its next look at the store.
+    pub(super) fn note_task_is_due(&self) {
+        self.tasks.get().into_iter().for_each(|tasks| tasks.note_due());
+    }
+
     pub(super) fn egress(&self) -> Result<Egress> {
         egress(&self.home, &self.settings, self.server.as_ref().map(|server| server.admin_listen))
     }

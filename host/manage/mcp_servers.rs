@@ -172,7 +172,7 @@ pub(super) fn contrary_hint(policy: &Policy, rule: &Rule) -> Option<String> {
     let Name::McpTool { server, tool } = Tool::Mcp.capability().names(std::slice::from_ref(rule)).pop()? else {
         return None;
     };
-    (rule.read_only && policy.mcp_tool(&server, &tool)?.1.is_hinted_to_change()).then(|| {
+    (rule.terms.read_only && policy.mcp_tool(&server, &tool)?.1.is_hinted_to_change()).then(|| {
         format!(
             "{server}/{tool} is granted as --read-only, and its server says that it changes something; if so, revoke it"
         )

@@ -8,6 +8,7 @@ pub mod approvals;
 pub mod audit;
 pub mod backup;
 mod change;
+pub mod confirmations;
 pub mod console;
 pub mod examples;
 pub mod explain;
@@ -29,6 +30,7 @@ pub mod peering;
 pub mod peers;
 pub mod publishers;
 pub mod readiness;
+pub mod replay;
 pub mod reviewing;
 pub mod secrets;
 mod skill_view;
@@ -89,6 +91,9 @@ pub enum Error {
     /// The same, for a name that nothing has.
     #[error("{0}")]
     Missing(String),
+    /// The same, for an answer that someone else has given first.
+    #[error("{0}")]
+    Settled(String),
     /// A change that the operator must say yes to, with each of its consequences.
     #[error("{}", ask_for_yes(.0, "--yes"))]
     NeedsYes(Vec<String>),

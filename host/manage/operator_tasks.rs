@@ -12,7 +12,7 @@ use crate::a2a::{
     Answer, Call, Cursor, ListQuery, Message, Object, Part, Reason, Refusal, Reply, SendRequest, State, Task, TaskId,
     Timestamp, Update,
 };
-use crate::policy::{Caller, OPERATOR};
+use crate::policy::{Caller, OPERATOR, Policy};
 use crate::store::{MAX_STALENESS, TaskHead, TaskQuery};
 use crate::tasks::{LogSink, Served, Tasks};
 
@@ -173,6 +173,12 @@ impl OperatorTasks {
         }
     }
 
+    /// Runs a task whose confirmation has been answered in this process, until it next waits or ends.
+    pub(super) async fn go_on(&self, task: TaskId) -> Result<Answer> {
+        self.tasks.go_on_here(task).await?;
+        self.get(task.to_string()).await.map(Answer::Task)
+    }
+
     /// Shows the task as it is, and then each update until it ends. Returns the state that it ended in.
     pub async fn watch(&self, id: String, mut show: impl FnMut(&Update)) -> Result<State> {
         let mut state = State::Submitted;
@@ -223,6 +229,12 @@ fn unexpected() -> Error {
     Reason::Internal.because("the call had another kind of answer than it should").into()
 }
 
-pub(super) fn no_such_task() -> Error {
+pub(super) async fn find_task(host: &Host, policy: &Policy, agent: Option<&str>, id: &str) -> Result<TaskHead> {
+    let agent = find_agent(policy, agent)?;
+    let head = host.store.task_head(TaskId::parse(id).ok_or_else(no_such_task)?).await?;
+    head.filter(|head| head.agent == agent.id).ok_or_else(no_such_task)
+}
+
+fn no_such_task() -> Error {
     Error::Missing("this agent has no such task; see `writ task list`, or pass --agent NAME or --peer PEER".to_owned())
 }

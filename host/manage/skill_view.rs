@@ -35,6 +35,8 @@ pub struct SkillView {
     /// The scripts, files or functions of it that do not work in the sandbox, each with the reason.
     pub cannot_run: BTreeMap<String, String>,
     pub limits: CallLimits,
+    /// Its tasks go on after their server has gone.
+    pub durable: bool,
     /// Its budgets, if it declares `llm`.
     pub call_tokens: Option<u64>,
     pub day_tokens: Option<u64>,
@@ -93,6 +95,7 @@ impl SkillView {
             call_tokens,
             day_tokens,
             limits: host.settings.limits.for_skill(skill),
+            durable: skill.is_durable(),
             settings: skill.settings.clone(),
             approved_by: policy.approver(skill).map(str::to_owned),
             pending: skill.pending.is_some().then(|| {

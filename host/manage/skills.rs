@@ -130,6 +130,16 @@ pub async fn set_settings(
     .await
 }
 
+/// It holds for turns that begin from now on, and for what becomes of a running one whose server is lost.
+pub async fn set_durable(host: &Host, agent: Option<&str>, name: &str, durable: bool) -> Result<SkillView> {
+    change_skill(host, agent, name, |agent, skill, change| {
+        let skill = Skill { durable: Some(durable), ..skill };
+        change.put_skill("skill.durable", agent, &skill).detail = Some(format!("durable={durable}"));
+        Ok(())
+    })
+    .await
+}
+
 async fn change_skill(
     host: &Host,
     agent: Option<&str>,

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
+use super::confirmations::{self, ConfirmationView};
 use super::lookup::find_agent;
 use super::{Consent, Error, Host, Result};
 use super::{grants, install, operator_tasks, skills};
 use crate::a2a::{Answer, Message};
 use crate::artifact::{Declaration, Fault, SkillFile};
 use crate::config::{self, Home, Settings, UserCache};
-use crate::policy::{Agent, GrantRequest, Need, Policy, Release, Skill, quoted};
+use crate::policy::{Agent, GrantRequest, Need, Policy, Release, Skill, Term, quoted};
 use crate::tasks::LogSink;
 use crate::trust::MasterKey;
 
@@ -36,8 +37,10 @@ impl Trial {
             );
         }
         let has_home = home.exists() || settings.store.is_some();
-        let borrows = has_home
-            && grants.iter().any(|grant| grant.tool.facts().spends_tokens || !grant.tool.facts().terms.is_empty());
+        let needs_home = |grant: &GrantRequest| {
+            grant.tool.facts().spends_tokens || grant.tool.facts().terms.iter().any(|term| *term != Term::Confirm)
+        };
+        let borrows = has_home && grants.iter().any(needs_home);
         let lender = borrows.then(|| Host::open(home.clone(), settings.clone(), compiler.clone())).transpose()?;
         let (home, scratch) = if has_home { (home, None) } else { place_for_cache()? };
         let master = lender.as_ref().map_or_else(MasterKey::generate, |lender| lender.master.clone());
@@ -66,12 +69,14 @@ impl Trial {
         self.equip(&policy, agent, policy.upgraded(agent.id, &release, false, &self.host.settings.limits)).map(drop)
     }
 
+    /// `ask` is shown each action that needs a confirmation. Its error is the reason for a denial.
     pub async fn run(
         &self,
         file: &Arc<SkillFile>,
         message: Message,
         log: LogSink,
         on_compiled: impl FnOnce(),
+        ask: impl Fn(&ConfirmationView) -> std::result::Result<(), Option<String>>,
     ) -> Result<Answer> {
         let host = &self.host;
         host.change(|policy, change| {
@@ -81,7 +86,25 @@ impl Trial {
         })
         .await?;
         on_compiled();
-        let answer = operator_tasks::open(host, None, log).await?.send(message).await;
+        let tasks = operator_tasks::open(host, None, log).await?;
+        let answer = async {
+            let mut answer = tasks.send(message).await?;
+            while let Some(task) = answer.task().filter(|task| task.status.awaits_confirmation()).map(|task| task.id) {
+                for ConfirmationView { id, .. } in confirmations::list(host, None, 1).await?.confirmations {
+                    let answered = match ask(&confirmations::show(host, None, &id).await?) {
+                        Ok(()) => confirmations::allow(host, None, &id).await,
+                        Err(reason) => confirmations::deny(host, None, &id, reason).await,
+                    };
+                    match answered {
+                        Err(Error::Settled(expired)) => host.warn(expired),
+                        answered => drop(answered?),
+                    }
+                }
+                answer = tasks.go_on(task).await?;
+            }
+            Ok(answer)
+        };
+        let answer = answer.await;
         host.tasks(log).await?.close_mcp_sessions().await;
         answer
     }
@@ -113,7 +136,7 @@ fn place_for_cache() -> Result<(Home, Option<TempDir>)> {
 
 fn unmet(need: &Need, skill: &str) -> crate::artifact::Problem {
     if let Need::Attachment(_, rule) = need {
-        return crate::artifact::Problem { fix: format!("add{}", rule.flags()), ..need.problem(skill, "") };
+        return crate::artifact::Problem { fix: format!("add{}", rule.terms), ..need.problem(skill, "") };
     }
     let Need::Grant(tool, rules) = need else {
         return need.problem(skill, "");

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Agent, AgentId, Caller, Exposure, KvSpace, OPERATOR, Peer, Policy, RunningCall, Skill, SkillId};
+use super::{Agent, AgentId, Caller, Exposure, KvSpace, OPERATOR, Peer, Policy, Release, RunningCall, Skill, SkillId};
 use crate::a2a::{Reason, Refusal};
+use crate::artifact::Manifest;
 use crate::trust::Digest;
 
 /// Proof that a caller may run a skill, with the policy's view of both at that moment.
@@ -96,6 +97,13 @@ impl Policy {
         let caller = self.stand_in(version.agent, peer)?;
         let permit = self.permit_version(&caller, version.id, version.digest).map_err(|refusal| refusal.reason)?;
         Ok(permit.running(KvSpace::of_task(self, version.id, caller.owner(), ""), 0))
+    }
+
+    /// For comparing `file` with a task's log. It names a skill that no policy has, so every action would be denied.
+    pub fn permit_comparison(&self, agent: AgentId, file: &Manifest) -> Result<Permit, Refusal> {
+        let caller = Caller::operator(agent);
+        let skill = Arc::new(Skill::new(agent, Release::default().on_file(file)));
+        Ok(Permit { agent: self.standing(&caller)?.0.clone(), peer: None, skill, api_key: None, caller })
     }
 
     /// Why a call for a skill that does not exist would be refused.

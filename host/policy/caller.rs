@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Agent, AgentId, ApiKey, KeyScope, Owner, Peer, PeerId, PeerKey, Policy};
 use crate::a2a::{Reason, Refusal, Timestamp};
 use crate::trust::{Claims, Fingerprint, PublicKey, TokenHash};
@@ -20,6 +22,22 @@ pub struct Caller {
     peer: Option<PeerId>,
     shown: Option<Credential>,
     is_anonymous: bool,
+}
+
+/// A caller who was admitted, as a turn's log keeps them.
+#[derive(Serialize, Deserialize)]
+pub struct StoredCaller {
+    agent: AgentId,
+    peer: Option<PeerId>,
+    api_key: Option<TokenHash>,
+    is_anonymous: bool,
+}
+
+/// What a request to the admin API does.
+#[derive(Clone, Copy)]
+pub struct Access {
+    pub changes: bool,
+    pub is_to_confirmations: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -51,6 +69,15 @@ impl Caller {
         Self { shown: self.shown.filter(|_| self.peer.is_none()), ..self.clone() }
     }
 
+    pub fn stored(&self) -> StoredCaller {
+        StoredCaller { agent: self.agent, peer: self.peer, api_key: self.api_key(), is_anonymous: self.is_anonymous }
+    }
+
+    /// For a turn that goes on. As after any admission, the policy decides whether they still may.
+    pub fn resumed(&StoredCaller { agent, peer, api_key, is_anonymous }: &StoredCaller) -> Self {
+        Self { agent, peer, shown: api_key.map(Credential::Token), is_anonymous }
+    }
+
     pub fn agent(&self) -> AgentId {
         self.agent
     }
@@ -76,6 +103,13 @@ impl Caller {
     /// For what is beyond anonymous visitors: listing tasks, and the extended card.
     pub fn check_is_known(&self) -> Result<(), Refusal> {
         if self.is_anonymous { Err(no_token()) } else { Ok(()) }
+    }
+}
+
+impl Access {
+    /// To anything but confirmations.
+    pub fn general(changes: bool) -> Self {
+        Self { changes, is_to_confirmations: false }
     }
 }
 
@@ -130,12 +164,16 @@ impl Policy {
     }
 
     /// The key behind a request to the admin API. Neither a peer's token nor a chat key is one.
-    pub fn admin_key(&self, token: Option<TokenHash>, changes: bool) -> Result<&ApiKey, Refusal> {
+    pub fn admin_key(&self, token: Option<TokenHash>, access: Access) -> Result<&ApiKey, Refusal> {
         match token.and_then(|token| self.api_key(&token)) {
             Some(key @ ApiKey { scope: KeyScope::Admin | KeyScope::Owner, .. }) => Ok(key),
-            Some(key @ ApiKey { scope: KeyScope::Read, .. }) if !changes => Ok(key),
+            Some(key @ ApiKey { scope: KeyScope::Read, .. }) if !access.changes => Ok(key),
             Some(ApiKey { scope: KeyScope::Read, .. }) => {
                 Err(Reason::ForbiddenScope.because("this key only reads; use one with the scope admin"))
+            }
+            Some(key @ ApiKey { scope: KeyScope::Confirm, .. }) if access.is_to_confirmations => Ok(key),
+            Some(ApiKey { scope: KeyScope::Confirm, .. }) => {
+                Err(Reason::ForbiddenScope.because("this key is only for /confirmations; use one with another scope"))
             }
             _ => Err(Reason::Unauthenticated.because(
                 "give a key from `writ api-key create NAME --scope read|admin`, or sign in with `writ console`",

@@ -15,6 +15,7 @@ pub struct Unfinished {
     pub skill: SkillId,
     pub digest: Digest,
     pub owner: Owner,
+    /// Or suspended.
     pub paused: u64,
 }
 

@@ -36,6 +36,10 @@ pub struct RunningCall {
 pub struct Allowed<Handle> {
     rule: Option<String>,
     handle: Handle,
+    /// Its rule has `--confirm`.
+    confirm: bool,
+    /// The functions of its tool to which that does not apply.
+    unconfirmed: &'static [&'static str],
 }
 
 /// Why an action is not taken.
@@ -76,21 +80,24 @@ pub struct Remedy {
 impl<'a> Decider<'a> {
     pub fn decide<C: Capability>(self, call: &RunningCall, action: &C::Action) -> Result<Allowed<C::Handle>, Denied> {
         let (context, rules) = self.enter(call, C::TOOL)?;
-        C::decide(&context, Rules::new(rules), action)
+        let allowed = C::decide(&context, Rules::new(rules), action)?;
+        let confirm = rules.iter().any(|rule| rule.terms.confirm && Some(rule.text()) == allowed.rule());
+        Ok(Allowed { confirm, unconfirmed: C::FACTS.unconfirmed, ..allowed })
     }
 
     /// For an action in flight, once the policy has changed. It goes on only if it would be allowed in the same way.
-    pub fn confirm<C: Capability>(
+    pub fn check_again<C: Capability>(
         self,
         call: &RunningCall,
         action: &C::Action,
         allowed: &Allowed<C::Handle>,
     ) -> Result<(), Denied> {
-        let (context, rules) = self.enter(call, C::TOOL)?;
-        if C::decide(&context, Rules::new(rules), action).is_ok_and(|again| again.handle == allowed.handle) {
+        self.enter(call, C::TOOL)?;
+        let is_the_same = |again: Allowed<_>| again.handle == allowed.handle && (allowed.confirm || !again.confirm);
+        if self.decide::<C>(call, action).is_ok_and(is_the_same) {
             return Ok(());
         }
-        Err(Denied::new("RULE_REVOKED", "the rule was taken away during the call, which may have had its effect"))
+        Err(Denied::revoked())
     }
 
     /// The slots of a tool's rules, such as the names of its mounts, which a skill may list.
@@ -141,7 +148,12 @@ impl Policy {
 
 impl<Handle> Allowed<Handle> {
     pub(super) fn new(rule: Option<&str>, handle: Handle) -> Self {
-        Self { rule: rule.map(str::to_owned), handle }
+        Self { rule: rule.map(str::to_owned), handle, confirm: false, unconfirmed: &[] }
+    }
+
+    /// Whether it is allowed only once a person has said yes to it.
+    pub fn needs_confirmation(&self, function: &str) -> bool {
+        self.confirm && !self.unconfirmed.contains(&function)
     }
 
     /// As the audit trail names it.
@@ -163,6 +175,28 @@ impl Denied {
 
     pub fn over_limit(message: impl Into<String>) -> Self {
         Self::new("OVER_LIMIT", message).told_as(DenialKind::OverLimit)
+    }
+
+    /// `reason` is the person's own, for the skill.
+    pub fn by_a_person(reason: Option<&str>) -> Self {
+        let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+        Self::new("CONFIRMATION_DENIED", format!("a person was asked, and denied this action{reason}"))
+    }
+
+    pub fn unanswered() -> Self {
+        Self::new("CONFIRMATION_EXPIRED", "a person was asked about this action, and did not answer in time")
+    }
+
+    /// For an action that needs a confirmation, in a turn that cannot be suspended for one.
+    pub fn cannot_wait(cause: &str) -> Self {
+        Self::new(
+            "CONFIRMATION_UNAVAILABLE",
+            format!("this action needs a confirmation, and cannot wait for one: {cause}"),
+        )
+    }
+
+    pub fn revoked() -> Self {
+        Self::new("RULE_REVOKED", "the rule was taken away during the call, which may have had its effect")
     }
 
     pub(super) fn address(denial: Denial) -> Self {

@@ -13,7 +13,7 @@ use crate::trust::Fingerprint;
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Difference {
     /// `tool`, `rule`, `limit`, `exposure` or `signer`. Between two files, also `digest`, `code`, `file`,
-    /// `prompt` or `schema`.
+    /// `prompt`, `schema` or `durable`.
     pub kind: &'static str,
     pub wider: bool,
     pub text: String,
@@ -51,6 +51,9 @@ pub fn diff(old: Option<Request>, (new, signer): Request, limits: &Limits) -> Ve
         }
     }
     found.of_limits(limits.with(old.limits, old), limits.with(new.limits, new));
+    if new.durable != old.durable && !old.name.is_empty() {
+        found.note("durable", false, format!("its tasks are {}durable", if new.durable { "" } else { "no longer " }));
+    }
     if new.expose != old.expose {
         found.of_exposure(new.expose);
     }
@@ -71,7 +74,13 @@ pub fn diff_installed(old: Option<&Skill>, new: &Skill, limits: &Limits) -> Vec<
             found.note("rule", !covers(had, std::slice::from_ref(rule)), format!("the {tool} rule `{rule}`"));
         }
         for rule in had.iter().filter(|rule| has.is_some_and(|has| !has.contains(rule))) {
-            found.of_lost_rule(tool, &rule.to_string(), has.is_some_and(<[_]>::is_empty) && !covers(had, &[]));
+            let rest = has.unwrap_or_default();
+            let is_replaced = rest.iter().any(|other| other.slot() == rule.slot());
+            if rule.terms.confirm && !is_replaced && !covers(&[rest, std::slice::from_ref(rule)].concat(), rest) {
+                found.note("rule", true, format!("no longer the {tool} rule `{rule}`, so that nobody is asked"));
+            } else {
+                found.of_lost_rule(tool, &rule.to_string(), rest.is_empty() && !covers(had, &[]));
+            }
         }
     }
     found.of_limits(limits.for_skill(before), limits.for_skill(new));
@@ -87,7 +96,7 @@ impl Difference {
     /// `changed` is for what is no part of the request, and so neither wider nor narrower.
     pub fn direction(&self) -> &'static str {
         match self.kind {
-            "digest" | "code" | "file" | "prompt" | "schema" => "changed",
+            "digest" | "code" | "file" | "prompt" | "schema" | "durable" => "changed",
             _ if self.wider => "wider",
             _ => "narrower",
         }

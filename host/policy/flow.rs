@@ -20,6 +20,8 @@ pub struct Flow {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub other_secrets: Vec<String>,
     pub allow_private: bool,
+    /// A person confirms each action that goes this way.
+    pub confirm: bool,
     #[serde(flatten)]
     pub effects: Effects,
     pub is_the_caller: bool,
@@ -66,8 +68,9 @@ impl Flow {
             tool,
             destination: destination.to_owned(),
             rule: rule.map(|rule| rule.text().to_owned()),
-            secret: rule.and_then(|rule| Some(rule.secret.as_ref()?.name.clone())),
-            allow_private: rule.is_some_and(|rule| rule.allow_private),
+            secret: rule.and_then(|rule| Some(rule.terms.secret.as_ref()?.name.clone())),
+            allow_private: rule.is_some_and(|rule| rule.terms.allow_private),
+            confirm: rule.is_some_and(|rule| rule.terms.confirm),
             effects,
             is_the_caller: false,
             is_model: false,
@@ -89,7 +92,9 @@ impl Flow {
         let read_only = (self.mcp_tool.is_some() && !self.effects.changes).then(|| "read-only".to_owned());
         let secrets = self.secrets().map(|name| format!("with the secret {name}"));
         let private = self.allow_private.then(|| "private network".to_owned());
-        Vec::from_iter(self.rule.clone().into_iter().chain(read_only).chain(secrets).chain(private)).join(", ")
+        let confirm = self.confirm.then(|| "confirmed by a person".to_owned());
+        Vec::from_iter(self.rule.clone().into_iter().chain(read_only).chain(secrets).chain(private).chain(confirm))
+            .join(", ")
     }
 }
 

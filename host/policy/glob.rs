@@ -87,6 +87,17 @@ impl Glob {
         !inner.is_anything() && inner.forms().all(|part| self.forms().any(|form| spans(form, part.iter().copied())))
     }
 
+    /// False only where no value can match both.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        if !self.has_wildcard() || !other.has_wildcard() {
+            return self.covers(other) || other.covers(self);
+        }
+        // A `/**` also matches without its slash.
+        let start = |glob: &Self| glob.text.split('*').next().unwrap_or_default().trim_end_matches('/').to_owned();
+        let [own, others] = [self, other].map(start);
+        own.starts_with(&others) || others.starts_with(&own)
+    }
+
     /// A value that it matches, with `filler` for each wildcard.
     pub fn sample(&self, filler: &str) -> String {
         self.text.replace("**", "*").replace('*', filler)

@@ -87,9 +87,13 @@ impl Grant {
         self.names().any(|named| matches!(named, Name::McpTool { server, .. } if server == name))
     }
 
+    pub fn has_rule_to_confirm(&self) -> bool {
+        self.0.values().flatten().any(|rule| rule.terms.confirm)
+    }
+
     /// The secrets that its rules attach.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
-        self.0.values().flatten().filter_map(|rule| Some(rule.secret.as_ref()?.name.as_str()))
+        self.0.values().flatten().filter_map(|rule| Some(rule.terms.secret.as_ref()?.name.as_str()))
     }
 
     /// Takes away the rules that name a peer which is not to be kept, and returns them.

@@ -3,21 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use super::url_pattern::can_carry_a_secret;
-use super::{Agent, Attachment, Grant, Policy, Rule, Skill, Term, check_secret_name};
+use super::{Agent, Attachment, Grant, Policy, Rule, Skill, Term, Terms, check_secret_name};
 use crate::artifact::Tool;
 
 pub struct GrantRequest {
     pub tool: Tool,
+    /// With none, `--confirm` goes to each rule that the tool has.
     pub rules: Vec<String>,
     pub terms: Terms,
-}
-
-/// What the operator adds to rules, for a tool that takes terms.
-#[derive(Clone, Default)]
-pub struct Terms {
-    pub secret: Option<Attachment>,
-    pub allow_private: bool,
-    pub read_only: bool,
     /// A rule that is already granted loses the terms that are not named here. Otherwise it keeps them.
     pub replace: bool,
 }
@@ -37,30 +30,37 @@ impl Granting<'_> {
     pub fn grant(
         &self,
         skill: &mut Skill,
-        GrantRequest { tool, rules, terms }: &GrantRequest,
+        GrantRequest { tool, rules, terms, replace }: &GrantRequest,
     ) -> Result<Vec<Rule>, String> {
         if !skill.declaration.tools.contains(tool) {
             let name = skill.name();
             return Err(format!("{name} does not declare {tool}; its author must list it in `required_tools` first"));
         }
-        if let Some(term) = terms.given().find(|term| rules.is_empty() || !tool.facts().terms.contains(term)) {
+        let held = skill.grant.rules(*tool).unwrap_or_default();
+        let mut typed = rules.iter().map(|text| self.read_rule(*tool, text)).collect::<Result<Vec<_>, _>>()?;
+        if typed.is_empty() && terms.given().eq([Term::Confirm]) {
+            let implied = tool.facts().implied_rule.filter(|_| held.is_empty());
+            typed.extend(implied.map(|text| Rule::parse(*tool, text)).transpose()?.into_iter().chain(held.to_vec()));
+        }
+        if let Some(term) = terms.given().find(|term| typed.is_empty() || !tool.facts().terms.contains(term)) {
             return Err(term.where_it_goes().to_owned());
         }
-        let typed = rules.iter().map(|text| self.read_rule(*tool, text)).collect::<Result<Vec<_>, _>>()?;
         let mut granted: Vec<Rule> = Vec::new();
         for mut rule in typed.iter().flat_map(|rule| rule.expanded(self.policy)) {
             if let Some(rival) = granted.iter().find(|other| other.slot() == rule.slot() && other.text() != rule.text())
             {
                 return Err(format!("`{rival}` and `{rule}` would replace each other; give one of them"));
             }
-            let held = skill.grant.rules(*tool).unwrap_or_default().iter().find(|held| held.text() == rule.text());
-            terms.apply(&mut rule, held);
+            // Another folder or model in the same slot is confirmed as the one before it was.
+            let kept = held.iter().find(|held| held.slot() == rule.slot()).filter(|_| !replace);
+            rule.terms = kept.map_or_else(|| terms.clone(), |kept| terms.added_to(&kept.terms));
             // The skill's author knows which header the service reads.
             let asked = Rule::wanting_secrets(*tool, &skill.declaration).find(|asked| asked.encloses(&rule));
-            if let Some(secret) = rule.secret.as_mut().filter(|it| it.header.is_none() && terms.secret.is_some()) {
-                secret.header = asked.and_then(|asked| asked.secret?.header);
+            if let Some(secret) = rule.terms.secret.as_mut().filter(|it| it.header.is_none() && terms.secret.is_some())
+            {
+                secret.header = asked.and_then(|asked| asked.terms.secret?.header);
             }
-            rule.secret.iter().try_for_each(|secret| check_attachment(*tool, &rule, secret))?;
+            rule.terms.secret.iter().try_for_each(|secret| check_attachment(*tool, &rule, secret))?;
             granted.push(rule);
         }
         skill.grant.add(*tool, granted.clone());
@@ -85,50 +85,6 @@ impl Granting<'_> {
 
     fn read_rule(&self, tool: Tool, text: &str) -> Result<Rule, String> {
         Rule::parse(tool, &tool.capability().resolve_rule(self, text.trim())?)
-    }
-}
-
-impl Terms {
-    pub fn of(rule: &Rule) -> Self {
-        Self {
-            secret: rule.secret.clone(),
-            allow_private: rule.allow_private,
-            read_only: rule.read_only,
-            replace: true,
-        }
-    }
-
-    pub fn given(&self) -> impl Iterator<Item = Term> {
-        let all = [
-            (self.secret.is_some(), Term::Secret),
-            (self.allow_private, Term::AllowPrivate),
-            (self.read_only, Term::ReadOnly),
-        ];
-        all.into_iter().filter(|(is_given, _)| *is_given).map(|(_, term)| term)
-    }
-
-    /// Those of them that `tool` takes.
-    pub fn for_tool(&self, tool: Tool) -> Self {
-        let takes = |term| tool.facts().terms.contains(&term);
-        Self {
-            secret: self.secret.clone().filter(|_| takes(Term::Secret)),
-            allow_private: self.allow_private && takes(Term::AllowPrivate),
-            read_only: self.read_only && takes(Term::ReadOnly),
-            replace: self.replace,
-        }
-    }
-
-    fn apply(&self, rule: &mut Rule, held: Option<&Rule>) {
-        let held = held.filter(|_| !self.replace);
-        let held_secret = held.and_then(|held| held.secret.clone());
-        rule.allow_private = self.allow_private || held.is_some_and(|held| held.allow_private);
-        rule.read_only = self.read_only || held.is_some_and(|held| held.read_only);
-        rule.secret = match self.secret.clone() {
-            Some(Attachment { name, header }) => {
-                Some(Attachment { name, header: header.or_else(|| held_secret?.header) })
-            }
-            None => held_secret,
-        };
     }
 }
 

@@ -65,6 +65,16 @@ limits! {
     call_log: Size = Size::kib(64),
     task_output: Size = Size::mib(16),
     task_state: Size = Size::mib(1),
+    /// The log of one turn. A turn that outgrows it goes on, and can no longer be suspended or resumed.
+    task_log: Size = Size::mib(32),
+    /// How long an action waits for a person before it is denied.
+    confirm_timeout: Span = Span::seconds(24 * 3600),
+    /// A durable task gives up its instance for a sleep of this length or more.
+    long_sleep: Span = Span::seconds(5),
+    /// How long one turn may sleep in that way, in all.
+    task_sleep: Span = Span::seconds(30 * 24 * 3600),
+    /// A durable task fails once it has lost its server this often with no suspension in between.
+    task_crashes: u32 = 5,
     context_turns: u32 = 200,
     /// Per skill and caller.
     kv_bytes: Size = Size::mib(64),
@@ -200,13 +210,16 @@ impl Limits {
         if ![self.instances, self.waiting_instances].iter().all(|count| (1..=16_384).contains(count)) {
             return Err("expected a number from 1 to 16384".to_owned());
         }
-        if [self.request_body, self.task_output, self.task_state, self.tool_reply]
+        if [self.request_body, self.task_output, self.task_state, self.tool_reply, self.task_log]
             .into_iter()
             .any(|size| size > MOST_STORED)
         {
             return Err(format!("expected {MOST_STORED} at most"));
         }
-        if ![self.push_attempts, self.outbound_attempts].iter().all(|attempts| (1..=20).contains(attempts)) {
+        if ![self.push_attempts, self.outbound_attempts, self.task_crashes]
+            .iter()
+            .all(|attempts| (1..=20).contains(attempts))
+        {
             return Err("expected a number from 1 to 20".to_owned());
         }
         if self.lease < Span::seconds(1) {

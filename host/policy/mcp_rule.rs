@@ -40,6 +40,13 @@ impl ToolPattern {
         self.server == inner.server && self.tool.covers(&inner.tool) && self.conditions.iter().all(is_met)
     }
 
+    /// False only where no call can fit both.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        let is_open =
+            |(name, glob): (&String, &Glob)| other.conditions.get(name).is_none_or(|own| glob.may_overlap(own));
+        self.server == other.server && self.tool.may_overlap(&other.tool) && self.conditions.iter().all(is_open)
+    }
+
     /// An argument that it names and the tool does not read. A call could meet that condition and do anything.
     pub fn foreign_argument(&self, definition: &Definition) -> Option<&String> {
         // Nobody has looked at each tool behind a wildcard, so there the schema must name the argument.
@@ -163,7 +170,7 @@ mod tests {
             let mut rule = Rule::parse(Tool::Mcp, typed).unwrap();
             assert_eq!(rule.to_string(), kept);
             for read_only in [false, true] {
-                rule.read_only = read_only;
+                rule.terms.read_only = read_only;
                 assert_eq!(Rule::parse_with_flags(Tool::Mcp, &rule.to_string()).unwrap(), rule);
             }
         }

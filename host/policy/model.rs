@@ -90,6 +90,9 @@ pub struct Skill {
     /// The operator's settings, passed to every call.
     pub settings: BTreeMap<String, String>,
     pub tokens: TokenBudget,
+    /// The operator's word on whether its tasks are durable, which comes before the declaration's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub durable: Option<bool>,
     /// What takes over once a reviewer has approved it.
     pub pending: Option<Box<Release>>,
     /// The exposure that comes with `pending`, if that is more than it has.
@@ -182,6 +185,8 @@ pub struct ApiKey {
 pub enum KeyScope {
     /// Runs any skill of an enabled agent, hidden ones too, through the chat and MCP routes.
     Chat,
+    /// Lists, reads and answers confirmations through the admin API, and nothing else.
+    Confirm,
     /// Reads through the admin API.
     Read,
     /// Also changes, within the bounds that only an owner can move.
@@ -278,6 +283,16 @@ impl Skill {
         self.declaration.tools.iter().any(|tool| tool.facts().spends_tokens)
     }
 
+    /// Whether its tasks go on after their server has gone, and sleep without an instance.
+    pub fn is_durable(&self) -> bool {
+        self.durable.unwrap_or(self.declaration.durable)
+    }
+
+    /// Whether its turns keep the log from which they can be resumed.
+    pub fn keeps_log(&self) -> bool {
+        self.is_durable() || self.grant.has_rule_to_confirm()
+    }
+
     pub fn is_blocked(&self) -> bool {
         !self.needs.is_empty() || !self.has_its_tools()
     }
@@ -346,6 +361,7 @@ impl KeyScope {
     pub fn name(self) -> &'static str {
         match self {
             Self::Chat => "chat",
+            Self::Confirm => "confirm",
             Self::Read => "read",
             Self::Admin => "admin",
             Self::Owner => "owner",

@@ -1,7 +1,7 @@
 //! What a skill still lacks before it can run. While there is anything, it is blocked.
 
 use super::capabilities::Name;
-use super::{Policy, Rule, Skill, Unapproved, quoted};
+use super::{Policy, Rule, Skill, Terms, Unapproved, quoted};
 use crate::artifact::{Fault, Problem, Tool};
 use crate::trust::{Digest, Fingerprint};
 
@@ -70,7 +70,7 @@ impl Need {
                 format!("writ skill add FILE{agent_flag} # one that a trusted publisher has signed")
             }
             Self::Attachment(tool, rule) => {
-                format!("writ grant {skill} {tool} {}{}{agent_flag}", quoted(rule.text()), rule.flags())
+                format!("writ grant {skill} {tool} {}{}{agent_flag}", quoted(rule.text()), rule.terms)
             }
             Self::Secret(name) => format!("writ secret set {name}"),
             Self::Model(name) => format!("writ model add {} --url URL", name.as_deref().unwrap_or("NAME")),
@@ -93,7 +93,8 @@ impl Policy {
             let without_secret =
                 Rule::wanting_secrets(tool, &skill.declaration).filter_map(|asked| unmet(asked, rules));
             needs.extend(without_secret.map(|rule| Need::Attachment(tool, rule)));
-            let mut secrets = Vec::from_iter(rules.iter().filter_map(|rule| Some(rule.secret.as_ref()?.name.as_str())));
+            let mut secrets =
+                Vec::from_iter(rules.iter().filter_map(|rule| Some(rule.terms.secret.as_ref()?.name.as_str())));
             for name in tool.capability().names(rules) {
                 match name {
                     Name::Model(name) => match self.model_or_default(name.as_deref()) {
@@ -125,10 +126,9 @@ fn unmet(asked: Rule, granted: &[Rule]) -> Option<Rule> {
     let within = Vec::from_iter(granted.iter().filter(|rule| asked.encloses(rule)));
     let around = Vec::from_iter(granted.iter().filter(|rule| rule.encloses(&asked)));
     let serving = if within.is_empty() { &around } else { &within };
-    let first = serving.first().filter(|_| serving.iter().all(|rule| rule.secret.is_none()))?;
+    let first = serving.first().filter(|_| serving.iter().all(|rule| rule.terms.secret.is_none()))?;
     // A broader rule is not given the secret, which would then go further than was asked.
     let mut mended = if within.is_empty() { asked.clone() } else { (*first).clone() };
-    mended.secret = asked.secret;
-    mended.allow_private = first.allow_private;
+    mended.terms = Terms { secret: asked.terms.secret, ..first.terms.clone() };
     Some(mended)
 }

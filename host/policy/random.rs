@@ -97,7 +97,8 @@ fn gain(old: &Grant, new: &Grant, requests: &[Request]) -> Option<String> {
         let now = new.decide::<Http>(request).ok()?.handle().rule.clone();
         let was_allowed = old.decide::<Http>(request).is_ok_and(|before| {
             let before = &before.handle().rule;
-            (now.secret.is_none() || now.secret == before.secret) && (before.allow_private || !now.allow_private)
+            (now.terms.secret.is_none() || now.terms.secret == before.terms.secret)
+                && (before.terms.allow_private || !now.terms.allow_private)
         });
         (!was_allowed).then(|| format!("{} {}", request.method, request.url))
     })

@@ -62,6 +62,7 @@ impl Skill {
             exposure: Exposure::Hidden,
             settings: BTreeMap::new(),
             tokens,
+            durable: None,
             pending: None,
             pending_exposure: None,
             retired: Vec::new(),
@@ -85,6 +86,7 @@ impl Skill {
             earlier,
             exposure: self.exposure,
             settings: self.settings.clone(),
+            durable: self.durable,
             retired: self.retired.clone(),
             own: self.own.clone(),
             ..Self::new(self.agent, release)

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Policy;
 use super::capabilities::Capability;
 use super::granting::check_attachment;
+use super::{Policy, Term, Terms};
 use crate::a2a::text::excerpt;
 use crate::artifact::{Declaration, Tool};
 
@@ -18,18 +18,7 @@ use crate::artifact::{Declaration, Tool};
 pub struct Rule {
     tool: Tool,
     parsed: Arc<Parsed>,
-    /// These are its terms, which are the operator's alone to give.
-    pub secret: Option<Attachment>,
-    pub allow_private: bool,
-    /// The operator's word that the calls which it allows change nothing.
-    pub read_only: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Term {
-    Secret,
-    AllowPrivate,
-    ReadOnly,
+    pub terms: Terms,
 }
 
 #[derive(Debug)]
@@ -43,26 +32,14 @@ struct Parsed {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct StoredRule {
     text: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    secret: Option<Attachment>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    allow_private: bool,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    read_only: bool,
-}
-
-/// A secret that the host adds to the requests of one rule.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Attachment {
-    pub name: String,
-    /// With none, it is a bearer token.
-    pub header: Option<String>,
+    #[serde(flatten)]
+    terms: Terms,
 }
 
 impl Rule {
     pub(super) fn new<C: Capability>(text: String, slot: String, meaning: C::Rule) -> Self {
         let parsed = Arc::new(Parsed { text, slot, meaning: Box::new(meaning) });
-        Self { tool: C::TOOL, parsed, secret: None, allow_private: false, read_only: false }
+        Self { tool: C::TOOL, parsed, terms: Terms::default() }
     }
 
     pub fn parse(tool: Tool, text: &str) -> Result<Self, String> {
@@ -72,54 +49,34 @@ impl Rule {
     /// Reads a rule that a declaration asks for, as a yes grants it: with no terms. `None` if it names only a slot, such
     /// as a mount without its folder.
     pub fn parse_declared(tool: Tool, text: &str) -> Result<Option<Self>, String> {
-        Ok(Self::parse_asked(tool, text)?.map(|rule| Self { secret: None, ..rule }))
+        Ok(Self::parse_asked(tool, text)?.map(|rule| Self { terms: Terms::default(), ..rule }))
     }
 
     /// The same, with the secret that it says it needs. That is only ever shown: the operator chooses what to attach.
     pub(super) fn parse_asked(tool: Tool, text: &str) -> Result<Option<Self>, String> {
         let line = tool.capability().declared_rule(text).map_err(|takes| no_rule(tool, text, takes))?;
         let Some(rule) = line.map(|line| Self::parse_with_flags(tool, line)).transpose()? else { return Ok(None) };
-        if rule.allow_private || rule.read_only {
-            let flag = if rule.read_only { "--read-only" } else { "--allow-private" };
-            return Err(format!("`{}` cannot ask for {flag}, which is the operator's to give", rule.text()));
+        if let Some(term) = rule.terms.given().find(|term| *term != Term::Secret) {
+            return Err(format!("`{}` cannot ask for {}, which is the operator's to give", rule.text(), term.usage()));
         }
-        rule.secret.iter().try_for_each(|secret| check_attachment(tool, &rule, secret))?;
+        rule.terms.secret.iter().try_for_each(|secret| check_attachment(tool, &rule, secret))?;
         Ok(Some(rule))
     }
 
     /// The rules that a declaration says cannot work without a secret.
     pub(super) fn wanting_secrets(tool: Tool, declaration: &Declaration) -> impl Iterator<Item = Self> {
         let declared = declaration.rules.get(&tool).into_iter().flatten();
-        declared.filter_map(move |text| Self::parse_asked(tool, text).ok()?).filter(|rule| rule.secret.is_some())
+        declared.filter_map(move |text| Self::parse_asked(tool, text).ok()?).filter(|rule| rule.terms.secret.is_some())
     }
 
     /// Reads what `Display` writes.
     pub fn parse_with_flags(tool: Tool, line: &str) -> Result<Self, String> {
-        let terms = tool.facts().terms;
-        let mut pieces = if terms.is_empty() { vec![line] } else { line.split(" --").collect() }.into_iter();
-        let mut rule = Self::parse(tool, pieces.next().unwrap_or_default())?;
-        for flag in pieces {
-            match (&flag.split_whitespace().collect::<Vec<_>>()[..], &mut rule.secret) {
-                (["allow-private"], _) if terms.contains(&Term::AllowPrivate) => rule.allow_private = true,
-                (["read-only"], _) if terms.contains(&Term::ReadOnly) => rule.read_only = true,
-                (["secret", name], secret @ None) if terms.contains(&Term::Secret) => {
-                    *secret = Some(Attachment { name: (*name).to_owned(), header: None })
-                }
-                (["header", name], Some(secret)) => secret.header = Some((*name).to_owned()),
-                _ => {
-                    let flags = Vec::from_iter(terms.iter().map(|term| term.usage())).join(", and ");
-                    return Err(format!("`{}` may go on with {flags}", rule.text()));
-                }
-            }
-        }
-        Ok(rule)
+        let (text, terms) = Terms::split_from(tool, line)?;
+        Ok(Self { terms, ..Self::parse(tool, text)? })
     }
 
-    pub(super) fn from_stored(
-        tool: Tool,
-        StoredRule { text, secret, allow_private, read_only }: StoredRule,
-    ) -> Result<Self, String> {
-        Ok(Self { secret, allow_private, read_only, ..Self::parse(tool, &text)? })
+    pub(super) fn from_stored(tool: Tool, StoredRule { text, terms }: StoredRule) -> Result<Self, String> {
+        Ok(Self { terms, ..Self::parse(tool, &text)? })
     }
 
     pub fn text(&self) -> &str {
@@ -135,16 +92,11 @@ impl Rule {
     }
 
     pub(super) fn has_terms(&self) -> bool {
-        self.secret.is_some() || self.allow_private || self.read_only
+        self.terms != Terms::default()
     }
 
     pub fn with_terms_of(&self, other: &Self) -> Self {
-        Self {
-            secret: other.secret.clone(),
-            allow_private: other.allow_private,
-            read_only: other.read_only,
-            ..self.clone()
-        }
+        Self { terms: other.terms.clone(), ..self.clone() }
     }
 
     /// The rules that are granted in its place, with its terms.
@@ -157,64 +109,23 @@ impl Rule {
         self.tool == inner.tool
             && self.tool.capability().covers(std::slice::from_ref(self), &[inner.with_terms_of(self)])
     }
-
-    /// What follows it on the `writ grant` line that makes it.
-    pub fn flags(&self) -> String {
-        let secret = self.secret.iter().flat_map(|secret| {
-            [
-                Some(format!(" --secret {}", secret.name)),
-                secret.header.as_ref().map(|header| format!(" --header {header}")),
-            ]
-        });
-        let switches = [(self.allow_private, Term::AllowPrivate), (self.read_only, Term::ReadOnly)];
-        let switches = switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, term)| format!(" {}", term.usage()));
-        secret.flatten().chain(switches).collect()
-    }
-}
-
-impl Term {
-    fn usage(self) -> &'static str {
-        match self {
-            Self::Secret => "--secret NAME, then --header NAME",
-            Self::AllowPrivate => "--allow-private",
-            Self::ReadOnly => "--read-only",
-        }
-    }
-
-    /// For when it is given to a tool that does not take it.
-    pub fn where_it_goes(self) -> &'static str {
-        match self {
-            Self::Secret | Self::AllowPrivate => {
-                "--secret and --allow-private go with a rule for http; a model, a peer and an MCP server have their own"
-            }
-            Self::ReadOnly => "--read-only goes with a rule for mcp",
-        }
-    }
 }
 
 impl PartialEq for Rule {
     fn eq(&self, other: &Self) -> bool {
-        self.text() == other.text()
-            && self.secret == other.secret
-            && self.allow_private == other.allow_private
-            && self.read_only == other.read_only
+        self.text() == other.text() && self.terms == other.terms
     }
 }
 
 impl From<Rule> for StoredRule {
     fn from(rule: Rule) -> Self {
-        Self {
-            text: rule.text().to_owned(),
-            secret: rule.secret,
-            allow_private: rule.allow_private,
-            read_only: rule.read_only,
-        }
+        Self { text: rule.text().to_owned(), terms: rule.terms }
     }
 }
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.text(), self.flags())
+        write!(f, "{}{}", self.text(), self.terms)
     }
 }
 

@@ -68,9 +68,19 @@ impl Limits {
 }
 
 /// Whether a message that names `named_context`, if any, may continue a task in that state and context.
-pub fn check_resumable(state: State, context: &str, named_context: Option<&str>) -> Result<(), Refusal> {
+pub fn check_resumable(
+    state: State,
+    awaits_confirmation: bool,
+    context: &str,
+    named_context: Option<&str>,
+) -> Result<(), Refusal> {
     if named_context.is_some_and(|named| named != context) {
         return Err(Reason::InvalidParams.because("the task belongs to another context; leave out `contextId`"));
+    }
+    if awaits_confirmation {
+        return Err(Reason::UnsupportedOperation.because(
+            "the task waits for the operator's confirmation, which no message can give; get it, or subscribe to it, for its result",
+        ));
     }
     if state.is_paused() {
         return Ok(());

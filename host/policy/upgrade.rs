@@ -146,14 +146,17 @@ impl Grant {
                 let inherited = heirs.into_iter().find(|rules| tool.capability().covers(held, rules));
                 // One that was asked for before and is not held, the operator has taken away.
                 let is_new = !(was_granted && before.encloses(rule));
-                if let Some(rules) = inherited.or_else(|| (yes && is_new).then(|| with(rule))) {
+                let confirm = held.iter().any(|other| other.slot() == rule.slot() && other.terms.confirm);
+                let mut granted = rule.clone();
+                granted.terms.confirm = confirm;
+                if let Some(rules) = inherited.or_else(|| (yes && is_new).then(|| with(&granted))) {
                     *held = rules;
                 }
             }
-            // A rule stays if without it requests would fall to another one that has a secret.
+            // A rule stays if without it requests would fall to another one that has a secret, or asks no one.
             while let Some(rest) = obsolete.iter().filter(|rule| held.contains(rule)).find_map(|rule| {
                 let rest = Vec::from_iter(held.iter().filter(|other| *other != rule).cloned());
-                (tool.capability().covers(held, &rest) || yes && rest.is_empty()).then_some(rest)
+                (tool.capability().covers(held, &rest) || yes && rest.is_empty() && !rule.terms.confirm).then_some(rest)
             }) {
                 *held = rest;
             }

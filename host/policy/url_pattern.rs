@@ -105,7 +105,7 @@ impl Pattern {
     }
 
     pub fn only_reads(&self) -> bool {
-        matches!(self.method.as_str(), "GET" | "HEAD" | "OPTIONS")
+        is_safe(&self.method)
     }
 
     /// False only if no request can match both.
@@ -194,6 +194,10 @@ impl fmt::Display for Pattern {
 }
 
 impl Target {
+    pub fn only_reads(&self) -> bool {
+        is_safe(&self.method)
+    }
+
     pub fn parse(method: &str, url: &str) -> Result<Self, Denied> {
         let method = method.to_ascii_uppercase();
         let url =
@@ -262,6 +266,11 @@ fn labels(url: &Url) -> impl Iterator<Item = &str> {
 
 fn segments(url: &Url) -> impl Iterator<Item = &str> {
     url.path_segments().into_iter().flatten()
+}
+
+/// A safe method asks for no change (RFC 9110, section 9.2.1).
+fn is_safe(method: &str) -> bool {
+    matches!(method, "GET" | "HEAD" | "OPTIONS")
 }
 
 #[cfg(test)]

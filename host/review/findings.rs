@@ -137,7 +137,7 @@ fn readers(subject: &Subject) -> Vec<Reader<'_>> {
     readers
 }
 
-/// Where private data comes from, and a way for it to leave.
+/// Where private data comes from, and a way for it to leave that no person sees.
 fn leak(flows: &[Flow]) -> Option<(&Flow, &Flow)> {
     // What a service is told of its own data is no leak, unless it can be written elsewhere there, where others read.
     let can_leak = |from: &Flow, out: &Flow| {
@@ -147,24 +147,25 @@ fn leak(flows: &[Flow]) -> Option<(&Flow, &Flow)> {
             || out.effects.changes && is_elsewhere
     };
     // A model is the likeliest way out to be wanted, so it comes last.
-    let mut ways_out = Vec::from_iter(flows.iter().filter(|flow| flow.effects.sends));
+    let mut ways_out = Vec::from_iter(flows.iter().filter(|flow| flow.effects.sends && !flow.confirm));
     ways_out.sort_by_key(|flow| flow.is_model);
     let source_for = |out: &Flow| flows.iter().find(|from| from.effects.reads_private && can_leak(from, out));
     ways_out.into_iter().find_map(|out| Some((source_for(out)?, out)))
 }
 
-/// What a model that reads others' text could be talked into changing.
+/// What a model that reads others' text could be talked into changing, with nobody asked.
 fn steerable<'a>(skill: &Skill, flows: &'a [Flow]) -> Option<&'a Flow> {
     let hears_others = skill.exposure != Exposure::Hidden || flows.iter().any(|flow| flow.effects.reads_untrusted);
     let can_be_steered = hears_others && flows.iter().any(|flow| flow.is_model);
-    flows.iter().find(|flow| flow.effects.changes && can_be_steered)
+    flows.iter().find(|flow| flow.effects.changes && !flow.confirm && can_be_steered)
 }
 
 impl Notes<'_> {
     fn dangerous_flows(&mut self, fixer: &Fixer, flows: &[Flow]) {
         if let Some((from, out)) = leak(flows) {
             let onward = if from.destination == out.destination { "elsewhere on" } else { "to" };
-            let others = flows.iter().filter(|flow| flow.effects.sends && flow.destination != out.destination);
+            let others =
+                flows.iter().filter(|flow| flow.effects.sends && !flow.confirm && flow.destination != out.destination);
             let others = Vec::from_iter(BTreeSet::from_iter(others.map(|flow| &*flow.destination)));
             let more = match others.len() {
                 0 => String::new(),
@@ -175,7 +176,8 @@ impl Notes<'_> {
                 "It can read {} through {}, and send data {onward} {} through {}.{more}",
                 from.destination, from.tool, out.destination, out.tool
             );
-            self.add(FindingKind::Exfiltration, Severity::High, message, fixer.end(|flows| leak(flows).is_some()));
+            let fix = fixer.end(|flows| leak(flows).is_some()).or_else(|| fixer.confirm(|flows| Some(leak(flows)?.1)));
+            self.add(FindingKind::Exfiltration, Severity::High, message, fix);
         }
         if let Some(to) = steerable(fixer.skill, flows) {
             let message = format!(
@@ -183,6 +185,7 @@ impl Notes<'_> {
                 to.destination, to.tool
             );
             let fix = fixer.end(|flows| steerable(fixer.skill, flows).is_some());
+            let fix = fix.or_else(|| fixer.confirm(|flows| steerable(fixer.skill, flows)));
             self.add(FindingKind::Injection, Severity::High, message, fix);
         }
     }

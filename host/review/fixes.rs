@@ -51,6 +51,21 @@ impl<'a> Fixer<'a> {
         Some(self.commands(&edits))
     }
 
+    /// Has a person confirm each flow that `culprit` finds, until it finds none. Nobody could confirm every call to a
+    /// model, so that is not offered.
+    pub fn confirm(&self, culprit: impl Fn(&[Flow]) -> Option<&Flow>) -> Option<String> {
+        let mut edits = Vec::new();
+        while edits.len() <= MAX_NAMED {
+            let flows = self.decider.policy.flows(&self.tried(&edits)?);
+            let Some(flow) = culprit(&flows) else { return Some(self.commands(&edits)) };
+            let old = self.rule(flow.tool, flow.rule.as_deref()?).filter(|_| !flow.is_model)?;
+            let mut confirmed = old.clone();
+            confirmed.terms.confirm = true;
+            edits.push(Edit { tool: flow.tool, old, new: vec![confirmed] });
+        }
+        None
+    }
+
     /// For a rule with a wildcard.
     pub fn narrow(&self, tool: Tool, rule: &str) -> Option<String> {
         self.offer(self.tightening(tool, self.rule(tool, rule)?)?)
@@ -64,9 +79,9 @@ impl<'a> Fixer<'a> {
     /// For a rule that may reach a private network. A model's network is not the grant's to change.
     pub fn keep_public(&self, flow: &Flow) -> Option<String> {
         let tool = flow.tool;
-        let old = self.rule(tool, flow.rule.as_deref()?).filter(|rule| rule.allow_private)?;
+        let old = self.rule(tool, flow.rule.as_deref()?).filter(|rule| rule.terms.allow_private)?;
         let mut public = old.clone();
-        public.allow_private = false;
+        public.terms.allow_private = false;
         if tool.capability().check_usable(self.decider, &public).is_err() {
             return self.can_do_without(tool, old).then(|| self.take_away(tool, old.text()))?;
         }
@@ -140,12 +155,9 @@ impl<'a> Fixer<'a> {
         let mut commands = Vec::new();
         for Edit { tool, old, new } in edits {
             for rule in new {
-                let replace = if rule.text() == old.text() { " --replace" } else { "" };
-                commands.push(format!(
-                    "writ grant {name} {tool} {}{}{replace}{flag}",
-                    quoted(rule.text()),
-                    rule.flags()
-                ));
+                let loses_a_term = old.terms.given().any(|term| rule.terms.given().all(|kept| kept != term));
+                let replace = if rule.text() == old.text() && loses_a_term { " --replace" } else { "" };
+                commands.push(format!("writ grant {name} {tool} {}{}{replace}{flag}", quoted(rule.text()), rule.terms));
             }
             if new.iter().all(|rule| rule.slot() != old.slot()) {
                 commands.push(format!("writ revoke {name} {tool} {}{flag}", quoted(old.text())));

@@ -23,6 +23,8 @@ pub struct Question<'a> {
 #[schemars(rename = "WhyAnswer")]
 pub struct Verdict {
     pub allowed: bool,
+    /// It is allowed only once a person has confirmed it.
+    pub confirm: bool,
     /// The reason that the refusal, or the denial's audit record, would have.
     pub reason: Option<&'static str>,
     pub rule: Option<String>,
@@ -74,9 +76,11 @@ impl Subject {
             Verdict { standing: version.standing, ..inquiry.conclude(result) }
         });
         let mut installed = verdicts.next().unwrap_or_default();
-        match verdicts.find(|verdict| verdict.allowed && !installed.allowed) {
+        let is_unconfirmed_on_older =
+            |other: &Verdict| installed.confirm && !other.confirm && other.standing.older_version.is_some();
+        match verdicts.find(|verdict| verdict.allowed && (!installed.allowed || is_unconfirmed_on_older(verdict))) {
             Some(mut older @ Verdict { standing: Standing { older_version: Some(digest), .. }, .. }) => {
-                let reason = installed.reason.unwrap_or_default();
+                let reason = installed.reason.unwrap_or("a confirmation first");
                 older.steps.push(format!(
                     "this holds only for unfinished tasks on {}; a new one gets {reason}",
                     digest.short()
@@ -126,9 +130,13 @@ impl Inquiry<'_> {
         }
         self.pass(format!("{tool} is declared, imported and granted"));
         match tool.capability().judge(self.subject.decider(version.policy), &call, action) {
-            Ok(Judged { rule, steps }) => {
+            Ok(Judged { rule, steps, confirm }) => {
                 self.verdict.rule = rule;
+                self.verdict.confirm = confirm;
                 self.verdict.steps.extend(steps);
+                self.verdict
+                    .steps
+                    .extend(confirm.then(|| "that rule has --confirm, so the task waits for a person".to_owned()));
                 Ok(())
             }
             Err(denied) => {

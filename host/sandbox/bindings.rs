@@ -5,6 +5,7 @@ wasmtime::component::bindgen!({
     inline: "package writ:host; world handler-only { export writ:skill/handler@1.0.0; }",
     world: "writ:host/handler-only",
     exports: { default: async },
+    additional_derives: [serde::Serialize, serde::Deserialize],
 });
 
 pub use self::writ::skill::types;
@@ -18,6 +19,7 @@ macro_rules! bind_tool {
                 interfaces: $import,
                 with: { "writ:skill/types": crate::sandbox::bindings::types },
                 imports: { default: async | trappable },
+                additional_derives: [serde::Serialize, serde::Deserialize],
             });
         }
         pub(in crate::sandbox) use generated::writ::skill::$module as wit;

@@ -4,6 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use futures_util::future::Either;
 use wasmtime::{FrameInfo, PoolConcurrencyLimitError, Store, Trap, WasmBacktrace};
 
 use super::broker::Ongoing;
@@ -75,6 +76,7 @@ impl Sandbox {
     /// Dropping the future stops the guest. `slot` is dropped only once the instance is gone.
     pub fn run(&self, call: Call, slot: impl Send + 'static) -> impl Future<Output = Result<Finished, Fault>> {
         let timeout = call.limits.timeout;
+        let replay = call.broker.replay.clone();
         // Boxed here, since each future around it would otherwise hold, and copy, two of it.
         let guest = Box::pin(self.instantiate_and_call(call));
         let guest = self.scheduler.run(async move {
@@ -83,10 +85,17 @@ impl Sandbox {
             AssertUnwindSafe(guest).catch_unwind().await.ok()
         });
         // The timer stops a sleeping guest, and a spinning one at its next yield. It covers start functions too.
-        tokio::time::timeout(timeout.duration(), guest).map(move |ended| match ended {
-            Ok(ended) => ended.flatten().unwrap_or_else(|| Err(Fault::new(Failure::SkillCrashed, "the skill crashed"))),
-            Err(_) => Err(Fault::new(Failure::TimeLimit, format!("the skill ran for longer than {timeout}"))),
-        })
+        let timer = match replay {
+            Some(log) => Either::Left(Box::pin(async move { log.until_out_of_time().await })),
+            None => Either::Right(tokio::time::sleep(timeout.duration())),
+        };
+        async move {
+            tokio::select! {
+                biased;
+                ended = guest => ended.flatten().unwrap_or_else(|| Err(Fault::new(Failure::SkillCrashed, "the skill crashed"))),
+                () = timer => Err(Fault::new(Failure::TimeLimit, format!("the skill ran for longer than {timeout}"))),
+            }
+        }
     }
 
     fn instantiate_and_call(&self, call: Call) -> impl Future<Output = Result<Finished, Fault>> + Send + use<> {
@@ -119,6 +128,7 @@ impl Sandbox {
                 fault = broker.fault.wait() => Err(fault.clone().into()),
             };
             let outcome = broker.fault.get().map_or(outcome, |fault| Err(fault.clone().into()));
+            broker.replay.iter().for_each(|replay| replay.end(outcome.as_ref().ok()));
             let Guest { mut output, log, wasi, .. } = store.into_data();
             if let Some(wasi) = wasi {
                 Box::pin(wasi.finish()).await?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::bindings::types as wit;
 use crate::a2a::{Content, Json, Message, Object, Part, Role, TaskId};
@@ -21,6 +21,7 @@ pub struct Input<'a> {
 }
 
 /// An [`Input`] that borrows nothing.
+#[derive(Serialize, Deserialize)]
 pub struct Request(pub(super) wit::Request);
 
 impl From<Input<'_>> for Request {

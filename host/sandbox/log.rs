@@ -28,14 +28,18 @@ impl Log {
         Self(Arc::new(Mutex::new(Buffer { bytes: Vec::new(), cap, cut: false, crash: None })))
     }
 
-    /// What was written, not yet escaped. `None` if nothing was.
-    pub fn text(&self) -> Option<String> {
+    /// What was written behind the `known` bytes, not yet escaped. `None` if nothing was.
+    pub fn text_behind(&self, known: usize) -> Option<String> {
         let buffer = self.buffer();
-        let written = String::from_utf8_lossy(&buffer.bytes);
+        let written = String::from_utf8_lossy(buffer.bytes.get(known..).unwrap_or_default());
         let cut = buffer.cut.then(|| format!("[log cut at {}]", buffer.cap));
         let pieces =
             [Some(written.trim_end()).filter(|text| !text.is_empty()), cut.as_deref(), buffer.crash.as_deref()];
         Some(pieces.into_iter().flatten().collect::<Vec<_>>().join("\n")).filter(|text| !text.is_empty())
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.buffer().bytes.len()
     }
 
     pub(super) fn note_crash(&self, account: String) {

@@ -1,4 +1,4 @@
-//! Runs admitted skills: the engine, the compile cache, linking, limits, the broker, the tools and their WASI views.
+//! Runs admitted skills: the engine, the compile cache, linking, limits, the broker, turns' logs, the tools and their WASI views.
 
 mod bindings;
 mod broker;
@@ -16,6 +16,7 @@ mod link;
 mod log;
 mod output;
 mod prompt_escaping;
+mod replay;
 mod scheduler;
 mod tools;
 mod wasi;
@@ -23,7 +24,7 @@ mod wasi;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use broker::{Broker, Entry, Ledger, Signal};
+pub use broker::{Broker, Entry, Ledger, Signal, Stage};
 pub use call::{Call, Fault, Finished, Outcome};
 pub use compute_turn::{ComputeTurn, ComputeTurns};
 pub use conformity::Mismatch;
@@ -32,6 +33,7 @@ pub use link::Prepared;
 pub use log::Log;
 pub use output::Output;
 pub use prompt_escaping::UntrustedTag;
+pub use replay::{Asked, Divergence, Halt, Past, Purpose, ReplayLog, RunTerms, Suspension};
 
 use crate::artifact::{Problem, SkillFile};
 use crate::policy::{Admitted, Budget, Limits, may_wait};

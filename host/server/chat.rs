@@ -14,7 +14,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::stream::{COMMENT, KEEP_ALIVE};
 use super::{App, body, calls, reply};
 use crate::a2a::chat::{self, Chat};
-use crate::a2a::{Call, Reason, Refusal, Reply, Wait};
+use crate::a2a::{Answer, Call, Reason, Refusal, Reply, Wait};
 use crate::identity::proof;
 use crate::tasks::{Served, Tasks, Watch};
 
@@ -35,6 +35,7 @@ pub(super) async fn complete(State(app): State<Arc<App>>, request: Request) -> R
         // A chat client has no other way to stop an answer than to close its stream.
         request.withdrawn = (request.wait == Wait::Stream).then(CancellationToken::new);
         let hang_up = request.withdrawn.clone().map(CancellationToken::drop_guard);
+        let is_streamed = request.wait == Wait::Stream;
         match calls::serve(&app, caller, Ok(Call::Send(Box::new(request))), &mut held).await? {
             Served::Stream(watch) => Ok(stream(app.tasks.clone(), chat, watch, hang_up)),
             Served::Reply(Reply::Sent(answer)) => {
@@ -42,6 +43,12 @@ pub(super) async fn complete(State(app): State<Arc<App>>, request: Request) -> R
                     Some(task) => app.tasks.tokens_of(task.id).await?,
                     None => (0, 0),
                 };
+                if is_streamed && let Answer::Task(task) = answer {
+                    return Ok(reply::events(Body::from(reply::paid_for(
+                        chat.reply_as_events(task, tokens).into(),
+                        held,
+                    ))));
+                }
                 let (status, body) = chat.reply(&answer, tokens);
                 Ok(reply::json(StatusCode::from_u16(status).unwrap_or_default(), reply::paid_for(body.into(), held)))
             }

@@ -28,8 +28,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::config::{PublicUrl, Running, Settings};
 use crate::identity::Authenticator;
-use crate::manage::{Error, Host, Result};
-use crate::tasks::{LogSink, Tasks};
+use crate::manage::{Error, Host, Result, console};
+use crate::tasks::{LogSink, OperatorWebhook, Tasks};
 
 const ADMIN_CONNECTIONS: u64 = 256;
 /// How long replies that are ready get to leave, once every call has ended.
@@ -119,7 +119,9 @@ impl Server {
                 tls.keep_current().await
             }
         }));
-        let upkeep = AbortOnDropHandle::new(tokio::spawn(async move { tasks.keep_up().await }));
+        let admin_url = console::admin_url(&app.host)?;
+        let webhook = app.host.settings.confirm_webhook.clone().map(|url| OperatorWebhook { url, admin_url });
+        let upkeep = AbortOnDropHandle::new(tokio::spawn(async move { tasks.keep_up(webhook).await }));
         app.has_started.store(true, Ordering::Relaxed);
         Ok(Self { app, closing, public, _background: [admin, upkeep, renewal] })
     }

@@ -1,5 +1,6 @@
 //! An effect that a running task is about to have outside the store, and what it draws on.
 
+use super::LogWrite;
 use crate::a2a::TaskId;
 use crate::audit::Record;
 use crate::policy::SkillId;
@@ -8,6 +9,7 @@ pub struct Effect {
     /// It is let through only while this task is running.
     pub task: TaskId,
     pub draw: Option<Draw>,
+    pub log: Option<LogWrite>,
     /// Its own, behind those of the earlier tool calls that have none yet.
     pub records: Vec<Record>,
 }

@@ -1,5 +1,6 @@
 //! A write by the `kv` tool, as the store takes it.
 
+use super::LogWrite;
 use crate::a2a::TaskId;
 use crate::artifact::Size;
 use crate::audit::Record;
@@ -15,6 +16,8 @@ pub struct KvWrite {
     pub condition: KvCondition,
     /// A write that would take the space past this is refused, unless it frees bytes.
     pub quota: Size,
+    /// With the number of this action in it.
+    pub log: Option<(LogWrite, u32)>,
     pub records: Vec<Record>,
 }
 

@@ -2,9 +2,11 @@
 //!
 //! Each write is atomic with its audit records, and is on disk when it returns.
 
+mod confirmation;
 mod effect;
 mod kv;
 mod live;
+mod log;
 mod peering;
 mod policy;
 pub mod postgres;
@@ -16,9 +18,11 @@ mod webhook;
 
 use std::sync::{Mutex, PoisonError};
 
+pub use confirmation::{Confirmation, ConfirmationAnswer, ConfirmationVerdict, Question};
 pub use effect::{Draw, Effect, Meter};
 pub use kv::{KvCondition, KvWrite};
 pub use live::{LivePolicy, MAX_STALENESS};
+pub use log::{LogCounts, LogHead, LogWrite};
 pub use peering::{Challenge, Contact, Exchange, ExchangeQuery, Sender};
 pub use policy::{Edit, PolicyChange};
 pub use sql::Store;

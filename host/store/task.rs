@@ -1,6 +1,6 @@
 //! A task as the store takes it: a small head that changes, and events that are only appended.
 
-use super::NewWebhook;
+use super::{Confirmation, LogCounts, LogWrite, NewWebhook};
 use crate::a2a::{Event, ListQuery, Origin, State, TaskId, Timestamp};
 use crate::artifact::Size;
 use crate::audit::Record;
@@ -20,8 +20,12 @@ pub struct TaskHead {
     pub state: State,
     /// When its status last changed.
     pub updated: Timestamp,
-    /// While it runs: when it will certainly have ended, unless its process died.
+    /// While it runs: when it will certainly have ended, unless its process died. A suspended task has none.
     pub deadline: Timestamp,
+    /// While it is suspended: when a server is to take it up again.
+    pub wake: Option<Timestamp>,
+    /// How often it has been suspended, lost or taken up.
+    pub run: u32,
     /// How many events it has.
     pub version: u32,
     pub turns: u32,
@@ -33,7 +37,7 @@ pub struct TaskHead {
 }
 
 pub struct TaskWrite {
-    /// As it will be after the write, except that `version` is the one before.
+    /// As it will be after the write, except that `version` and `run` are those before.
     pub head: TaskHead,
     pub follows: Follows,
     pub events: EventBatch,
@@ -47,6 +51,11 @@ pub struct TaskWrite {
     pub key: Option<SendKey>,
     /// It is owed the events of this write, and all later ones.
     pub webhook: Option<NewWebhook>,
+    pub log: Option<LogWrite>,
+    /// Those of its last turn's log.
+    pub counts: Option<LogCounts>,
+    /// With the text of its action.
+    pub confirmation: Option<Box<(Confirmation, String)>>,
     pub records: Vec<Record>,
 }
 
@@ -79,10 +88,12 @@ pub struct TaskQuery {
 }
 
 /// What must be true for a write to happen. Otherwise it is a conflict.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Follows {
-    /// The task is still at the head's version, where 0 means that it is new.
+    /// The task is still at the head's version, where 0 means that it is new, and on its run.
     Version,
+    /// The same. The write ends that run, so whoever had it can write no more.
+    EndsRun,
     /// The task has not ended, whatever else has happened to it.
     Unfinished,
 }
@@ -91,6 +102,20 @@ pub enum Follows {
 pub struct EventBatch {
     /// JSON arrays, each with the number of events up to its end.
     pub(super) rows: Vec<(u32, Vec<u8>)>,
+}
+
+impl TaskHead {
+    pub const NO_DEADLINE: Timestamp = Timestamp::from_millis(i64::MAX);
+
+    /// It waits for the operator's confirmation, which no message can give, or for a server to go on after that.
+    pub fn awaits_confirmation(&self) -> bool {
+        self.state.is_paused() && self.wake.is_some()
+    }
+
+    /// It waits for its caller's next message.
+    pub fn awaits_message(&self) -> bool {
+        self.state.is_paused() && self.wake.is_none()
+    }
 }
 
 impl EventBatch {

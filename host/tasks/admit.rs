@@ -6,7 +6,9 @@ use std::time::Instant;
 use super::load_limits::{Share, Slot};
 use super::timeline::Clock;
 use super::{Attempt, Tasks};
-use crate::a2a::{Dialect, Message, Origin, Reason, Refusal, SendRequest, State, Task, TaskId, Timestamp, new_id};
+use crate::a2a::{
+    Dialect, Message, Origin, Reason, Refusal, SendRequest, State, Task, TaskId, Timestamp, Trace, TraceParent, new_id,
+};
 use crate::artifact::Declaration;
 use crate::audit::receipt;
 use crate::policy::{
@@ -48,17 +50,26 @@ struct Place {
 impl Turn {
     pub fn span(&self) -> tracing::Span {
         let Self { permit, head, request, .. } = self;
-        tracing::info_span!(
-            target: super::CALL_LOG,
-            "call",
-            agent = permit.agent.name,
-            peer = permit.caller_name(),
-            skill = permit.skill.name(),
-            task = %head.id,
-            trace = request.trace.as_ref().map_or_else(|| head.id.to_string(), |trace| trace.id.clone()),
-            traceparent = request.trace_parent.map(tracing::field::display),
-        )
+        call_span(permit, head.id, request.trace.as_ref(), request.trace_parent)
     }
+}
+
+pub(super) fn call_span(
+    permit: &Permit,
+    task: TaskId,
+    trace: Option<&Trace>,
+    parent: Option<TraceParent>,
+) -> tracing::Span {
+    tracing::info_span!(
+        target: super::CALL_LOG,
+        "call",
+        agent = permit.agent.name,
+        peer = permit.caller_name(),
+        skill = permit.skill.name(),
+        task = %task,
+        trace = trace.map_or_else(|| task.to_string(), |trace| trace.id.clone()),
+        traceparent = parent.map(tracing::field::display),
+    )
 }
 
 impl Tasks {
@@ -167,7 +178,12 @@ impl Tasks {
         };
         if let Some(head) = &continued {
             policy.check_may_read(caller, head.skill)?;
-            task_access::check_resumable(head.state, &head.context, message.context_id.as_deref())?;
+            task_access::check_resumable(
+                head.state,
+                head.awaits_confirmation(),
+                &head.context,
+                message.context_id.as_deref(),
+            )?;
         }
         let paused = continued;
         let Some(context) = paused.as_ref().map(|head| &head.context).or(message.context_id.as_ref()) else {
@@ -183,7 +199,7 @@ impl Tasks {
         let is_meant = |head: &&TaskHead| {
             policy.skill(head.skill).is_some_and(|skill| named.is_none_or(|name| name == skill.name()))
         };
-        let mut waiting = context.iter().filter(|head| head.state.is_paused()).filter(is_meant);
+        let mut waiting = context.iter().filter(|head| head.awaits_message()).filter(is_meant);
         let only = waiting.next().filter(|_| waiting.next().is_none() && *dialect != Dialect::Early);
         Ok(Place { paused: paused.or_else(|| only.cloned()), context })
     }
@@ -222,6 +238,8 @@ fn new_head(caller: &Caller, permit: &Permit, request: &SendRequest) -> TaskHead
         state: State::Submitted,
         updated: Timestamp::default(),
         deadline: Timestamp::default(),
+        wake: None,
+        run: 0,
         version: 0,
         turns: 0,
         output_bytes: 0,

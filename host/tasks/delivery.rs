@@ -24,13 +24,26 @@ const PER_OWNER: u32 = 8;
 const IN_ALL: usize = 256;
 
 /// How long after its timeout an attempt counts as lost with its process.
-const GRACE: Duration = Duration::from_secs(5);
+pub(super) const GRACE: Duration = Duration::from_secs(5);
 
 /// Why a notification did not arrive.
-struct Miss {
-    reason: &'static str,
+pub(super) struct Miss {
+    pub reason: &'static str,
     /// The policy stopped it, so trying again would not help.
-    is_denial: bool,
+    pub is_denial: bool,
+}
+
+impl Miss {
+    pub fn of(sent: Result<reqwest::Response, egress::Error>) -> Result<(), Self> {
+        let failed = |reason| Err(Self { reason, is_denial: false });
+        match sent {
+            Ok(response) if response.status().is_success() => Ok(()),
+            Ok(_) => failed("WEBHOOK_REFUSED"),
+            Err(egress::Error::Denied(_)) => Err(Self { reason: "WEBHOOK_NOT_ALLOWED", is_denial: true }),
+            Err(egress::Error::TimedOut) => failed("WEBHOOK_TIMED_OUT"),
+            Err(egress::Error::Unreachable(..) | egress::Error::Broken(..)) => failed("WEBHOOK_UNREACHABLE"),
+        }
+    }
 }
 
 impl Tasks {
@@ -154,7 +167,6 @@ impl Tasks {
 
     async fn post(&self, delivery: &Delivery, config: &PushConfig, body: Json) -> Result<Result<(), Miss>, Refusal> {
         let denied = |reason| Miss { reason, is_denial: true };
-        let failed = |reason| Miss { reason, is_denial: false };
         let Some(reach) = self.policy().await?.webhook_reach(delivery.head.owner, delivery.head.skill) else {
             return Ok(Err(denied("PEER_SHUT_OUT")));
         };
@@ -168,12 +180,6 @@ impl Tasks {
         }
         *request.timeout_mut() = Some(self.limits.push_timeout.duration());
         *request.body_mut() = Some(body.as_str().to_owned().into());
-        Ok(match self.client.egress.send(request, reach).await {
-            Ok(response) if response.status().is_success() => Ok(()),
-            Ok(_) => Err(failed("WEBHOOK_REFUSED")),
-            Err(egress::Error::Denied(_)) => Err(denied("WEBHOOK_NOT_ALLOWED")),
-            Err(egress::Error::TimedOut) => Err(failed("WEBHOOK_TIMED_OUT")),
-            Err(egress::Error::Unreachable(..) | egress::Error::Broken(..)) => Err(failed("WEBHOOK_UNREACHABLE")),
-        })
+        Ok(Miss::of(self.client.egress.send(request, reach).await))
     }
 }

@@ -27,7 +27,7 @@ pub(super) struct Drafting {
 impl Drafting {
     /// Past `limit` no more is shown. The caller then has the rest with the artifact.
     pub fn add(&mut self, piece: Draft, notifier: &TaskNotifier, head: &TaskHead, limit: Size) {
-        let number = u64::from(head.turns) << 32 | piece.number;
+        let number = u64::from(head.turns + head.run) << 32 | piece.number;
         self.bytes += piece.text.len();
         if number < self.number || self.bytes > limit.bytes() {
             return;

@@ -36,7 +36,7 @@ fn conversation(task: Task) -> Vec<Message> {
     let results: Vec<_> = artifacts.into_iter().flat_map(|artifact| artifact.parts).collect();
     if status.state == State::Completed && !results.is_empty() {
         history.push(Message { message_id: id.to_string(), ..Message::new(Role::Agent, results) });
-    } else if status.state != State::Working {
+    } else if !status.goes_on_by_itself() {
         history.extend(status.message);
     }
     history

@@ -1,9 +1,11 @@
 //! Gathers a task's events and audit records, and commits them together.
 
-use crate::a2a::{Event, Failure, Message, State, Status};
+use crate::a2a::{Event, Failure, Message, State, Status, Timestamp};
 use crate::artifact::Size;
 use crate::audit::{Category, Record};
-use crate::store::{self, EventBatch, Follows, NewWebhook, SendKey, Store, TaskHead, TaskWrite};
+use crate::store::{
+    self, Confirmation, EventBatch, Follows, LogCounts, LogWrite, NewWebhook, SendKey, Store, TaskHead, TaskWrite,
+};
 
 pub(super) struct Journal {
     pub head: TaskHead,
@@ -13,10 +15,13 @@ pub(super) struct Journal {
     pub saved: Option<Vec<u8>>,
     /// The owner's storage limit, checked at the next commit only: a turn that was let in may finish.
     pub quota: Option<Size>,
-    /// These three also go with the next commit.
+    /// These also go with the next commit.
     pub timeline: Option<Vec<u8>>,
     pub key: Option<SendKey>,
     pub webhook: Option<NewWebhook>,
+    pub log: Option<LogWrite>,
+    pub counts: Option<LogCounts>,
+    pub confirmation: Option<Box<(Confirmation, String)>>,
 }
 
 impl Journal {
@@ -30,6 +35,9 @@ impl Journal {
             timeline: None,
             key: None,
             webhook: None,
+            log: None,
+            counts: None,
+            confirmation: None,
         }
     }
 
@@ -37,6 +45,7 @@ impl Journal {
         if let Event::Status(status) = &event {
             self.head.state = status.state;
             self.head.updated = status.timestamp;
+            self.head.wake = None;
         }
         self.events.push(event);
     }
@@ -44,6 +53,12 @@ impl Journal {
     pub fn push_status(&mut self, state: State, message: Option<Message>) {
         let message = message.map(|message| self.address(message));
         self.push(Event::Status(Status::now(state, message)));
+    }
+
+    /// Leaves the task to whichever server finds it due at `wake`. The commit must end its run.
+    pub fn suspend_until(&mut self, wake: Timestamp) {
+        self.head.wake = Some(wake);
+        self.head.deadline = TaskHead::NO_DEADLINE;
     }
 
     /// The events that the next commit will hold.
@@ -76,7 +91,7 @@ impl Journal {
 
     /// Returns the events once they are durable, which is when anyone may be told of them.
     pub async fn commit(&mut self, store: &Store, follows: Follows) -> store::Result<Vec<Event>> {
-        if !self.events.is_empty() {
+        if !self.events.is_empty() || self.log.is_some() || follows == Follows::EndsRun {
             let write = TaskWrite {
                 head: self.head.clone(),
                 follows,
@@ -86,9 +101,13 @@ impl Journal {
                 quota: self.quota.take(),
                 key: self.key.take(),
                 webhook: self.webhook.take(),
+                log: self.log.take(),
+                counts: self.counts.take(),
+                confirmation: self.confirmation.take(),
                 records: std::mem::take(&mut self.records),
             };
             self.head.version = store.write_task(write).await?;
+            self.head.run += u32::from(follows == Follows::EndsRun);
         }
         Ok(std::mem::take(&mut self.events))
     }

@@ -16,7 +16,7 @@ use serde::Serialize;
 use super::{Tasks, lock};
 use crate::a2a::{Reason, State, Timestamp};
 use crate::policy::Permit;
-use crate::sandbox::Entry;
+use crate::sandbox::{Entry, Stage};
 
 const MINUTES: i64 = 60;
 
@@ -55,7 +55,7 @@ impl Metrics {
         self.latency.get_or_create(&named).observe(took.as_secs_f64());
         let [agent, skill] = named;
         self.calls.get_or_create(&[agent, skill, ("state", state.name().to_owned())]).inc();
-        for entry in tools {
+        for entry in tools.iter().filter(|entry| entry.stage == Stage::Live) {
             let decision = if entry.is_denied { "denied" } else { "accepted" };
             self.tool_calls.get_or_create(&[("tool", entry.tool.name()), ("decision", decision)]).inc();
         }

@@ -1,21 +1,27 @@
-//! A call's life: admit, run, record, stream, pause, cancel, push. Knows no dialect and no HTTP.
+//! A call's life: admit, run, record, stream, pause, suspend, resume, cancel, push. Knows no dialect and no HTTP.
 
 mod admit;
 mod audit_aggregator;
 mod cancel;
+mod comparison;
 mod delivery;
 mod drafting;
 mod history;
 mod journal;
 mod library;
 mod load_limits;
+mod lost;
 mod metrics;
+mod operator_webhook;
 mod read;
 mod receipt;
 mod repeat;
 mod resent;
+mod result;
+mod resume;
 mod send;
 mod supervisor;
+mod suspension;
 mod task_notifier;
 mod timeline;
 mod turn;
@@ -26,11 +32,14 @@ mod webhooks;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use audit_aggregator::Attempt;
+pub use comparison::{Course, TurnComparison};
 pub use metrics::Minute;
+pub use operator_webhook::OperatorWebhook;
 pub use timeline::{Step, TurnLog};
 pub use watch::Watch;
 
@@ -71,11 +80,16 @@ pub struct Tasks {
     sends: TaskTracker,
     /// Cancellations on their way to peers.
     remote_cancels: TaskTracker,
+    /// Suspends the durable calls.
+    draining: CancellationToken,
     /// Ends the calls that a drain has waited for in vain.
     stopping: CancellationToken,
     /// Ends the streams that are still open once no call is left.
     drained: CancellationToken,
     disk_is_low: AtomicBool,
+    /// Any other process must wake the tasks that it waits for by itself.
+    is_server: AtomicBool,
+    task_is_due: Notify,
     /// Turns whose end could not be written, each with its deadline. They are ended once the store is back.
     abandoned: Mutex<Vec<(TaskId, Timestamp)>>,
 }
@@ -99,9 +113,12 @@ impl Tasks {
             notifier: task_notifier::TaskNotifier::default(),
             sends: TaskTracker::new(),
             remote_cancels: TaskTracker::new(),
+            draining: CancellationToken::new(),
             stopping: CancellationToken::new(),
             drained: CancellationToken::new(),
             disk_is_low: AtomicBool::new(false),
+            is_server: AtomicBool::new(false),
+            task_is_due: Notify::new(),
             abandoned: Mutex::default(),
         })
     }

@@ -1,5 +1,6 @@
 //! Reading tasks back. Someone else's task, or one whose skill has left the caller's scope, looks like a missing one.
 
+use super::timeline::SUSPENDED;
 use super::{Tasks, TurnLog};
 use crate::a2a::{Answer, Cursor, ListQuery, Refusal, Task, TaskId, TaskPage};
 use crate::policy::{Caller, Reservation};
@@ -54,10 +55,12 @@ impl Tasks {
         })
     }
 
-    /// The tokens that the latest turn's model read and wrote, of a task that the caller has just been told of.
+    /// The tokens that a task's model read and wrote since its caller was told of it the time before.
     pub async fn tokens_of(&self, task: TaskId) -> Result<(u64, u64), Refusal> {
         let turns = TurnLog::read_all(&self.store.timeline(task).await?).unwrap_or_default();
-        Ok(turns.last().map_or((0, 0), |turn| (turn.input_tokens, turn.output_tokens)))
+        let mut runs = turns.iter().rev();
+        let untold = runs.next().into_iter().chain(runs.take_while(|run| run.state == SUSPENDED));
+        Ok(untold.fold((0, 0), |(input, output), run| (input + run.input_tokens, output + run.output_tokens)))
     }
 
     /// The only way from an id that a caller gave to a task. Its skill may have left the caller's scope.

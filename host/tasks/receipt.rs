@@ -22,7 +22,7 @@ impl Tasks {
         permit: &Permit,
         mut used: BTreeSet<Tool>,
     ) -> store::Result<Message> {
-        if head.turns > 1 {
+        if head.turns > 1 || head.run > 0 {
             used.extend(
                 TurnLog::read_all(&self.store.timeline(head.id).await?)?.into_iter().flat_map(|turn| turn.tools),
             );

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::send::Opening;
 use super::{Attempt, Tasks};
-use crate::a2a::{Json, Message, Reason, Refusal, SendRequest, TaskId, Wait};
+use crate::a2a::{Json, Message, Reason, Refusal, SendRequest, TaskId, Timestamp, Wait};
 use crate::policy::task_access::check_idempotency_key;
 use crate::policy::{Caller, Policy};
 use crate::store::{SendKey, TaskHead};
@@ -50,7 +50,9 @@ impl Tasks {
         wait: Wait,
     ) -> Result<TaskHead, Refusal> {
         let head = self.head(task).await?;
-        if head.state.is_settled() || wait == Wait::No {
+        // One whose confirmation has been answered is about to go on.
+        let is_due = head.wake.is_some_and(|wake| wake <= Timestamp::now());
+        if head.state.is_settled() && !is_due || wait == Wait::No {
             return Ok(head);
         }
         let mut watch = self.watch_from(caller, &head, self.stream_share(caller).await?);

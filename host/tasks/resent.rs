@@ -49,7 +49,9 @@ impl Tasks {
                 filter,
             };
             let (heads, _) = self.store.list_tasks(query).await?;
-            for head in Vec::from_iter(heads.iter().filter(|head| began_here(head)).take(MAX_READ)) {
+            for head in
+                Vec::from_iter(heads.iter().filter(|head| head.awaits_message() && began_here(head)).take(MAX_READ))
+            {
                 let task = self.load(head, &mut self.reserve()).await?;
                 let said = Vec::from_iter(task.history.iter().chain(&task.status.message));
                 let resent = &earlier[earlier.len() - 2 * head.turns as usize..];

@@ -9,7 +9,7 @@ use tracing::Instrument;
 
 use super::repeat::key_of;
 use super::{Attempt, Served, Tasks, next_stage};
-use crate::a2a::{Answer, Reason, Refusal, Reply, SendRequest, TaskId, Wait};
+use crate::a2a::{Answer, Dialect, Reason, Refusal, Reply, SendRequest, TaskId, Wait};
 use crate::policy::{Caller, Reservation};
 use crate::store::TaskHead;
 
@@ -53,6 +53,15 @@ impl Tasks {
         let history_length = request.history_length;
         let keeps_only_last_chunks = wait == Wait::Stream && request.keeps_only_last_chunks();
         let attempt = Attempt::by(caller, SendRequest::EVENT);
+        let has_only_text = matches!(request.dialect, Dialect::Chat | Dialect::Mcp);
+        if has_only_text
+            && let Some(head) = self.noted(attempt, Box::pin(self.asked_for(caller, &request)).await).await?
+        {
+            self.aggregator.note(&*self.policy().await?, attempt.named("tasks/get"), None).await;
+            return Ok(Served::Reply(Reply::Sent(
+                Box::pin(self.await_answer(caller, head.id, Wait::AWhile, held)).await?,
+            )));
+        }
         let share = match wait {
             Wait::Stream => self.noted(attempt, self.stream_share(caller).await).await?,
             _ => None,
@@ -61,7 +70,11 @@ impl Tasks {
             (Progress::Begun(opening) | Progress::Ended(opening, _) | Progress::Repeated(opening), Wait::Stream) => {
                 let mut watch = self.stream_turn(caller, opening, history_length, share).await?;
                 watch.to_repeat_whole = keeps_only_last_chunks.then(BTreeSet::new);
+                watch.closes_at_suspension = has_only_text;
                 return Ok(Served::Stream(watch));
+            }
+            (Progress::Ended(opening, answer), Wait::UntilSettled | Wait::AWhile) if !answer.state().is_settled() => {
+                Box::pin(self.await_answer(caller, opening.task, wait, held)).await?
             }
             (Progress::Ended(_, answer), _) => *answer,
             (Progress::Begun(opening), Wait::No) => {
@@ -119,7 +132,7 @@ impl Tasks {
 
     /// Runs a turn, unless its idempotency key shows that it has been.
     async fn run_once(
-        &self,
+        self: &Arc<Self>,
         caller: Caller,
         request: Box<SendRequest>,
         tell: oneshot::Sender<Opening>,
@@ -132,6 +145,7 @@ impl Tasks {
         if let Some(opening) = self.earlier_send(&policy, &caller, key.as_ref(), *attempt).await? {
             return Ok(Progress::Repeated(opening));
         }
+        let withdrawn = request.withdrawn.clone();
         let ran = match self.admit(&policy, caller.clone(), request, attempt, held).await {
             Ok(turn) => {
                 let span = turn.span();
@@ -140,7 +154,12 @@ impl Tasks {
             Err(refusal) => Err(refusal),
         };
         match ran {
-            Ok((opening, answer)) => Ok(Progress::Ended(opening, Box::new(answer))),
+            Ok((opening, answer)) => {
+                if let Some(withdrawn) = withdrawn.filter(|_| !answer.state().is_settled()) {
+                    self.cancel_if_withdrawn(&caller, &self.head(opening.task).await?, withdrawn);
+                }
+                Ok(Progress::Ended(opening, Box::new(answer)))
+            }
             // A twin may have got in first since the key was looked up.
             Err(refusal) => self
                 .earlier_send(&policy, &caller, key.as_ref(), *attempt)

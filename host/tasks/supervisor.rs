@@ -16,16 +16,20 @@ use super::Tasks;
 use super::drafting::Drafting;
 use super::journal::Journal;
 use super::send::Opening;
+use super::suspension::{Logged, as_logged};
 use super::task_notifier::Listener;
 use super::timeline::{Clock, TurnLog};
 use crate::a2a::{Event, Failure, Message, Part, Refusal, Role, SendRequest, State, Status, Task, Trace};
 use crate::audit::{Category, Record};
-use crate::policy::{Permit, Reservation, RunningCall};
-use crate::sandbox::{Fault, Finished, Ledger, Outcome, Signal};
-use crate::store::{self, Follows};
+use crate::policy::{Permit, Policy, Reservation, RunningCall};
+use crate::sandbox::{Fault, Finished, Ledger, Outcome, Signal, Stage};
+use crate::store::{self, Follows, LogWrite};
+use crate::trust::Digest;
 
 /// How long a call may run before it is put on record.
 const MOMENT: Duration = Duration::from_millis(100);
+
+pub(super) const NO_LONGER_ALLOWED: &str = "the operator no longer allows this call";
 
 /// Why a turn's guest is no longer running.
 pub(super) enum Ended {
@@ -34,6 +38,8 @@ pub(super) enum Ended {
     /// The call would no longer be admitted.
     Revoked,
     Withdrawn,
+    /// Its log says why.
+    Suspended,
 }
 
 pub(super) struct Supervisor<'a> {
@@ -49,6 +55,7 @@ pub(super) struct Supervisor<'a> {
     /// Whether a skill's reply may stand in for the task: nobody knows of it, and it has no artifacts.
     pub may_be_bare: bool,
     pub ledger: Ledger,
+    pub logged: Option<Logged>,
     /// What the skill wrote to stdout and stderr, once it has ended.
     pub printed: Option<String>,
     pub clock: Clock,
@@ -84,12 +91,15 @@ impl Supervisor<'_> {
         let mut revoked = pin!(tasks.until_revoked(&running));
         let withdrawn = self.withdrawn.clone();
         let mut withdrawn = pin!(OptionFuture::from(withdrawn.as_ref().map(CancellationToken::cancelled)).fuse());
+        let replay = self.logged.as_ref().map(|logged| logged.log.clone());
+        let mut halted = OptionFuture::from(replay.as_ref().map(|log| Box::pin(tasks.until_halted(log)))).fuse();
         let mut received = Vec::new();
         let ended = loop {
             tokio::select! {
                 biased;
                 ended = &mut guest => break ended.map_or_else(Ended::Failed, Ended::Finished),
-                () = &mut stopping => break Ended::Failed(Fault::new(Failure::HostRestarted, "the host stopped before the skill had finished")),
+                Some(()) = &mut halted => break Ended::Suspended,
+                () = &mut stopping => break Ended::Failed(host_stopped()),
                 changed = changed_by_others(&mut self.listener, self.journal.head.version, tasks) => {
                     changed?;
                     return Err(store::Error::Conflict);
@@ -100,10 +110,15 @@ impl Supervisor<'_> {
                     self.drafting.save(&tasks.notifier, &mut self.journal);
                     self.put_on_record().await?;
                 }
+                Some(()) = OptionFuture::from(replay.as_ref().map(|log| Box::pin(log.until_due()))) => Box::pin(self.save_log()).await?,
                 () = &mut moment, if self.tell.is_some() => self.announce().await?,
                 1.. = signals.recv_many(&mut received, 4096) => {
-                    let has_news = received.iter().any(|signal| !matches!(signal, Signal::Effect(_)));
+                    let has_news = received.iter().any(|signal| !matches!(signal, Signal::Effect(_) | Signal::SaveLog(_)));
+                    let wants_log = received.iter().any(|signal| matches!(signal, Signal::SaveLog(_)));
                     let waiting: Vec<_> = received.drain(..).filter_map(|signal| self.take(signal)).collect();
+                    if wants_log {
+                        Box::pin(self.save_log()).await?;
+                    }
                     if self.is_streamed && has_news {
                         self.announce().await?;
                     } else if self.listener.is_some() || !waiting.is_empty() {
@@ -117,6 +132,10 @@ impl Supervisor<'_> {
         while let Ok(signal) = signals.try_recv() {
             self.take(signal);
         }
+        let ended = match &replay {
+            Some(log) => as_logged(ended, log),
+            None => ended,
+        };
         // A skill that was denied an action may end before the notification comes, and the result must not depend on that.
         let was_denied = self.ledger.entries().iter().any(|entry| entry.is_denied);
         let is_revoked = was_denied && tasks.policy.last_seen().permit_running(&running).is_err();
@@ -125,8 +144,12 @@ impl Supervisor<'_> {
 
     /// Notes a signal, and returns whom to tell after the next commit.
     fn take(&mut self, signal: Signal) -> Option<oneshot::Sender<()>> {
+        let is_event = matches!(signal, Signal::Status(_) | Signal::Artifact { .. });
+        if is_event && self.logged.as_mut().is_some_and(|logged| !logged.count_event()) {
+            return None;
+        }
         match signal {
-            Signal::Effect(done) => return Some(done),
+            Signal::Effect(done) | Signal::SaveLog(done) => return Some(done),
             Signal::Status(text) => {
                 self.may_be_bare &= !self.is_streamed;
                 self.journal.push_status(State::Working, Some(from_agent(vec![Part::text(text)])));
@@ -153,6 +176,7 @@ impl Supervisor<'_> {
             (State::Failed, Some(fault.reason.message(&fault.detail)))
         };
         let (state, mut message) = match ended {
+            Ended::Suspended => return Box::pin(self.suspend()).await,
             Ended::Finished(finished) => {
                 self.journal.head.output_bytes = finished.output_bytes;
                 held.absorb(finished.held);
@@ -160,14 +184,13 @@ impl Supervisor<'_> {
             }
             Ended::Failed(fault) => fail(fault),
             Ended::Withdrawn => (State::Canceled, None),
-            Ended::Revoked if self.tasks.policy.last_seen().trust.blocked.contains(&self.running.digest) => {
-                fail(Fault::new(Failure::SkillBlocked, "the operator has blocked this version of the skill"))
-            }
-            Ended::Revoked => {
-                const WHY: &str = "the operator no longer allows this call";
-                detail = Some(WHY.to_owned());
-                (State::Canceled, Some(from_agent(vec![Part::text(WHY)])))
-            }
+            Ended::Revoked => match blocked(&self.tasks.policy.last_seen(), self.running.digest) {
+                Some(fault) => fail(fault),
+                None => {
+                    detail = Some(NO_LONGER_ALLOWED.to_owned());
+                    (State::Canceled, Some(from_agent(vec![Part::text(NO_LONGER_ALLOWED)])))
+                }
+            },
         };
         if self.wants_receipt {
             let mut task = self.task.clone();
@@ -182,7 +205,8 @@ impl Supervisor<'_> {
             Some(TurnLog { reason: failure.map(|failure| failure.name().to_owned()), detail, ..self.log() }.line());
         self.journal.records.extend(self.tool_records());
         self.record(Record { tokens: self.tokens(), ..self.journal.state_record(failure) });
-        self.commit().await
+        self.attach_log().await?;
+        self.commit(Follows::Version).await
     }
 
     /// Someone else ended the task first. Their word stands, and what the guest did until then is still recorded.
@@ -205,11 +229,13 @@ impl Supervisor<'_> {
     }
 
     /// `None` if the turn spent none.
-    fn tokens(&self) -> Option<u64> {
-        Some(self.ledger.entries().iter().map(|entry| entry.tokens).sum()).filter(|tokens| *tokens > 0)
+    pub fn tokens(&self) -> Option<u64> {
+        let of_lost_runs = self.logged.as_ref().map_or(0, |logged| logged.unrecorded_tokens);
+        Some(of_lost_runs + self.ledger.entries().iter().map(|entry| entry.tokens).sum::<u64>())
+            .filter(|tokens| *tokens > 0)
     }
 
-    fn tool_records(&self) -> Vec<Record> {
+    pub fn tool_records(&self) -> Vec<Record> {
         self.ledger
             .last_records()
             .into_iter()
@@ -217,10 +243,14 @@ impl Supervisor<'_> {
             .collect()
     }
 
-    fn log(&self) -> TurnLog {
+    pub fn log(&self) -> TurnLog {
         let state = self.journal.head.state.name().to_owned();
         let by_operator = self.permit.peer.is_none();
+        let replayed = || self.ledger.entries().iter().filter(|entry| entry.stage == Stage::Replayed).count();
+        let replayed = self.logged.as_ref().filter(|logged| logged.is_resumed).map(|_| replayed());
         TurnLog {
+            turn: self.logged.as_ref().map_or(0, |_| self.journal.head.turns),
+            replayed,
             state,
             by_operator,
             printed: self.printed.clone(),
@@ -249,7 +279,7 @@ impl Supervisor<'_> {
         (state, parts.map(from_agent))
     }
 
-    fn record(&mut self, record: Record) {
+    pub fn record(&mut self, record: Record) {
         self.journal.records.push(record.of_call(&self.permit, self.task.id, &self.trace));
     }
 
@@ -265,12 +295,21 @@ impl Supervisor<'_> {
     }
 
     pub async fn put_on_record(&mut self) -> store::Result<()> {
-        self.listener.get_or_insert_with(|| self.tasks.notifier.listen(self.task.id, MOMENT));
-        self.commit().await
+        if self.logged.is_some() && !self.journal.pending().is_empty() {
+            return Box::pin(self.save_log()).await;
+        }
+        self.listen();
+        self.commit(Follows::Version).await
     }
 
-    async fn commit(&mut self) -> store::Result<()> {
-        let events = self.journal.commit(&self.tasks.store, Follows::Version).await?;
+    pub fn listen(&mut self) {
+        self.listener.get_or_insert_with(|| self.tasks.notifier.listen(self.task.id, MOMENT));
+    }
+
+    pub async fn commit(&mut self, follows: Follows) -> store::Result<()> {
+        let log_end = self.journal.log.as_ref().map(LogWrite::end);
+        let events = self.journal.commit(&self.tasks.store, follows).await?;
+        self.logged.iter().zip(log_end).for_each(|(logged, end)| logged.log.note_saved(end));
         self.task.apply(events);
         if self.listener.is_some() {
             self.tasks.notifier.notify(self.task.id, self.journal.head.version);
@@ -286,6 +325,16 @@ async fn changed_by_others(listener: &mut Option<Listener>, version: u32, tasks:
     }
 }
 
-fn from_agent(parts: Vec<Part>) -> Message {
+pub(super) fn host_stopped() -> Fault {
+    Fault::new(Failure::HostRestarted, "the host stopped before the skill had finished")
+}
+
+/// A call that is no longer allowed fails for this one cause. For any other it is canceled.
+pub(super) fn blocked(policy: &Policy, digest: Digest) -> Option<Fault> {
+    let is_blocked = policy.trust.blocked.contains(&digest);
+    is_blocked.then(|| Fault::new(Failure::SkillBlocked, "the operator has blocked this version of the skill"))
+}
+
+pub(super) fn from_agent(parts: Vec<Part>) -> Message {
     Message::new(Role::Agent, parts)
 }

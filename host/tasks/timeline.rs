@@ -8,18 +8,27 @@ use serde::{Deserialize, Serialize};
 
 use crate::a2a::Timestamp;
 use crate::artifact::Tool;
-use crate::sandbox::Entry;
+use crate::sandbox::{Entry, Stage};
 
 /// As many as the tool calls that a turn may make by default.
 const MAX_STEPS: usize = 1_000;
 /// A denial costs a skill nothing, so fewer of those are listed.
 const MAX_DENIED_STEPS: usize = 200;
 
-/// Durations are in microseconds. It is stored for every turn, so what is empty is left out.
+/// The `state` of a run that gave way for a sleep, or for another server.
+pub(super) const SUSPENDED: &str = "suspended";
+
+/// One run of a turn. Durations are in microseconds. It is stored for every turn, so what is empty is left out.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct TurnLog {
     pub began: Timestamp,
+    /// Counted from 1.
+    #[serde(skip_serializing_if = "is_default")]
+    pub turn: u32,
+    /// The turn had been suspended or lost, and this many of its tool calls were answered from its log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replayed: Option<usize>,
     /// It was the operator who answered the caller's task.
     #[serde(skip_serializing_if = "is_default")]
     pub by_operator: bool,
@@ -72,7 +81,7 @@ pub struct StepKind {
     pub event: String,
     pub rule: Option<String>,
     pub denied: bool,
-    /// `UNFINISHED` if the turn ended during the call.
+    /// `UNFINISHED` if the turn ended during the call, and `CONFIRMATION_REQUIRED` if the call waited for a person.
     pub reason: Option<String>,
     pub target: Option<String>,
     /// The file, the method and URL, or the peer that the skill named.
@@ -106,12 +115,16 @@ impl TurnLog {
             run_us: micros(now - started),
             input_tokens: entries.iter().map(|entry| entry.input_tokens).sum(),
             output_tokens: entries.iter().map(|entry| entry.tokens - entry.input_tokens).sum(),
-            tools: entries.iter().filter(|entry| !entry.is_denied).map(|entry| entry.tool).collect(),
+            tools: entries
+                .iter()
+                .filter(|entry| entry.has_started() && !entry.is_denied)
+                .map(|entry| entry.tool)
+                .collect(),
             ..Self::default()
         };
         // Calls side by side overlap, and that time counts once.
         let mut busy_until = started;
-        for entry in entries {
+        for entry in entries.iter().filter(|entry| matches!(entry.stage, Stage::Live | Stage::Asking)) {
             let end = entry.took.map_or(now, |took| entry.began + took);
             log.tools_us += micros(end.saturating_duration_since(busy_until.max(entry.began)));
             busy_until = busy_until.max(end);
@@ -139,7 +152,14 @@ impl TurnLog {
 
     /// Of a task's stored timeline.
     pub fn read_all(lines: &[u8]) -> serde_json::Result<Vec<Self>> {
-        serde_json::Deserializer::from_slice(lines).into_iter().collect()
+        let mut runs: Vec<Self> = serde_json::Deserializer::from_slice(lines).into_iter().collect::<Result<_, _>>()?;
+        // Only a turn that keeps a log can have several runs, so only its lines have a number.
+        let mut turn = 0;
+        for run in &mut runs {
+            turn = if run.turn == 0 { turn + 1 } else { run.turn };
+            run.turn = turn;
+        }
+        Ok(runs)
     }
 
     pub(super) fn line(&self) -> Vec<u8> {
@@ -151,11 +171,12 @@ impl TurnLog {
 
 impl StepKind {
     fn of(entry: &Entry) -> Self {
+        let unended = if entry.stage == Stage::Asking { "CONFIRMATION_REQUIRED" } else { "UNFINISHED" };
         Self {
             event: entry.event(),
             rule: entry.rule.clone(),
             denied: entry.is_denied,
-            reason: entry.reason.or(entry.took.is_none().then_some("UNFINISHED")).map(str::to_owned),
+            reason: entry.reason.or(entry.took.is_none().then_some(unended)).map(str::to_owned),
             target: entry.target.clone(),
             subject: entry.subject.clone(),
             status: entry.status,

@@ -1,23 +1,26 @@
 //! Runs one admitted turn of a task: sets up its guest, hands that to a supervisor, and answers with how it ended.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::TaskTracker;
 
 use super::admit::Turn;
 use super::journal::Journal;
+use super::load_limits::Slot;
 use super::read::answer_with;
 use super::send::Opening;
 use super::supervisor::{Ended, Supervisor};
+use super::suspension::{Logged, Start};
 use super::{Tasks, next_stage};
-use crate::a2a::{Answer, Refusal, State, Timestamp, Trace, Wait};
-use crate::policy::Reservation;
-use crate::sandbox::{Broker, Call, Input, Ledger, Log, Output};
-use crate::store::{self, SendKey};
+use crate::a2a::{Answer, Refusal, State, TaskId, Timestamp, Trace, Wait};
+use crate::policy::{Permit, Reservation, RunningCall, Skill};
+use crate::sandbox::{Broker, Call, ComputeTurn, Input, Log, Output, Purpose, ReplayLog, RunTerms, Signal};
+use crate::store::{self, SendKey, TaskHead};
 
 /// How long after its time limit a task that is still marked as running counts as lost.
-const GRACE: Duration = Duration::from_secs(60);
+pub(super) const GRACE: Duration = Duration::from_secs(60);
 
 impl Tasks {
     pub(super) async fn run(
@@ -45,9 +48,6 @@ impl Tasks {
             wants_receipt,
         } = *turn;
         let limits = self.limits.for_skill(&permit.skill);
-        let (signals, signalled) = mpsc::unbounded_channel();
-        let log = Log::new(self.limits.call_log);
-        let ledger = Ledger::default();
         let trace = request.trace.clone().unwrap_or_else(|| Trace::named(head.id.to_string()));
         let trace = Trace { parent: request.trace_parent, ..trace };
         let input = Input {
@@ -61,28 +61,29 @@ impl Tasks {
             metadata: request.metadata.as_ref(),
             accepted_modes: &request.accepted_modes,
         };
+        let mut input = input.into();
+        head.turns += 1;
+        let mut replay = None;
+        if permit.skill.keeps_log() {
+            let start = Start {
+                caller: caller.stored(),
+                request: input,
+                settings: permit.skill.settings.clone(),
+                trace: trace.clone(),
+                after: head.version,
+                output_bytes: head.output_bytes,
+                wants_receipt,
+            };
+            replay = Some(ReplayLog::begin(&self.sandbox, self.terms_of(&head, &permit.skill), &start));
+            input = start.request;
+        }
         let running = permit.running(private_keys, trace.depth);
-        let detached = TaskTracker::new();
-        let broker = Broker {
-            client: self.client.clone(),
-            sandbox: self.sandbox.clone(),
-            io: tokio::runtime::Handle::current(),
-            permit: permit.clone(),
-            running: running.clone(),
-            detached: detached.clone(),
-            fault: Default::default(),
-            turn: slot.turn.clone(),
-            task: head.id,
-            trace: trace.clone(),
-            deadline: clock.started + limits.timeout.duration(),
-            signals,
-            ledger: ledger.clone(),
-        };
+        let (broker, signalled) = self.broker(&permit, &running, head.id, &trace, &slot.turn, replay.clone());
+        let ledger = broker.ledger.clone();
         let schema = skill.admitted().declaration().output_schema.as_ref();
         let output = Output::new(&self.sandbox, schema, head.output_bytes, &task.artifacts);
-        let call = Call { skill, request: input.into(), limits, output, broker, log: log.clone(), peers_memory };
-        // Thousands of waiting calls may get their answers at once. They also take turns at their last commit.
-        let _turn = slot.may_wait.then(|| slot.turn.clone());
+        let call =
+            Call { skill, request: input, limits, output, broker, log: Log::new(self.limits.call_log), peers_memory };
 
         let opening = Opening { task: head.id, after: head.version };
         let is_new = head.version == 0;
@@ -93,7 +94,6 @@ impl Tasks {
             && request.wait != Wait::No
             && webhook.is_none()
             && !wants_receipt;
-        head.turns += 1;
         head.deadline = Timestamp::now().plus(limits.timeout.duration() + GRACE);
         let mut journal = Journal::new(head);
         journal.key = key;
@@ -109,6 +109,7 @@ impl Tasks {
             listener: None,
             may_be_bare,
             ledger,
+            logged: replay.map(Logged::first_run),
             clock,
             opening,
             is_streamed: request.wait == Wait::Stream,
@@ -123,10 +124,69 @@ impl Tasks {
         } else if may_have_rival {
             run.put_on_record().await.inspect_err(|error| run.abandon(error))?;
         }
+        if self.see_through(&mut run, call, slot, signalled, held).await? {
+            self.policy().await?.check_may_read(&caller, run.permit.skill.id)?;
+        }
+        Ok((opening, answer_with(run.task, &run.journal.head)))
+    }
+
+    /// For the head's current turn and run.
+    pub(super) fn terms_of(&self, head: &TaskHead, skill: &Skill) -> RunTerms {
+        let purpose = if skill.is_durable() { Purpose::Durable } else { Purpose::Confirming };
+        RunTerms { turn: head.turns, run: head.run, timeout: self.limits.for_skill(skill).timeout.duration(), purpose }
+    }
+
+    /// With the signals of its guest.
+    pub(super) fn broker(
+        &self,
+        permit: &Permit,
+        running: &RunningCall,
+        task: TaskId,
+        trace: &Trace,
+        turn: &ComputeTurn,
+        replay: Option<Arc<ReplayLog>>,
+    ) -> (Broker, mpsc::UnboundedReceiver<Signal>) {
+        let (signals, signalled) = mpsc::unbounded_channel();
+        let broker = Broker {
+            client: self.client.clone(),
+            sandbox: self.sandbox.clone(),
+            io: tokio::runtime::Handle::current(),
+            permit: permit.clone(),
+            running: running.clone(),
+            detached: TaskTracker::new(),
+            fault: Default::default(),
+            turn: turn.clone(),
+            task,
+            trace: trace.clone(),
+            deadline: Instant::now() + self.limits.for_skill(&permit.skill).timeout.duration(),
+            replay,
+            signals,
+            ledger: Default::default(),
+        };
+        (broker, signalled)
+    }
+
+    /// Runs the guest until it ends or is suspended, and commits that. Says whether it was canceled or revoked.
+    pub(super) async fn see_through(
+        &self,
+        run: &mut Supervisor<'_>,
+        call: Call,
+        slot: Slot,
+        signalled: mpsc::UnboundedReceiver<Signal>,
+        held: &mut Reservation,
+    ) -> Result<bool, Refusal> {
+        let log = call.log.clone();
+        let detached = call.broker.detached.clone();
+        // Thousands of waiting calls may get their answers at once. They also take turns at their last commit.
+        let _turn = slot.may_wait.then(|| slot.turn.clone());
         next_stage().await;
         let ended = run.supervise(self.sandbox.run(call, slot), signalled).await;
         next_stage().await;
-        if let Some(text) = log.text() {
+        let known = run.logged.as_mut().map_or(0, |logged| {
+            let printed = log.bytes().max(logged.printed);
+            std::mem::replace(&mut logged.printed, printed)
+        });
+        if let Some(text) = log.text_behind(known) {
             let text = self.client.scrubber(&self.policy.last_seen()).text(&text).into_owned();
             (self.log)(&run.permit, run.task.id, &text);
             run.printed = Some(text);
@@ -142,15 +202,13 @@ impl Tasks {
         }
 
         let state = run.journal.head.state;
-        let took = clock.received.elapsed();
+        let took = run.clock.received.elapsed();
         self.metrics.turn_ended(&run.permit, state, took, &run.ledger.entries());
         tracing::info!(target: super::CALL_LOG, state = state.name(), duration_ms = took.as_secs_f64() * 1000.0, "call ended");
-        if was_revoked || state == State::Canceled {
-            if !run.ledger.entries().is_empty() {
-                self.cancel_remote_tasks(&run.journal.head, detached);
-            }
-            self.policy().await?.check_may_read(&caller, run.permit.skill.id)?;
+        let was_stopped = was_revoked || state == State::Canceled;
+        if was_stopped && !run.ledger.entries().is_empty() {
+            self.cancel_remote_tasks(&run.journal.head, detached);
         }
-        Ok((opening, answer_with(run.task, &run.journal.head)))
+        Ok(was_stopped)
     }
 }

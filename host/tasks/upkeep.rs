@@ -4,22 +4,24 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::journal::Journal;
-use super::{Tasks, lock};
-use crate::a2a::{Failure, Reason, Refusal, State, Timestamp};
+use futures_util::future::OptionFuture;
+
+use super::{OperatorWebhook, Tasks};
+use crate::a2a::{Reason, Refusal, Timestamp};
 use crate::audit::Record;
 use crate::policy::Policy;
-use crate::store::{self, Follows, TaskHead};
+use crate::store::{self, TaskHead};
 
 /// How often repeated refusals and reads become a record.
 const AGGREGATION_INTERVAL: Duration = Duration::from_secs(10);
 
 impl Tasks {
-    /// Readies a server: ends the tasks that are lost, and compiles what the cache lacks.
+    /// Readies a server: settles the tasks that are lost, and compiles what the cache lacks.
     pub async fn recover(&self) -> store::Result<()> {
+        self.is_server.store(true, Ordering::Relaxed);
         self.renew_lease().await?;
         // A server that is alone has lost whatever is marked as running.
-        self.fail_lost_tasks(if self.store.is_networked() {
+        self.settle_lost_tasks(if self.store.is_networked() {
             Timestamp::now()
         } else {
             Timestamp::from_millis(i64::MAX)
@@ -30,7 +32,7 @@ impl Tasks {
     }
 
     /// Never returns.
-    pub async fn keep_up(self: &Arc<Self>) {
+    pub async fn keep_up(self: &Arc<Self>, webhook: Option<OperatorWebhook>) {
         let linked = std::sync::atomic::AtomicI64::new(0);
         let follow_policy = || async {
             let policy = self.policy.current().await?;
@@ -58,11 +60,13 @@ impl Tasks {
             keep_linked,
             every(Duration::from_secs(1), || self.measure_disk()),
             every(self.limits.task_retention.duration().min(Duration::from_secs(60)), prune),
-            every(Duration::from_secs(1), || self.fail_lost_tasks(Timestamp::now())),
+            every(Duration::from_secs(1), || self.settle_lost_tasks(Timestamp::now())),
             every(self.limits.lease.duration() / 4, || self.renew_lease()),
             every(Duration::ZERO, || self.notifier.poll(&self.store)),
             every(AGGREGATION_INTERVAL, flush_aggregator),
             self.deliver_notifications(),
+            self.wake_tasks(),
+            OptionFuture::from(webhook.map(|webhook| self.tell_operator(webhook))),
         );
     }
 
@@ -81,9 +85,11 @@ impl Tasks {
         Ok(())
     }
 
-    /// Admits no more calls, and waits for those under way. Any still running at `give_up` fail as `HOST_RESTARTED`.
+    /// Admits no more calls, and waits for those under way. Durable ones are suspended at their next action, or at
+    /// `give_up`. Any other that is still running then fails as `HOST_RESTARTED`.
     pub async fn drain(&self, give_up: impl Future<Output = ()>) {
         self.sends.close();
+        self.draining.cancel();
         tokio::select! {
             () = self.sends.wait() => {}
             () = give_up => self.stopping.cancel(),
@@ -108,34 +114,6 @@ impl Tasks {
             tracing::error!("less than {} of disk is free, so no call is admitted", self.limits.free_disk);
         }
         Ok(())
-    }
-
-    /// A lost task is never run again: it may already have had effects.
-    async fn fail_lost_tasks(&self, overdue_at: Timestamp) -> store::Result<()> {
-        let policy = self.policy.current().await?;
-        let fail = async |head: TaskHead| {
-            let mut journal = Journal::new(head);
-            let failure = Failure::HostRestarted;
-            journal.push_status(State::Failed, Some(failure.message("the host stopped before the skill had finished")));
-            journal.records.push(name_parties(journal.state_record(Some(failure)), &policy, &journal.head));
-            match journal.commit(&self.store, Follows::Version).await {
-                Ok(_) | Err(store::Error::Conflict) => Ok(()),
-                Err(error) => Err(error),
-            }
-        };
-        let mut lost = self.store.lost_tasks(overdue_at).await?;
-        let abandoned = lock(&self.abandoned).clone();
-        let mut still_running = Vec::new();
-        for (task, deadline) in &abandoned {
-            // Another turn of it has another deadline.
-            let is_that_turn = |head: &TaskHead| head.state == State::Working && head.deadline == *deadline;
-            if let Some(head) = self.store.task_head(*task).await?.filter(is_that_turn) {
-                still_running.push((*task, *deadline));
-                lost.push(head);
-            }
-        }
-        lock(&self.abandoned).splice(..abandoned.len(), still_running);
-        futures_util::future::try_join_all(lost.into_iter().map(fail)).await.map(drop)
     }
 }
 

@@ -12,7 +12,7 @@ use super::read::COPIES;
 use super::send::Opening;
 use super::task_notifier::{Change, Listener};
 use super::upkeep::shutting_down;
-use crate::a2a::{Answer, Draft, Event, Growth, Reason, Refusal, State, TaskId, Update};
+use crate::a2a::{Answer, Draft, Event, Growth, Reason, Refusal, State, Status, StatusUpdate, TaskId, Update};
 use crate::policy::{Caller, Reservation, SkillId};
 use crate::store::{EventBatch, TaskHead};
 
@@ -44,6 +44,9 @@ pub struct Watch {
     held: Reservation,
     /// A send's stream closes when its turn ends. A subscription stays open through pauses.
     closes_at_pause: bool,
+    /// For a caller that is shown only the last update: it closes also at a confirmation, and without an error when the
+    /// task is left to another server. Any other stream stays open through a confirmation, as A2A advises.
+    pub(super) closes_at_suspension: bool,
     is_over: bool,
     _share: Option<Share>,
 }
@@ -61,6 +64,7 @@ impl Tasks {
         }
         let mut watch = self.watch_from(caller, &head, self.stream_share(caller).await?);
         watch.closes_at_pause = false;
+        watch.closes_at_suspension = false;
         watch.pending.push_back(Update::Task(self.load(&head, &mut watch.held).await?));
         if head.state == State::Working {
             watch.show(&self.stored_draft(&head).await?);
@@ -133,6 +137,7 @@ impl Tasks {
             to_repeat_whole: None,
             held: self.reserve(),
             closes_at_pause: true,
+            closes_at_suspension: true,
             is_over: false,
             _share: share,
         })
@@ -175,13 +180,26 @@ impl Watch {
                 Change::Draft(piece) => self.show(&piece),
             },
             () = self.tasks.drained.cancelled() => {
-                self.known = self.tasks.head(self.task).await?.version;
-                if self.known == self.read {
-                    return Err(shutting_down());
+                let head = self.tasks.head(self.task).await?;
+                if head.version == self.read {
+                    self.close_early(&head)?;
                 }
+                self.known = head.version;
             }
             () = tokio::time::sleep(RECHECK) => {}
         }
+        Ok(())
+    }
+
+    /// For a server that is ending.
+    fn close_early(&mut self, head: &TaskHead) -> Result<(), Refusal> {
+        if !self.closes_at_suspension || head.run == 0 {
+            return Err(shutting_down());
+        }
+        let status = Status { state: State::Working, message: None, timestamp: head.updated };
+        let context_id = self.context.clone();
+        self.pending.push_back(Update::Status(StatusUpdate { task_id: self.task, context_id, status, is_final: true }));
+        self.is_over = true;
         Ok(())
     }
 
@@ -210,7 +228,10 @@ impl Watch {
             }
             let Some(mut update) = Update::of(event, self.task, &self.context) else { continue };
             if let Update::Status(update) = &mut update {
-                update.is_final |= self.closes_at_pause && update.status.state.is_paused();
+                update.is_final |= match update.status.awaits_confirmation() {
+                    true => self.closes_at_suspension,
+                    false => self.closes_at_pause && update.status.state.is_paused(),
+                };
                 self.is_over = update.is_final;
             }
             self.pending.push_back(update);

@@ -68,6 +68,7 @@ impl SandboxedSkill {
             sandbox: self.sandbox.clone(),
             io: tokio::runtime::Handle::current(),
             deadline: std::time::Instant::now() + limits.call_timeout.duration(),
+            replay: None,
             permit: self.permit.clone(),
             running: self.permit.running(own, 0),
             task: self.task,

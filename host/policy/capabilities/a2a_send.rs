@@ -8,7 +8,7 @@ use super::{
 use crate::artifact::Tool;
 use crate::policy::{
     AgentId, Allowed, CallDenied, Decider, DenialKind, Denied, Effects, Flow, Granting, Peer, PeerId, Policy, Rule,
-    Skill, is_name,
+    Skill, Term, is_name,
 };
 
 pub struct A2aSend;
@@ -36,7 +36,9 @@ impl Capability for A2aSend {
         waits: true,
         spends_tokens: false,
         calls_peers: true,
-        terms: &[],
+        terms: &[Term::Confirm],
+        unconfirmed: &["poll"],
+        implied_rule: None,
         has_many_rules: true,
         continues_rule: |_, _| false,
         example: None,
@@ -110,8 +112,14 @@ impl Capability for A2aSend {
         vec![format!("it is granted the peer `{}`", access.name)]
     }
 
+    fn destination(PeerAccess { name, urls, .. }: &PeerAccess) -> String {
+        format!("the peer {name}, at {}", Vec::from_iter(urls.iter().map(Url::as_str)).join(" and "))
+    }
+
     fn covers(old: Rules<Self>, new: Rules<Self>) -> bool {
-        new.iter().all(|(_, wanted)| old.iter().any(|(_, held)| held == wanted))
+        new.iter().all(|(rule, wanted)| {
+            old.iter().any(|(held, name)| name == wanted && rule.terms.keeps_confirmation_of(&held.terms))
+        })
     }
 
     /// Only to the peers that may be called now.

@@ -30,6 +30,8 @@ pub trait AnyCapability: Sync {
 pub struct Judged {
     pub rule: Option<String>,
     pub steps: Vec<String>,
+    /// It waits for a person first.
+    pub confirm: bool,
 }
 
 pub(super) struct Erased<C>(pub PhantomData<fn() -> C>);
@@ -84,10 +86,14 @@ impl<C: Capability> AnyCapability for Erased<C> {
         let (context, rules) = decider.enter(call, C::TOOL)?;
         let Some(action) = C::parse_action(&context, Rules::new(rules), words)? else {
             let listed = Vec::from_iter(rules.iter().map(Rule::to_string)).join("; ");
-            return Ok(Judged { rule: None, steps: vec![format!("its rules are: {listed}")] });
+            return Ok(Judged { rule: None, steps: vec![format!("its rules are: {listed}")], confirm: false });
         };
         let allowed = decider.decide::<C>(call, &action)?;
-        Ok(Judged { rule: allowed.rule().map(str::to_owned), steps: C::explain(allowed.handle()) })
+        // One word alone is a mount or a peer, unless the tool's actions have no subject.
+        let function = words.split_once(' ').map(|(first, _)| first);
+        let confirm =
+            allowed.needs_confirmation(function.or(C::subject(&action).is_none().then_some(words)).unwrap_or_default());
+        Ok(Judged { rule: allowed.rule().map(str::to_owned), steps: C::explain(allowed.handle()), confirm })
     }
 
     fn reaches(&self, decider: Decider, call: &RunningCall, flow: &Flow, sought: &Sought) -> bool {

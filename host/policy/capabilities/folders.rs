@@ -9,7 +9,7 @@ use super::{
 use crate::artifact::Tool;
 use crate::artifact::files::{OWN_FOLDER, PYTHON_FOLDER, SCRATCH_FOLDER};
 use crate::policy::mount::{Mount, Place, check_folder, malformed_path};
-use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Granting, Policy, Rule, Skill, is_name};
+use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Granting, Policy, Rule, Skill, Term, is_name};
 
 pub struct Folders<Access>(PhantomData<Access>);
 
@@ -27,7 +27,9 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
         waits: false,
         spends_tokens: false,
         calls_peers: false,
-        terms: &[],
+        terms: &[Term::Confirm],
+        unconfirmed: &["stat"],
+        implied_rule: None,
         has_many_rules: true,
         continues_rule: |_, _| false,
         example: Some(Access::EXAMPLE),
@@ -51,11 +53,18 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
         if [OWN_FOLDER, PYTHON_FOLDER, SCRATCH_FOLDER].contains(&mount.name.as_str()) {
             return Err(format!("every skill has a /{} of its own; give the mount another name", mount.name));
         }
+        if text.ends_with(" --confirm") {
+            return Err("a flag such as --confirm goes outside the rule's quotes".to_owned());
+        }
         let refused =
             |cause: String| format!("{} cannot be mounted: {cause}; choose another folder", mount.base.display());
         let real = (granting.real_folder)(&mount.base).map_err(refused)?;
         check_folder(&real, granting.protected).map_err(refused)?;
-        mount.with_base(&real).ok_or_else(|| refused("its name is not UTF-8".to_owned()))
+        let text = mount.with_base(&real).ok_or_else(|| refused("its name is not UTF-8".to_owned()))?;
+        if text.ends_with(" --confirm") {
+            return Err(refused("its name ends like a flag".to_owned()));
+        }
+        Ok(text)
     }
 
     fn expand(_: &Policy, _: &Self::Rule) -> Option<Vec<String>> {
@@ -96,8 +105,14 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
         ]
     }
 
+    fn destination(place: &Place) -> String {
+        place.real_path().display().to_string()
+    }
+
     fn covers(old: Rules<Self>, new: Rules<Self>) -> bool {
-        new.iter().all(|(_, wanted)| old.iter().any(|(_, held)| held.covers(wanted)))
+        new.iter().all(|(rule, wanted)| {
+            old.iter().any(|(held, mount)| mount.covers(wanted) && rule.terms.keeps_confirmation_of(&held.terms))
+        })
     }
 
     fn flows(_: &Policy, _: &Skill, rules: Rules<Self>) -> Vec<Flow> {

@@ -28,7 +28,9 @@ impl Capability for Http {
         waits: true,
         spends_tokens: false,
         calls_peers: false,
-        terms: &[Term::Secret, Term::AllowPrivate],
+        terms: &[Term::Secret, Term::AllowPrivate, Term::Confirm],
+        unconfirmed: &[],
+        implied_rule: None,
         has_many_rules: true,
         continues_rule: |start, _| !start.contains([' ', ':']),
         example: Some(("\"GET https://example.com/**\"", "GET https://example.com/**")),
@@ -75,7 +77,7 @@ impl Capability for Http {
         let access = RequestAccess { target, rule: rule.clone() };
         context
             .decider
-            .check_address(&access.target.url, rule.allow_private)
+            .check_address(&access.target.url, rule.terms.allow_private)
             .map_err(|denial| access.denied(denial))?;
         Ok(Allowed::new(Some(rule.text()), access))
     }
@@ -85,18 +87,26 @@ impl Capability for Http {
     }
 
     fn explain(RequestAccess { target, rule }: &RequestAccess) -> Vec<String> {
-        let secret = rule.secret.as_ref().map(|secret| format!("the host adds the secret {}", secret.name));
+        let secret = rule.terms.secret.as_ref().map(|secret| format!("the host adds the secret {}", secret.name));
         let resolved =
             target.url.domain().map(|_| "the addresses behind the name are checked when a real call connects");
         let closest = format!("the closest rule is `{}`", rule.text());
         [Some(closest), secret, resolved.map(str::to_owned)].into_iter().flatten().collect()
     }
 
-    /// Taking a rule away can widen a grant: its requests fall to a broader rule, which may have a secret.
+    fn destination(RequestAccess { target, rule }: &RequestAccess) -> String {
+        let secret = rule.terms.secret.as_ref().map(|secret| format!(", with the secret {}", secret.name));
+        format!("{}{}", target.url, secret.unwrap_or_default())
+    }
+
+    /// Taking a rule away can widen a grant: its requests fall to a broader rule, which may have a secret, or ask no one.
     fn covers(old: Rules<Self>, new: Rules<Self>) -> bool {
         new.iter().all(|(rule, pattern)| {
-            let gave_as_much = |held: &Rule| {
-                (rule.secret.is_none() || rule.secret == held.secret) && (held.allow_private || !rule.allow_private)
+            let wanted = &rule.terms;
+            let gave_as_much = |Rule { terms: held, .. }: &Rule| {
+                (wanted.secret.is_none() || wanted.secret == held.secret)
+                    && (held.allow_private || !wanted.allow_private)
+                    && wanted.keeps_confirmation_of(held)
             };
             let enclosing = old.iter().filter(|(_, held)| held.covers(pattern));
             // An old rule that gave less is harmless if it lost every request of `rule`'s to one that gave as much, or
@@ -113,7 +123,7 @@ impl Capability for Http {
     fn flows(_: &Policy, _: &Skill, rules: Rules<Self>) -> Vec<Flow> {
         Vec::from_iter(rules.iter().map(|(rule, pattern)| {
             let effects = Effects {
-                reads_private: rule.has_terms(),
+                reads_private: rule.terms.secret.is_some() || rule.terms.allow_private,
                 reads_untrusted: true,
                 sends: true,
                 changes: !pattern.only_reads(),
@@ -152,7 +162,7 @@ impl Capability for Http {
     fn check_usable(decider: Decider, rule: &Rule, pattern: &Pattern) -> Result<(), Denied> {
         let Some((method, url)) = pattern.samples(None, None, 0).next() else { return Ok(()) };
         let access = RequestAccess { target: Target::parse(&method, &url)?, rule: rule.clone() };
-        decider.check_address(&access.target.url, rule.allow_private).map_err(|denial| access.denied(denial))
+        decider.check_address(&access.target.url, rule.terms.allow_private).map_err(|denial| access.denied(denial))
     }
 
     fn names(_: Rules<Self>) -> Vec<Name> {
@@ -162,17 +172,17 @@ impl Capability for Http {
 
 impl RequestAccess {
     pub fn reach(&self) -> Reach {
-        Reach::of(self.rule.allow_private)
+        Reach::of(self.rule.terms.allow_private)
     }
 
     /// For the URL itself, and for an address that its host turns out to have.
     pub fn denied(&self, denial: Denial) -> Denied {
         let Self { target, rule } = self;
         let denied = Denied::address(denial).at(target.origin()).by(rule.text());
-        if rule.allow_private || !matches!(denial, Denial::Private | Denial::Plain) {
+        if rule.terms.allow_private || !matches!(denial, Denial::Private | Denial::Plain) {
             return denied;
         }
-        denied.mended_by(format!("{}{} --allow-private", quoted(rule.text()), rule.flags()))
+        denied.mended_by(format!("{}{} --allow-private", quoted(rule.text()), rule.terms))
     }
 }
 

@@ -1,16 +1,17 @@
-//! `kv`: stored keys, which are each caller's own unless the one rule, `shared`, is granted.
+//! `kv`: stored keys, which are each caller's own unless the rule `shared` is granted. `private` says so too, for terms.
 
 use super::{Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET};
 use crate::artifact::Tool;
-use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Grant, Granting, KvSpace, Policy, Rule, Skill};
+use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Grant, Granting, KvSpace, Policy, Rule, Skill, Term};
 
 const SHARED: &str = "shared";
+const PRIVATE: &str = "private";
 
 pub struct Kv;
 
 /// Whether every caller sees the same keys. `None` if the tool is not granted.
 pub fn shares_keys(grant: &Grant) -> Option<bool> {
-    grant.rules(Kv::TOOL).map(|rules| !rules.is_empty())
+    grant.rules(Kv::TOOL).map(|rules| is_shared(Rules::new(rules)))
 }
 
 impl Capability for Kv {
@@ -20,7 +21,9 @@ impl Capability for Kv {
         waits: false,
         spends_tokens: false,
         calls_peers: false,
-        terms: &[],
+        terms: &[Term::Confirm],
+        unconfirmed: &["get", "keys"],
+        implied_rule: Some(PRIVATE),
         has_many_rules: false,
         continues_rule: |_, _| false,
         example: None,
@@ -30,8 +33,8 @@ impl Capability for Kv {
     type Handle = KvSpace;
 
     fn parse_rule(text: &str) -> Result<ParsedRule<Self>, &'static str> {
-        let shared = || ParsedRule { text: SHARED.to_owned(), slot: SHARED.to_owned(), meaning: () };
-        (text == SHARED).then(shared).ok_or("its only rule is `shared`")
+        let rule = || ParsedRule { text: text.to_owned(), slot: SHARED.to_owned(), meaning: () };
+        [SHARED, PRIVATE].contains(&text).then(rule).ok_or("its rules are `shared` and `private`")
     }
 
     fn declared_rule(text: &str) -> Result<Option<&str>, &'static str> {
@@ -56,9 +59,9 @@ impl Capability for Kv {
 
     fn decide(Context { call, .. }: &Context, rules: Rules<Self>, (): &()) -> Result<Allowed<KvSpace>, Denied> {
         let skill = call.own.skill;
-        Ok(match rules.is_empty() {
-            true => Allowed::new(Some("private"), call.own.clone()),
-            false => Allowed::new(Some(SHARED), KvSpace { skill, owner: skill.into(), context: String::new() }),
+        Ok(match is_shared(rules) {
+            false => Allowed::new(Some(PRIVATE), call.own.clone()),
+            true => Allowed::new(Some(SHARED), KvSpace { skill, owner: skill.into(), context: String::new() }),
         })
     }
 
@@ -67,15 +70,21 @@ impl Capability for Kv {
     }
 
     fn explain(space: &KvSpace) -> Vec<String> {
-        vec![format!("the keys are `{}`", if space.owner == space.skill.into() { SHARED } else { "private" })]
+        vec![format!("the keys are `{}`", if space.owner == space.skill.into() { SHARED } else { PRIVATE })]
+    }
+
+    fn destination(space: &KvSpace) -> String {
+        if space.owner == space.skill.into() { "the keys that all callers share" } else { "the caller's own keys" }
+            .to_owned()
     }
 
     fn covers(old: Rules<Self>, new: Rules<Self>) -> bool {
-        new.is_empty() || !old.is_empty()
+        let confirms = |rules: Rules<Self>| rules.first().is_some_and(|rule| rule.terms.confirm);
+        (is_shared(old) || !is_shared(new)) && (confirms(new) || !confirms(old))
     }
 
     fn flows(_: &Policy, _: &Skill, rules: Rules<Self>) -> Vec<Flow> {
-        let is_shared = !rules.is_empty();
+        let is_shared = is_shared(rules);
         let name = if is_shared { "keys that all callers share" } else { "each caller's own keys" };
         let effects =
             Effects { reads_private: is_shared, reads_untrusted: is_shared, sends: false, changes: is_shared };
@@ -97,4 +106,8 @@ impl Capability for Kv {
     fn names(_: Rules<Self>) -> Vec<Name> {
         Vec::new()
     }
+}
+
+fn is_shared(rules: Rules<Kv>) -> bool {
+    rules.first().is_some_and(|rule| rule.text() == SHARED)
 }

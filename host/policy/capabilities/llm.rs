@@ -2,7 +2,9 @@
 
 use super::{Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET};
 use crate::artifact::Tool;
-use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Granting, Model, Policy, Rule, Skill, is_name, quoted};
+use crate::policy::{
+    Allowed, Decider, Denied, Effects, Flow, Granting, Model, Policy, Rule, Skill, Term, is_name, quoted,
+};
 
 pub struct Llm;
 
@@ -21,7 +23,9 @@ impl Capability for Llm {
         waits: true,
         spends_tokens: true,
         calls_peers: false,
-        terms: &[],
+        terms: &[Term::Confirm],
+        unconfirmed: &[],
+        implied_rule: None,
         has_many_rules: false,
         continues_rule: |_, _| false,
         example: None,
@@ -82,9 +86,16 @@ impl Capability for Llm {
         vec![format!("its model is `{}`", access.model.name)]
     }
 
+    fn destination(ModelAccess { model, .. }: &ModelAccess) -> String {
+        format!("the model {} ({}), at {}", model.name, model.id, model.url.origin().ascii_serialization())
+    }
+
     /// With no rule, the tool gives the default model, which need not be the named one.
     fn covers(old: Rules<Self>, new: Rules<Self>) -> bool {
-        old.first() == new.first()
+        match (old.first(), new.first()) {
+            (Some(old), Some(new)) => old.text() == new.text() && new.terms.keeps_confirmation_of(&old.terms),
+            (old, new) => old.is_none() && new.is_none(),
+        }
     }
 
     fn flows(policy: &Policy, _: &Skill, rules: Rules<Self>) -> Vec<Flow> {

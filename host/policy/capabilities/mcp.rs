@@ -9,7 +9,7 @@ use super::{Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_N
 use crate::artifact::Tool;
 use crate::policy::glob::{Glob, climbs};
 use crate::policy::mcp_rule::{ToolPattern, in_quotes_if_needed, scalar, split_arguments, split_tool};
-use crate::policy::mcp_server::{Definition, Endpoint, McpServer};
+use crate::policy::mcp_server::{Definition, Endpoint, McpServer, Transport};
 use crate::policy::network::Denial;
 use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Granting, Policy, Rule, Skill, Term, quoted};
 
@@ -50,7 +50,9 @@ impl Capability for Mcp {
         waits: true,
         spends_tokens: false,
         calls_peers: false,
-        terms: &[Term::ReadOnly],
+        terms: &[Term::ReadOnly, Term::Confirm],
+        unconfirmed: &[],
+        implied_rule: None,
         has_many_rules: true,
         continues_rule: |_, word| word.split(['/', '=']).next().is_some_and(|name| word[name.len()..].starts_with('=')),
         example: None,
@@ -128,8 +130,13 @@ impl Capability for Mcp {
         let target = format!("{}/{}", call.server, call.tool);
         let of_tool = rules.iter().filter(|(_, it)| it.server == call.server && it.tool.text() == call.tool);
         let fitting = of_tool.clone().filter(|(_, pattern)| pattern.misfit(definition, &call.arguments).is_none());
-        // With read-only rules first, taking a rule away never makes another call count as read-only.
-        let Some((rule, _)) = fitting.max_by_key(|(rule, pattern)| (rule.read_only, pattern.rank())) else {
+        // A rule with `--confirm` holds unless one inside it, with none, fits too.
+        let is_exempted = |outer: &ToolPattern| fitting.clone().any(|(rule, inner)| exempts(rule, inner, outer));
+        // With read-only rules next, taking a rule away never makes another call count as read-only.
+        let order =
+            |(rule, pattern): &(&Rule, &'_ ToolPattern)| (rule.terms.confirm, rule.terms.read_only, pattern.rank());
+        let deciding = fitting.clone().filter(|(rule, pattern)| !rule.terms.confirm || !is_exempted(pattern));
+        let Some((rule, _)) = deciding.max_by_key(order) else {
             let closest = of_tool.min_by_key(|(_, pattern)| pattern.rank());
             let denied = closest.map(|(rule, pattern)| misfit(call, definition, rule, pattern));
             let scalars = definition.arguments().filter(|name| call.arguments.get(*name).and_then(scalar).is_some());
@@ -158,7 +165,7 @@ impl Capability for Mcp {
     }
 
     fn explain(ToolAccess { server, rule, .. }: &ToolAccess) -> Vec<String> {
-        let effect = if rule.read_only { "is read-only on the operator's word" } else { "may change something" };
+        let effect = if rule.terms.read_only { "is read-only on the operator's word" } else { "may change something" };
         let program = server.transport.program().map(|_| format!("{} is a program outside the sandbox", server.name));
         let mut steps = vec![format!("the call fits the rule `{}`, and {effect}", rule.text())];
         steps.extend(program);
@@ -167,17 +174,37 @@ impl Capability for Mcp {
         steps
     }
 
+    fn destination(ToolAccess { server, tool, .. }: &ToolAccess) -> String {
+        let place = match &server.transport {
+            Transport::Http(endpoint) => format!("at {}", endpoint.url),
+            Transport::Stdio(program) => format!("which runs {}", program.command_line()),
+        };
+        format!("the tool {tool} of the {}, {place}", server.label())
+    }
+
     /// Calling a rule read-only is a widening, since findings then say less of it.
     fn covers(old: Rules<Self>, new: Rules<Self>) -> bool {
-        new.iter().all(|(rule, pattern)| {
-            old.iter().any(|(held, outer)| outer.covers(pattern) && (held.read_only || !rule.read_only))
-        })
+        let was_allowed = |(rule, pattern): (&Rule, &ToolPattern)| {
+            old.iter().any(|(held, outer)| outer.covers(pattern) && (held.terms.read_only || !rule.terms.read_only))
+        };
+        // Where a rule that asks no one meets an old one that asked, it was exempt from that already, or still is not.
+        let asks_as_before = |(rule, pattern): (&Rule, &ToolPattern)| {
+            let mut asked = old.iter().filter(|(held, other)| held.terms.confirm && other.may_overlap(pattern));
+            rule.terms.confirm
+                || asked.all(|(held, outer)| {
+                    let still_asks = new.iter().any(|(kept, _)| kept.terms.confirm && kept.text() == held.text());
+                    old.iter().any(|(exempt, inner)| exempts(exempt, inner, outer) && inner.covers(pattern))
+                        || still_asks && !exempts(rule, pattern, outer)
+                })
+        };
+        new.iter().all(was_allowed) && new.iter().all(asks_as_before)
     }
 
     fn flows(policy: &Policy, _: &Skill, rules: Rules<Self>) -> Vec<Flow> {
         Vec::from_iter(rules.iter().filter_map(|(rule, pattern)| {
             let (server, _) = policy.mcp_tool(&pattern.server, pattern.tool.text())?;
-            let effects = Effects { reads_private: true, reads_untrusted: true, sends: true, changes: !rule.read_only };
+            let effects =
+                Effects { reads_private: true, reads_untrusted: true, sends: true, changes: !rule.terms.read_only };
             let mut secrets = server.transport.secrets().map(str::to_owned);
             Some(Flow {
                 secret: secrets.next(),
@@ -242,6 +269,11 @@ impl ToolAccess {
         format!("{}/{}", self.server.name, self.tool)
     }
 
+    /// On the operator's word.
+    pub fn is_read_only(&self) -> bool {
+        self.rule.terms.read_only
+    }
+
     /// `live` is what the server says of the tool now.
     pub fn check_is_as_pinned(&self, live: Option<&Definition>) -> Result<(), Denied> {
         if self.pinned().zip(live).is_some_and(|(pinned, live)| pinned.reads_as(live)) {
@@ -289,6 +321,11 @@ pub fn granted_tools<'a>(policy: &'a Policy, rules: &[String]) -> Vec<GrantedToo
     }))
 }
 
+/// Whether `rule`, whose pattern is `inner`, takes its calls out from under a rule with `--confirm`.
+fn exempts(rule: &Rule, inner: &ToolPattern, confirmed: &ToolPattern) -> bool {
+    !rule.terms.confirm && confirmed.covers(inner) && !inner.covers(confirmed)
+}
+
 fn fitting_tools<'a>(server: &'a McpServer, pattern: &'a ToolPattern) -> impl Iterator<Item = &'a String> {
     let fits =
         |(name, it): &(&String, &Definition)| pattern.tool.matches(name) && pattern.foreign_argument(it).is_none();
@@ -305,7 +342,7 @@ fn misfit(call: &McpCall, definition: &Definition, rule: &Rule, pattern: &ToolPa
         return denied;
     }
     let [exact, general] =
-        [true, false].map(|values| suggestion(call, pattern.conditions.keys(), values) + &rule.flags());
+        [true, false].map(|values| format!("{}{}", suggestion(call, pattern.conditions.keys(), values), rule.terms));
     denied.mended_by_either(exact, general)
 }
 

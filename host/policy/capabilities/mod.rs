@@ -63,8 +63,11 @@ pub trait Capability: Sized + 'static {
     /// The lines in which `writ why` tells of an allowed action.
     fn explain(handle: &Self::Handle) -> Vec<String>;
 
-    /// Whether every action that `new` allows, `old` allowed, with no secret or network that `old` withheld from it.
-    /// False where that cannot be proved.
+    /// Where an allowed action leads, for the person who confirms it. If that changes, they are asked again.
+    fn destination(handle: &Self::Handle) -> String;
+
+    /// Whether every action that `new` allows, `old` allowed, with no secret or network that `old` withheld from it, and
+    /// with a confirmation if it needed one. False where that cannot be proved.
     fn covers(old: Rules<Self>, new: Rules<Self>) -> bool;
 
     /// Where these rules lead.
@@ -98,6 +101,10 @@ pub struct Facts {
     pub calls_peers: bool,
     /// What the operator may add to its rules.
     pub terms: &'static [Term],
+    /// Its functions that only look, and so are not asked about under `--confirm`.
+    pub unconfirmed: &'static [&'static str],
+    /// The rule that says what the tool does when it has none.
+    pub implied_rule: Option<&'static str>,
     /// Each rule opens a destination of its own, and so can go unused.
     pub has_many_rules: bool,
     /// Given the start of a rule and the next word, whether that belongs to it. A shell passes them apart unless quoted.

@@ -14,6 +14,8 @@ impl Capability for Progress {
         spends_tokens: false,
         calls_peers: false,
         terms: &[],
+        unconfirmed: &[],
+        implied_rule: None,
         has_many_rules: false,
         continues_rule: |_, _| false,
         example: None,
@@ -56,6 +58,10 @@ impl Capability for Progress {
 
     fn explain((): &()) -> Vec<String> {
         Vec::new()
+    }
+
+    fn destination((): &()) -> String {
+        "the caller".to_owned()
     }
 
     fn covers(_: Rules<Self>, _: Rules<Self>) -> bool {

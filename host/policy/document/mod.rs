@@ -62,6 +62,7 @@ struct SkillEntry {
     timeout: Option<String>,
     call_tokens: Option<u64>,
     day_tokens: Option<u64>,
+    durable: Option<bool>,
     #[serde(default, skip_serializing_if = "is_default")]
     grants: GrantLines,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -83,6 +84,8 @@ struct FileFacts {
     imported: BTreeSet<Tool>,
     #[serde(skip_serializing_if = "is_default")]
     expose: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    durable: bool,
     memory: Option<String>,
     timeout: Option<String>,
     #[serde(skip_serializing_if = "is_default")]

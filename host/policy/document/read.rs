@@ -248,13 +248,14 @@ impl SkillEntry {
         let release = self.release(name, files)?;
         let installed = base.skill_named(agent, name);
         let pending = self.pending.as_deref().map(|pending| {
-            let is_plain = pending.settings.is_empty() && pending.pending.is_none();
-            ensure(is_plain, "`pending` takes no `settings` or `pending`")?;
+            let is_plain = pending.settings.is_empty() && pending.durable.is_none() && pending.pending.is_none();
+            ensure(is_plain, "`pending` takes no `settings`, `durable` or `pending`")?;
             pending.release(name, files).map(Box::new).map_err(at("pending"))
         });
         Ok(Skill {
             exposure: self.exposure.unwrap_or(Exposure::Hidden),
             settings: self.settings.clone(),
+            durable: self.durable,
             pending: pending.transpose()?,
             pending_exposure: self.pending.as_ref().and_then(|pending| pending.exposure),
             ..match installed {
@@ -295,6 +296,7 @@ impl FileFacts {
             version: self.version.clone(),
             tools: self.declared.clone(),
             expose: self.expose,
+            durable: self.durable,
             rules: self.rules.clone(),
             limits: limits(&self.memory, &self.timeout)?,
             ..Declaration::default()

@@ -112,6 +112,7 @@ impl AgentEntry {
         let skill = |skill: &Skill| SkillEntry {
             exposure: Some(skill.exposure),
             settings: skill.settings.clone(),
+            durable: skill.durable,
             pending: (skill.pending.as_deref())
                 .map(|pending| Box::new(SkillEntry { exposure: skill.pending_exposure, ..SkillEntry::of(pending) })),
             ..SkillEntry::of(&skill.release())
@@ -154,6 +155,7 @@ impl SkillEntry {
             timeout: limits.timeout.map(|span| span.to_string()),
             call_tokens: tokens.call,
             day_tokens: tokens.day,
+            durable: None,
             grants: grant.lines(),
             settings: Default::default(),
             file: Some(FileFacts::of(release)),
@@ -172,6 +174,7 @@ impl FileFacts {
             declared: declaration.tools.clone(),
             imported: imported.clone(),
             expose: declaration.expose,
+            durable: declaration.durable,
             memory: declaration.limits.memory.map(|size| size.to_string()),
             timeout: declaration.limits.timeout.map(|span| span.to_string()),
             rules: declaration.rules.iter().map(|(tool, rules)| (*tool, escaped(rules))).collect(),

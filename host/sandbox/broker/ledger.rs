@@ -18,6 +18,7 @@ pub struct Ledger(Arc<Mutex<Vec<Entry>>>);
 pub struct Entry {
     pub tool: Tool,
     pub function: &'static str,
+    pub stage: Stage,
     pub began: Instant,
     time: Timestamp,
     /// `None` while it is under way.
@@ -45,6 +46,18 @@ pub struct Entry {
     pub input_tokens: u64,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    /// It was decided in this run, or is being.
+    Live,
+    /// Its answer came from the log. It counts against the limit, and has its records from an earlier run.
+    Replayed,
+    /// It has not been let start, so nothing of it has happened.
+    Held,
+    /// The same, for want of a person's yes.
+    Asking,
+}
+
 impl Ledger {
     pub fn entries(&self) -> MutexGuard<'_, Vec<Entry>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
@@ -61,7 +74,7 @@ impl Ledger {
     }
 
     /// The records that are owed for the calls that have ended.
-    pub(super) fn claim_records(&self) -> (Vec<Record>, Claim<'_>) {
+    pub fn claim_records(&self) -> (Vec<Record>, Claim<'_>) {
         let mut entries = self.entries();
         let places = Vec::from_iter(
             (0..entries.len()).filter(|at| entries[*at].took.is_some() && entries[*at].is_owed_a_record()),
@@ -72,7 +85,7 @@ impl Ledger {
 }
 
 /// Records that are on their way to the store. Unless it is settled, they are owed again.
-pub(super) struct Claim<'a> {
+pub struct Claim<'a> {
     ledger: &'a Ledger,
     places: Vec<usize>,
 }
@@ -90,10 +103,11 @@ impl Drop for Claim<'_> {
 }
 
 impl Entry {
-    pub(super) fn new(tool: Tool, function: &'static str) -> Self {
+    pub(super) fn new(tool: Tool, function: &'static str, stage: Stage) -> Self {
         Self {
             tool,
             function,
+            stage,
             began: Instant::now(),
             took: None,
             rule: None,
@@ -113,7 +127,12 @@ impl Entry {
     }
 
     fn is_owed_a_record(&self) -> bool {
-        !self.is_claimed && (self.is_denied || !self.has_effect_record)
+        self.stage == Stage::Live && !self.is_claimed && (self.is_denied || !self.has_effect_record)
+    }
+
+    /// In this run, or an earlier one.
+    pub fn has_started(&self) -> bool {
+        matches!(self.stage, Stage::Live | Stage::Replayed)
     }
 
     /// Such as `kv.set`.

@@ -1,32 +1,36 @@
-//! The one path from a guest to the world. Every tool call is counted, decided under today's policy, recorded before
-//! its effect, stopped if it is revoked in flight, scrubbed, and logged, here and nowhere else.
+//! The one path from a guest to the world. Every tool call is counted, replayed if it was logged, decided under today's
+//! policy, confirmed if its rule says so, recorded before its effect, stopped if it is revoked in flight, scrubbed, and
+//! logged, here and nowhere else.
 
 mod ledger;
+mod mounts;
+mod outcomes;
+mod reply;
 mod stop;
+mod ticket;
 mod tool_call;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub use ledger::{Entry, Ledger};
-pub(super) use stop::{Answer, Stop, answer, settings};
+pub use ledger::{Entry, Ledger, Stage};
+pub(super) use reply::{Reply, Verbatim};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+pub(super) use stop::{Answer, Cause, Setback, Stop, Told, answer, settings};
+pub(super) use ticket::{Ongoing, Ticket};
 use tokio::sync::{SetOnce, mpsc, oneshot};
 use tokio_util::task::TaskTracker;
-pub(super) use tool_call::ToolCall;
+pub(super) use tool_call::{Repeat, ToolCall};
 
+use super::replay::{Input, ReplayLog, Step};
 use super::{ComputeTurn, Fault, Sandbox};
-use crate::a2a::text::{escape_line, excerpt};
-use crate::a2a::{Artifact, Draft, Failure, TaskId, Trace};
-use crate::artifact::Tool;
+use crate::a2a::text::excerpt;
+use crate::a2a::{Artifact, Draft, TaskId, Trace};
 use crate::client::Client;
 use crate::policy::capabilities::Capability;
-use crate::policy::mount::Place;
 use crate::policy::{Allowed, Decider, Denied, Permit, Policy, RunningCall};
-use crate::trust::Scrubber;
 
-/// Denials that one turn may put into the operator's log.
-const MAX_LOGGED: usize = 8;
 const MAX_SUBJECT_CHARS: usize = 500;
 
 /// Serves the tool calls of one turn.
@@ -40,7 +44,9 @@ pub struct Broker {
     pub running: RunningCall,
     pub task: TaskId,
     pub trace: Trace,
+    /// Of a turn that keeps no log.
     pub deadline: Instant,
+    pub replay: Option<Arc<ReplayLog>>,
     /// Bounded by the limits on tool calls and output.
     pub signals: mpsc::UnboundedSender<Signal>,
     pub ledger: Ledger,
@@ -63,112 +69,124 @@ pub enum Signal {
     Draft(Draft),
     /// The guest is about to have an effect. It waits for the answer, which comes once the task is on record.
     Effect(oneshot::Sender<()>),
+    /// The same, for an effect that has no commit of its own to save the log with.
+    SaveLog(oneshot::Sender<()>),
 }
 
-/// What a tool gives the guest. Whatever came from outside the host may hold a secret that the host sent there.
-pub(super) trait Reply {
-    fn scrub(&mut self, scrubber: impl FnOnce() -> Scrubber);
-}
+/// What a guest is given, and a log can keep.
+pub(super) trait Loggable: Serialize + DeserializeOwned {}
 
-/// A reply from the host's own storage, which must reach the guest byte for byte.
-pub(super) struct Verbatim<T>(pub T);
-
-/// An action that goes on over several calls of the guest's, as reading an open file does. It is counted and recorded
-/// once, and each step needs the policy to allow it still.
-pub(super) struct Ongoing<C: Capability> {
-    action: C::Action,
-    allowed: Allowed<C::Handle>,
-    /// Of the policy that allowed it.
-    generation: i64,
-    /// In the ledger.
-    place: usize,
-}
-
-impl<C: Capability> Ongoing<C> {
-    pub fn handle(&self) -> &C::Handle {
-        self.allowed.handle()
-    }
-}
+impl<T: Serialize + DeserializeOwned> Loggable for T {}
 
 impl Broker {
     /// Runs `work` if the policy allows `action`, and for as long as it does. The answer is in the contract's terms.
-    pub(super) async fn call<'a, C: Capability, T: Reply, Work: Future<Output = Result<T, Stop>>>(
+    pub(super) async fn call<'a, C: Capability, T: Reply<Given: Loggable>, Work: Future<Output = Result<T, Stop>>>(
         &'a self,
-        function: &'static str,
+        ticket: Ticket<C>,
         action: C::Action,
         work: impl FnOnce(ToolCall<'a, C>) -> Work,
-    ) -> Answer<T> {
-        stop::answer(self.begin(function, action, work).await.map(|(reply, _)| reply))
+    ) -> Answer<T::Given> {
+        stop::answer(self.begin(ticket, action, work).await.map(|(reply, _)| reply))
     }
 
     /// The same for a WASI view, which words its own errors, and may [`resume`](Self::resume) the action.
-    pub(super) async fn begin<'a, C: Capability, T: Reply, Work: Future<Output = Result<T, Stop>>>(
+    pub(super) async fn begin<'a, C: Capability, T: Reply<Given: Loggable>, Work: Future<Output = Result<T, Stop>>>(
         &'a self,
-        function: &'static str,
+        Ticket { function, place, mut step, .. }: Ticket<C>,
         action: C::Action,
         work: impl FnOnce(ToolCall<'a, C>) -> Work,
-    ) -> Result<(T, Ongoing<C>), Stop> {
-        let place = self.count(C::TOOL, function).map_err(Stop::Trap)?;
-        let outcome = async {
-            let policy = self.client.policy.current().await?;
+    ) -> Told<(T::Given, Ongoing<C>)> {
+        let place = place?;
+        if let Some(told) = step.as_mut().and_then(|step| step.recall()) {
+            self.note_replayed(place, &told);
+            return told.map(|given| (given, self.reopen(function, action, step.as_deref(), place)));
+        }
+        let decided = async {
+            let policy = self.policy_for(step.as_deref()).await?;
             let shown = |subject: String| excerpt(&self.client.scrubber(&policy).text(&subject), MAX_SUBJECT_CHARS);
             let subject = C::subject(&action).map(shown);
             self.ledger.entries()[place].subject = subject;
             let allowed = self.decider(&policy).decide::<C>(&self.running, &action)?;
             self.ledger.entries()[place].rule = allowed.rule().map(str::to_owned);
-            let ongoing = Ongoing { action, allowed, generation: policy.generation, place };
-            Ok((self.run(&ongoing, policy, work).await?, ongoing))
+            match step.as_deref_mut() {
+                Some(step) => Box::pin(self.clear::<C>(step, function, place, &allowed, &policy)).await?,
+                None if allowed.needs_confirmation(function) => {
+                    return Err(Denied::cannot_wait("the task began before its rule needed one").into());
+                }
+                None => {}
+            }
+            Ok((policy, allowed))
         };
-        self.close(place, outcome.await)
+        let (policy, allowed) = match decided.await {
+            Ok(decided) => decided,
+            Err(stop) => return Err(self.close_with(place, step, stop)),
+        };
+        let number = step.as_ref().map(|step| step.number);
+        let mut call = ToolCall::new(self, policy, &allowed, place, number);
+        call.is_confirmed = allowed.needs_confirmation(function);
+        let generation = call.policy.generation;
+        let outcome = self.run(call, generation, &action, &allowed, work).await;
+        let given = self.close(place, step, outcome)?;
+        Ok((given, Ongoing { action, allowed: Some(allowed), generation, place }))
     }
 
-    /// One more step of an action. Only a step that fails is counted and logged as a call of its own.
-    pub(super) async fn resume<'a, C: Capability, T: Reply, Work: Future<Output = Result<T, Stop>>>(
+    /// One more step of an action. Only a step that fails is counted and recorded as a call of its own.
+    pub(super) async fn resume<'a, C: Capability, T: Reply<Given: Loggable>, Work: Future<Output = Result<T, Stop>>>(
         &'a self,
         ongoing: &Ongoing<C>,
+        mut step: Option<Box<Step>>,
         work: impl FnOnce(ToolCall<'a, C>) -> Work,
-    ) -> Result<T, Stop> {
-        let outcome = async { self.run(ongoing, self.confirm(ongoing).await?, work).await }.await;
-        if outcome.is_ok() {
-            return outcome;
+    ) -> Told<T::Given> {
+        let Ongoing { action, allowed, generation, place } = ongoing;
+        if let Some(told) = step.as_mut().and_then(|step| step.recall()) {
+            if told.is_err() {
+                self.note_replayed(self.count_failed_step(ongoing)?, &told);
+            }
+            return told;
         }
-        let Entry { function, subject, .. } = self.ledger.entries()[ongoing.place].clone();
-        let place = self.count(C::TOOL, function).map_err(Stop::Trap)?;
-        self.ledger.entries()[place].subject = subject;
-        self.ledger.entries()[place].rule = ongoing.allowed.rule().map(str::to_owned);
-        self.close(place, outcome)
-    }
-
-    /// The slots of a tool's rules, such as the names of its mounts. Asking is no call, since it reaches nothing.
-    pub(super) async fn slots(&self, tool: Tool) -> Result<Vec<String>, Stop> {
-        let policy = self.client.policy.current().await?;
-        Ok(self.decider(&policy).list(&self.running, tool).unwrap_or_default())
-    }
-
-    /// The name of each of a tool's mounts, with the folder that it is for this caller. Asking is no call either.
-    pub(super) async fn mounted_folders<C: Capability<Action = String, Handle = Place>>(
-        &self,
-    ) -> Result<Vec<(String, PathBuf)>, Stop> {
-        let policy = self.client.policy.current().await?;
-        let decider = self.decider(&policy);
-        let folder =
-            |name| decider.decide::<C>(&self.running, &name).ok().map(|root| (name, root.handle().real_path()));
-        Ok(decider.list(&self.running, C::TOOL).unwrap_or_default().into_iter().filter_map(folder).collect())
+        let outcome = async {
+            let policy = self.policy_for(step.as_deref()).await?;
+            let allowed = allowed.as_ref().ok_or_else(Denied::revoked)?;
+            self.check_again::<C>(&policy, *generation, action, allowed)?;
+            if let Some(step) = &mut step {
+                step.start().await;
+            }
+            let call = ToolCall::new(self, policy, allowed, *place, step.as_ref().map(|step| step.number));
+            self.run(call, *generation, action, allowed, work).await
+        };
+        match outcome.await {
+            Ok(given) => Ok(outcomes::log(step, Ok(given), 0, false)?),
+            Err(stop) => Err(self.close_with(self.count_failed_step(ongoing)?, step, stop)),
+        }
     }
 
     /// For a call that only lists what is granted. `describe` gets the slot of each rule.
-    pub(super) async fn list<T>(
+    pub(super) async fn list<C: Capability, T: Loggable>(
         &self,
-        tool: Tool,
         function: &'static str,
         describe: impl FnOnce(&Policy, Vec<String>) -> T,
     ) -> Answer<T> {
-        let place = self.count(tool, function)?;
+        let Ticket { place, mut step, .. } = self.ticket::<C>(function, |_| {});
+        let place = place?;
+        if let Some(told) = step.as_mut().and_then(|step| step.recall()) {
+            self.note_replayed(place, &told);
+            return stop::answer(told);
+        }
         let outcome = async {
-            let policy = self.client.policy.current().await?;
-            Ok(describe(&policy, self.decider(&policy).list(&self.running, tool)?))
+            let policy = self.policy_for(step.as_deref()).await?;
+            Ok(describe(&policy, self.decider(&policy).list(&self.running, C::TOOL)?))
         };
-        stop::answer(self.close(place, outcome.await))
+        let outcome = outcome.await;
+        stop::answer(self.close(place, step, outcome))
+    }
+
+    /// For what a guest learns without an action. A turn that is replayed learns what it did before.
+    pub(super) async fn observe<T: Loggable>(&self, input: Input, look: impl Future<Output = T>) -> T {
+        let Some(log) = &self.replay else { return look.await };
+        match log.recall(input) {
+            Some(logged) => logged,
+            None => log.note(input, look.await),
+        }
     }
 
     pub(super) fn signal(&self, signal: Signal) {
@@ -176,48 +194,90 @@ impl Broker {
         let _ = self.signals.send(signal);
     }
 
+    /// The policy for an action that has no logged answer, once it may be done.
+    async fn policy_for(&self, step: Option<&Step>) -> Result<Arc<Policy>, Stop> {
+        if let Some(step) = step {
+            step.until_live().await;
+            if step.was_begun {
+                return Err(Stop::in_doubt());
+            }
+        }
+        Ok(self.client.policy.current().await?)
+    }
+
+    /// Returns once a logged action that the policy allows may start, which may be in another run.
+    async fn clear<C: Capability>(
+        &self,
+        step: &mut Step,
+        function: &'static str,
+        place: usize,
+        allowed: &Allowed<C::Handle>,
+        policy: &Policy,
+    ) -> Result<(), Denied> {
+        step.check_was_not_denied()?;
+        if allowed.needs_confirmation(function) {
+            self.ledger.entries()[place].stage = Stage::Asking;
+            let rule = allowed.rule().unwrap_or_default();
+            step.confirm(rule, &C::destination(allowed.handle()), self.client.scrubber(policy)).await?;
+        }
+        step.start().await;
+        self.ledger.entries()[place].stage = Stage::Live;
+        Ok(())
+    }
+
+    /// An action that was replayed goes on under today's policy, or not at all.
+    fn reopen<C: Capability>(
+        &self,
+        function: &str,
+        action: C::Action,
+        step: Option<&Step>,
+        place: usize,
+    ) -> Ongoing<C> {
+        let policy = self.client.policy.last_seen();
+        let was_confirmed =
+            || step.is_some_and(|step| step.check_was_not_denied().is_ok_and(|was_allowed| was_allowed));
+        let allowed = self.decider(&policy).decide::<C>(&self.running, &action).ok();
+        let allowed = allowed.filter(|allowed| !allowed.needs_confirmation(function) || was_confirmed());
+        Ongoing { action, allowed, generation: policy.generation, place }
+    }
+
+    /// `generation` is that of the policy which gave `allowed`.
     async fn run<'a, C: Capability, T: Reply, Work: Future<Output = Result<T, Stop>>>(
         &'a self,
-        ongoing: &Ongoing<C>,
-        policy: Arc<Policy>,
+        call: ToolCall<'a, C>,
+        generation: i64,
+        action: &C::Action,
+        allowed: &Allowed<C::Handle>,
         work: impl FnOnce(ToolCall<'a, C>) -> Work,
-    ) -> Result<T, Stop> {
-        let call = ToolCall::new(self, policy.clone(), &ongoing.allowed, ongoing.place);
+    ) -> Result<T::Given, Stop> {
+        let policy = call.policy.clone();
         let done = tokio::select! {
             biased;
             done = work(call) => done,
-            stop = self.until_revoked::<C>(policy.generation, &ongoing.action, &ongoing.allowed) => return Err(stop),
+            stop = self.until_revoked::<C>(policy.generation, action, allowed) => return Err(stop),
         };
         // The notification may not have come yet, and a reply that is no longer allowed must not reach the guest.
-        self.confirm(ongoing).await?;
-        let mut reply = done?;
+        self.check_again::<C>(&*self.client.policy.current().await?, generation, action, allowed)?;
         // The request carried the secrets of the policy that allowed it.
-        reply.scrub(|| self.client.scrubber(&policy));
-        Ok(reply)
+        Ok(done?.given(|| self.client.scrubber(&policy)))
     }
 
-    /// Today's policy, if that still allows the action in the same way.
-    async fn confirm<C: Capability>(&self, ongoing: &Ongoing<C>) -> Result<Arc<Policy>, Stop> {
-        let now = self.client.policy.current().await?;
-        if now.generation != ongoing.generation {
-            self.decider(&now).confirm::<C>(&self.running, &ongoing.action, &ongoing.allowed)?;
+    /// Whether today's policy still allows the action in the same way.
+    fn check_again<C: Capability>(
+        &self,
+        today: &Policy,
+        generation: i64,
+        action: &C::Action,
+        allowed: &Allowed<C::Handle>,
+    ) -> Result<(), Denied> {
+        if today.generation == generation {
+            return Ok(());
         }
-        Ok(now)
+        self.decider(today).check_again::<C>(&self.running, action, allowed)
     }
 
     fn decider<'a>(&'a self, policy: &'a Policy) -> Decider<'a> {
         Decider { policy, limits: &self.client.limits, admin: self.client.egress.admin() }
-    }
-
-    /// Returns the call's place in the ledger.
-    fn count(&self, tool: Tool, function: &'static str) -> Result<usize, Fault> {
-        let mut entries = self.ledger.entries();
-        let most = self.client.limits.tool_calls;
-        if entries.len() >= most as usize {
-            return Err(Fault::new(Failure::ToolCallLimit, format!("the skill made more than {most} tool calls")));
-        }
-        entries.push(Entry::new(tool, function));
-        Ok(entries.len() - 1)
     }
 
     async fn until_revoked<C: Capability>(
@@ -231,63 +291,10 @@ impl Broker {
                 Ok(policy) => policy,
                 Err(error) => return error.into(),
             };
-            if let Err(denied) = self.decider(&policy).confirm::<C>(&self.running, action, allowed) {
+            if let Err(denied) = self.decider(&policy).check_again::<C>(&self.running, action, allowed) {
                 return denied.into();
             }
             seen = policy.generation;
         }
     }
-
-    fn close<T>(&self, place: usize, outcome: Result<T, Stop>) -> Result<T, Stop> {
-        let mut entries = self.ledger.entries();
-        let may_log = matches!(outcome, Err(Stop::Denied(_)))
-            && entries.iter().filter(|entry| entry.is_denied).nth(MAX_LOGGED - 1).is_none();
-        let entry = &mut entries[place];
-        entry.took = Some(entry.began.elapsed());
-        match &outcome {
-            Ok(_) | Err(Stop::Trap(_)) => {}
-            Err(Stop::Denied(denied)) => self.note_denial(entry, denied, may_log),
-            Err(Stop::Error(error)) => entry.reason = Some(stop::name_of(error)),
-            Err(Stop::File(kind)) => entry.reason = Some(stop::name_of(&stop::file_error(*kind))),
-            Err(Stop::Network(_)) => entry.reason = Some(stop::UNAVAILABLE),
-        }
-        outcome
-    }
-
-    fn note_denial(&self, entry: &mut Entry, denied: &Denied, may_log: bool) {
-        let agent = &self.permit.agent;
-        let skill = self.permit.skill.name();
-        let policy = self.client.policy.last_seen();
-        let flag = policy.agent_flag(agent);
-        let line = |words: &str| format!("writ grant {skill} {} {words}", entry.tool).trim_end().to_owned() + &flag;
-        entry.fix = denied.remedy.as_ref().map(|remedy| (line(&remedy.exact), line(&remedy.general)));
-        entry.reason = Some(denied.reason);
-        entry.is_denied = true;
-        entry.target = denied.target.clone();
-        entry.rule = entry.rule.take().or_else(|| denied.rule.clone());
-        entry.detail = entry.detail.take().or_else(|| denied.cause.clone());
-        let is_replaced = policy.skill(self.permit.skill.id).is_some_and(|now| now.digest != self.running.digest);
-        if is_replaced && entry.fix.take().is_some() {
-            entry.detail = Some("the task is on an older version, which gains nothing by a new grant".to_owned());
-        }
-        if may_log {
-            let advice = entry.fix.as_ref().map(|(exact, _)| format!("; to allow it: {exact}")).unwrap_or_default();
-            let cause = denied.cause.as_ref().unwrap_or(&denied.message);
-            let said = escape_line(&format!("{}: {cause}{advice}", denied.reason));
-            tracing::warn!("skill {}/{skill} task {} was denied {}: {said}", agent.name, self.task, entry.event());
-        }
-    }
-}
-
-impl Reply for () {
-    fn scrub(&mut self, _: impl FnOnce() -> Scrubber) {}
-}
-
-impl<T> Reply for Verbatim<T> {
-    fn scrub(&mut self, _: impl FnOnce() -> Scrubber) {}
-}
-
-/// Unwraps a [`Verbatim`] reply.
-pub(super) fn verbatim<T>(answer: Answer<Verbatim<T>>) -> Answer<T> {
-    Ok(answer?.map(|Verbatim(value)| value))
 }

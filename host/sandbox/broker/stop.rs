@@ -2,6 +2,8 @@
 
 use std::io::ErrorKind;
 
+use serde::{Deserialize, Serialize};
+
 use crate::a2a::Failure;
 use crate::policy::{DenialKind, Denied};
 use crate::sandbox::Fault;
@@ -14,15 +16,61 @@ pub(in crate::sandbox) type Answer<T> = wasmtime::Result<Result<T, ToolError>>;
 pub(in crate::sandbox) enum Stop {
     Denied(Denied),
     Error(ToolError),
-    /// These two keep their types, since WASI has finer errors than the contract.
     File(ErrorKind),
     Network(egress::Error),
     Trap(Fault),
 }
 
+/// What the guest is told of a call.
+pub(in crate::sandbox) type Told<T> = Result<T, Setback>;
+
+/// A [`Stop`] without what only the operator may know. Logs keep it.
+#[derive(Serialize, Deserialize)]
+pub(in crate::sandbox) enum Setback {
+    Error(ToolError, Cause),
+    #[serde(skip)]
+    Trap(Fault),
+}
+
+/// WASI has finer errors than the contract.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(in crate::sandbox) enum Cause {
+    Other,
+    Denied,
+    DeniedAsMissing,
+    OverLimit,
+    NoSuchFile,
+    FileExists,
+    IsFolder,
+    IsNoFolder,
+    FolderIsNotEmpty,
+    CrossesDevices,
+    NoAccess,
+    DiskIsFull,
+    AddressDenied,
+    Unreachable,
+    TimedOut,
+    BrokeOff,
+}
+
+impl Setback {
+    pub fn is_trap(&self) -> bool {
+        matches!(self, Self::Trap(_))
+    }
+
+    pub(super) fn is_denial(&self) -> bool {
+        matches!(self, Self::Error(_, Cause::Denied | Cause::DeniedAsMissing | Cause::OverLimit))
+    }
+}
+
 impl Stop {
     pub fn invalid(message: impl Into<String>) -> Self {
         ToolError::Invalid(message.into()).into()
+    }
+
+    /// For an action that an earlier run began, and never saw the end of.
+    pub(super) fn in_doubt() -> Self {
+        ToolError::Unavailable("the host stopped during this action, which may have had its effect".to_owned()).into()
     }
 
     pub fn stood_still() -> Self {
@@ -36,18 +84,11 @@ pub(in crate::sandbox) fn settings<T: serde::de::DeserializeOwned + Default>(jso
     json.map_or_else(|| Ok(T::default()), |json| serde_json::from_str(json).map_err(invalid))
 }
 
-pub(in crate::sandbox) fn answer<T>(result: Result<T, Stop>) -> Answer<T> {
-    match result {
+pub(in crate::sandbox) fn answer<T>(told: Told<T>) -> Answer<T> {
+    match told {
         Ok(value) => Ok(Ok(value)),
-        Err(Stop::Denied(denied)) => Ok(Err(match denied.kind {
-            DenialKind::Denied => ToolError::Denied(format!("{}: {}", denied.reason, denied.message)),
-            DenialKind::NotFound => ToolError::NotFound(denied.message.clone()),
-            DenialKind::OverLimit => ToolError::OverLimit(denied.message.clone()),
-        })),
-        Err(Stop::Error(error)) => Ok(Err(error)),
-        Err(Stop::File(kind)) => Ok(Err(file_error(kind))),
-        Err(Stop::Network(error)) => Ok(Err(ToolError::Unavailable(error.to_string()))),
-        Err(Stop::Trap(fault)) => Err(fault.into()),
+        Err(Setback::Error(error, _)) => Ok(Err(error)),
+        Err(Setback::Trap(fault)) => Err(fault.into()),
     }
 }
 
@@ -73,6 +114,59 @@ pub(super) fn name_of(error: &ToolError) -> &'static str {
         ToolError::OverLimit(_) => "OVER_LIMIT",
         ToolError::Unavailable(_) => UNAVAILABLE,
         ToolError::Other(_) => "OTHER",
+    }
+}
+
+impl From<Stop> for Setback {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::Denied(denied) => match denied.kind {
+                DenialKind::Denied => {
+                    Self::Error(ToolError::Denied(format!("{}: {}", denied.reason, denied.message)), Cause::Denied)
+                }
+                DenialKind::NotFound => {
+                    Self::Error(ToolError::NotFound(denied.message.clone()), Cause::DeniedAsMissing)
+                }
+                DenialKind::OverLimit => Self::Error(ToolError::OverLimit(denied.message.clone()), Cause::OverLimit),
+            },
+            Stop::Error(error) => Self::Error(error, Cause::Other),
+            Stop::File(kind) => Self::Error(file_error(kind), kind.into()),
+            Stop::Network(error) => Self::Error(ToolError::Unavailable(error.to_string()), error.into()),
+            Stop::Trap(fault) => Self::Trap(fault),
+        }
+    }
+}
+
+impl From<Fault> for Setback {
+    fn from(fault: Fault) -> Self {
+        Self::Trap(fault)
+    }
+}
+
+impl From<ErrorKind> for Cause {
+    fn from(kind: ErrorKind) -> Self {
+        match kind {
+            ErrorKind::NotFound => Self::NoSuchFile,
+            ErrorKind::AlreadyExists => Self::FileExists,
+            ErrorKind::IsADirectory => Self::IsFolder,
+            ErrorKind::NotADirectory => Self::IsNoFolder,
+            ErrorKind::DirectoryNotEmpty => Self::FolderIsNotEmpty,
+            ErrorKind::CrossesDevices => Self::CrossesDevices,
+            ErrorKind::PermissionDenied => Self::NoAccess,
+            ErrorKind::StorageFull => Self::DiskIsFull,
+            _ => Self::Other,
+        }
+    }
+}
+
+impl From<egress::Error> for Cause {
+    fn from(error: egress::Error) -> Self {
+        match error {
+            egress::Error::Denied(_) => Self::AddressDenied,
+            egress::Error::Unreachable(..) => Self::Unreachable,
+            egress::Error::TimedOut => Self::TimedOut,
+            egress::Error::Broken(..) => Self::BrokeOff,
+        }
     }
 }
 

@@ -9,13 +9,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 use tracing::Instrument;
 
-use super::{Broker, Entry, Reply, Signal, Stop};
+use super::{Broker, Entry, Reply, Setback, Signal, Stop};
 use crate::audit::Record;
 use crate::policy::capabilities::Capability;
 use crate::policy::{Allowed, Budget, Denied, Limits, Policy, Reservation};
 use crate::sandbox::Fault;
 use crate::sandbox::bindings::types::ToolError;
-use crate::store::{self, Draw, Effect, Stall};
+use crate::store::{self, Draw, Effect, LogWrite, Stall};
 
 /// Only the broker makes one, from a decision.
 pub(in crate::sandbox) struct ToolCall<'a, C: Capability> {
@@ -26,11 +26,36 @@ pub(in crate::sandbox) struct ToolCall<'a, C: Capability> {
     pub policy: Arc<Policy>,
     /// In the ledger.
     place: usize,
+    /// In the turn's log.
+    pub number: Option<u32>,
+    pub(super) is_confirmed: bool,
+}
+
+/// Whether an effect may be had again, by a run that finds it begun and never answered.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::sandbox) enum Repeat {
+    /// It changes nothing.
+    IsSafe,
+    Never,
 }
 
 impl<'a, C: Capability> ToolCall<'a, C> {
-    pub(super) fn new(broker: &'a Broker, policy: Arc<Policy>, allowed: &Allowed<C::Handle>, place: usize) -> Self {
-        Self { handle: allowed.handle().clone(), broker, limits: &broker.client.limits, policy, place }
+    pub(super) fn new(
+        broker: &'a Broker,
+        policy: Arc<Policy>,
+        allowed: &Allowed<C::Handle>,
+        place: usize,
+        number: Option<u32>,
+    ) -> Self {
+        Self {
+            handle: allowed.handle().clone(),
+            broker,
+            limits: &broker.client.limits,
+            policy,
+            place,
+            number,
+            is_confirmed: false,
+        }
     }
 
     pub fn note<T>(&self, change: impl FnOnce(&mut Entry) -> T) -> T {
@@ -45,38 +70,57 @@ impl<'a, C: Capability> ToolCall<'a, C> {
     /// A turn's first effect waits for its task to be stored. A tool that has other things to wait for can start that sooner.
     pub async fn expect_effect(&self) -> store::Result<()> {
         let is_first = self.broker.ledger.entries().iter().all(|entry| !entry.has_effect_record);
-        if is_first { self.put_task_on_record().await } else { Ok(()) }
+        if is_first { self.wait_for_task(Signal::Effect).await } else { Ok(()) }
     }
 
-    async fn put_task_on_record(&self) -> store::Result<()> {
+    async fn wait_for_task(&self, signal: fn(oneshot::Sender<()>) -> Signal) -> store::Result<()> {
         let (done, recorded) = oneshot::channel();
-        self.broker.signal(Signal::Effect(done));
+        self.broker.signal(signal(done));
         recorded.await.map_err(|_| store::Error::Conflict)
     }
 
-    /// For an effect in the store. Once the task is on record, `write` must commit the records with the effect. They
-    /// begin with those of the earlier calls that have none yet, so that the trail shows what was read before it.
+    /// For an effect in the store. Once the task is on record, `write` must commit the records and the log with the effect.
+    /// The records begin with those of the earlier calls that have none yet, so that the trail shows what was read before it.
     pub async fn commit<T, Write: Future<Output = store::Result<T>>>(
         &self,
-        write: impl FnOnce(Vec<Record>) -> Write,
+        repeat: Repeat,
+        write: impl FnOnce(Vec<Record>, Option<LogWrite>) -> Write,
     ) -> store::Result<T> {
-        self.put_task_on_record().await?;
+        self.wait_for_task(Signal::Effect).await?;
+        let mut unsaved = None;
+        if let Some((log, number)) = self.broker.replay.as_ref().zip(self.number) {
+            if repeat == Repeat::Never {
+                log.forbid_repeat(number);
+            }
+            unsaved = Some(log.unsaved().await?);
+        }
+        let end = unsaved.as_ref().map(LogWrite::end);
         let (earlier, claim) = self.broker.ledger.claim_records();
         let records = earlier.into_iter().chain([self.note(|entry| entry.record())]);
-        let written = write(records.map(|record| self.of_call(record)).collect()).await?;
+        let written = write(records.map(|record| self.of_call(record)).collect(), unsaved).await?;
         claim.settle();
+        self.broker.replay.iter().zip(end).for_each(|(log, end)| log.note_saved(end));
         self.note(|entry| entry.has_effect_record = true);
         Ok(written)
     }
 
+    /// For a further step of an effect that is on record. Returns once no other run could take another path to it.
+    pub async fn go_on_with_effect(&self, repeat: Repeat) -> Result<(), Stop> {
+        let Some((log, number)) = self.broker.replay.as_ref().zip(self.number) else { return Ok(()) };
+        if repeat == Repeat::Never {
+            log.forbid_repeat(number);
+        }
+        if log.has_unsaved_news() { Ok(self.wait_for_task(Signal::SaveLog).await?) } else { Ok(()) }
+    }
+
     /// For an effect outside the store: commits its record. Returns what was drawn, or `None` if too little is left.
-    pub async fn begin_effect(&self, draw: Option<Draw>) -> Result<Option<u64>, Stop> {
+    pub async fn begin_effect(&self, repeat: Repeat, draw: Option<Draw>) -> Result<Option<u64>, Stop> {
         let Broker { client, task, .. } = self.broker;
-        let begin = async |records| {
+        let begin = async |records, log| {
             let asked = Instant::now();
-            client.store.begin_effect(Effect { task: *task, draw, records }).await.map(|drawn| (drawn, asked))
+            client.store.begin_effect(Effect { task: *task, draw, log, records }).await.map(|drawn| (drawn, asked))
         };
-        match self.commit(begin).await {
+        match self.commit(if self.is_confirmed { Repeat::Never } else { repeat }, begin).await {
             Ok((_, asked)) if self.stall().may_have_happened(asked) => Err(Stop::stood_still()),
             Err(store::Error::OverQuota) => Ok(None),
             begun => Ok(Some(begun?.0)),
@@ -118,14 +162,19 @@ impl<'a, C: Capability> ToolCall<'a, C> {
     }
 
     /// For a piece of the reply that reaches the guest before the call has ended.
-    pub fn scrubbed<T: Reply>(&self, mut piece: T) -> T {
-        piece.scrub(|| self.broker.client.scrubber(&self.policy));
-        piece
+    pub fn scrubbed<T: Reply>(&self, piece: T) -> T::Given {
+        piece.given(|| self.broker.client.scrubber(&self.policy))
+    }
+
+    /// For a call that fails once a part of its reply has come, and gives the guest that part.
+    pub fn note_stop(&self, stop: Stop) -> Setback {
+        self.broker.note_stop(self.place, stop)
     }
 
     /// How long a request may take: as the skill asks in milliseconds, but so that it still has time to answer.
     pub fn timeout(&self, asked: Option<u64>) -> Duration {
-        let left = self.broker.deadline.saturating_duration_since(Instant::now());
+        let deadline = self.broker.replay.as_ref().map_or(self.broker.deadline, |log| log.deadline());
+        let left = deadline.saturating_duration_since(Instant::now());
         asked.map_or(Duration::MAX, Duration::from_millis).min(left - Duration::from_secs(1).min(left / 10))
     }
 

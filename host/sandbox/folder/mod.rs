@@ -8,12 +8,14 @@ use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, UNIX_EPOCH};
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions};
 use cap_std::time::SystemTime;
 pub(super) use change::{BLOCK, Change, Edit, Usage, apply, check, sync};
 pub(super) use read::{Stat, entries, read, stat};
+use serde::{Deserialize, Serialize};
 
 use crate::policy::mount::{Place, check_folder};
 
@@ -26,10 +28,11 @@ pub struct Folders {
 }
 
 /// Tells a file from another that has taken its name. A filesystem hands a removed file's inode to the next one.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct FileId {
     inode: u64,
-    born: Option<SystemTime>,
+    /// Since 1970.
+    born: Option<Duration>,
 }
 
 pub(super) enum Error {
@@ -46,7 +49,7 @@ type Result<T> = std::result::Result<T, Error>;
 
 impl FileId {
     fn of(metadata: &Metadata) -> Self {
-        Self { inode: metadata.ino(), born: metadata.created().ok() }
+        Self { inode: metadata.ino(), born: since_1970(metadata.created()) }
     }
 }
 
@@ -69,6 +72,15 @@ impl Folders {
             .flatten()
             .ok_or(Error::Moved)
     }
+}
+
+/// Puts the edits of these files on disk. False if that failed.
+pub(super) fn sync_all(folders: &Folders, files: &[(Place, FileId)]) -> bool {
+    files.iter().all(|(place, id)| folders.base(place).and_then(|base| sync(&base, place, *id)).is_ok())
+}
+
+fn since_1970(time: io::Result<SystemTime>) -> Option<Duration> {
+    time.ok()?.into_std().duration_since(UNIX_EPOCH).ok()
 }
 
 /// The folder that holds the place's last name, and that name.

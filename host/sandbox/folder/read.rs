@@ -1,18 +1,20 @@
 //! Reading files and folders below a mount.
 
 use std::io::{ErrorKind, Read, Seek, SeekFrom};
-use std::time::SystemTime;
+use std::time::Duration;
 
 use cap_std::fs::{Dir, OpenOptions};
+use serde::{Deserialize, Serialize};
 
-use super::{Error, FileId, Result, TEMPORARY, descend, look, open_file, parent};
+use super::{Error, FileId, Result, TEMPORARY, descend, look, open_file, parent, since_1970};
 use crate::policy::mount::Place;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(in crate::sandbox) struct Stat {
     pub is_folder: bool,
     pub size: u64,
-    pub modified: Option<SystemTime>,
+    /// Since 1970.
+    pub modified: Option<Duration>,
     pub id: FileId,
 }
 
@@ -33,7 +35,7 @@ pub(in crate::sandbox) fn stat(base: &Dir, place: &Place) -> Result<Stat> {
     Ok(Stat {
         is_folder: found.is_dir(),
         size: if found.is_dir() { 0 } else { found.len() },
-        modified: found.modified().ok().map(|time| time.into_std()),
+        modified: since_1970(found.modified()),
         id: FileId::of(&found),
     })
 }

@@ -8,13 +8,13 @@ use crate::a2a::outbound::Outgoing;
 use crate::a2a::{self, Json, MAX_ID_BYTES, Message, Part, Role, State, Trace, Wait};
 use crate::audit::Record;
 use crate::client::{self, Cause, OutboundCall, ReplyLimit, Terms};
-use crate::policy::capabilities::Capability;
 use crate::policy::capabilities::a2a_send::{A2aSend, PeerAccess, PeerAction, call_denied};
 use crate::policy::{Denied, Policy};
 use crate::sandbox::bindings::bind_tool;
 use crate::sandbox::bindings::types::ToolError;
-use crate::sandbox::broker::{Answer, Broker, Reply, Stop, ToolCall, settings};
+use crate::sandbox::broker::{Answer, Broker, Repeat, Reply, Stop, Ticket, ToolCall, settings};
 use crate::sandbox::call::Guest;
+use crate::sandbox::replay::Arguments;
 use crate::sandbox::{input, output};
 use crate::store::{Draw, ExchangeQuery, Meter};
 use crate::trust::{Digest, Scrubber};
@@ -49,25 +49,25 @@ impl wit::Host for Guest {
         };
         let list =
             |policy: &Policy, names: Vec<String>| names.iter().filter_map(|name| describe(policy, name)).collect();
-        Ok(self.broker.list(A2aSend::TOOL, "peers", list).await?.unwrap_or_default())
+        Ok(self.broker.list::<A2aSend, _>("peers", list).await?.unwrap_or_default())
     }
 
     async fn send(&mut self, calls: Vec<wit::Call>) -> wasmtime::Result<Vec<Result<wit::Answer, ToolError>>> {
         // Calls that share a label go one after the other, so that the later ones find the first one's answer.
-        let mut queues: Vec<Vec<(usize, wit::Call)>> = Vec::new();
-        for (place, call) in calls.into_iter().enumerate().take(self.broker.client.limits.tool_calls as usize + 1) {
-            match queues.iter_mut().find(|queue| call.label.is_some() && queue[0].1.label == call.label) {
-                Some(queue) => queue.push((place, call)),
-                None => queues.push(vec![(place, call)]),
+        let broker = &self.broker;
+        let mut queues: Vec<Vec<(usize, Ticket<A2aSend>, wit::Call)>> = Vec::new();
+        for (place, call) in calls.into_iter().enumerate().take(broker.client.limits.tool_calls as usize + 1) {
+            let ticket = broker.ticket("send", |arguments| describe(arguments, &call));
+            match queues.iter_mut().find(|queue| call.label.is_some() && queue[0].2.label == call.label) {
+                Some(queue) => queue.push((place, ticket, call)),
+                None => queues.push(vec![(place, ticket, call)]),
             }
         }
-        let broker = &self.broker;
-        let in_turn = |queue: Vec<(usize, wit::Call)>| async move {
+        let in_turn = |queue: Vec<(usize, Ticket<A2aSend>, wit::Call)>| async move {
             let mut answers = Vec::new();
-            for (place, message) in queue {
+            for (place, ticket, message) in queue {
                 let action = PeerAction { peer: message.peer.clone(), sends: true };
-                let said = broker.call("send", action, |call| send(call, message)).await;
-                answers.push((place, said.map(|said| said.map(to_answer))));
+                answers.push((place, broker.call(ticket, action, |call| send(call, message)).await));
             }
             answers
         };
@@ -77,15 +77,27 @@ impl wit::Host for Guest {
     }
 
     async fn poll(&mut self, peer: String, task_id: String) -> Answer<wit::Answer> {
-        let action = PeerAction { peer, sends: false };
-        Ok(self.broker.call("poll", action, |call| poll(call, task_id)).await?.map(to_answer))
+        let ticket = self.broker.ticket("poll", |arguments| _ = arguments.add("peer", &peer).add("task", &task_id));
+        self.broker.call(ticket, PeerAction { peer, sends: false }, |call| poll(call, task_id)).await
     }
 }
 
 impl Reply for Said {
-    fn scrub(&mut self, scrubber: impl FnOnce() -> Scrubber) {
+    type Given = wit::Answer;
+
+    fn given(mut self, scrubber: impl FnOnce() -> Scrubber) -> wit::Answer {
         scrubber().parts(&mut self.parts);
+        to_answer(self)
     }
+}
+
+fn describe(
+    arguments: &mut Arguments,
+    wit::Call { peer, skill, parts, context_id, task_id, label, extras }: &wit::Call,
+) {
+    arguments.add("peer", peer).add_each("skill", skill).add_each("context", context_id).add_each("task", task_id);
+    arguments.add_each("label", label).add_each("extras", extras);
+    parts.iter().fold(arguments, Arguments::add_part);
 }
 
 async fn send(call: ToolCall<'_, A2aSend>, message: wit::Call) -> Result<Said, Stop> {
@@ -106,7 +118,7 @@ async fn send(call: ToolCall<'_, A2aSend>, message: wit::Call) -> Result<Said, S
     check_is_own(&call, &context_id, &task_id).await?;
     let limit = call.limits.trace_sends.into();
     let draw = Draw { meter: Meter::sends(&broker.trace.id), least: 1, most: 1, limit };
-    call.begin_effect(Some(draw)).await?.ok_or_else(|| PeerAccess::trace_is_spent(limit))?;
+    call.begin_effect(Repeat::Never, Some(draw)).await?.ok_or_else(|| PeerAccess::trace_is_spent(limit))?;
 
     let client = broker.client.clone();
     let outbound = outbound_call(&call, extras.timeout_ms);
@@ -123,7 +135,7 @@ async fn send(call: ToolCall<'_, A2aSend>, message: wit::Call) -> Result<Said, S
 
 async fn poll(call: ToolCall<'_, A2aSend>, task: String) -> Result<Said, Stop> {
     check_is_own(&call, &None, &Some(task.clone())).await?;
-    call.begin_effect(None).await?;
+    call.begin_effect(Repeat::IsSafe, None).await?;
     let client = call.broker.client.clone();
     let outbound = outbound_call(&call, None);
     let heard = run(&call, outbound.stop.clone(), async move { client.get_task(&outbound, &task).await }).await?;

@@ -1,26 +1,32 @@
 //! `fs-read`: regular files in the folders that the operator mounted.
 
 use super::files::in_mount;
-use crate::policy::capabilities::Capability;
 use crate::policy::capabilities::fs_read::FsRead;
 use crate::sandbox::bindings::bind_tool;
-use crate::sandbox::broker::{Answer, Stop, ToolCall, Verbatim, verbatim};
+use crate::sandbox::broker::{Answer, Stop, ToolCall, Verbatim};
 use crate::sandbox::call::Guest;
 use crate::sandbox::folder::{self, FileId};
+use crate::sandbox::replay::Arguments;
 
 bind_tool!(fs_read, "import writ:skill/fs-read@1.0.0;");
 
 impl wit::Host for Guest {
     async fn read(&mut self, path: String, offset: u64, length: u64) -> Answer<Vec<u8>> {
-        verbatim(self.broker.call("read", path, |call| read(call, None, offset, length)).await)
+        let ticket = self.broker.ticket("read", |arguments| describe_read(arguments, &path, offset, length));
+        self.broker.call(ticket, path, |call| read(call, None, offset, length)).await
     }
 
     async fn entries(&mut self, path: String) -> Answer<Vec<wit::Entry>> {
         if path.is_empty() {
-            return self.broker.list(FsRead::TOOL, "entries", |_, names| mounts(names)).await;
+            return self.broker.list::<FsRead, _>("entries", |_, names| mounts(names)).await;
         }
-        verbatim(self.broker.call("entries", path, entries).await)
+        let ticket = self.broker.ticket("entries", |arguments| _ = arguments.add("path", &path));
+        self.broker.call(ticket, path, entries).await
     }
+}
+
+pub(in crate::sandbox) fn describe_read(arguments: &mut Arguments, path: &str, offset: u64, length: u64) {
+    arguments.add("path", path).add("offset", offset.to_string()).add("length", length.to_string());
 }
 
 /// `id` is that of the file, if the guest has it open.

@@ -6,7 +6,7 @@ use super::files::in_mount;
 use crate::policy::capabilities::fs_write::FsWrite;
 use crate::policy::mount::Place;
 use crate::sandbox::bindings::bind_tool;
-use crate::sandbox::broker::{Answer, Stop, ToolCall};
+use crate::sandbox::broker::{Answer, Repeat, Stop, ToolCall};
 use crate::sandbox::call::Guest;
 use crate::sandbox::folder::{self, Change};
 
@@ -14,15 +14,20 @@ bind_tool!(fs_write, "import writ:skill/fs-write@1.0.0;");
 
 impl wit::Host for Guest {
     async fn write(&mut self, path: String, contents: Vec<u8>) -> Answer<()> {
-        self.broker.call("write", path, |call| write(call, Change::Replace(contents.into()))).await
+        let ticket =
+            self.broker.ticket("write", |arguments| _ = arguments.add("path", &path).add("contents", &contents));
+        self.broker.call(ticket, path, |call| write(call, Change::Replace(contents.into()))).await
     }
 
     async fn append(&mut self, path: String, contents: Vec<u8>) -> Answer<()> {
-        self.broker.call("append", path, |call| write(call, Change::Append(contents.into()))).await
+        let ticket =
+            self.broker.ticket("append", |arguments| _ = arguments.add("path", &path).add("contents", &contents));
+        self.broker.call(ticket, path, |call| write(call, Change::Append(contents.into()))).await
     }
 
     async fn remove(&mut self, path: String) -> Answer<()> {
-        self.broker.call("remove", path, |call| write(call, Change::Remove)).await
+        let ticket = self.broker.ticket("remove", |arguments| _ = arguments.add("path", &path));
+        self.broker.call(ticket, path, |call| write(call, Change::Remove)).await
     }
 }
 
@@ -38,8 +43,10 @@ pub(in crate::sandbox) async fn change(call: &ToolCall<'_, FsWrite>, change: Cha
     let check = move |base: &Dir, place: &Place| Ok((folder::check(base, place, &planned, &mut usage, quota)?, usage));
     let (growth, mut usage) = in_mount(call, check).await?;
     // An edit is part of the effect that was recorded when its file was opened.
-    if !matches!(change, Change::Edit(..)) {
-        call.begin_effect(None).await?;
+    match &change {
+        Change::Edit(_, edit) if edit.is_idempotent() => call.go_on_with_effect(Repeat::IsSafe).await?,
+        Change::Edit(..) => call.go_on_with_effect(Repeat::Never).await?,
+        _ => _ = call.begin_effect(Repeat::Never, None).await?,
     }
     in_mount(call, move |base, place| folder::apply(base, place, &change, &mut usage, growth)).await
 }

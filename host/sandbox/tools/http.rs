@@ -12,8 +12,9 @@ use crate::policy::capabilities::http::{Http, Request};
 use crate::policy::url_pattern::is_hosts_header;
 use crate::sandbox::bindings::bind_tool;
 use crate::sandbox::bindings::types::ToolError;
-use crate::sandbox::broker::{Answer, Reply, Stop, ToolCall, settings};
+use crate::sandbox::broker::{Answer, Repeat, Reply, Stop, ToolCall, settings};
 use crate::sandbox::call::Guest;
+use crate::sandbox::replay::Arguments;
 use crate::trust::Scrubber;
 
 pub(in crate::sandbox) const MAX_HEADER_BYTES: usize = 32 << 10;
@@ -30,12 +31,19 @@ impl wit::Host for Guest {
         &mut self,
         wit::Request { method, url, headers, body, extras }: wit::Request,
     ) -> Answer<wit::Response> {
-        self.broker.call("send", Request { method, url }, |call| send(call, headers, body, extras)).await
+        let request = Request { method, url };
+        let ticket = self.broker.ticket("send", |arguments| {
+            describe(arguments, &request, headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())), &body);
+            arguments.add_each("extras", &extras);
+        });
+        self.broker.call(ticket, request, |call| send(call, headers, body, extras)).await
     }
 }
 
 impl Reply for wit::Response {
-    fn scrub(&mut self, scrubber: impl FnOnce() -> Scrubber) {
+    type Given = Self;
+
+    fn given(mut self, scrubber: impl FnOnce() -> Scrubber) -> Self {
         let scrubber = scrubber();
         for text in self.headers.iter_mut().flat_map(|(name, value)| [name, value]) {
             *text = scrubber.text(text).into_owned();
@@ -43,7 +51,19 @@ impl Reply for wit::Response {
         if let std::borrow::Cow::Owned(scrubbed) = scrubber.bytes(&self.body) {
             self.body = scrubbed;
         }
+        self
     }
+}
+
+pub(in crate::sandbox) fn describe<'a>(
+    arguments: &mut Arguments,
+    Request { method, url }: &Request,
+    headers: impl Iterator<Item = (&'a str, &'a [u8])>,
+    body: &[u8],
+) {
+    let headers = headers.map(|(name, value)| [name.as_bytes(), b": ", value].concat());
+    arguments.add("request", format!("{method} {url}")).add_each("header", headers);
+    arguments.add_each("body", Some(body).filter(|body| !body.is_empty()));
 }
 
 async fn send(
@@ -103,7 +123,7 @@ pub(in crate::sandbox) async fn start(
     }
 
     call.note(|entry| entry.target = Some(target.origin().to_owned()));
-    call.begin_effect(None).await?;
+    call.begin_effect(if target.only_reads() { Repeat::IsSafe } else { Repeat::Never }, None).await?;
     let egress = call.broker.client.egress.clone();
     let reach = call.handle.reach();
     match call.on_io_threads(async move { egress.send(sent, reach).await }).await? {
@@ -147,14 +167,14 @@ fn headers(call: &ToolCall<Http>, given: Vec<(HeaderName, HeaderValue)>) -> Resu
     let mut headers = HeaderMap::new();
     for (name, value) in given {
         // Part of an echoed secret would not be recognised.
-        if !(is_hosts_header(name.as_str()) || rule.secret.is_some() && name == http::header::RANGE) {
+        if !(is_hosts_header(name.as_str()) || rule.terms.secret.is_some() && name == http::header::RANGE) {
             headers.append(name, value);
         }
     }
     if let Some((name, value)) = call.broker.trace.parent_header() {
         headers.insert(name, value.try_into().map_err(|_| invalid_headers())?);
     }
-    if let Some(attached) = &rule.secret {
+    if let Some(attached) = &rule.terms.secret {
         let missing = || Denied::new("SECRET_MISSING", "the secret of the rule is missing, until the operator sets it");
         let secret = call.broker.client.secret(&call.policy, &attached.name).map_err(|_| missing())?;
         let (name, value) = header_for_secret(attached.header.as_deref(), &secret).ok_or_else(missing)?;

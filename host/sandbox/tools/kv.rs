@@ -4,7 +4,7 @@ use crate::policy::Denied;
 use crate::policy::capabilities::kv::Kv;
 use crate::sandbox::bindings::bind_tool;
 use crate::sandbox::bindings::types::ToolError;
-use crate::sandbox::broker::{Answer, Broker, Stop, ToolCall, Verbatim, verbatim};
+use crate::sandbox::broker::{Answer, Broker, Repeat, Stop, ToolCall, Verbatim};
 use crate::sandbox::call::Guest;
 use crate::store::{self, KvCondition, KvWrite};
 
@@ -15,7 +15,8 @@ bind_tool!(kv, "import writ:skill/kv@1.0.0;");
 
 impl wit::Host for Guest {
     async fn get(&mut self, key: String) -> Answer<Option<Vec<u8>>> {
-        verbatim(self.broker.call("get", (), |call| get(call, key)).await)
+        let ticket = self.broker.ticket("get", |arguments| _ = arguments.add("key", &key));
+        self.broker.call(ticket, (), |call| get(call, key)).await
     }
 
     async fn set(&mut self, key: String, value: Vec<u8>) -> Answer<()> {
@@ -31,7 +32,10 @@ impl wit::Host for Guest {
     }
 
     async fn keys(&mut self, prefix: String, after: Option<String>, limit: u32) -> Answer<Vec<String>> {
-        verbatim(self.broker.call("keys", (), |call| keys(call, prefix, after, limit)).await)
+        let ticket = self.broker.ticket("keys", |arguments| {
+            arguments.add("prefix", &prefix).add_each("after", &after).add("limit", limit.to_string());
+        });
+        self.broker.call(ticket, (), |call| keys(call, prefix, after, limit)).await
     }
 }
 
@@ -63,7 +67,15 @@ async fn change(
     condition: KvCondition,
     value: Option<Vec<u8>>,
 ) -> Answer<bool> {
-    verbatim(broker.call(function, (), |call| write(call, key, condition, value)).await)
+    let ticket = broker.ticket(function, |arguments| {
+        arguments.add("key", &key).add_each("value", &value);
+        match &condition {
+            KvCondition::Always => {}
+            KvCondition::Holds(Some(expected)) => _ = arguments.add("if it holds", expected),
+            KvCondition::Holds(None) => _ = arguments.add("if it is", "absent"),
+        }
+    });
+    broker.call(ticket, (), |call| write(call, key, condition, value)).await
 }
 
 async fn write(
@@ -78,8 +90,12 @@ async fn write(
     let Broker { client, task, .. } = call.broker;
     let space = call.handle.clone();
     let quota = call.limits.kv_bytes;
-    let write = |records| client.store.kv_write(KvWrite { task: *task, space, key, value, condition, quota, records });
-    match call.commit(write).await {
+    let write = |records, log: Option<_>| {
+        let log = log.zip(call.number);
+        client.store.kv_write(KvWrite { task: *task, space, key, value, condition, quota, log, records })
+    };
+    // The store keeps the answer with the write, so a run that finds none knows that nothing was written.
+    match call.commit(Repeat::IsSafe, write).await {
         Err(store::Error::OverQuota) => {
             Err(Denied::over_limit(format!("the stored keys would pass {quota}; delete some")).into())
         }

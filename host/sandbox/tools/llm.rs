@@ -18,7 +18,7 @@ use crate::policy::Denied;
 use crate::policy::capabilities::llm::{Llm, ModelAccess};
 use crate::sandbox::bindings::bind_tool;
 use crate::sandbox::bindings::types::ToolError;
-use crate::sandbox::broker::{Answer, Reply, Stop, ToolCall};
+use crate::sandbox::broker::{Answer, Repeat, Reply, Stop, ToolCall};
 use crate::sandbox::call::Guest;
 use crate::sandbox::prompt_escaping::UntrustedTag;
 use crate::store::{Draw, Meter};
@@ -41,14 +41,16 @@ impl wit::Host for Guest {
     ) -> Answer<wit::Answer> {
         let question =
             wit::Question { turns, functions, options, attachments: Vec::new(), draft_of: None, extras: None };
+        let ticket = self.broker.ticket("chat", |arguments| conversation::describe(arguments, &question));
         let conversation = self.conversation(question);
-        Ok(self.broker.call("chat", None, |call| ask(call, conversation, None)).await?.map(to_answer))
+        self.broker.call(ticket, None, |call| ask(call, conversation, None)).await
     }
 
     async fn open(&mut self, mut question: wit::Question) -> Answer<u32> {
+        let ticket = self.broker.ticket("chat", |arguments| conversation::describe(arguments, &question));
         let draft_of = question.draft_of.take();
         let conversation = self.conversation(question);
-        self.replies.open(&self.broker, conversation, draft_of).await
+        self.replies.open(&self.broker, ticket, conversation, draft_of).await
     }
 
     async fn read(&mut self, reply: u32) -> wasmtime::Result<Option<String>> {
@@ -56,11 +58,11 @@ impl wit::Host for Guest {
     }
 
     async fn finish(&mut self, reply: u32) -> Answer<wit::Answer> {
-        Ok(self.replies.finish(&self.broker, reply).await?.map(to_answer))
+        self.replies.finish(&self.broker, reply).await
     }
 
     async fn close(&mut self, reply: u32) -> wasmtime::Result<()> {
-        self.replies.close(reply);
+        self.replies.close(&self.broker, reply).await;
         Ok(())
     }
 }
@@ -73,10 +75,13 @@ impl Guest {
 }
 
 impl Reply for Completion {
-    fn scrub(&mut self, scrubber: impl FnOnce() -> Scrubber) {
+    type Given = wit::Answer;
+
+    fn given(mut self, scrubber: impl FnOnce() -> Scrubber) -> wit::Answer {
         let scrubber = scrubber();
         let of_calls = self.said.calls.iter_mut().flat_map(|call| [&mut call.id, &mut call.name, &mut call.arguments]);
         of_calls.chain([&mut self.said.text]).for_each(|text| *text = scrubber.text(text).into_owned());
+        to_answer(self)
     }
 }
 
@@ -158,10 +163,11 @@ async fn ask(
 
 /// Takes the tokens before they are spent, so that calls side by side cannot overdraw the day.
 async fn draw(call: &ToolCall<'_, Llm>, meter: &Meter, input: u64, output: u64) -> Result<u64, Stop> {
-    let spent = call.broker.ledger.entries().iter().map(|entry| entry.tokens).sum();
+    let earlier = call.broker.replay.as_ref().map_or(0, |log| log.earlier_tokens());
+    let spent = earlier + call.broker.ledger.entries().iter().map(|entry| entry.tokens).sum::<u64>();
     let most = call.handle.tokens_left(spent, input)?.min(input + output);
     let draw = Draw { meter: meter.clone(), least: input + 1, most, limit: call.handle.day_tokens };
-    let drawn = call.begin_effect(Some(draw)).await?.ok_or_else(ModelAccess::day_is_spent)?;
+    let drawn = call.begin_effect(Repeat::IsSafe, Some(draw)).await?.ok_or_else(ModelAccess::day_is_spent)?;
     call.note(|entry| entry.tokens = drawn);
     Ok(drawn)
 }

@@ -11,12 +11,11 @@ use tokio::time::{Instant, timeout_at};
 use crate::a2a::{Json, Trace};
 use crate::client::mcp::{Ready, ToolAnswer, ToolRequest};
 use crate::client::{self, Cause, ReplyLimit};
-use crate::policy::capabilities::Capability;
 use crate::policy::capabilities::mcp::{GrantedTool, Mcp, McpCall, granted_tools};
 use crate::policy::{Denied, Policy};
 use crate::sandbox::bindings::bind_tool;
 use crate::sandbox::bindings::types::ToolError;
-use crate::sandbox::broker::{Answer, Reply, Stop, ToolCall, settings};
+use crate::sandbox::broker::{Answer, Repeat, Reply, Stop, ToolCall, settings};
 use crate::sandbox::call::Guest;
 use crate::sandbox::input;
 use crate::sandbox::prompt_escaping::escape_markers;
@@ -38,7 +37,7 @@ struct Extras {
 impl wit::Host for Guest {
     async fn tools(&mut self) -> wasmtime::Result<Vec<wit::Tool>> {
         let list = |policy: &Policy, rules: Vec<String>| describe(granted_tools(policy, &rules));
-        Ok(self.broker.list(Mcp::TOOL, "tools", list).await?.unwrap_or_default())
+        Ok(self.broker.list::<Mcp, _>("tools", list).await?.unwrap_or_default())
     }
 
     async fn call(
@@ -62,19 +61,27 @@ impl wit::Host for Guest {
             Ok(arguments) => Arc::new(arguments),
             Err(cause) => return Ok(Err(ToolError::Invalid(cause.to_owned()))),
         };
-        let answer = self.broker.call("call", McpCall { server, tool, arguments }, |call| send(call, extras)).await?;
-        Ok(answer.map(|ToolAnswer { parts, structured, is_error }| wit::Answer {
-            parts: parts.iter().map(input::part).collect(),
-            structured: structured.map(|json| json.as_str().to_owned()),
-            is_error,
-            extras: None,
-        }))
+        let ticket = self.broker.ticket("call", |shown| {
+            // As they are sent, which is without a key that was given twice.
+            let arguments = serde_json::to_string_pretty(&arguments).unwrap_or_default();
+            shown.add("tool", format!("{server}/{tool}")).add("arguments", arguments).add_each("extras", &extras);
+        });
+        self.broker.call(ticket, McpCall { server, tool, arguments }, |call| send(call, extras)).await
     }
 }
 
 impl Reply for ToolAnswer {
-    fn scrub(&mut self, scrubber: impl FnOnce() -> Scrubber) {
-        Self::scrub(self, &scrubber());
+    type Given = wit::Answer;
+
+    fn given(mut self, scrubber: impl FnOnce() -> Scrubber) -> wit::Answer {
+        self.scrub(&scrubber());
+        let Self { parts, structured, is_error } = self;
+        wit::Answer {
+            parts: parts.iter().map(input::part).collect(),
+            structured: structured.map(|json| json.as_str().to_owned()),
+            is_error,
+            extras: None,
+        }
     }
 }
 
@@ -103,7 +110,7 @@ async fn send(call: ToolCall<'_, Mcp>, extras: Option<String>) -> Result<ToolAns
     let (ready, recorded) = tokio::join!(prepare(&call, deadline, timeout), call.expect_effect());
     let ready = ready?;
     recorded?;
-    call.begin_effect(None).await?;
+    call.begin_effect(if call.handle.is_read_only() { Repeat::IsSafe } else { Repeat::Never }, None).await?;
     let answer = match exchange(&call, ready, deadline, timeout).await? {
         // The server has said that it did not take the call.
         Err(error) if error.cause == Cause::SessionExpired => {

@@ -1,23 +1,29 @@
 //! WASI 0.2, linked one interface at a time. It is a view and no second authority: a request or a file in a mount is an
 //! action of `http`, `fs-read` or `fs-write`, and goes through the broker. Sockets are shut, and there are no arguments.
 
+mod clocks;
 mod files;
 mod http;
+mod poll;
 mod settings;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
 use wasmtime::component::{HasData, HasSelf, Linker, ResourceTable};
 use wasmtime_wasi::cli::{WasiCli, WasiCliView};
 use wasmtime_wasi::clocks::{WasiClocks, WasiClocksView};
-use wasmtime_wasi::p2::bindings::{cli, clocks, filesystem, io, random, sockets};
+use wasmtime_wasi::p2::bindings::{cli, clocks as wasi_clocks, filesystem, io, random, sockets};
 use wasmtime_wasi::random::{WasiRandom, WasiRandomView};
 use wasmtime_wasi::sockets::{WasiSockets, WasiSocketsView};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
+use self::clocks::WallClock;
 pub(super) use self::http::link as link_http;
 use super::call::Guest;
-use super::{Broker, Budget, Fault, Log, Prepared};
+use super::{Broker, Budget, Fault, Log, Prepared, ReplayLog};
 use crate::artifact::Manifest;
 
 /// Each entry may own a buffer or a timer.
@@ -29,6 +35,9 @@ pub(super) struct Wasi {
     http: http::Requests,
     files: files::Tree,
     budget: Budget,
+    replay: Option<Arc<ReplayLog>>,
+    /// In a turn that keeps a log: when each pollable that is a timer wakes.
+    timers: HashMap<u32, u64>,
     context: WasiCtx,
     table: ResourceTable,
 }
@@ -37,6 +46,13 @@ impl Guest {
     /// Made on first use, because most calls never touch WASI.
     fn wasi(&mut self) -> &mut Wasi {
         self.wasi.get_or_insert_with(|| Box::new(Wasi::new(&self.log, &self.broker, &self.skill)))
+    }
+
+    /// For the calls by which a guest could tell how much of a request's body has been taken.
+    fn wasi_with_uploads_taken(&mut self) -> &mut Wasi {
+        let wasi = self.wasi();
+        wasi.http.take_uploads();
+        wasi
     }
 }
 
@@ -49,7 +65,14 @@ impl WasiView for Guest {
 
 impl Wasi {
     fn new(log: &Log, broker: &Arc<Broker>, skill: &Arc<Prepared>) -> Self {
-        let context = WasiCtx::builder()
+        let replay = broker.replay.clone();
+        let mut context = WasiCtx::builder();
+        if let Some(log) = &replay {
+            let mut random = StdRng::from_seed(log.seed());
+            context.insecure_random_seed(random.random()).insecure_random(StdRng::from_seed(random.random()));
+            context.secure_random(random).wall_clock(WallClock(replay.clone()));
+        }
+        let context = context
             .envs(&settings::variables(&broker.permit.skill.settings))
             .stdout(log.clone())
             .stderr(log.clone())
@@ -62,7 +85,8 @@ impl Wasi {
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_RESOURCES);
         let budget = broker.sandbox.budget.clone();
-        Self { http: http::Requests::new(broker), files: files::Tree::new(broker, skill), budget, context, table }
+        let files = files::Tree::new(broker, skill);
+        Self { http: http::Requests::new(broker), files, budget, replay, timers: HashMap::new(), context, table }
     }
 
     /// Once the guest has returned: puts what it wrote to mounts on disk.
@@ -98,15 +122,15 @@ pub(super) fn link(interface: &str, manifest: &Manifest, linker: &mut Linker<Gue
         "wasi:cli/terminal-stderr" => add!(cli::terminal_stderr, WasiCli, Guest::cli),
         "wasi:cli/terminal-stdin" => add!(cli::terminal_stdin, WasiCli, Guest::cli),
         "wasi:cli/terminal-stdout" => add!(cli::terminal_stdout, WasiCli, Guest::cli),
-        "wasi:clocks/monotonic-clock" => add!(clocks::monotonic_clock, WasiClocks, Guest::clocks),
-        "wasi:clocks/wall-clock" => add!(clocks::wall_clock, WasiClocks, Guest::clocks),
+        "wasi:clocks/monotonic-clock" => add!(wasi_clocks::monotonic_clock, HasSelf<Wasi>, Guest::wasi),
+        "wasi:clocks/wall-clock" => add!(wasi_clocks::wall_clock, WasiClocks, Guest::clocks),
         "wasi:config/store" => settings::link(manifest, linker),
         "wasi:filesystem/preopens" => add!(filesystem::preopens, HasSelf<Wasi>, Guest::wasi),
         "wasi:filesystem/types" => add!(filesystem::types, HasSelf<Wasi>, Guest::wasi),
         "wasi:http/types" => http::link_types(linker),
         "wasi:io/error" => add!(io::error, Io, |guest| guest.ctx().table),
-        "wasi:io/poll" => add!(io::poll, Io, |guest| guest.ctx().table),
-        "wasi:io/streams" => add!(io::streams, Io, |guest| guest.ctx().table),
+        "wasi:io/poll" => add!(io::poll, HasSelf<Wasi>, Guest::wasi_with_uploads_taken),
+        "wasi:io/streams" => add!(io::streams, Io, |guest| &mut guest.wasi_with_uploads_taken().table),
         "wasi:random/insecure" => add!(random::insecure, WasiRandom, Guest::random),
         "wasi:random/insecure-seed" => add!(random::insecure_seed, WasiRandom, Guest::random),
         "wasi:random/random" => add!(random::random, WasiRandom, Guest::random),

@@ -19,7 +19,7 @@ use crate::a2a::{Json, Reason};
 use crate::artifact::Size;
 use crate::identity::bearer;
 use crate::manage::{Error, Host, Result, ask_for_yes, console};
-use crate::policy::AgentId;
+use crate::policy::{Access, AgentId};
 use crate::server::operations::{self, Download, Input, Mark, Operation, Reply};
 use crate::server::{App, body, reply};
 use crate::trust::TokenHash;
@@ -52,8 +52,8 @@ pub(super) fn routes() -> Router<Arc<App>> {
 
 async fn handle(app: &App, operation: &Operation, named: HashMap<String, String>, request: Request) -> Result<Reply> {
     let (head, body) = request.into_parts();
-    let changes = operation.method != Method::GET;
-    authenticate(app, &head, changes).await?;
+    let access = Access { changes: operation.method != Method::GET, is_to_confirmations: operation.is(Mark::Confirms) };
+    authenticate(app, &head, access).await?;
     let limits = app.tasks.limits();
     let mut held = app.tasks.reserve();
     let most = if operation.is(Mark::TakesFile) {
@@ -75,7 +75,7 @@ async fn handle(app: &App, operation: &Operation, named: HashMap<String, String>
     input.extend(query_keys(operation, head.uri.query().unwrap_or_default()));
     input.extend(named.into_iter().map(|(key, text)| (key, Json::of(&text))));
     // The key may have been removed while the body came.
-    match operation.run(authenticate(app, &head, changes).await?, input, body).await {
+    match operation.run(authenticate(app, &head, access).await?, input, body).await {
         // Only the operation can tell that it takes an owner's key.
         Err(Error::Call(refusal)) if refusal.reason == Reason::ForbiddenScope => {
             Ok(app.audited(AgentId::NONE, &head, Err(refusal.into())).await?)
@@ -104,13 +104,13 @@ fn query_keys(operation: &Operation, query: &str) -> Input {
 }
 
 /// The host, as whoever the audit trail names for the request. A refusal is audited.
-async fn authenticate(app: &App, head: &Parts, changes: bool) -> Result<Host> {
+async fn authenticate(app: &App, head: &Parts, access: Access) -> Result<Host> {
     let token = bearer(&head.headers);
     if let Some(actor) = console::session_actor(&app.host, token.unwrap_or_default()).await? {
         return Ok(app.host.acting(actor));
     }
     let host =
-        app.tasks.policy().await?.admin_key(token.map(TokenHash::of), changes).map(|key| app.host.acting_with(key));
+        app.tasks.policy().await?.admin_key(token.map(TokenHash::of), access).map(|key| app.host.acting_with(key));
     Ok(app.audited(AgentId::NONE, head, host.map_err(Into::into)).await?)
 }
 
@@ -143,7 +143,7 @@ pub(super) fn failure(error: &Error) -> Response {
     let status = match error {
         Error::Missing(_) => 404,
         Error::Refused(_) | Error::Inadmissible(_) => 400,
-        Error::NeedsYes(_) => 409,
+        Error::NeedsYes(_) | Error::Settled(_) => 409,
         Error::Call(refusal) => refusal.reason.http_status(),
         Error::Peer(_) => 502,
         Error::Store(_) => 503,

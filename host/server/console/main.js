@@ -4,6 +4,7 @@ import { hooks } from "./actions.js";
 import { activity } from "./activity.js";
 import { Refused, SESSION, hasSession, loadOperations, operations, signIn, signOut } from "./api.js";
 import { audit } from "./audit.js";
+import { confirmations } from "./confirmations.js";
 import { clearNotice, dropQuestions } from "./dialogs.js";
 import { h, part, render } from "./dom.js";
 import { everything } from "./everything.js";
@@ -19,12 +20,12 @@ import { policy } from "./policy.js";
 import { secrets } from "./secrets.js";
 import { skills } from "./skills.js";
 import { tasks } from "./tasks.js";
-import { banner, button, code, field, form, hint, section, select } from "./widgets.js";
+import { badge, banner, button, code, field, form, hint, section, select } from "./widgets.js";
 
 /** @type {Record<string, Page>} */
 const OF_AGENT = { overview, skills, exposure, peers, tasks, activity, audit };
 /** @type {Record<string, Page>} */
-const OF_HOST = { models, mcp, secrets, policy, host, more: everything };
+const OF_HOST = { confirmations, models, mcp, secrets, policy, host, more: everything };
 const PAGES = new Map(Object.entries({ ...OF_AGENT, ...OF_HOST }));
 /** The address to go back to once someone has signed in, in this tab or a new one. */
 const RETURN = "writ-return";
@@ -60,9 +61,10 @@ async function enter(ticket) {
   localStorage.removeItem(RETURN);
 }
 
-/** @param {Agent[]} agents @param {string} agent @param {string} page */
-function drawHeader(agents, agent, page) {
-  const tab = (/** @type {string} */ name) => h("a", { href: `#/${agent}/${name}`, "aria-current": name === page && "page" }, words(name));
+/** @param {Agent[]} agents @param {string} agent @param {string} page @param {number} waiting confirmations, of all agents */
+function drawHeader(agents, agent, page, waiting) {
+  const count = (/** @type {string} */ name) => name === "confirmations" && waiting > 0 && [" ", badge(waiting.toLocaleString(), "warn")];
+  const tab = (/** @type {string} */ name) => h("a", { href: `#/${agent}/${name}`, "aria-current": name === page && "page" }, words(name), count(name));
   const onchange = (/** @type {any} */ event) => (location.hash = `#/${event.currentTarget.value}/${page}`);
   async function leave() {
     visit = { path: "", answers: new Answers(), state: {}, isDrawn: false };
@@ -82,8 +84,8 @@ async function load() {
   const [path, query] = location.hash.split("?");
   const [, agent = "", named = "", item = ""] = path.split("/");
   const page = PAGES.has(named) ? named : "overview";
-  /** @type {Agent[]} */
-  const agents = await answers.load("list_agents");
+  /** @type {[Agent[], Confirmations]} */
+  const [agents, { total }] = await Promise.all([answers.load("list_agents"), answers.load("list_confirmations", { limit: 0 })]);
   if (turn !== latest) return null;
   const chosen = agents.find((each) => each.default)?.name;
   // The address always names its agent. Otherwise a new default would put another one under the same buttons.
@@ -91,8 +93,8 @@ async function load() {
     history.replaceState(null, "", `#/${chosen}/${page}`);
     return draw().then(() => null);
   }
-  drawHeader(agents, agent, page);
-  document.title = `${agent} · ${words(page)} · Writ`;
+  drawHeader(agents, agent, page, total);
+  document.title = `${total > 0 ? `(${total}) ` : ""}${agent} · ${words(page)} · Writ`;
   const place = { agent, page, item: item.replace(/[^\w-]/g, ""), query: Object.fromEntries(new URLSearchParams(query)), state, redraw: draw, load: answers.load, later: answers.later };
   if (page in OF_HOST || agents.some(({ name }) => name === agent)) return PAGES.get(page)?.(place);
   if (agents.length === 0) return host(place);

@@ -9,7 +9,7 @@ import { policyRevision } from "./live.js";
 import { draft, messageForm, outcome, tick } from "./messages.js";
 import { about, cannotRun, markdown } from "./upload.js";
 import { versions } from "./versions.js";
-import { badge, banner, button, code, form, hint, link, section, select, table } from "./widgets.js";
+import { badge, banner, button, code, form, hint, link, section, select, table, toggle } from "./widgets.js";
 
 /** @param {Skill} skill */
 export const standing = ({ state, pending }) => [badge(state), pending && [" ", badge("awaits approval")]];
@@ -64,11 +64,13 @@ export const approvalForm = (place) =>
   });
 
 /** @param {Place} place @param {Skill} skill */
-function limits(place, { name, limits, call_tokens, day_tokens }) {
+function limits(place, { name, durable, limits, call_tokens, day_tokens }) {
   const values = { memory: `${limits.memory_bytes / 2 ** 20}MiB`, timeout: `${limits.timeout_ms / 1000}s`, call_tokens, day_tokens };
   const only = ["memory", "timeout", ...(call_tokens === null ? [] : ["call_tokens", "day_tokens"])];
   const labels = { call_tokens: "Tokens a call", day_tokens: "Tokens a day" };
-  return section("Limits", operationForm(place, "limit_skill", { agent: place.agent, skill: name }, { label: "Save the limits", subject: `of ${name}`, only, values, labels }));
+  return section("Limits", operationForm(place, "limit_skill", { agent: place.agent, skill: name }, { label: "Save the limits", subject: `of ${name}`, only, values, labels }),
+    h("p", "actions", toggle(`Durable tasks of ${name}`, durable, (on) => act("set_durable", { agent: place.agent, skill: name, durable: on })), "Durable tasks"),
+    hint("A durable task goes on after a crash or a deploy, and sleeps without an instance."));
 }
 
 /** @param {Place} place @param {Skill} skill */
@@ -86,12 +88,14 @@ async function trial(place) {
   const { agent, item, state, load } = place;
   /** @type {Outcome | undefined} */
   let last = state.tried;
+  let isSuspended = false;
   // It may have been answered, canceled or deleted elsewhere.
   if (last?.state.endsWith("-required")) {
     const now = await load("explain_task", { agent, task: last.task_id }).catch((error) => (error.status === 404 ? { state: "deleted" } : Promise.reject(error)));
     last = { ...last, state: now.state };
+    isSuspended = Boolean(now.wakes);
   }
-  const paused = last?.state.endsWith("-required") ? last.task_id : null;
+  const paused = last?.state.endsWith("-required") && !isSuspended ? last.task_id : null;
   const fixed = { agent, skill: item, task_id: paused ?? undefined };
   /** The call answers only at its end, so until then its task is found by a context of its own. */
   function check(/** @type {Arguments} */ given) {
@@ -104,6 +108,6 @@ async function trial(place) {
   return section("Try it", hint("It runs for real, as the operator."),
     messageForm(place, "call_skill", fixed, { label: "Send", subject: `to ${item}`, keeps: true, check, done: (answer) => (state.tried = answer) }),
     isSending && draft(place, running),
-    h("div", { role: "status" }, last && outcome(last, last.task_id && link(agent, `tasks/${last.task_id}`, "Timeline"),
+    h("div", { role: "status" }, last && outcome(last, last.task_id && link(agent, `tasks/${last.task_id}`, "Timeline"), isSuspended && link(agent, "confirmations", "Answer its confirmation"),
       paused && [h("span", "", "Your next message answers it."), button("Start a new task", () => (state.tried = undefined))])));
 }

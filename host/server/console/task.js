@@ -27,7 +27,7 @@ export async function task(place) {
         ["Caller", `${story.peer ?? "(removed)"}, in the dialect ${story.dialect}`], ["Updated", time(story.updated)], ["Trace", code(story.trace)],
       ]),
       h("p", "actions", link(agent, `audit?task=${item}`, "Its audit records"), !hasEnded && button("Cancel", cancel, { subject: `the task of ${story.skill}`, tone: "danger" }))),
-    answering(place, story.state, said),
+    story.wakes ? suspension(place, story.state, story.wakes) : answering(place, story.state, said),
     section("Content",
       content.history?.map((message) => block(message.role === "ROLE_USER" ? "Caller" : "Skill", message)),
       content.artifacts?.map((made) => block("Artifact", made)), said && block("Skill", said), story.state === "working" && draft(place, item)),
@@ -36,6 +36,12 @@ export async function task(place) {
     logs(outputs),
   ];
 }
+
+/** @param {Place} place @param {string} taskState @param {string} wakes */
+const suspension = ({ agent }, taskState, wakes) =>
+  taskState === "working"
+    ? banner("", "It is suspended, and holds no instance, until ", time(wakes), ".")
+    : banner("warn", "It waits for a person, under ", link(agent, "confirmations", "Confirmations"), ". No message can confirm it.");
 
 /** The form stays for as long as something is typed into it. @param {Place} place @param {string} taskState @param {Message} [question] */
 function answering(place, taskState, question) {
@@ -50,15 +56,16 @@ function answering(place, taskState, question) {
 
 /** @param {TurnOutput[]} outputs */
 function logs(outputs) {
-  const blocks = outputs.flatMap(({ printed, errors }, index) => [
-    ...(printed ? [[h("h3", "", `Printed in turn ${index + 1}`), pre(printed)]] : []),
-    ...errors.map(({ event, detail }) => [h("h3", "", `${event} failed in turn ${index + 1}`), pre(detail)]),
+  const blocks = outputs.flatMap(({ turn, printed, errors }) => [
+    ...(printed ? [[h("h3", "", `Printed in turn ${turn}`), pre(printed)]] : []),
+    ...errors.map(({ event, detail }) => [h("h3", "", `${event} failed in turn ${turn}`), pre(detail)]),
   ]);
   return blocks.length > 0 && section("Logs", blocks);
 }
 
-/** @param {Turn} turn @param {number} index */
-function turn({ admission_us, run_us, steps = [], more_calls, state, reason, detail }, index) {
+/** @param {Turn} run @param {number} index @param {Turn[]} all */
+function turn({ turn: number, replayed, admission_us, run_us, steps = [], more_calls, state, reason, detail }, index, all) {
+  const earlier = all.slice(0, index).filter((run) => run.turn === number).length;
   const whole = admission_us + run_us;
   /** @param {Child} what @param {number} at @param {number} took @param {Child} more */
   function row(what, at, took, more, tone = "") {
@@ -71,6 +78,6 @@ function turn({ admission_us, run_us, steps = [], more_calls, state, reason, det
     const what = [code(event), count > 1 && ` ×${count}`, (subject ?? target) && h("p", "", subject ?? target)];
     return row(what, at_us, took_us, [denied && [badge("denied"), " "], outcome, rule && hint(`By the rule ${rule}`), fix && hint(code(fix))], denied ? "refusals" : "");
   }
-  const rows = [row("Admission", 0, admission_us, ""), ...steps.map(ofStep), row("Skill, with its tools", admission_us, run_us, [badge(state), " ", [reason, detail].filter(Boolean).join(": ")])];
-  return section(`Turn ${index + 1}`, table(["Step", "Timeline", "Took", "Outcome"], rows, (cells) => cells, ""), more_calls && hint(`${counted(more_calls, "more call")} had no room here.`));
+  const rows = [row("Admission", 0, admission_us, replayed === undefined ? "" : `Resumed, with ${counted(replayed, "tool call")} from its log`), ...steps.map(ofStep), row("Skill, with its tools", admission_us, run_us, [badge(state), " ", [reason, detail].filter(Boolean).join(": ")])];
+  return section(earlier > 0 ? `Turn ${number}, run ${earlier + 1}` : `Turn ${number}`, table(["Step", "Timeline", "Took", "Outcome"], rows, (cells) => cells, ""), more_calls && hint(`${counted(more_calls, "more call")} had no room here.`));
 }

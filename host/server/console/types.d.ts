@@ -38,7 +38,7 @@ type CardAnswer = { status: number; refusal: string | null; card: { skills: { id
 type Minute = { time: string; calls: number; refusals: number; total_ms: number; slowest_ms: number };
 type Limits = { memory_bytes: number; timeout_ms: number };
 type Skill = {
-  name: string; version: string | null; description: string; digest: string; exposure: string; default: boolean;
+  name: string; version: string | null; description: string; digest: string; exposure: string; default: boolean; durable: boolean;
   state: string; obstacles: { cause: string; fix: string }[]; unusable_rules: string[];
   declared: string[]; granted: string[]; rules: Rules; settings: Record<string, string>;
   limits: Limits; call_tokens: number | null; day_tokens: number | null; pending: Skill | null;
@@ -73,7 +73,7 @@ type Secret = { name: string; updated: string; used_by: string[] };
 type ApiKey = { name: string; scope: string; created: string };
 type Publisher = { name: string; fingerprint: string; reviewer: boolean; skills: string[] };
 type Plan = { applied: boolean; revision: number; changes: string[]; consequences: string[]; tokens: Record<string, string>; refusal: string | null; warnings?: string[] };
-type Flow = { tool: string; destination: string; rule: string | null; secret: string | null; allow_private: boolean; sends: boolean; is_the_caller: boolean };
+type Flow = { tool: string; destination: string; rule: string | null; secret: string | null; allow_private: boolean; confirm: boolean; sends: boolean; is_the_caller: boolean };
 type AgentExposure = { inbound: boolean; audiences: { peers: string[]; skills: string[] }[]; skills: { name: string; destinations: Flow[] }[] };
 type Finding = {
   kind: string; severity: string; skill: string | null; peer: string | null; mcp_server?: string; message: string; fix: string;
@@ -89,9 +89,14 @@ type Step = {
   at_us: number; took_us: number; count: number; tokens: number; event: string; denied: boolean; subject?: string; status?: number;
   rule: string | null; reason: string | null; target: string | null; fix: string | null;
 };
-type Turn = { began: string; admission_us: number; run_us: number; state: string; reason?: string; detail?: string; steps?: Step[]; more_calls?: number };
-type TurnOutput = { printed: string | null; errors: { event: string; detail: string }[] };
-type Timeline = TaskRow & { digest: string; dialect: string; trace: string; events: number; turns: Turn[]; has_untold_turn: boolean };
+type Turn = { turn: number; replayed?: number; began: string; admission_us: number; run_us: number; state: string; reason?: string; detail?: string; steps?: Step[]; more_calls?: number };
+type TurnOutput = { turn: number; printed: string | null; errors: { event: string; detail: string }[] };
+type Timeline = TaskRow & { digest: string; dialect: string; trace: string; events: number; turns: Turn[]; has_untold_turn: boolean; wakes: string | null };
+type Confirmation = {
+  id: string; state: string; agent: string; skill: string; caller: string; task: string; action: string; rule: string; why: string; text: string | null; hash: string;
+  asked: string; expires: string; answered: string | null; answered_by: string | null; reason: string | null;
+};
+type Confirmations = { confirmations: Confirmation[]; total: number };
 type Activity = {
   since: string | null; until: string | null; tasks: number; tokens: number; warnings?: string[];
   skills: { skill: string; tasks: number; outcomes: Record<string, number>; tokens: number }[];

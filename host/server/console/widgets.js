@@ -101,9 +101,9 @@ export function copyable(what, text) {
 
 /** @type {Record<string, string>} */
 const TONES = {
-  completed: "good", ready: "good", accepted: "good", granted: "good", narrower: "good", current: "good",
+  completed: "good", allowed: "good", ready: "good", accepted: "good", granted: "good", narrower: "good", current: "good",
   failed: "bad", rejected: "bad", blocked: "bad", denied: "bad", high: "bad", "not granted": "bad", "not ready": "bad", "key changed": "bad",
-  medium: "warn", wider: "warn", "input-required": "warn", "auth-required": "warn", "awaits approval": "warn", "ready in part": "warn",
+  waiting: "warn", medium: "warn", wider: "warn", "input-required": "warn", "auth-required": "warn", "awaits approval": "warn", "ready in part": "warn",
 };
 
 /** @param {string} word */

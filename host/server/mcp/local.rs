@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 
 use crate::a2a::Json;
 use crate::manage::{self, Error, Host, Result, find_agent};
+use crate::policy::Access;
 use crate::sandbox::UntrustedTag;
 use crate::server::operations::{self, Operation, Reply};
 use crate::trust::TokenHash;
@@ -31,8 +32,8 @@ struct Local {
 pub async fn serve_stdio(host: Host, agent: Option<&str>, key: Option<&str>) -> Result<()> {
     let policy = host.policy().await?;
     let key = key.map(TokenHash::of);
-    key.map(|key| policy.admin_key(Some(key), false)).transpose()?;
-    let controls = if policy.admin_key(key, true).is_ok() { &CONTROLS[..] } else { &[] };
+    key.map(|key| policy.admin_key(Some(key), Access::general(false))).transpose()?;
+    let controls = if policy.admin_key(key, Access::general(true)).is_ok() { &CONTROLS[..] } else { &[] };
     let shared = operations::all()
         .into_iter()
         .filter(|operation| VIEWS.contains(&operation.name) || controls.contains(&operation.name));
@@ -85,7 +86,7 @@ impl Local {
         let is_control = CONTROLS.contains(&operation.name);
         let host = match self.key {
             None if !is_control => self.host.clone(),
-            key => self.host.acting_with(self.host.policy().await?.admin_key(key, is_control)?),
+            key => self.host.acting_with(self.host.policy().await?.admin_key(key, Access::general(is_control))?),
         };
         if operation.keys().any(|(key, _)| key == "agent")
             && input.insert("agent".to_owned(), self.agent.as_str().into()).is_some()

@@ -105,7 +105,7 @@ impl ServerHandler for Skills {
     ) -> Result<ListToolsResult, ErrorData> {
         let skills = self.callable().await.map_err(|refusal| ErrorData::internal_error(refusal.to_string(), None))?;
         let tool = |offer: Offer| {
-            Tool::new(offer.name, offer.description, mcp::input_schema(&offer.schema, offer.choice.is_none()))
+            Tool::new(offer.name, offer.description, mcp::input_schema(&offer.schema, offer.takes_task_id))
         };
         Ok(ListToolsResult::with_all_items(skills.iter().flat_map(|skill| offers(skill)).map(tool).collect()))
     }
@@ -156,16 +156,15 @@ impl Skills {
         withdrawn: CancellationToken,
     ) -> Result<Answer, Refusal> {
         let offer = self.callable().await?.iter().flat_map(|skill| offers(skill)).find(|offer| offer.name == name);
-        let Offer { skill, mut schema, choice, .. } =
-            offer.unwrap_or_else(|| Offer { skill: name.into(), ..Offer::default() });
+        let Offer { skill, mut schema, choice, takes_task_id, .. } =
+            offer.unwrap_or_else(|| Offer { skill: name.into(), takes_task_id: true, ..Offer::default() });
         let mut arguments = arguments.unwrap_or_default();
         let progress = context.meta.get_progress_token();
-        let may_ask = choice.is_none();
         if let Some((selector, function)) = choice {
             schema["properties"][&selector] = json!({});
             arguments.insert(selector, function);
         }
-        let call = mcp::decode(&skill, &schema, may_ask, arguments).map(|mut request| {
+        let call = mcp::decode(&skill, &schema, takes_task_id, arguments).map(|mut request| {
             (request.trace, request.trace_parent) = self.trace.clone();
             request.withdrawn = Some(withdrawn);
             request.wait = if progress.is_some() { Wait::Stream } else { Wait::UntilSettled };
@@ -230,6 +229,8 @@ struct Offer {
     skill: String,
     /// The argument that picks a function of the skill's.
     choice: Option<(String, Value)>,
+    /// A function asks no questions, so only one whose task may be suspended does.
+    takes_task_id: bool,
 }
 
 /// A skill is one tool. One with several functions is a tool for each, since models' providers refuse a schema that has
@@ -244,6 +245,7 @@ fn offers(skill: &Skill) -> Vec<Offer> {
             schema,
             skill: name.clone(),
             choice: None,
+            takes_task_id: true,
         }];
     }
     let offer = |function: &Function| Offer {
@@ -252,6 +254,7 @@ fn offers(skill: &Skill) -> Vec<Offer> {
         schema: function.parameters.clone(),
         skill: name.clone(),
         choice: Some((Function::selector(functions).to_owned(), json!(function.name))),
+        takes_task_id: skill.keeps_log(),
     };
     functions.iter().map(offer).collect()
 }

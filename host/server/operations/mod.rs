@@ -4,6 +4,7 @@
 mod agents;
 mod assistant;
 mod calling;
+mod confirmations;
 mod credentials;
 mod input;
 mod mcp_servers;
@@ -57,6 +58,8 @@ pub(super) enum Mark {
     TakesFile,
     /// Its JSON holds skills' files.
     Large,
+    /// A key with the scope `confirm` may use it.
+    Confirms,
 }
 
 /// Each entry is a summary, any marks, a method, a path, a name, the keys of its input, the type of its output, and what
@@ -103,6 +106,7 @@ pub(super) fn all() -> Vec<Operation> {
         peers::operations(),
         calling::operations(),
         tasks::operations(),
+        confirmations::operations(),
         trail::operations(),
         review::operations(),
         policy::operations(),

@@ -146,6 +146,12 @@ operations! { host, file;
         skills::set_settings(&host, Some(&agent), &skill, &Vec::from_iter(settings)).await?
     }
 
+    /// Has a skill's tasks go on after a crash or a deploy, or fail with their server.
+    PUT "/agents/{agent}/skills/{skill}/durable"
+    set_durable(agent: String, skill: String, durable: bool) -> SkillView {
+        skills::set_durable(&host, Some(&agent), &skill, durable).await?
+    }
+
     /// Removes a skill, with its grants and stored keys.
     #[Asks]
     DELETE "/agents/{agent}/skills/{skill}"
@@ -168,6 +174,9 @@ operations! { host, file;
         /// Vouch that the calls under these mcp rules change nothing.
         #[serde(default)]
         read_only: bool,
+        /// Have a person confirm each action under these rules.
+        #[serde(default)]
+        confirm: bool,
         /// Drop the terms that these rules have and that are not named here.
         #[serde(default)]
         replace: bool,
@@ -175,8 +184,8 @@ operations! { host, file;
         if header.is_some() && secret.is_none() {
             return Err(Error::Refused("`header` goes with `secret`".to_owned()));
         }
-        let terms = Terms { secret: secret.map(|name| Attachment { name, header }), allow_private, read_only, replace };
-        grants::grant(&host, Some(&agent), &skill, &GrantRequest { tool, rules, terms }).await?
+        let terms = Terms { secret: secret.map(|name| Attachment { name, header }), allow_private, read_only, confirm };
+        grants::grant(&host, Some(&agent), &skill, &GrantRequest { tool, rules, terms, replace }).await?
     }
 
     /// Takes away one rule, or the whole tool.

@@ -1,17 +1,21 @@
 //! Operations on the tasks that an agent runs.
 
+use std::sync::Arc;
+
 use super::input::{File, Text, Time, at, filter, message};
 use super::{no_log, operations};
 use crate::a2a::{Cursor, Json, ListQuery, Task};
+use crate::artifact::SkillFile;
 use crate::manage::explain::{self, TurnOutput};
 use crate::manage::operator_tasks::{self, DraftView, Outcome, TaskPage, parse_state};
+use crate::manage::replay::{self, Replay};
 use crate::manage::{Error, Explanation, audit};
 use crate::review::Activity;
 use crate::tasks::Minute;
 
 pub(super) const MAX_LISTED: usize = 1_000;
 
-operations! { host, _file;
+operations! { host, file;
     /// An agent's latest tasks that match.
     GET "/agents/{agent}/tasks"
     list_tasks(
@@ -74,6 +78,13 @@ operations! { host, _file;
         #[serde(default)] files: Vec<File>,
     ) -> Outcome {
         operator_tasks::open(&host, Some(&agent), no_log).await?.answer(task, message(text, data, files)).await?.into()
+    }
+
+    /// Runs a task's kept log with no effects, on the .wasm file in the body or else on its own, and says where that first acts differently.
+    #[TakesFile]
+    POST "/agents/{agent}/tasks/{task}/replays"
+    replay_task(agent: String, task: String) -> Replay {
+        replay::replay(&host, Some(&agent), &task, (!file.is_empty()).then(|| Arc::new(SkillFile::read(file)))).await?
     }
 
     /// Stops a task.

@@ -4,7 +4,7 @@ use super::db::{Db, marks};
 use crate::store::Result;
 
 /// Each comes behind those that it refers to. Leases stay behind.
-pub(super) const TABLES: [&str; 27] = [
+pub(super) const TABLES: [&str; 30] = [
     "agents",
     "host",
     "skills",
@@ -25,6 +25,9 @@ pub(super) const TABLES: [&str; 27] = [
     "kv_spaces",
     "kv",
     "labels",
+    "logs",
+    "log_chunks",
+    "confirmations",
     "meters",
     "challenges",
     "spent_proofs",
@@ -47,5 +50,5 @@ pub fn copy(from: &dyn Db, to: &dyn Db) -> Result<()> {
         to.resume_ids(table, column)?;
     }
     // No server has this id, so what was running counts as lost.
-    to.defer("UPDATE tasks SET server = 0 WHERE state = 'working'", &[])
+    to.defer("UPDATE tasks SET server = 0 WHERE state = 'working' AND wake IS NULL", &[])
 }

@@ -4,11 +4,14 @@ use super::db::Db;
 use super::value::values;
 use super::writer::Tx;
 use crate::a2a::{TaskId, Timestamp};
-use crate::store::{Draw, Error, Meter, Result};
+use crate::store::{Draw, Error, LogWrite, Meter, Result};
 
-/// The row and the owner of a task that is running.
-pub(super) fn running(db: &dyn Db, task: TaskId) -> Result<(i64, i64)> {
-    db.one("SELECT row, owner FROM tasks WHERE id = ? AND state = 'working'", values![task])?.ok_or(Error::Conflict)
+/// The row and the owner of a task that is running, on the run that `log` is of.
+pub(super) fn running(db: &dyn Db, task: TaskId, log: Option<&LogWrite>) -> Result<(i64, i64)> {
+    let found =
+        db.one("SELECT row, owner, run FROM tasks WHERE id = ? AND state = 'working' AND wake IS NULL", values![task])?;
+    let found = found.filter(|(_, _, run): &(_, _, u32)| log.is_none_or(|log| log.run == *run));
+    found.map(|(row, owner, _)| (row, owner)).ok_or(Error::Conflict)
 }
 
 pub(super) fn draw(db: &dyn Db, Draw { meter, least, most, limit }: &Draw) -> Result<u64> {
@@ -30,7 +33,7 @@ pub(super) fn label(db: &dyn Db, task: TaskId, label: &str) -> Result<Option<Vec
 }
 
 pub(super) fn put_label(tx: &Tx, task: TaskId, label: &str, body: &[u8]) -> Result<()> {
-    let (row, owner) = running(tx.db, task)?;
+    let (row, owner) = running(tx.db, task, None)?;
     tx.usage.add(owner, body.len() as i64, 0);
     tx.db.defer("INSERT INTO labels VALUES (?, ?, ?)", values![row, label.as_bytes(), body])
 }

@@ -24,7 +24,6 @@ pub(super) fn keys(db: &dyn Db, space: &KvSpace, prefix: &str, after: Option<&st
 
 pub(super) fn write(db: &dyn Db, write: &KvWrite) -> Result<bool> {
     let KvWrite { space, key, value, .. } = write;
-    super::effects::running(db, write.task)?;
     let old = get(db, space, key)?;
     if matches!(&write.condition, KvCondition::Holds(expected) if *expected != old) {
         return Ok(false);

@@ -1,11 +1,13 @@
 //! The store on an SQL database. Its statements and its writer are the same for SQLite and PostgreSQL.
 
 mod audit;
+mod confirmations;
 mod copy;
 mod db;
 mod effects;
 mod kv;
 mod listing;
+mod logs;
 mod migration;
 mod operations;
 mod peering;

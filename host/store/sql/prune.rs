@@ -27,7 +27,7 @@ impl Batch {
     pub fn find(db: &dyn Db, before: Timestamp) -> Result<Self> {
         // An id starts with the time when it was made, which spares every call the upkeep of an index on time.
         let made = before.millis().max(0).to_be_bytes();
-        let sql = "SELECT id, owner FROM tasks WHERE id < ? AND updated < ? AND state != 'working' ORDER BY id LIMIT ?";
+        let sql = "SELECT id, owner FROM tasks WHERE id < ? AND updated < ? AND state != 'working' AND wake IS NULL ORDER BY id LIMIT ?";
         Ok(Self { tasks: db.all(sql, values![made[2..], before, BATCH])?, before })
     }
 
@@ -58,19 +58,25 @@ impl Batch {
         let (marks, mut values) = list(self.tasks.iter().map(|(id, _)| id.value()));
         values.push(self.before.value());
         let sql = format!(
-            "DELETE FROM tasks WHERE id IN {marks} AND updated < ? AND state != 'working' RETURNING row, owner, context,
-             bare, stored_bytes + coalesce(length(saved), 0) + coalesce(length(timeline), 0)"
+            "DELETE FROM tasks WHERE id IN {marks} AND updated < ? AND state != 'working' AND wake IS NULL
+             RETURNING row, owner, context, bare, stored_bytes + coalesce(length(saved), 0) + coalesce(length(timeline), 0)"
         );
         let gone: Vec<(i64, i64, Vec<u8>, bool, i64)> = db.all(&sql, &values)?;
         gone.iter().for_each(|(_, owner, _, bare, bytes)| usage.add(*owner, -bytes, -i64::from(!bare)));
 
         let owners: HashMap<i64, i64> = gone.iter().map(|(row, owner, ..)| (*row, *owner)).collect();
         let (marks, rows) = list(owners.keys().copied().map(Value::Int));
-        for table in ["task_events", "send_keys"] {
+        for table in ["task_events", "send_keys", "log_chunks"] {
             db.defer(&format!("DELETE FROM {table} WHERE task IN {marks}"), &rows)?;
         }
-        for (table, column) in [("webhooks", "config"), ("labels", "body")] {
-            let sql = format!("DELETE FROM {table} WHERE task IN {marks} RETURNING task, length({column})");
+        let sizes = [
+            ("webhooks", "length(config)"),
+            ("labels", "length(body)"),
+            ("logs", "length"),
+            ("confirmations", "length(action)"),
+        ];
+        for (table, size) in sizes {
+            let sql = format!("DELETE FROM {table} WHERE task IN {marks} RETURNING task, {size}");
             db.all::<(i64, i64)>(&sql, &rows)?.into_iter().for_each(|(row, bytes)| usage.add(owners[&row], -bytes, 0));
         }
         for owner in BTreeSet::from_iter(owners.into_values()) {

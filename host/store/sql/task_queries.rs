@@ -32,7 +32,10 @@ pub(super) fn of_context(db: &dyn Db, owner: Owner, context: &str) -> Result<Vec
 
 pub(super) fn lost(db: &dyn Db, time: Timestamp) -> Result<Vec<TaskHead>> {
     let has_lapsed = format!("NOT EXISTS (SELECT 1 FROM servers WHERE servers.id = server AND until > {})", db.clock());
-    select(db, &format!("state = 'working' AND (deadline < ? OR server IS NOT NULL AND {has_lapsed})"), values![time])
+    // The first bound keeps the index from being read for suspended tasks.
+    let condition =
+        format!("state = 'working' AND deadline < ? AND (deadline < ? OR server IS NOT NULL AND {has_lapsed})");
+    select(db, &condition, values![TaskHead::NO_DEADLINE, time])
 }
 
 pub(super) fn versions(db: &dyn Db, ids: &[TaskId]) -> Result<Vec<(TaskId, u32)>> {
@@ -49,7 +52,7 @@ pub(super) fn unfinished(db: &dyn Db) -> Result<Vec<Unfinished>> {
     let sql =
         "SELECT skill, digest, owner, count(*) FROM tasks WHERE state = 'input-required' OR state = 'auth-required'
         GROUP BY skill, digest, owner
-        UNION ALL SELECT DISTINCT skill, digest, owner, 0 FROM tasks WHERE state = 'working'";
+        UNION ALL SELECT skill, digest, owner, count(wake) FROM tasks WHERE state = 'working' GROUP BY skill, digest, owner";
     db.map(sql, &[], |row| {
         let skill = SkillId(row.take()?);
         let digest = row.take()?;
@@ -60,8 +63,8 @@ pub(super) fn unfinished(db: &dyn Db) -> Result<Vec<Unfinished>> {
 
 pub(super) fn select(db: &dyn Db, condition: &str, values: &[Value]) -> Result<Vec<TaskHead>> {
     let sql = format!(
-        "SELECT id, agent, owner, skill, digest, context, dialect, alias, trace, state, updated, deadline, version, turns,
-                output_bytes, stored_bytes, bare FROM tasks WHERE {condition}"
+        "SELECT id, agent, owner, skill, digest, context, dialect, alias, trace, state, updated, deadline, wake, run,
+                version, turns, output_bytes, stored_bytes, bare FROM tasks WHERE {condition}"
     );
     db.map(&sql, values, read)
 }
@@ -78,6 +81,8 @@ fn read(row: &mut Row) -> Result<TaskHead> {
         state: row.take()?,
         updated: row.take()?,
         deadline: row.take()?,
+        wake: row.take()?,
+        run: row.take()?,
         version: row.take()?,
         turns: row.take()?,
         output_bytes: row.take()?,

@@ -3,14 +3,14 @@
 use super::db::{Db, Lock};
 use super::value::values;
 use super::writer::Tx;
-use super::{task_queries, webhooks};
-use crate::a2a::{Event, State, TaskId};
-use crate::store::{Error, Follows, Result, TaskHead, TaskWrite};
+use super::{confirmations, logs, task_queries, webhooks};
+use crate::a2a::{Event, State, TaskId, Timestamp};
+use crate::store::{ConfirmationAnswer, ConfirmationVerdict, Error, Follows, Result, TaskHead, TaskWrite};
 
 const INSERT: &str =
     "INSERT INTO tasks (id, agent, owner, skill, digest, context, dialect, state, updated, deadline, version,
-    turns, output_bytes, stored_bytes, bare, server, alias, trace, timeline, saved, events)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    turns, output_bytes, stored_bytes, bare, server, alias, trace, timeline, saved, events, wake, run)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 
 /// How many rows of events are measured at a time, to find those that a read has room for.
 const ROWS_AT_ONCE: usize = 256;
@@ -27,11 +27,11 @@ pub(super) fn locks(TaskWrite { head, key, .. }: &TaskWrite) -> Vec<Lock> {
 
 pub(super) fn write(tx: &Tx, write: &TaskWrite) -> Result<u32> {
     let db = tx.db;
-    let TaskWrite { head, events, saved, timeline, key, webhook, .. } = write;
+    let TaskWrite { head, events, saved, timeline, key, webhook, log, .. } = write;
     let owner = head.owner.0;
     let added = events.bytes() + length(saved);
     if let Some(quota) = write.quota {
-        tx.usage.check(db, owner, added, quota)?;
+        tx.usage.check(db, owner, added + log.as_ref().map_or(0, |log| log.bytes.len() as i64), quota)?;
     }
     if let Some(key) = key
         && task_queries::by_key(db, head.owner, &key.key)?.is_some()
@@ -44,6 +44,7 @@ pub(super) fn write(tx: &Tx, write: &TaskWrite) -> Result<u32> {
         && head.state.is_terminal()
         && key.is_none()
         && webhook.is_none()
+        && log.is_none()
     {
         insert(tx, write, Some(json))?;
         return Ok(*count);
@@ -61,6 +62,11 @@ pub(super) fn write(tx: &Tx, write: &TaskWrite) -> Result<u32> {
     }
     if let Some(webhook) = webhook {
         webhooks::put(tx, (row, owner, before), webhook)?;
+    }
+    log.iter().try_for_each(|log| logs::append(tx, (row, owner), log))?;
+    write.counts.into_iter().try_for_each(|counts| logs::set_counts(db, row, head.turns, counts))?;
+    if let Some((confirmation, action)) = write.confirmation.as_deref() {
+        confirmations::add(tx, (row, owner), confirmation, action)?;
     }
     if before > 0 || webhook.is_some() {
         webhooks::wake(db, row)?;
@@ -124,7 +130,11 @@ fn reach(db: &dyn Db, task: i64, mut after: u32, most_bytes: usize) -> Result<u3
 }
 
 /// Returns the task's row, unless it holds its `whole` events itself.
-fn insert(tx: &Tx, TaskWrite { head, events, saved, timeline, .. }: &TaskWrite, whole: Option<&[u8]>) -> Result<i64> {
+fn insert(
+    tx: &Tx,
+    TaskWrite { head, events, saved, timeline, follows, .. }: &TaskWrite,
+    whole: Option<&[u8]>,
+) -> Result<i64> {
     let alias = head.origin.alias.as_ref();
     if alias.map(|alias| task_queries::by_alias(tx.db, head.owner, alias)).transpose()?.flatten().is_some() {
         return Err(Error::Conflict);
@@ -157,23 +167,28 @@ fn insert(tx: &Tx, TaskWrite { head, events, saved, timeline, .. }: &TaskWrite, 
         timeline,
         saved,
         whole,
+        head.wake,
+        u32::from(*follows == Follows::EndsRun),
     ])
 }
 
 /// Returns the task's row, and its version before.
 fn update(tx: &Tx, TaskWrite { head, events, saved, follows, .. }: &TaskWrite) -> Result<(i64, u32)> {
-    type Before = (i64, u32, State, u32, usize, bool, i64);
-    let sql =
-        "SELECT row, version, state, turns, output_bytes, bare, coalesce(length(saved), 0) FROM tasks WHERE id = ?";
-    let found = tx.db.one(sql, values![head.id])?.filter(|(_, version, state, ..): &Before| match follows {
-        Follows::Version => *version == head.version,
+    type Before = ((i64, u32, State, u32), (u32, usize, bool, i64), Option<Timestamp>);
+    let sql = "SELECT row, version, state, run, turns, output_bytes, bare, coalesce(length(saved), 0), wake
+               FROM tasks WHERE id = ?";
+    let found = tx.db.one(sql, values![head.id])?.filter(|((_, version, state, run), ..): &Before| match follows {
+        Follows::Version | Follows::EndsRun => (*version, *run) == (head.version, head.run),
         Follows::Unfinished => !state.is_terminal(),
     });
-    let (row, version, _, turns, output_bytes, was_bare, freed) = found.ok_or(Error::Conflict)?;
+    let ((row, version, _, run), (turns, output_bytes, was_bare, freed), wake) = found.ok_or(Error::Conflict)?;
+    if wake.is_some() && head.state.is_terminal() {
+        confirmations::close(tx.db, row, &ConfirmationAnswer::by_host(ConfirmationVerdict::Withdrawn))?;
+    }
     tx.usage.add(head.owner.0, events.bytes() + length(saved) - freed, i64::from(was_bare) - i64::from(head.bare));
     tx.db.defer(
         "UPDATE tasks SET state = ?, updated = ?, deadline = ?, version = ?, turns = ?, output_bytes = ?,
-         stored_bytes = stored_bytes + ?, bare = ?, server = ?, saved = ? WHERE row = ?",
+         stored_bytes = stored_bytes + ?, bare = ?, server = ?, saved = ?, wake = ?, run = ? WHERE row = ?",
         values![
             head.state.name(),
             head.updated,
@@ -185,6 +200,8 @@ fn update(tx: &Tx, TaskWrite { head, events, saved, follows, .. }: &TaskWrite) -
             head.bare,
             server(tx, head),
             saved,
+            head.wake,
+            run + u32::from(*follows == Follows::EndsRun),
             row,
         ],
     )?;
@@ -193,7 +210,7 @@ fn update(tx: &Tx, TaskWrite { head, events, saved, follows, .. }: &TaskWrite) -
 
 /// A running task's server, whose lease is renewed in the same commit.
 fn server(tx: &Tx, head: &TaskHead) -> Option<i64> {
-    if head.state == State::Working { tx.renew_lease() } else { None }
+    if head.state == State::Working && head.wake.is_none() { tx.renew_lease() } else { None }
 }
 
 fn length(bytes: &Option<Vec<u8>>) -> i64 {

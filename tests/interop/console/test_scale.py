@@ -19,6 +19,7 @@ PAGES = [
     "activity",
     "audit",
     "models",
+    "confirmations",
     "mcp",
     "secrets",
     "policy",

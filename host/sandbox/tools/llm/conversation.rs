@@ -12,6 +12,7 @@ use crate::policy::capabilities::llm::Llm;
 use crate::sandbox::bindings::types::Content;
 use crate::sandbox::broker::{Stop, ToolCall, settings};
 use crate::sandbox::prompt_escaping::{UntrustedTag, escape_markers};
+use crate::sandbox::replay::Arguments;
 
 /// The options that are passed on. Any other could change the model, or what a call costs.
 const OPTIONS: [&str; 9] = [
@@ -87,6 +88,35 @@ impl Conversation {
             most_tokens: most_tokens.transpose()?,
         })
     }
+}
+
+pub(super) fn describe(arguments: &mut Arguments, question: &wit::Question) {
+    let wit::Question { turns, functions, options, attachments, draft_of, extras } = question;
+    arguments.add("turns", turns.len().to_string());
+    for turn in turns {
+        match turn {
+            wit::Turn::Instructions(text) => arguments.add("instructions", text),
+            wit::Turn::Untrusted(text) => arguments.add("untrusted", text),
+            wit::Turn::Returned(wit::FunctionResult { id, output }) => {
+                arguments.add("result of", id).add("result", output)
+            }
+            wit::Turn::Assistant(wit::Answer { text, calls, .. }) => {
+                calls.iter().fold(arguments.add("assistant", text), |arguments, call| {
+                    arguments
+                        .add("call", &call.id)
+                        .add("its function", &call.name)
+                        .add("its arguments", &call.arguments)
+                })
+            }
+        };
+    }
+    for wit::Attachment { turn, file } in attachments {
+        arguments.add("attached to turn", turn.to_string()).add_part(file);
+    }
+    for wit::FunctionSpec { name, description, parameters } in functions {
+        arguments.add("function", name).add("its description", description).add("its parameters", parameters);
+    }
+    arguments.add_each("options", options).add_each("draft of", draft_of).add_each("extras", extras);
 }
 
 pub(super) fn call_ids(prompt: &Prompt) -> HashSet<String> {

@@ -3,15 +3,19 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use tokio::sync::{oneshot, watch};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::conversation::Conversation;
+use super::wit;
 use crate::a2a::{Draft, Failure, MAX_ID_BYTES};
-use crate::client::model::Completion;
+use crate::policy::capabilities::llm::Llm;
 use crate::sandbox::bindings::types::ToolError;
-use crate::sandbox::broker::{Answer, Stop};
+use crate::sandbox::broker::{Answer, Stop, Ticket};
+use crate::sandbox::replay::Input;
 use crate::sandbox::{Broker, Fault, Signal};
 use crate::trust::{ChunkScrubber, Scrubber};
 
@@ -25,7 +29,9 @@ pub(in crate::sandbox) struct Replies {
 
 /// Dropping it closes the connection to the model.
 struct Open {
-    call: AbortOnDropHandle<Answer<Completion>>,
+    call: BoxFuture<'static, Answer<wit::Answer>>,
+    /// In the turn's log.
+    number: Option<u32>,
     text: watch::Receiver<String>,
     read: usize,
 }
@@ -47,6 +53,7 @@ impl Replies {
     pub(super) async fn open(
         &mut self,
         broker: &Arc<Broker>,
+        ticket: Ticket<Llm>,
         mut conversation: Result<Conversation, Stop>,
         draft_of: Option<String>,
     ) -> Answer<u32> {
@@ -62,34 +69,56 @@ impl Replies {
         let (text, read) = watch::channel(String::new());
         let draft_of = draft_of.map(|id| (id, self.opened));
         let held_back = ChunkScrubber::default();
+        let whole_text = text.clone();
         let relay = Relay { broker: broker.clone(), text, draft_of, begun: Some(begun), scrubber: None, held_back };
         let own = broker.clone();
-        let call = async move { own.call("chat", None, |call| super::ask(call, conversation, Some(relay))).await };
+        let number = ticket.number();
+        let call = async move {
+            let answer = own.call(ticket, None, |call| super::ask(call, conversation, Some(relay))).await;
+            // An answer from the log was not relayed.
+            if let Ok(Ok(answer)) = &answer
+                && whole_text.borrow().is_empty()
+            {
+                whole_text.send_replace(answer.text.clone());
+            }
+            answer
+        };
         let call = AbortOnDropHandle::new(broker.io.spawn(Box::pin(call).in_current_span()));
-        if has_begun.await.is_err() {
-            let ended = call.await.map_err(|_| host_failed())??;
-            return Ok(Err(ended.err().ok_or_else(host_failed)?));
+        let mut call = call.map(|ended| ended.map_err(|_| host_failed())?).boxed();
+        if !broker.observe(Input::ReplyOpened, async { has_begun.await.is_ok() }).await {
+            match call.await? {
+                Ok(logged) => call = std::future::ready(Ok(Ok(logged))).boxed(),
+                Err(error) => return Ok(Err(error)),
+            }
         }
-        self.open.insert(self.opened, Open { call, text: read, read: 0 });
+        self.open.insert(self.opened, Open { call, number, text: read, read: 0 });
         Ok(Ok(self.opened))
     }
 
     pub(super) async fn read(&mut self, broker: &Broker, reply: u32) -> Option<String> {
-        let Open { text, read, .. } = self.open.get_mut(&reply)?;
-        let more = async { Some(text.wait_for(|text| text.len() > *read).await.ok()?[*read..].to_owned()) };
-        broker.turn.while_waiting(more).await.inspect(|more| *read += more.len())
+        let Open { text, read, number, .. } = self.open.get_mut(&reply)?;
+        let more = async {
+            let more = async { Some(text.wait_for(|text| text.len() > *read).await.ok()?.get(*read..)?.to_owned()) };
+            let more = broker.turn.while_waiting(more).await;
+            // Asked again, the model would not go on from what the guest has read.
+            broker.replay.iter().zip(*number).for_each(|(log, number)| log.forbid_repeat(number));
+            more
+        };
+        broker.observe(Input::ReplyText, more).await.inspect(|more| *read += more.len())
     }
 
-    pub(super) async fn finish(&mut self, broker: &Broker, reply: u32) -> Answer<Completion> {
+    pub(super) async fn finish(&mut self, broker: &Broker, reply: u32) -> Answer<wit::Answer> {
         let Some(Open { call, text, .. }) = self.open.remove(&reply) else {
             return Ok(Err(ToolError::NotFound("no such reply is open".to_owned())));
         };
         drop(text);
-        broker.turn.while_waiting(call).await.map_err(|_| host_failed())?
+        broker.turn.while_waiting(call).await
     }
 
-    pub(super) fn close(&mut self, reply: u32) {
+    /// It is logged, so that a later run gives the reply up before it would ask the model again.
+    pub(super) async fn close(&mut self, broker: &Broker, reply: u32) {
         self.open.remove(&reply);
+        broker.observe(Input::ReplyClosed, async {}).await;
     }
 }
 

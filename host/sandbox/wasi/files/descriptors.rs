@@ -1,8 +1,6 @@
 //! The functions of `wasi:filesystem`, over a guest's tree. wasmtime's bindings name its own types for descriptors and
 //! listings; only their handles are used here, and the table holds ours.
 
-use std::time::UNIX_EPOCH;
-
 use wasmtime::component::Resource;
 use wasmtime_wasi::p2::bindings::clocks::wall_clock::Datetime;
 use wasmtime_wasi::p2::bindings::filesystem::preopens;
@@ -266,8 +264,7 @@ impl types::HostDirectoryEntryStream for Wasi {
 
 /// What has no time of its own gets 2000-01-01, since a zip file cannot hold one before 1980.
 fn describe(Stat { is_folder, size, modified, .. }: Stat) -> DescriptorStat {
-    let since = modified.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    let time = Some(since.map_or(Datetime { seconds: 946_728_000, nanoseconds: 0 }, |since| Datetime {
+    let time = Some(modified.map_or(Datetime { seconds: 946_728_000, nanoseconds: 0 }, |since| Datetime {
         seconds: since.as_secs(),
         nanoseconds: since.subsec_nanos(),
     }));

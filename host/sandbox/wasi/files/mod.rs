@@ -23,7 +23,7 @@ use self::path::{Area, Path};
 use self::scratch::{Scratch, ScratchFile};
 use crate::artifact::files::SCRATCH_FOLDER;
 use crate::sandbox::folder::{Edit, Stat};
-use crate::sandbox::{Broker, Fault, Prepared};
+use crate::sandbox::{Broker, Fault, Prepared, ReplayLog};
 
 /// Of one read, so that a guest cannot have the host allocate more.
 const MAX_READ_BYTES: u64 = 1 << 20;
@@ -56,7 +56,7 @@ type Entry = (String, bool);
 
 impl Tree {
     pub fn new(broker: &Arc<Broker>, skill: &Arc<Prepared>) -> Self {
-        Self { packed: Packed(skill.clone()), scratch: Scratch::new(&broker.sandbox), mounts: Mounts::new(broker) }
+        Self { packed: Packed(skill.clone()), scratch: Scratch::new(broker), mounts: Mounts::new(broker) }
     }
 
     pub async fn finish(self) -> Result<(), Fault> {
@@ -78,9 +78,7 @@ impl Tree {
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
         Ok(match path.area() {
             Area::Root | Area::Packed | Area::Scratch => hasher.hash_one(path),
-            Area::Mount => {
-                self.mounts.outermost(path).await?.map_or(hasher.hash_one(path), |name| hasher.hash_one(name))
-            }
+            Area::Mount => self.mounts.identity(path, hasher).await?,
         })
     }
 
@@ -146,6 +144,14 @@ impl Access {
 }
 
 impl File {
+    /// The log of its turn, if reading or writing it takes time.
+    fn replay(&self) -> Option<Arc<ReplayLog>> {
+        match self {
+            Self::Packed(_) | Self::Scratch(_) => None,
+            Self::Mounted(file) => file.broker.replay.clone(),
+        }
+    }
+
     /// Empty at the end of the file.
     async fn read(self, offset: u64, length: u64) -> FsResult<Bytes> {
         let length = length.min(MAX_READ_BYTES);

@@ -14,11 +14,12 @@ use crate::policy::mount::Place;
 use crate::sandbox::Broker;
 use crate::sandbox::broker::{Ongoing, Stop, ToolCall, Verbatim};
 use crate::sandbox::folder::{self, Change, Edit, FileId, Stat};
+use crate::sandbox::replay::Step;
 use crate::sandbox::tools::files::in_mount;
 use crate::sandbox::tools::{fs_read, fs_write};
 
 pub(super) struct MountedFile {
-    broker: Arc<Broker>,
+    pub broker: Arc<Broker>,
     pub id: FileId,
     state: Mutex<State>,
 }
@@ -59,20 +60,36 @@ impl MountedFile {
     }
 
     pub fn written_place(&self) -> Option<Place> {
-        Some(self.state().writing.as_ref()?.handle().clone())
+        self.state().writing.as_ref()?.handle().cloned()
     }
 
     pub async fn read(&self, offset: u64, length: u64) -> FsResult<Bytes> {
         let reading = self.state().reading.clone().ok_or(ErrorCode::Access)?;
+        let step = self
+            .broker
+            .step::<FsRead>("read", |arguments| fs_read::describe_read(arguments, reading.action(), offset, length));
         let length = length.min(self.broker.client.limits.tool_reply.0);
-        Ok(self.broker.resume(&reading, |call| fs_read::read(call, Some(self.id), offset, length)).await?.0.into())
+        Ok(self.broker.resume(&reading, step, |call| fs_read::read(call, Some(self.id), offset, length)).await?.into())
     }
 
     pub async fn edit(&self, edit: Edit) -> FsResult<()> {
         let writing = self.state().writing.clone().ok_or(ErrorCode::BadDescriptor)?;
-        let change = Change::Edit(self.id, edit.clone());
-        let change = async |call| fs_write::change(&call, change).await.map(Verbatim);
-        let Verbatim(size_before) = self.broker.resume(&writing, change).await?;
+        let mut step = self.broker.step::<FsWrite>("edit", |arguments| {
+            arguments.add("path", writing.action());
+            match &edit {
+                Edit::Write(offset, bytes) => {
+                    arguments.add_each("offset", offset.map(|at| at.to_string())).add("contents", bytes)
+                }
+                Edit::Resize(size) => arguments.add("size", size.to_string()),
+            };
+        });
+        step.iter_mut().for_each(|step| step.is_idempotent = edit.is_idempotent());
+        let change = async |call: ToolCall<'_, FsWrite>| {
+            let size_before = fs_write::change(&call, Change::Edit(self.id, edit.clone())).await?;
+            self.broker.replay.iter().for_each(|log| log.note_unsynced(&call.handle, self.id));
+            Ok(Verbatim(size_before))
+        };
+        let size_before = self.broker.resume(&writing, step, change).await?;
         let mut state = self.state();
         state.own_size = state.own_size.filter(|size| *size == size_before).map(|size| edit.size_after(size));
         Ok(())
@@ -80,9 +97,9 @@ impl MountedFile {
 
     pub async fn stat(&self) -> FsResult<Stat> {
         let State { reading, writing, .. } = self.state().clone();
-        let Verbatim(found) = match (reading, writing) {
-            (Some(reading), _) => self.broker.resume(&reading, stat).await?,
-            (None, Some(writing)) => self.broker.resume(&writing, stat).await?,
+        let found = match (reading, writing) {
+            (Some(reading), _) => self.broker.resume(&reading, self.step("stat", &reading), stat).await?,
+            (None, Some(writing)) => self.broker.resume(&writing, self.step("stat", &writing), stat).await?,
             (None, None) => return Err(ErrorCode::BadDescriptor.into()),
         };
         if found.id == self.id { Ok(found) } else { Err(ErrorCode::Io.into()) }
@@ -92,7 +109,11 @@ impl MountedFile {
         let Some(writing) = self.state().writing.clone() else { return Ok(()) };
         let id = self.id;
         let sync = async |call| in_mount(&call, move |base, place| folder::sync(base, place, id)).await;
-        Ok(self.broker.resume(&writing, sync).await?)
+        Ok(self.broker.resume(&writing, self.step("sync", &writing), sync).await?)
+    }
+
+    fn step<C: Capability<Action = String>>(&self, function: &'static str, ongoing: &Ongoing<C>) -> Option<Box<Step>> {
+        self.broker.step::<C>(function, |arguments| _ = arguments.add("path", ongoing.action()))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

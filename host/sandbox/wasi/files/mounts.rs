@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
+use std::hash::BuildHasher;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,15 +15,18 @@ use super::mounted_file::{MountedFile, stat};
 use super::{Access, Entry, Path};
 use crate::a2a::Failure;
 use crate::artifact::Tool;
-use crate::policy::DenialKind;
+use crate::policy::capabilities::Capability;
 use crate::policy::capabilities::fs_read::FsRead;
 use crate::policy::capabilities::fs_write::FsWrite;
 use crate::policy::mount::Place;
-use crate::sandbox::broker::{Stop, ToolCall, Verbatim};
+use crate::sandbox::broker::{Cause, Ongoing, Setback, Stop, Ticket, Told, ToolCall, Verbatim};
 use crate::sandbox::folder::{self, Change, FileId, Stat};
+use crate::sandbox::replay::Input;
 use crate::sandbox::tools::files::in_mount;
 use crate::sandbox::tools::{fs_read, fs_write};
 use crate::sandbox::{Broker, Fault};
+
+const READS: &str = "opens the file, and may then read all of it";
 
 pub(super) struct Mounts {
     broker: Arc<Broker>,
@@ -42,13 +46,13 @@ impl Mounts {
     /// Runtimes look for many files that a sandbox lacks, so one outside every mount is simply not there.
     pub async fn stat(&self, path: &Path) -> FsResult<Stat> {
         if self.is_mounted(Tool::FsRead, path).await? {
-            return Ok(self.broker.begin::<FsRead, _, _>("stat", text(path), stat).await?.0.0);
+            return Ok(self.broker.begin(self.ticket::<FsRead>("stat", path, None), text(path), stat).await?.0);
         }
         if !self.is_mounted(Tool::FsWrite, path).await? {
             return Err(ErrorCode::NoEntry.into());
         }
         // Writing would tell it what exists. More than that it learns only of the files that it has open.
-        let found = self.broker.begin::<FsWrite, _, _>("stat", text(path), stat).await?.0.0;
+        let found = self.broker.begin(self.ticket::<FsWrite>("stat", path, None), text(path), stat).await?.0;
         let is_own = self.written.get(path).is_some_and(|file| file.id == found.id);
         Ok(if is_own { found } else { Stat { is_folder: found.is_folder, ..Stat::default() } })
     }
@@ -58,18 +62,24 @@ impl Mounts {
         let broker = &self.broker;
         if !access.changes() {
             self.check_has(Tool::FsRead, path).await?;
-            let (Verbatim(found), reading) = broker.begin("read", text(path), stat).await?;
+            let (found, reading) = broker.begin(self.ticket("read", path, Some(READS)), text(path), stat).await?;
             return Ok((!found.is_folder).then(|| MountedFile::new(broker, found, Some(reading), None, false)));
         }
         self.check_has(Tool::FsWrite, path).await?;
         // A file that is opened for both may be written alone, as `zipfile` does. Reading it then fails.
         let reading = match access.read && self.is_mounted(Tool::FsRead, path).await? {
-            true => Some(broker.begin::<FsRead, _, _>("read", text(path), async |_| Ok(())).await?.1),
+            true => Some(
+                broker.begin(self.ticket::<FsRead>("read", path, Some(READS)), text(path), async |_| Ok(())).await?.1,
+            ),
             false => None,
         };
         let function = if access.truncate { "write" } else { "append" };
-        let (Verbatim(found), writing) = broker.begin(function, text(path), |call| open_to_write(call, access)).await?;
-        let reading = reading.filter(|reading| reading.handle().real_path() == writing.handle().real_path());
+        let ticket = self.ticket(function, path, Some(access.in_words()));
+        let (found, writing) = broker.begin(ticket, text(path), |call| open_to_write(call, access)).await?;
+        let reading = match reading {
+            Some(reading) if self.is_same_file(&reading, &writing).await => Some(reading),
+            _ => None,
+        };
         let file =
             MountedFile::new(broker, found, reading, Some(writing), found.size == 0 || self.is_own(path, &found));
         self.written.insert(path.clone(), file.clone());
@@ -78,14 +88,14 @@ impl Mounts {
 
     pub async fn entries(&self, path: &Path) -> FsResult<Vec<Entry>> {
         self.check_has(Tool::FsRead, path).await?;
-        let (Verbatim(found), _) = self.broker.begin("entries", text(path), fs_read::entries).await?;
+        let (found, _) = self.broker.begin(self.ticket("entries", path, None), text(path), fs_read::entries).await?;
         Ok(found.into_iter().map(|entry| (entry.name, entry.is_folder)).collect())
     }
 
     pub async fn make_folder(&self, path: &Path) -> FsResult<()> {
         self.check_has(Tool::FsWrite, path).await?;
         let make = async |call| fs_write::change(&call, Change::MakeFolder).await.map(drop);
-        self.broker.begin("write", text(path), make).await?;
+        self.broker.begin(self.ticket("write", path, Some("makes a folder")), text(path), make).await?;
         Ok(())
     }
 
@@ -96,7 +106,9 @@ impl Mounts {
             (false, true) => Err(Stop::File(ErrorKind::NotADirectory)),
             (true, true) | (false, false) => fs_write::change(&call, Change::Remove).await.map(drop),
         };
-        self.broker.begin("remove", text(path), remove).await?;
+        self.broker
+            .begin(self.ticket("remove", path, is_folder.then_some("removes an empty folder")), text(path), remove)
+            .await?;
         Ok(())
     }
 
@@ -104,24 +116,27 @@ impl Mounts {
     /// it. Any other, and a folder, is left for the guest's library to copy.
     pub async fn rename(&mut self, from: &Path, to: &Path) -> FsResult<()> {
         self.check_has(Tool::FsWrite, from).await?;
-        let (Verbatim(found), source) = self.broker.begin::<FsWrite, _, _>("stat", text(from), stat).await?;
-        let source = source.handle().clone();
+        let (found, source) = self.broker.begin(self.ticket::<FsWrite>("stat", from, None), text(from), stat).await?;
         let is_own = self.is_own(from, &found);
         let is_readable = async || {
-            let reading = self.broker.begin::<FsRead, _, _>("read", text(from), async |_| Ok(())).await;
-            reading.is_ok_and(|(_, reading)| reading.handle().real_path() == source.real_path())
+            let ticket = self.ticket::<FsRead>("read", from, Some("moves the file"));
+            let Ok(((), reading)) = self.broker.begin(ticket, text(from), async |_| Ok(())).await else { return false };
+            self.is_same_file(&reading, &source).await
         };
         if found.is_folder || !(is_own || self.is_mounted(Tool::FsRead, from).await? && is_readable().await) {
             return Err(ErrorCode::CrossDevice.into());
         }
         let move_here = async |call: ToolCall<'_, FsWrite>| {
             // The mount may have been given another folder in between.
-            if (&call.handle.base, &call.handle.own) != (&source.base, &source.own) {
-                return Err(Stop::File(ErrorKind::CrossesDevices));
-            }
+            let source =
+                source.handle().filter(|source| (&call.handle.base, &call.handle.own) == (&source.base, &source.own));
+            let source = source.ok_or(Stop::File(ErrorKind::CrossesDevices))?;
             fs_write::change(&call, Change::MoveFrom(source.clone(), found)).await.map(drop)
         };
-        let ((), renaming) = self.broker.begin("rename", text(to), move_here).await?;
+        let ticket = self
+            .broker
+            .ticket("rename", |arguments| _ = arguments.add("path", to.as_str()).add("moved from", from.as_str()));
+        let ((), renaming) = self.broker.begin(ticket, text(to), move_here).await?;
         if let Some(file) = self.written.remove(from).filter(|file| file.id == found.id) {
             file.follow(renaming);
             self.written.insert(to.clone(), file);
@@ -137,10 +152,7 @@ impl Mounts {
             return Ok(());
         }
         let sandbox = self.broker.sandbox.clone();
-        let is_synced = move |(place, id): &(Place, FileId)| {
-            sandbox.folders.base(place).and_then(|base| folder::sync(&base, place, *id)).is_ok()
-        };
-        match self.broker.io.spawn_blocking(move || files.iter().all(is_synced)).await {
+        match self.broker.io.spawn_blocking(move || folder::sync_all(&sandbox.folders, &files)).await {
             Ok(true) => Ok(()),
             Ok(false) | Err(_) => {
                 Err(Fault::new(Failure::SkillFailed, "what the skill wrote could not be put on disk"))
@@ -148,8 +160,15 @@ impl Mounts {
         }
     }
 
+    /// The same for every path to one file.
+    pub async fn identity(&self, path: &Path, hasher: impl BuildHasher) -> FsResult<u64> {
+        let found =
+            async { Told::Ok(self.outermost(path).await?.map_or(hasher.hash_one(path), |name| hasher.hash_one(name))) };
+        Ok(self.broker.observe(Input::Inode, found).await?)
+    }
+
     /// Mounts may overlap. This is the number of the outermost one that holds the file, and the file's path in that.
-    pub async fn outermost(&self, path: &Path) -> FsResult<Option<(usize, PathBuf)>> {
+    async fn outermost(&self, path: &Path) -> Result<Option<(usize, PathBuf)>, Stop> {
         let mut mounts = self.broker.mounted_folders::<FsRead>().await?;
         mounts.extend(self.broker.mounted_folders::<FsWrite>().await?);
         let Some((_, folder)) = mounts.iter().find(|(name, _)| name == path.top()) else { return Ok(None) };
@@ -157,6 +176,20 @@ impl Mounts {
         let inside =
             |(number, (_, folder)): (_, &(_, PathBuf))| Some((number, real.strip_prefix(folder).ok()?.to_owned()));
         Ok(mounts.iter().enumerate().filter_map(inside).min_by_key(|(_, inner)| Reverse(inner.components().count())))
+    }
+
+    /// `how` tells whoever confirms it what its function leaves unsaid.
+    fn ticket<C: Capability>(&self, function: &'static str, path: &Path, how: Option<&str>) -> Ticket<C> {
+        self.broker.ticket(function, |arguments| _ = arguments.add("path", path.as_str()).add_each("the skill", how))
+    }
+
+    async fn is_same_file(&self, reading: &Ongoing<FsRead>, writing: &Ongoing<FsWrite>) -> bool {
+        let places = reading.handle().zip(writing.handle());
+        self.broker
+            .observe(Input::IsSameFile, async {
+                places.is_some_and(|(read, written)| read.real_path() == written.real_path())
+            })
+            .await
     }
 
     fn is_own(&self, path: &Path, found: &Stat) -> bool {
@@ -177,11 +210,15 @@ impl Mounts {
         Err(if is_there { ErrorCode::Access } else { ErrorCode::NoEntry }.into())
     }
 
-    async fn names_for(&self, tool: Tool) -> Result<Vec<String>, Stop> {
-        if self.has(tool) { self.broker.slots(tool).await } else { Ok(Vec::new()) }
+    async fn names_for(&self, tool: Tool) -> Told<Vec<String>> {
+        if !self.has(tool) {
+            return Ok(Vec::new());
+        }
+        let input = if tool == Tool::FsRead { Input::ReadMounts } else { Input::WriteMounts };
+        self.broker.observe(input, async { Ok(self.broker.mount_names(tool).await?) }).await
     }
 
-    async fn is_mounted(&self, tool: Tool, path: &Path) -> Result<bool, Stop> {
+    async fn is_mounted(&self, tool: Tool, path: &Path) -> Told<bool> {
         Ok(self.names_for(tool).await?.iter().any(|name| name == path.top()))
     }
 }
@@ -204,24 +241,37 @@ async fn open_to_write(call: ToolCall<'_, FsWrite>, access: Access) -> Result<Ve
     stat(call).await
 }
 
-impl From<Stop> for FsError {
-    fn from(stop: Stop) -> Self {
-        let code = match stop {
-            Stop::Trap(fault) => return Self::trap(fault),
-            Stop::Denied(denied) => match denied.kind {
-                DenialKind::Denied => ErrorCode::Access,
-                DenialKind::NotFound => ErrorCode::NoEntry,
-                DenialKind::OverLimit => ErrorCode::Quota,
+impl Access {
+    /// A log keeps these words.
+    fn in_words(self) -> &'static str {
+        match self {
+            Self { create: true, exclusive: true, .. } => "makes the file, and may then write anything to it",
+            Self { create: true, truncate: true, .. } => "makes or empties the file, and may then write anything to it",
+            Self { create: true, .. } => "makes or opens the file, and may then write anything to it",
+            Self { truncate: true, .. } => "empties the file, and may then write anything to it",
+            Self { .. } => "opens the file, and may then write anything to it",
+        }
+    }
+}
+
+impl From<Setback> for FsError {
+    fn from(setback: Setback) -> Self {
+        let code = match setback {
+            Setback::Trap(fault) => return Self::trap(fault),
+            Setback::Error(_, cause) => match cause {
+                Cause::Denied | Cause::NoAccess => ErrorCode::Access,
+                Cause::DeniedAsMissing | Cause::NoSuchFile => ErrorCode::NoEntry,
+                Cause::OverLimit => ErrorCode::Quota,
+                Cause::FileExists => ErrorCode::Exist,
+                Cause::IsFolder => ErrorCode::IsDirectory,
+                Cause::IsNoFolder => ErrorCode::NotDirectory,
+                Cause::FolderIsNotEmpty => ErrorCode::NotEmpty,
+                Cause::CrossesDevices => ErrorCode::CrossDevice,
+                Cause::DiskIsFull => ErrorCode::InsufficientSpace,
+                Cause::Other | Cause::AddressDenied | Cause::Unreachable | Cause::TimedOut | Cause::BrokeOff => {
+                    ErrorCode::Io
+                }
             },
-            Stop::File(ErrorKind::NotFound) => ErrorCode::NoEntry,
-            Stop::File(ErrorKind::AlreadyExists) => ErrorCode::Exist,
-            Stop::File(ErrorKind::IsADirectory) => ErrorCode::IsDirectory,
-            Stop::File(ErrorKind::NotADirectory) => ErrorCode::NotDirectory,
-            Stop::File(ErrorKind::DirectoryNotEmpty) => ErrorCode::NotEmpty,
-            Stop::File(ErrorKind::CrossesDevices) => ErrorCode::CrossDevice,
-            Stop::File(ErrorKind::PermissionDenied) => ErrorCode::Access,
-            Stop::File(ErrorKind::StorageFull) => ErrorCode::InsufficientSpace,
-            Stop::File(_) | Stop::Error(_) | Stop::Network(_) => ErrorCode::Io,
         };
         code.into()
     }

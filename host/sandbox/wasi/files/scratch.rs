@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::SystemTime;
+use std::time::Duration;
 
 use bytes::Bytes;
+use wasmtime_wasi::HostWallClock;
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
 use wasmtime_wasi::p2::{FsError, FsResult};
 
@@ -12,11 +13,13 @@ use super::{Access, Entry, Path, path, window};
 use crate::artifact::files::{SCRATCH_FOLDER, below};
 use crate::policy::Reservation;
 use crate::sandbox::folder::{BLOCK, Edit, Stat};
-use crate::sandbox::{Fault, Sandbox};
+use crate::sandbox::wasi::WallClock;
+use crate::sandbox::{Broker, Fault};
 
 pub(super) struct Scratch {
     nodes: BTreeMap<String, Node>,
     quota: Arc<Mutex<Quota>>,
+    clock: WallClock,
 }
 
 enum Node {
@@ -29,7 +32,8 @@ pub(super) struct ScratchFile(Mutex<Contents>);
 
 struct Contents {
     bytes: Vec<u8>,
-    modified: SystemTime,
+    modified: Duration,
+    clock: WallClock,
     charge: Charge,
 }
 
@@ -47,9 +51,9 @@ struct Charge {
 }
 
 impl Scratch {
-    pub fn new(sandbox: &Sandbox) -> Self {
+    pub fn new(Broker { sandbox, replay, .. }: &Broker) -> Self {
         let quota = Quota { used: 0, limit: sandbox.limits.scratch_bytes.0, held: sandbox.budget.reserve() };
-        Self { nodes: BTreeMap::new(), quota: Arc::new(Mutex::new(quota)) }
+        Self { nodes: BTreeMap::new(), quota: Arc::new(Mutex::new(quota)), clock: WallClock(replay.clone()) }
     }
 
     pub fn stat(&self, path: &Path) -> FsResult<Stat> {
@@ -63,8 +67,12 @@ impl Scratch {
             Ok(None) if access.changes() => Err(ErrorCode::IsDirectory.into()),
             Ok(Some(file)) if access.truncate => file.edit(&Edit::Resize(0)).map(|()| Some(file)),
             Err(ErrorCode::NoEntry) if access.create => {
-                let contents =
-                    Contents { bytes: Vec::new(), modified: SystemTime::now(), charge: self.make_room(path)? };
+                let contents = Contents {
+                    bytes: Vec::new(),
+                    modified: self.clock.now(),
+                    clock: self.clock.clone(),
+                    charge: self.make_room(path)?,
+                };
                 let file = Arc::new(ScratchFile(Mutex::new(contents)));
                 self.nodes.insert(path.as_str().to_owned(), Node::File(file.clone()));
                 Ok(Some(file))
@@ -156,7 +164,7 @@ impl ScratchFile {
     }
 
     pub fn edit(&self, edit: &Edit) -> FsResult<()> {
-        let Contents { bytes, modified, charge } = &mut *lock(&self.0);
+        let Contents { bytes, modified, clock, charge } = &mut *lock(&self.0);
         let end = bytes.len() as u64;
         let size = edit.size_after(end);
         charge.set(size.max(BLOCK))?;
@@ -168,7 +176,7 @@ impl ScratchFile {
             }
             Edit::Resize(_) => bytes.shrink_to_fit(),
         }
-        *modified = SystemTime::now();
+        *modified = clock.now();
         Ok(())
     }
 

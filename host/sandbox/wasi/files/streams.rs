@@ -1,15 +1,18 @@
 //! Streams over an open file. Nothing is read ahead or written behind, so no byte passes after its rule has gone.
 
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use tokio_util::task::AbortOnDropHandle;
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
 use wasmtime_wasi::p2::{FsError, FsResult, InputStream, OutputStream, Pollable, StreamError, StreamResult};
 
 use super::File;
 use crate::sandbox::folder::Edit;
+use crate::sandbox::replay::{Input, ReplayLog};
 
 const MAX_WRITE_BYTES: usize = 1 << 20;
 
@@ -29,34 +32,69 @@ pub(super) struct Writer {
 /// The one read or write of a stream. WASI starts it in a call that cannot wait, and waits for it in another.
 enum Step<T> {
     Idle,
-    Running(AbortOnDropHandle<FsResult<T>>),
+    Running(Running<T>),
     Done(FsResult<T>),
+}
+
+struct Running<T> {
+    work: BoxFuture<'static, FsResult<T>>,
+    /// A logged answer comes at once and a real one does not, which the guest must not be able to tell.
+    replay: Option<Arc<ReplayLog>>,
+    has_been_asked: bool,
 }
 
 impl<T: Send + 'static> Step<T> {
     /// Work on a file in memory ends at once, and needs no task.
-    fn start(work: impl Future<Output = FsResult<T>> + Send + 'static) -> Self {
+    fn start(file: &File, work: impl Future<Output = FsResult<T>> + Send + 'static) -> Self {
+        let replay = file.replay();
         let mut work = work.boxed();
-        match work.poll_unpin(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(result) => Self::Done(result),
-            Poll::Pending => Self::Running(AbortOnDropHandle::new(tokio::spawn(work))),
-        }
+        let work = match work.poll_unpin(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(result) if replay.is_none() => return Self::Done(result),
+            Poll::Ready(result) => std::future::ready(result).boxed(),
+            Poll::Pending => {
+                let task = AbortOnDropHandle::new(tokio::spawn(work));
+                task.map(|ended| ended.unwrap_or_else(|_| Err(ErrorCode::Io.into()))).boxed()
+            }
+        };
+        Self::Running(Running { work, replay, has_been_asked: false })
     }
 
     async fn wait(&mut self) {
-        if let Self::Running(task) = self {
-            *self = Self::Done(task.await.unwrap_or_else(|_| Err(ErrorCode::Io.into())));
+        if let Self::Running(running) = self {
+            *self = Self::Done((&mut running.work).await);
         }
     }
 
     /// Its result, once it has one.
     fn take(&mut self) -> StreamResult<Option<T>> {
-        self.wait().now_or_never();
+        if let Self::Running(running) = self
+            && let Some(result) = running.result()
+        {
+            *self = Self::Done(result);
+        }
         match std::mem::replace(self, Self::Idle) {
             Self::Done(result) => result.map(Some).map_err(stream_error),
             unfinished => {
                 *self = unfinished;
                 Ok(None)
+            }
+        }
+    }
+}
+
+impl<T> Running<T> {
+    /// In a logged turn there is none the first time, so only a guest that asks again without waiting adds to its log.
+    fn result(&mut self) -> Option<FsResult<T>> {
+        let Some(log) = &self.replay else { return (&mut self.work).now_or_never() };
+        if !std::mem::replace(&mut self.has_been_asked, true) {
+            return None;
+        }
+        match log.recall::<bool>(Input::IsReady) {
+            Some(was_ready) => was_ready.then(|| (&mut self.work).now_or_never()).flatten(),
+            None => {
+                let result = (&mut self.work).now_or_never();
+                log.note(Input::IsReady, result.is_some());
+                result
             }
         }
     }
@@ -75,7 +113,7 @@ impl InputStream for Reader {
             return Ok(Bytes::new());
         }
         if matches!(self.step, Step::Idle) {
-            self.step = Step::start(self.file.clone().read(self.offset, size as u64));
+            self.step = Step::start(&self.file, self.file.clone().read(self.offset, size as u64));
         }
         let Some(mut bytes) = self.step.take()? else { return Ok(Bytes::new()) };
         // The guest may now ask for less than when the read began. The rest is read again.
@@ -107,7 +145,7 @@ impl OutputStream for Writer {
         if !bytes.is_empty() {
             let offset = self.offset;
             self.offset = offset.map(|offset| offset.saturating_add(bytes.len() as u64));
-            self.step = Step::start(self.file.clone().edit(Edit::Write(offset, bytes)));
+            self.step = Step::start(&self.file, self.file.clone().edit(Edit::Write(offset, bytes)));
         }
         Ok(())
     }

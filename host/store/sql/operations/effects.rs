@@ -2,7 +2,7 @@
 
 use crate::a2a::TaskId;
 use crate::policy::KvSpace;
-use crate::store::sql::{Lock, Store, Tx, effects, kv};
+use crate::store::sql::{Lock, Store, Tx, effects, kv, logs};
 use crate::store::{Effect, KvWrite, Meter, Result};
 
 impl Store {
@@ -24,17 +24,28 @@ impl Store {
     /// Says whether the condition held. [`Error::Conflict`] if the task is no longer running.
     pub async fn kv_write(&self, mut write: KvWrite) -> Result<bool> {
         let locks = vec![Lock::task(write.task), Lock::keys(write.space.owner)];
-        self.writer.run(locks, std::mem::take(&mut write.records), move |tx| kv::write(tx.db, &write)).await
+        let records = std::mem::take(&mut write.records);
+        let change = move |tx: &Tx| {
+            let task = effects::running(tx.db, write.task, write.log.as_ref().map(|(log, _)| log))?;
+            let was_written = kv::write(tx.db, &write)?;
+            if let Some((log, number)) = &write.log {
+                logs::append(tx, task, log)?;
+                logs::set_key_write(tx.db, task.0, log.turn, *number, was_written)?;
+            }
+            Ok(was_written)
+        };
+        self.writer.run(locks, records, change).await
     }
 
     /// Commits the effect's record, and returns what was drawn. [`Error::Conflict`] if the task is no longer running,
     /// and [`Error::OverQuota`] if the meter has too little left.
-    pub async fn begin_effect(&self, Effect { task, draw, records }: Effect) -> Result<u64> {
+    pub async fn begin_effect(&self, Effect { task, draw, log, records }: Effect) -> Result<u64> {
         let locks = draw.iter().map(|draw| Lock::named(&draw.meter.0)).chain([Lock::task(task)]).collect();
         let begin = move |tx: &Tx| {
-            effects::running(tx.db, task)?;
+            let task = effects::running(tx.db, task, log.as_ref())?;
             tx.renew_lease();
-            draw.as_ref().map_or(Ok(0), |draw| effects::draw(tx.db, draw))
+            let drawn = draw.as_ref().map_or(Ok(0), |draw| effects::draw(tx.db, draw))?;
+            log.iter().try_for_each(|log| logs::append(tx, task, log)).map(|()| drawn)
         };
         self.writer.run(locks, records, begin).await
     }

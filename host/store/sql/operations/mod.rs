@@ -4,6 +4,7 @@ mod audit;
 mod effects;
 mod peering;
 mod policy;
+mod suspension;
 mod tasks;
 mod upkeep;
 mod webhooks;

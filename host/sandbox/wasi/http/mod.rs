@@ -1,6 +1,8 @@
 //! `wasi:http` as a view of the tool `http`. One request is one call through the broker, which lasts until the last byte
 //! of its response, so that revoking its rule stops a body in either direction.
 
+mod whole;
+
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,13 +23,13 @@ use wasmtime_wasi_http::{
 
 use super::Wasi;
 use crate::egress;
+use crate::policy::Reservation;
 use crate::policy::capabilities::http::{Http, Request};
-use crate::policy::{DenialKind, Denied, Reservation};
 use crate::sandbox::Broker;
 use crate::sandbox::bindings::types::ToolError;
-use crate::sandbox::broker::{Reply, Stop, ToolCall};
+use crate::sandbox::broker::{Cause, Reply, Setback, Stop, ToolCall};
 use crate::sandbox::call::Guest;
-use crate::sandbox::tools::http::{MAX_HEADER_BYTES, start};
+use crate::sandbox::tools::http::{Incoming, MAX_HEADER_BYTES, start};
 use crate::trust::{ChunkScrubber, Scrubber};
 
 /// Each holds a connection. Further requests of the same guest wait.
@@ -43,8 +45,14 @@ type Piece = Result<Option<Bytes>, Error>;
 /// One guest's requests.
 pub(super) struct Requests {
     context: WasiHttpCtx,
-    sender: Sender,
+    hooks: Hooks,
     _guest_exists: DropGuard,
+}
+
+struct Hooks {
+    sender: Sender,
+    /// In a turn that keeps a log: the requests whose bodies the guest has not finished.
+    uploads: Vec<whole::Upload>,
 }
 
 #[derive(Clone)]
@@ -68,35 +76,36 @@ impl Requests {
         let mut context = WasiHttpCtx::new();
         context.set_field_size_limit(MAX_HEADER_BYTES);
         let guest_is_gone = CancellationToken::new();
-        Self {
-            context,
-            _guest_exists: guest_is_gone.clone().drop_guard(),
-            sender: Sender {
-                broker: broker.clone(),
-                in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
-                guest_is_gone,
-            },
-        }
+        let in_flight = Arc::new(Semaphore::new(MAX_IN_FLIGHT));
+        let sender = Sender { broker: broker.clone(), in_flight, guest_is_gone: guest_is_gone.clone() };
+        Self { context, hooks: Hooks { sender, uploads: Vec::new() }, _guest_exists: guest_is_gone.drop_guard() }
+    }
+
+    pub fn take_uploads(&mut self) {
+        self.hooks.take_uploads();
     }
 }
 
 impl WasiHttpView for Guest {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
-        let Wasi { http, table, .. } = self.wasi();
-        WasiHttpCtxView { hooks: &mut http.sender, table, ctx: &mut http.context }
+        let Wasi { http, table, .. } = self.wasi_with_uploads_taken();
+        WasiHttpCtxView { hooks: &mut http.hooks, table, ctx: &mut http.context }
     }
 }
 
-impl WasiHttpHooks for Sender {
+impl WasiHttpHooks for Hooks {
     fn send_request(
         &mut self,
         request: http::Request<WasiBody>,
         options: Option<RequestOptions>,
         _: Rest,
     ) -> Box<dyn Future<Output = Result<(http::Response<WasiBody>, Rest), Error>> + Send> {
+        if self.sender.broker.replay.is_some() {
+            return Box::new(self.send_whole(request, options.unwrap_or_default()));
+        }
         let (head, head_received) = oneshot::channel();
         let (pieces, body) = channel_body(QUEUED_CHUNKS);
-        let mut exchange = Box::pin(self.clone().exchange(request, options.unwrap_or_default(), head, pieces));
+        let mut exchange = Box::pin(self.sender.clone().exchange(request, options.unwrap_or_default(), head, pieces));
         Box::new(async move {
             let mut head_received = head_received;
             let (head, rest): (_, Rest) = tokio::select! {
@@ -128,7 +137,9 @@ impl Sender {
         let (parts, mut body) = request.into_parts();
         let mut head = Some(head);
         let relay = |call| self.relay(call, parts, &mut body, options, &mut head, &pieces);
-        let ended = self.broker.begin::<Http, _, _>("send", action, relay).await.map_err(|stop| self.error_of(stop));
+        // This turn keeps no log, so nothing reads the ticket's arguments.
+        let ticket = self.broker.ticket::<Http>("send", |_| {});
+        let ended = self.broker.begin(ticket, action, relay).await.map_err(|setback| self.error_of(setback));
         // JavaScript's engine crashes if a body stops taking its writes, so the rest is taken and thrown away.
         tokio::spawn(async move { while body.frame().await.is_some_and(|frame| frame.is_ok()) {} });
         match (ended, head) {
@@ -158,15 +169,10 @@ impl Sender {
         let receive = async {
             let started = start(&call, headers, length, reqwest::Body::wrap(outgoing), None);
             let mut incoming = within(options.first_byte_timeout, started).await?;
-            let (mut parts, ()) = http::Response::new(()).into_parts();
-            parts.status = incoming.response.status();
-            parts.headers = incoming.response.headers().clone();
-            head.take().map(|head| head.send(Ok(call.scrubbed(parts))));
+            head.take().map(|head| head.send(Ok(head_of(&call, &incoming))));
             let mut chunk = Chunk::default();
             while !chunk.is_last {
-                let next = within(options.between_bytes_timeout, incoming.chunk(&call)).await?;
-                chunk =
-                    call.scrubbed(Chunk { is_last: next.is_none(), bytes: next.unwrap_or_default().into(), ..chunk });
+                chunk = chunk.next(&call, &mut incoming, &options).await?;
                 let bytes = std::mem::take(&mut chunk.bytes);
                 let held = Held { _budget: call.reserve(bytes.len())?, bytes };
                 // The guest has dropped the body if no one receives.
@@ -189,10 +195,8 @@ impl Sender {
         parts: &request::Parts,
         body: &mut WasiBody,
     ) -> Result<(Option<usize>, Option<Bytes>), Stop> {
-        let stated = parts.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
-        // A guest may wait for the answer to a GET before it has finished the empty body.
-        if stated.is_some() || matches!(parts.method, Method::GET | Method::HEAD) {
-            return Ok((stated.or(Some(0)), None));
+        if let Some(length) = stated_length(parts) {
+            return Ok((Some(length), None));
         }
         let first = self.next_chunk(body).await?;
         Ok((first.is_none().then_some(0), first))
@@ -219,7 +223,6 @@ impl Sender {
     }
 
     async fn next_chunk(&self, body: &mut WasiBody) -> Result<Option<Bytes>, Stop> {
-        let cut_short = || Stop::invalid("the request's body was not finished");
         match body.frame().await {
             // Trailers are not sent.
             Some(frame) => Ok(frame.map_err(|_| cut_short())?.into_data().ok()),
@@ -229,23 +232,24 @@ impl Sender {
         }
     }
 
-    fn error_of(&self, stop: Stop) -> Error {
-        match stop {
-            Stop::Denied(denied) => denial(&denied),
-            Stop::Network(egress::Error::Denied(_)) => Error::DestinationIpProhibited,
-            Stop::Network(egress::Error::Unreachable(..)) => Error::ConnectionRefused,
-            Stop::Network(egress::Error::TimedOut) => Error::ConnectionReadTimeout,
-            Stop::Network(egress::Error::Broken(..)) => Error::ConnectionTerminated,
-            Stop::Error(ToolError::Invalid(_)) => Error::HttpProtocolError,
-            Stop::Error(
+    fn error_of(&self, setback: Setback) -> Error {
+        match setback {
+            Setback::Error(_, Cause::Denied | Cause::DeniedAsMissing) => Error::HttpRequestDenied,
+            Setback::Error(_, Cause::OverLimit) => Error::HttpResponseBodySize(None),
+            Setback::Error(_, Cause::AddressDenied) => Error::DestinationIpProhibited,
+            Setback::Error(_, Cause::Unreachable) => Error::ConnectionRefused,
+            Setback::Error(_, Cause::TimedOut) => Error::ConnectionReadTimeout,
+            Setback::Error(_, Cause::BrokeOff) => Error::ConnectionTerminated,
+            Setback::Error(ToolError::Invalid(_), _) => Error::HttpProtocolError,
+            Setback::Error(
                 ToolError::Denied(text)
                 | ToolError::NotFound(text)
                 | ToolError::OverLimit(text)
                 | ToolError::Unavailable(text)
                 | ToolError::Other(text),
+                _,
             ) => Error::InternalError(Some(text)),
-            Stop::File(_) => Error::InternalError(None),
-            Stop::Trap(fault) => {
+            Setback::Trap(fault) => {
                 // The first fault is the one that ends the turn.
                 let _ = self.broker.fault.set(fault);
                 Error::InternalError(None)
@@ -254,11 +258,21 @@ impl Sender {
     }
 }
 
-fn denial(denied: &Denied) -> Error {
-    match denied.kind {
-        DenialKind::Denied | DenialKind::NotFound => Error::HttpRequestDenied,
-        DenialKind::OverLimit => Error::HttpResponseBodySize(None),
-    }
+/// A guest may wait for the answer to a GET before it has finished the empty body.
+fn stated_length(parts: &request::Parts) -> Option<usize> {
+    let stated = parts.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    stated.or(matches!(parts.method, Method::GET | Method::HEAD).then_some(0))
+}
+
+fn cut_short() -> Stop {
+    Stop::invalid("the request's body was not finished")
+}
+
+fn head_of(call: &ToolCall<'_, Http>, incoming: &Incoming) -> response::Parts {
+    let (mut parts, ()) = http::Response::new(()).into_parts();
+    parts.status = incoming.response.status();
+    parts.headers = incoming.response.headers().clone();
+    call.scrubbed(parts)
 }
 
 async fn within<T>(timeout: Option<Duration>, work: impl Future<Output = Result<T, Stop>>) -> Result<T, Stop> {
@@ -297,20 +311,38 @@ impl AsRef<[u8]> for Held {
     }
 }
 
+impl Chunk {
+    async fn next(
+        self,
+        call: &ToolCall<'_, Http>,
+        incoming: &mut Incoming,
+        options: &RequestOptions,
+    ) -> Result<Self, Stop> {
+        let next = within(options.between_bytes_timeout, incoming.chunk(call)).await?;
+        Ok(call.scrubbed(Self { is_last: next.is_none(), bytes: next.unwrap_or_default().into(), ..self }))
+    }
+}
+
 impl Reply for Chunk {
-    fn scrub(&mut self, scrubber: impl FnOnce() -> Scrubber) {
+    type Given = Self;
+
+    fn given(mut self, scrubber: impl FnOnce() -> Scrubber) -> Self {
         self.bytes = self.so_far.push_bytes(&scrubber(), &self.bytes, self.is_last);
+        self
     }
 }
 
 impl Reply for response::Parts {
+    type Given = Self;
+
     /// A header with a secret in its name is left out, since the mark is no valid name.
-    fn scrub(&mut self, scrubber: impl FnOnce() -> Scrubber) {
+    fn given(mut self, scrubber: impl FnOnce() -> Scrubber) -> Self {
         let scrubber = scrubber();
         let kept = self.headers.iter().filter(|(name, _)| scrubber.text(name.as_str()) == name.as_str());
         let scrubbed = kept.filter_map(|(name, value)| {
             Some((name.clone(), HeaderValue::from_bytes(&scrubber.bytes(value.as_bytes())).ok()?))
         });
         self.headers = scrubbed.collect();
+        self
     }
 }

@@ -1,0 +1,139 @@
+//! Listing, reading and answering the actions that wait for a person.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::lookup::find_agent;
+use super::{Error, Host, Result, refuse};
+use crate::a2a::{TaskId, Timestamp};
+use crate::audit::{Category, Record};
+use crate::policy::AgentId;
+use crate::store::{self, Confirmation, ConfirmationAnswer, ConfirmationVerdict, Question};
+use crate::trust::Digest;
+
+const MAX_REASON_BYTES: usize = 2_000;
+const WAITING: &str = "waiting";
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Confirmation")]
+pub struct ConfirmationView {
+    pub id: String,
+    /// `waiting`, `allowed`, `denied`, `expired`, or `withdrawn` if its task ended first.
+    pub state: &'static str,
+    pub agent: String,
+    pub skill: String,
+    /// Whose call it is.
+    pub caller: String,
+    pub task: TaskId,
+    /// Such as `http.send`.
+    pub action: String,
+    pub rule: String,
+    /// Why it was stopped.
+    pub why: String,
+    /// The whole action, with every character visible. The skill wrote its values. A list leaves it out.
+    pub text: Option<String>,
+    /// The SHA-256 of that text.
+    pub hash: Digest,
+    pub asked: Timestamp,
+    pub expires: Timestamp,
+    pub answered: Option<Timestamp>,
+    pub answered_by: Option<String>,
+    /// What the skill was told of a denial.
+    pub reason: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct WaitingConfirmations {
+    /// The soonest to expire first.
+    pub confirmations: Vec<ConfirmationView>,
+    /// How many wait in all.
+    pub total: u64,
+}
+
+/// Of one agent, or else of all.
+pub async fn list(host: &Host, agent: Option<&str>, limit: usize) -> Result<WaitingConfirmations> {
+    let (open, total) = host.store.open_confirmations(agent_id(host, agent).await?, limit).await?;
+    Ok(WaitingConfirmations { confirmations: open.into_iter().map(|open| view(open, None)).collect(), total })
+}
+
+pub async fn show(host: &Host, agent: Option<&str>, id: &str) -> Result<ConfirmationView> {
+    let (confirmation, text) = find(host, agent, id).await?;
+    Ok(view(confirmation, Some(text)))
+}
+
+pub async fn allow(host: &Host, agent: Option<&str>, id: &str) -> Result<ConfirmationView> {
+    answer(host, agent, id, ConfirmationVerdict::Allowed, None).await
+}
+
+/// The skill is told `reason`, and the audit trail is not.
+pub async fn deny(host: &Host, agent: Option<&str>, id: &str, reason: Option<String>) -> Result<ConfirmationView> {
+    if reason.as_ref().is_some_and(|reason| reason.len() > MAX_REASON_BYTES) {
+        return refuse(format!("a reason may have {MAX_REASON_BYTES} bytes at most; shorten it"));
+    }
+    answer(host, agent, id, ConfirmationVerdict::Denied, reason.filter(|reason| !reason.is_empty())).await
+}
+
+async fn answer(
+    host: &Host,
+    agent: Option<&str>,
+    id: &str,
+    verdict: ConfirmationVerdict,
+    reason: Option<String>,
+) -> Result<ConfirmationView> {
+    let (confirmation, text) = find(host, agent, id).await?;
+    let answer = ConfirmationAnswer { verdict, time: Timestamp::now(), by: Some(host.actor.clone()), reason };
+    let event = if verdict == ConfirmationVerdict::Allowed { "confirm.allow" } else { "confirm.deny" };
+    let record = Record { actor: answer.by.clone(), ..confirmation.record(Category::Admin, event) };
+    match host.store.answer_confirmation(&confirmation, answer.clone(), record).await {
+        Err(store::Error::Conflict) => {
+            let ConfirmationView { state, answered_by, .. } = show(host, agent, id).await?;
+            let by = answered_by.map(|by| format!(" by {by}")).unwrap_or_default();
+            Err(Error::Settled(format!("the confirmation {id} is already {state}{by}, so this answer does not count")))
+        }
+        answered => {
+            answered?;
+            host.note_task_is_due();
+            Ok(view(Confirmation { answer: Some(answer), ..confirmation }, Some(text)))
+        }
+    }
+}
+
+async fn find(host: &Host, agent: Option<&str>, id: &str) -> Result<(Confirmation, String)> {
+    let agent = agent_id(host, agent).await?;
+    let is_id = id.bytes().all(|c| c.is_ascii_hexdigit());
+    let found = if is_id { host.store.confirmation(id.to_ascii_lowercase()).await? } else { None };
+    let found = found.filter(|(found, _)| agent.is_none_or(|agent| agent == found.agent));
+    found.ok_or_else(|| Error::Missing("there is no such confirmation; see `writ confirm list`".to_owned()))
+}
+
+async fn agent_id(host: &Host, name: Option<&str>) -> Result<Option<AgentId>> {
+    let Some(name) = name else { return Ok(None) };
+    Ok(Some(find_agent(&host.policy().await?, Some(name))?.id))
+}
+
+fn view(
+    Confirmation { id, task, expires, question, answer, .. }: Confirmation,
+    text: Option<String>,
+) -> ConfirmationView {
+    let action = question.action();
+    let Question { asked, agent, skill, caller, tool, rule, hash, .. } = question;
+    let unanswered = if expires <= Timestamp::now() { ConfirmationVerdict::Expired.name() } else { WAITING };
+    ConfirmationView {
+        id,
+        state: answer.as_ref().map_or(unanswered, |answer| answer.verdict.name()),
+        agent,
+        skill,
+        caller,
+        task,
+        action,
+        why: format!("its {tool} rule `{rule}` has --confirm"),
+        rule,
+        text,
+        hash,
+        asked,
+        expires,
+        answered: answer.as_ref().map(|answer| answer.time),
+        answered_by: answer.as_ref().and_then(|answer| answer.by.clone()),
+        reason: answer.and_then(|answer| answer.reason),
+    }
+}

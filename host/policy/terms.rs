@@ -1,0 +1,141 @@
+//! What the operator adds to a rule. No declaration can give itself any of it.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::artifact::Tool;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Terms {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret: Option<Attachment>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_private: bool,
+    /// The operator's word that the calls which the rule allows change nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
+    /// Each action under the rule waits for a person's yes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub confirm: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Term {
+    Secret,
+    AllowPrivate,
+    ReadOnly,
+    Confirm,
+}
+
+/// A secret that the host adds to the requests of one rule.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Attachment {
+    pub name: String,
+    /// With none, it is a bearer token.
+    pub header: Option<String>,
+}
+
+impl Terms {
+    pub fn given(&self) -> impl Iterator<Item = Term> + use<> {
+        let Self { secret, allow_private, read_only, confirm } = self;
+        let all = [
+            (secret.is_some(), Term::Secret),
+            (*allow_private, Term::AllowPrivate),
+            (*read_only, Term::ReadOnly),
+            (*confirm, Term::Confirm),
+        ];
+        all.into_iter().filter(|(is_given, _)| *is_given).map(|(_, term)| term)
+    }
+
+    /// Those of them that `tool` takes.
+    pub fn for_tool(&self, tool: Tool) -> Self {
+        let takes = |term| tool.facts().terms.contains(&term);
+        Self {
+            secret: self.secret.clone().filter(|_| takes(Term::Secret)),
+            allow_private: self.allow_private && takes(Term::AllowPrivate),
+            read_only: self.read_only && takes(Term::ReadOnly),
+            confirm: self.confirm && takes(Term::Confirm),
+        }
+    }
+
+    /// Whether it has a person confirm, if `held` does.
+    pub(super) fn keeps_confirmation_of(&self, held: &Self) -> bool {
+        self.confirm || !held.confirm
+    }
+
+    /// With those of `held` that it does not name.
+    pub(super) fn added_to(&self, held: &Self) -> Self {
+        let held_header = held.secret.as_ref().and_then(|secret| secret.header.clone());
+        let named = self.secret.clone().map(|secret| Attachment { header: secret.header.or(held_header), ..secret });
+        Self {
+            secret: named.or_else(|| held.secret.clone()),
+            allow_private: self.allow_private || held.allow_private,
+            read_only: self.read_only || held.read_only,
+            confirm: self.confirm || held.confirm,
+        }
+    }
+
+    /// Splits a line into a rule's text and the terms that its flags give.
+    pub(super) fn split_from(tool: Tool, line: &str) -> Result<(&str, Self), String> {
+        let taken = tool.facts().terms;
+        let mut terms = Self::default();
+        // A folder's name may hold ` --`.
+        if taken.iter().all(|term| *term == Term::Confirm) {
+            let text = line.strip_suffix(" --confirm").filter(|_| !taken.is_empty());
+            return Ok((text.unwrap_or(line), Self { confirm: text.is_some(), ..terms }));
+        }
+        let mut pieces = line.split(" --");
+        let text = pieces.next().unwrap_or_default();
+        for flag in pieces {
+            match (&flag.split_whitespace().collect::<Vec<_>>()[..], &mut terms.secret) {
+                (["allow-private"], _) if taken.contains(&Term::AllowPrivate) => terms.allow_private = true,
+                (["read-only"], _) if taken.contains(&Term::ReadOnly) => terms.read_only = true,
+                (["confirm"], _) if taken.contains(&Term::Confirm) => terms.confirm = true,
+                (["secret", name], secret @ None) if taken.contains(&Term::Secret) => {
+                    *secret = Some(Attachment { name: (*name).to_owned(), header: None })
+                }
+                (["header", name], Some(secret)) => secret.header = Some((*name).to_owned()),
+                _ => {
+                    let flags = Vec::from_iter(taken.iter().map(|term| term.usage())).join(", and ");
+                    return Err(format!("`{}` may go on with {flags}", text.trim()));
+                }
+            }
+        }
+        Ok((text, terms))
+    }
+}
+
+impl Term {
+    pub(super) fn usage(self) -> &'static str {
+        match self {
+            Self::Secret => "--secret NAME, then --header NAME",
+            Self::AllowPrivate => "--allow-private",
+            Self::ReadOnly => "--read-only",
+            Self::Confirm => "--confirm",
+        }
+    }
+
+    /// For when it is given to a tool that does not take it, or with no rule.
+    pub fn where_it_goes(self) -> &'static str {
+        match self {
+            Self::Secret | Self::AllowPrivate => {
+                "--secret and --allow-private go with a rule for http; a model, a peer and an MCP server have their own"
+            }
+            Self::ReadOnly => "--read-only goes with a rule for mcp",
+            Self::Confirm => "--confirm goes with a rule, which for llm is the model's name; progress takes none",
+        }
+    }
+}
+
+impl fmt::Display for Terms {
+    /// What follows a rule on the `writ grant` line that makes it, with a space before each flag.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(Attachment { name, header }) = &self.secret {
+            write!(f, " --secret {name}")?;
+            header.iter().try_for_each(|header| write!(f, " --header {header}"))?;
+        }
+        self.given().filter(|term| *term != Term::Secret).try_for_each(|term| write!(f, " {}", term.usage()))
+    }
+}
