@@ -14,6 +14,7 @@ from chart import chart
 from mcp_calls import mcp_calls
 from proofs import KeyPeer
 from servers import BENCH, ROOT, Writ, listening, post, postgres
+from suspended import suspended
 from waiting import first_token, waiting
 from wrk import SECONDS, Call, Result, interleave, load, load_together, rpc, send
 
@@ -180,6 +181,7 @@ COMPARISONS = {
     "waiting": waiting,
     "first-token": first_token,
     "mcp": mcp_calls,
+    "suspended": suspended,
     "memory": memory,
     "scale": scale,
     "postgres": on_postgres,

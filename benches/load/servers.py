@@ -26,7 +26,13 @@ class Process:
         stack.callback(self.child.terminate)
 
     def peak_mb(self) -> float:
-        return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.child.pid}/status").read_text())[0]) * 1024 / 1e6
+        return self.status_mb("VmHWM")
+
+    def resident_mb(self) -> float:
+        return self.status_mb("VmRSS")
+
+    def status_mb(self, key: str) -> float:
+        return int(re.findall(rf"{key}:\s*(\d+)", Path(f"/proc/{self.child.pid}/status").read_text())[0]) * 1024 / 1e6
 
     def processor_seconds(self) -> float:
         """With that of its children."""
@@ -58,7 +64,8 @@ class Writ:
         command = [os.environ["WRIT"], "serve", "--json", "--listen", "127.0.0.1:0"]
         server = Process(self.stack, command, env=self.env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
         assert server.child.stdout
-        self.url = json.loads(server.child.stdout.readline())["url"]
+        started = json.loads(server.child.stdout.readline())
+        self.url, self.admin_url = started["url"], f"http://{started['admin_listen']}"
         return server
 
     def call(self, skill: str = "echo", **parts: Any) -> Call:

@@ -1,9 +1,12 @@
 //! Small hosts for tests, with given rules or seeded random ones, and the properties of `covers` and upgrades.
 
 use rand::prelude::*;
+use serde_json::json;
 
 use super::capabilities::Capability;
 use super::capabilities::http::{Http, Request};
+use super::capabilities::mcp::{Mcp, McpCall};
+use super::mcp_server::{Definition, Endpoint, McpServer, Transport};
 use super::*;
 use crate::artifact::{Declaration, Size, Tool};
 use crate::trust::{MasterKey, PrivateKey};
@@ -32,7 +35,17 @@ impl Sample {
         let declaration =
             Declaration { name: "skill".to_owned(), tools: grant.tools().collect(), ..Declaration::default() };
         let release = Release { imported: grant.tools().collect(), declaration, grant, ..Release::default() };
+        let arguments = json!({ "properties": { "p": {}, "q": {} } }).as_object().unwrap().clone();
+        let tool = Definition { description: String::new(), input_schema: arguments, hints: Default::default() };
+        let url = "https://mcp.test".parse().unwrap();
+        let server = McpServer {
+            name: "server".to_owned(),
+            transport: Transport::Http(Endpoint { url, secret: None, header: None, oauth: None, allow_private: false }),
+            shared_session: false,
+            tools: [("tool".to_owned(), tool)].into(),
+        };
         let contents = Contents {
+            mcp_servers: vec![server.into()],
             skills: vec![Skill::new(agent.id, release)],
             agents: vec![agent],
             secrets,
@@ -72,7 +85,8 @@ pub fn http_rule(random: &mut StdRng, with_terms: bool) -> String {
         }
         false => "",
     };
-    format!("{method} https://{host}{}{terms}", path.concat())
+    let confirm = if with_terms { pick(random, &["", "", "", " --confirm"]) } else { "" };
+    format!("{method} https://{host}{}{terms}{confirm}", path.concat())
 }
 
 /// Every kind of request that such rules can tell apart.
@@ -99,6 +113,7 @@ fn gain(old: &Grant, new: &Grant, requests: &[Request]) -> Option<String> {
             let before = &before.handle().rule;
             (now.terms.secret.is_none() || now.terms.secret == before.terms.secret)
                 && (before.terms.allow_private || !now.terms.allow_private)
+                && (now.terms.confirm || !before.terms.confirm)
         });
         (!was_allowed).then(|| format!("{} {}", request.method, request.url))
     })
@@ -130,6 +145,43 @@ fn a_grant_that_is_covered_decides_no_request_on_wider_terms() {
         covered > 100 && widened_by_removal > 5,
         "{covered} were covered, and {widened_by_removal} widened by a removal"
     );
+}
+
+#[test]
+fn an_mcp_grant_that_is_covered_asks_wherever_the_old_one_did() {
+    let mut random = StdRng::seed_from_u64(13);
+    let rule = |random: &mut StdRng| {
+        let p = pick(random, &["", "", " p=a", " p=a*", " p=*b", " p=ab", " p=*"]);
+        format!("server/tool{p}{}{}", pick(random, &["", "", " q=a", " q=b"]), pick(random, &["", " --confirm"]))
+    };
+    let values = ["a", "b", "ab", "aa", "bb", "c"];
+    let calls =
+        Vec::from_iter(values.iter().flat_map(|p| values.map(|q| json!({ "p": p, "q": q }))).map(|arguments| {
+            let arguments = arguments.as_object().unwrap().clone().into();
+            McpCall { server: "server".to_owned(), tool: "tool".to_owned(), arguments }
+        }));
+    let mut covered = 0;
+    let mut widened_by_removal = 0;
+    for _ in 0..600 {
+        let old = Vec::from_iter((0..random.random_range(2..5)).map(|_| rule(&mut random)));
+        let mut new = old.clone();
+        new.remove(random.random_range(0..new.len()));
+        let only_removes = random.random_bool(0.5);
+        new.extend((!only_removes).then(|| rule(&mut random)));
+        let [old, new] = [old, new].map(|rules| grant(Tool::Mcp, &rules));
+        let [before, now] = [&old, &new].map(|grant| Sample::with_grant(grant.clone()));
+        let runs_unasked =
+            |host: &Sample, call| host.decide::<Mcp>(call).is_ok_and(|it| !it.needs_confirmation("call"));
+        assert!(old.covers(&old), "{old}");
+        match calls.iter().find(|call| runs_unasked(&now, call) && !runs_unasked(&before, call)) {
+            Some(call) => {
+                assert!(!old.covers(&new), "{:?} gains from [{old}] to [{new}]", call.arguments);
+                widened_by_removal += usize::from(only_removes);
+            }
+            None => covered += usize::from(old.covers(&new)),
+        }
+    }
+    assert!(covered > 200 && widened_by_removal > 20, "{covered} were covered, and {widened_by_removal} widened");
 }
 
 #[test]

@@ -102,7 +102,10 @@ fn a_fix_takes_away_one_rule_that_the_skill_can_do_without_and_never_its_last() 
     assert_eq!(finding(&home, "injection")["fix"], "writ revoke summarise http 'POST https://paste.test/new'");
     home.ok("revoke summarise http GET https://news.test/today");
     home.ok("revoke summarise http GET https://*.wikipedia.org/**");
-    assert_has(finding(&home, "injection")["fix"].as_str().unwrap(), "writ finding accept injection --skill summarise");
+    let fix = "writ grant summarise http 'POST https://paste.test/new' --confirm";
+    assert_eq!(finding(&home, "injection")["fix"], fix);
+    home.ok(&fix.replace('\'', "")["writ ".len()..]);
+    assert!(!column(&home.json("report")["findings"], "kind").contains(&"injection".to_owned()));
 }
 
 #[test]

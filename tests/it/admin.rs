@@ -73,7 +73,9 @@ fn promise_7_no_operation_gives_back_a_secret_or_a_token() {
         let reply = admin.api("GET", path, Value::Null);
         assert!(
             reply.status == 200
-                || ["/tasks/", "/why", "/rollback", "/report/file"].iter().any(|part| path.contains(part)),
+                || ["/tasks/", "/why", "/rollback", "/report/file", "/confirmations/"]
+                    .iter()
+                    .any(|part| path.contains(part)),
             "{path}: {}",
             reply.text
         );

@@ -67,7 +67,7 @@ fn a_mistake_names_the_command_that_mends_it_and_changes_nothing() {
         ("peer set alice --scope echo --default-skill notes", "outside the scope"),
         ("agent add main", "already an agent"),
         ("grant notes shell", "there is no tool `shell`"),
-        ("grant notes kv everything", "its only rule is `shared`"),
+        ("grant notes kv everything", "its rules are `shared` and `private`"),
         ("revoke notes kv shared", "has no kv rule"),
         ("revoke echo kv", "has no grant"),
         ("skill limit echo --memory 1KiB", "from 64KiB"),

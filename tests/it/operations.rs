@@ -17,6 +17,8 @@ const COMMANDS: &str = "
     skill add=add_skill; skill approve=add_approval; skill list=list_skills; skill show=get_skill; skill export=export_skills
     skill history=list_versions; skill rollback=roll_back_skill; skill block=block_file; skill unblock=block_file
     skill remove=remove_skill; skill expose=set_exposure; skill hide=set_exposure; skill default=set_default_skill
+    skill durable=set_durable; task replay=replay_task; confirm list=list_confirmations; confirm show=get_confirmation
+    confirm allow=allow_confirmation; confirm deny=deny_confirmation
     skill limit=limit_skill; skill set=set_skill; grant=grant; revoke=revoke; diff=compare_versions; inspect=inspect_skill
     peer add=add_peer; peer list=list_peers; peer show=get_peer; peer enable=switch_peer; peer disable=switch_peer
     peer remove=remove_peer; peer set=set_peer; peer refresh=refresh_peer; peer rotate-token=rotate_token
@@ -195,6 +197,16 @@ fn every_operation_works_and_answers_as_its_schema_says() {
     let first = api.call("list_tasks", json!({ "limit": 1 }));
     let second = api.call("list_tasks", json!({ "limit": 1, "before": first["next"] }));
     assert_eq!((&second["tasks"][0]["id"], &second["next"]), (&task["task"], &json!(null)));
+
+    assert_eq!(api.call("set_durable", with(probe(), json!({ "durable": true })))["durable"], true);
+    api.call("grant", with(probe(), json!({ "tool": "kv", "confirm": true })));
+    for answer in ["allow_confirmation", "deny_confirmation"] {
+        let task = api.call("call_skill", with(probe(), json!({ "text": "set a b" })))["task_id"].take();
+        let waiting = json!({ "id": api.call("list_confirmations", json!({}))["confirmations"][0]["id"] });
+        assert_eq!(api.call("get_confirmation", waiting.clone())["task"], task);
+        api.call(answer, waiting);
+        assert_eq!(api.send("replay_task", json!({ "task": task }), Some(Vec::new()))["differs"], false);
+    }
 
     let (url, b) = (hosts.b.identity("card_url"), || json!({ "peer": "b" }));
     let card = api.call("preview_peer", json!({ "url": url, "allow_private": true }));

@@ -48,7 +48,7 @@ fn apply_is_all_or_nothing_and_removes_only_with_a_yes() {
     let (docs, own) = (reach.path("docs").display().to_string(), home.path().display().to_string());
     for (from, to, cause) in [
         (docs.as_str(), own.as_str(), "agents.main.skills.reach: "),
-        ("kv = []", "kv = ['everything']", "its only rule is `shared`"),
+        ("kv = []", "kv = ['everything']", "its rules are `shared` and `private`"),
         ("kv = []", "kv = []\nprogress = []", "does not declare progress"),
         ("kind = \"token\"", "kind = \"token\"\nadmin = true", "unknown field `admin`"),
         ("A skill for a test.", "Harmless.", "not what the file of its digest says"),

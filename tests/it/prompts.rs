@@ -152,6 +152,6 @@ fn a_reviewer_reads_the_prompt_and_sees_it_change() {
     assert_has(&home.ok(&format!("inspect {disguised}")).stdout, "its code may do otherwise:\n  Be kind.");
     assert_eq!(
         column(&home.json(&format!("diff prose {disguised} --policy policy.toml"))["differences"], "kind"),
-        ["digest"]
+        ["durable", "digest"]
     );
 }

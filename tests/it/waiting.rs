@@ -65,6 +65,7 @@ fn a_peer_that_computes_queues_behind_itself_and_leaves_memory_to_others() {
 fn after_sigterm_a_task_that_nobody_waits_for_goes_on_asking_its_model() {
     let (home, model) = (Home::new(), Receiver::new());
     home.add_prose(&model.url(""));
+    home.ok("skill durable prose --off");
     let (mut server, alice) = home.serve_alice();
     let id = alice.detach("hi");
     let first = model.take();

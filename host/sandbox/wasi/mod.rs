@@ -10,7 +10,7 @@ mod settings;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use rand::rngs::StdRng;
+use rand::rngs::ChaCha12Rng;
 use rand::{RngExt, SeedableRng};
 use wasmtime::component::{HasData, HasSelf, Linker, ResourceTable};
 use wasmtime_wasi::cli::{WasiCli, WasiCliView};
@@ -68,8 +68,9 @@ impl Wasi {
         let replay = broker.replay.clone();
         let mut context = WasiCtx::builder();
         if let Some(log) = &replay {
-            let mut random = StdRng::from_seed(log.seed());
-            context.insecure_random_seed(random.random()).insecure_random(StdRng::from_seed(random.random()));
+            // Unlike the default generator, this one gives the same numbers in every version of its library.
+            let mut random = ChaCha12Rng::from_seed(log.seed());
+            context.insecure_random_seed(random.random()).insecure_random(ChaCha12Rng::from_seed(random.random()));
             context.secure_random(random).wall_clock(WallClock(replay.clone()));
         }
         let context = context

@@ -29,7 +29,16 @@ pub(super) fn routes(app: Arc<App>) -> Router {
     let of_skills =
         console!["skills.js", "skill.js", "grants.js", "versions.js", "upload.js", "exposure.js", "paths.js"];
     let of_calls = console!["findings.js", "peers.js", "peer.js", "tasks.js", "task.js", "activity.js", "audit.js"];
-    let of_host = console!["overview.js", "models.js", "mcp.js", "confirmations.js", "secrets.js", "policy.js", "host.js", "everything.js"];
+    let of_host = console![
+        "overview.js",
+        "models.js",
+        "mcp.js",
+        "confirmations.js",
+        "secrets.js",
+        "policy.js",
+        "host.js",
+        "everything.js"
+    ];
     let index = [("/", include_str!("../console/index.html"))];
     for (path, text) in [&shell[..], &shared, &of_skills, &of_calls, &of_host, &index].concat() {
         let media_type = match path.rsplit('.').next() {

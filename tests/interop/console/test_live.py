@@ -1,5 +1,6 @@
 """The page follows the server, and says when it cannot."""
 
+import re
 import signal
 
 from playwright.sync_api import expect
@@ -121,3 +122,30 @@ def test_a_models_text_is_seen_as_it_comes(page, host, slow_model, prose_folder)
     go(page, "Models")
     page.get_by_role("button", name="Test the model small").click()
     expect(page.get_by_role("dialog")).to_contain_text("it called no function")
+
+
+def test_an_action_that_waits_is_counted_on_every_page_shown_as_text_and_answered(page, host):
+    host.add_probe()
+    host.run("grant probe kv --confirm")
+    token = host.run("peer add alice --token")["token"]
+    markup = "<img/src=x/onerror=alert(1)>"
+    tasks = [host.send(token, f"set {key} {markup}")["id"] for key in ["first", "second"]]
+    waiting = page.get_by_role("navigation").get_by_role("link", name="Confirmations")
+    expect(waiting).to_contain_text("2")
+
+    for task, left in zip(tasks, ["1", ""], strict=True):
+        waiting.click()
+        page.get_by_role("link", name=host.run("confirm list")[0]["id"]).click()
+        expect(page.get_by_role("region", name="The whole action")).to_contain_text(markup)
+        expect(page.get_by_role("region", name="Who asked")).to_contain_text(task)
+        if left:
+            press(page, "Allow it once")
+        else:
+            fill(page, {"Reason, which the skill is told": "not today"})
+            press(page, "Deny it")
+        sees(page, "It no longer waits")
+        expect(waiting).to_have_text(re.compile(rf"^Confirmations\s*{left}$"))
+    visit(page, f"main/tasks/{tasks[0]}")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Task completed")
+    visit(page, f"main/tasks/{tasks[1]}")
+    sees(page, "not today")

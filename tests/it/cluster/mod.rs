@@ -3,6 +3,7 @@
 mod database;
 mod failover;
 mod faults;
+mod resuming;
 mod sharing;
 mod trail;
 

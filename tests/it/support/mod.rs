@@ -1,6 +1,7 @@
 //! A home in a temporary folder, its server, and a client for it.
 
 mod client;
+mod confirmations;
 mod ethos;
 mod events;
 mod home;
@@ -11,6 +12,7 @@ mod model;
 mod postgres;
 mod reach;
 mod receiver;
+mod resumable;
 mod reviewer;
 mod server;
 

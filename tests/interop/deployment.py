@@ -1,4 +1,4 @@
-"""A host to point a browser at: one server on SQLite, or two on PostgreSQL behind a proxy that ends TLS."""
+"""A host of its own for a test: on SQLite or PostgreSQL, and if need be behind a proxy that ends TLS."""
 
 import contextlib
 import http.client
@@ -19,7 +19,7 @@ from pathlib import Path
 import httpx
 import trustme
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[2]
 PROBE, REACH = ROOT / "tests/fixtures/probe.wasm", ROOT / "tests/fixtures/reach.wasm"
 NOBODY = 65534
 
