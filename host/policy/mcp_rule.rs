@@ -67,13 +67,19 @@ impl ToolPattern {
             if !glob.matches(&value) {
                 return Some(format!("the argument {name} does not match {}", in_quotes_if_needed(glob.text())));
             }
-            // Go reads `PATH` as `path`, and other servers read `repoName` as `repo_name`.
-            let plain_name = plain(name);
-            let is_double = |other: &&String| *other != name && plain(other) == plain_name;
-            let has_double =
-                arguments.keys().filter(is_double).any(|other| definition.arguments().all(|it| it != other));
-            has_double.then(|| format!("the argument {name} is also given in another spelling"))
+            has_double(name, definition, arguments)
+                .then(|| format!("the argument {name} is also given in another spelling"))
         })
+    }
+
+    /// False only if an argument plainly has another value. A server may have a default for one that is missing.
+    pub fn may_fit(&self, definition: &Definition, arguments: &Map<String, Value>) -> bool {
+        let differs = |(name, glob): (&String, &Glob)| {
+            arguments.get(name).and_then(scalar).is_some_and(|value| !glob.matches(&value))
+                && !has_double(name, definition, arguments)
+                && (definition.takes_any_argument() || definition.arguments().any(|known| known == name))
+        };
+        !self.conditions.iter().any(differs)
     }
 
     /// Among the rules that a call fits, the greatest is the one on record.
@@ -141,6 +147,13 @@ pub fn in_quotes_if_needed(value: &str) -> String {
     }
     // On a rule's line, ` --` starts a flag.
     Value::from(value).to_string().replace(" --", r" \u002d-")
+}
+
+/// Go reads `PATH` as `path`, and other servers read `repoName` as `repo_name`.
+fn has_double(name: &str, definition: &Definition, arguments: &Map<String, Value>) -> bool {
+    let plain_name = plain(name);
+    let is_double = |other: &&String| *other != name && plain(other) == plain_name;
+    arguments.keys().filter(is_double).any(|other| definition.arguments().all(|it| it != other))
 }
 
 /// Upper case comes first, since that is how `ſ` becomes an `s`.

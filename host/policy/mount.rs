@@ -60,8 +60,31 @@ impl Mount {
         self.name == inner.name
             && match self.below_caller {
                 None => is_plain && inner.base.starts_with(&self.base),
-                Some(_) => self.base == inner.base && self.below_caller == inner.below_caller,
+                Some(_) => self.is_on_folder_of(inner),
             }
+    }
+
+    /// Whether `real` lies in it, for some caller. An anonymous visitor's folder is inside its peer's.
+    pub(super) fn holds(&self, real: &Path) -> bool {
+        let Ok(rest) = real.strip_prefix(&self.base) else { return false };
+        let Some(below) = &self.below_caller else { return true };
+        [1, 2]
+            .into_iter()
+            .any(|own| PathBuf::from_iter(rest.iter().skip(own)).starts_with(below.trim_start_matches('/')))
+    }
+
+    pub(super) fn may_overlap(&self, other: &Self) -> bool {
+        self.base.starts_with(&other.base) || other.base.starts_with(&self.base)
+    }
+
+    /// How many parts its folder's path has.
+    pub(super) fn depth(&self) -> usize {
+        let below = |below: &String| 1 + below.split('/').filter(|name| !name.is_empty()).count();
+        self.base.components().count() + self.below_caller.as_ref().map_or(0, below)
+    }
+
+    pub(super) fn is_on_folder_of(&self, other: &Self) -> bool {
+        self.base == other.base && self.below_caller == other.below_caller
     }
 
     /// The text of the same rule over another folder.

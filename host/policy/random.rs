@@ -4,6 +4,7 @@ use rand::prelude::*;
 use serde_json::json;
 
 use super::capabilities::Capability;
+use super::capabilities::fs_write::FsWrite;
 use super::capabilities::http::{Http, Request};
 use super::capabilities::mcp::{Mcp, McpCall};
 use super::mcp_server::{Definition, Endpoint, McpServer, Transport};
@@ -154,12 +155,13 @@ fn an_mcp_grant_that_is_covered_asks_wherever_the_old_one_did() {
         let p = pick(random, &["", "", " p=a", " p=a*", " p=*b", " p=ab", " p=*"]);
         format!("server/tool{p}{}{}", pick(random, &["", "", " q=a", " q=b"]), pick(random, &["", " --confirm"]))
     };
-    let values = ["a", "b", "ab", "aa", "bb", "c"];
-    let calls =
-        Vec::from_iter(values.iter().flat_map(|p| values.map(|q| json!({ "p": p, "q": q }))).map(|arguments| {
+    let values = [json!("a"), json!("b"), json!("ab"), json!("aa"), json!("bb"), json!("c"), json!(["a"])];
+    let calls = Vec::from_iter(values.iter().flat_map(|p| values.iter().map(move |q| json!({ "p": p, "q": q }))).map(
+        |arguments| {
             let arguments = arguments.as_object().unwrap().clone().into();
             McpCall { server: "server".to_owned(), tool: "tool".to_owned(), arguments }
-        }));
+        },
+    ));
     let mut covered = 0;
     let mut widened_by_removal = 0;
     for _ in 0..600 {
@@ -176,6 +178,42 @@ fn an_mcp_grant_that_is_covered_asks_wherever_the_old_one_did() {
         match calls.iter().find(|call| runs_unasked(&now, call) && !runs_unasked(&before, call)) {
             Some(call) => {
                 assert!(!old.covers(&new), "{:?} gains from [{old}] to [{new}]", call.arguments);
+                widened_by_removal += usize::from(only_removes);
+            }
+            None => covered += usize::from(old.covers(&new)),
+        }
+    }
+    assert!(covered > 200 && widened_by_removal > 20, "{covered} were covered, and {widened_by_removal} widened");
+}
+
+#[test]
+fn mounts_that_are_covered_ask_wherever_the_old_ones_did() {
+    let mut random = StdRng::seed_from_u64(5);
+    let rule = |random: &mut StdRng, name: &str| {
+        let folder = pick(random, &["/d", "/d", "/d/a", "/d/a/a", "/d/b", "/d/{caller}", "/d/{caller}/a"]);
+        format!("{name}={folder}{}", pick(random, &["", " --confirm"]))
+    };
+    let inner = ["f", "a/f", "a/a/f", "b/f", "operator/f", "operator/a/f"];
+    let paths = Vec::from_iter(["x", "y", "z"].iter().flat_map(|name| inner.map(|inner| format!("{name}/{inner}"))));
+    let mut covered = 0;
+    let mut widened_by_removal = 0;
+    for _ in 0..600 {
+        let old = Vec::from_iter(["x", "y", "z"].map(|name| rule(&mut random, name)));
+        let only_removes = random.random_bool(0.5);
+        let new = Vec::from_iter(old[..2].iter().cloned().chain((!only_removes).then(|| rule(&mut random, "z"))));
+        let [old, new] = [old, new].map(|rules| grant(Tool::FsWrite, &rules));
+        let [before, now] = [&old, &new].map(|grant| Sample::with_grant(grant.clone()));
+        let decided = |host: &Sample, path: &String| {
+            host.decide::<FsWrite>(path).ok().map(|it| (it.handle().real_path(), it.needs_confirmation("write")))
+        };
+        let asked_before = Vec::from_iter(paths.iter().filter_map(|path| Some((&path[..1], decided(&before, path)?))));
+        let no_longer_asks = |path: &&String| {
+            decided(&now, path).is_some_and(|(real, asks)| !asks && asked_before.contains(&(&path[..1], (real, true))))
+        };
+        assert!(old.covers(&old), "{old}");
+        match paths.iter().find(no_longer_asks) {
+            Some(path) => {
+                assert!(!old.covers(&new), "{path} gains from [{old}] to [{new}]");
                 widened_by_removal += usize::from(only_removes);
             }
             None => covered += usize::from(old.covers(&new)),

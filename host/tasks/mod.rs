@@ -90,6 +90,8 @@ pub struct Tasks {
     /// Any other process must wake the tasks that it waits for by itself.
     is_server: AtomicBool,
     task_is_due: Notify,
+    /// When the operator was last told that a task could not be resumed.
+    warned_of_delay: Mutex<Option<std::time::Instant>>,
     /// Turns whose end could not be written, each with its deadline. They are ended once the store is back.
     abandoned: Mutex<Vec<(TaskId, Timestamp)>>,
 }
@@ -119,6 +121,7 @@ impl Tasks {
             disk_is_low: AtomicBool::new(false),
             is_server: AtomicBool::new(false),
             task_is_due: Notify::new(),
+            warned_of_delay: Mutex::default(),
             abandoned: Mutex::default(),
         })
     }

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc;
 use tracing::Instrument;
 
-use super::Tasks;
 use super::admit::call_span;
 use super::journal::Journal;
 use super::send::Opening;
@@ -16,6 +15,7 @@ use super::suspension::{Logged, Start};
 use super::timeline::Clock;
 use super::turn::GRACE;
 use super::upkeep::name_parties;
+use super::{Tasks, lock};
 use crate::a2a::{Failure, Part, Refusal, State, Task, TaskId, Timestamp};
 use crate::audit::{Category, Record};
 use crate::policy::{Caller, KvSpace, Permit, Reservation, Skill};
@@ -28,6 +28,7 @@ const POLL: Duration = Duration::from_millis(100);
 const MAX_STARTING: usize = 64;
 /// For a task whose peer, skill or server has no room for it.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+const WARN_EVERY: Duration = Duration::from_secs(60);
 /// A log is held as it was read, as its entries, and as the answers that come of those.
 const LOG_COPIES: usize = 3;
 
@@ -111,9 +112,24 @@ impl Tasks {
 
     async fn take_up_or_postpone(&self, head: TaskHead, starting: Starting) {
         let mut starting = Some(starting);
-        if self.take_up(head.clone(), &mut starting).await.is_err() && starting.is_some() {
+        if let Err(refusal) = self.take_up(head.clone(), &mut starting).await
+            && starting.is_some()
+        {
+            self.warn_of_delay(head.id, &refusal);
             self.store.postpone(&head, Timestamp::now().plus(RETRY_AFTER)).await.unwrap_or_else(|error| error.log());
             tokio::time::sleep(POLL).await;
+        }
+    }
+
+    fn warn_of_delay(&self, task: TaskId, refusal: &Refusal) {
+        let mut warned = lock(&self.warned_of_delay);
+        if self.check_ready().is_ok() && warned.is_none_or(|last| last.elapsed() > WARN_EVERY) {
+            *warned = Some(Instant::now());
+            let cause = refusal.reason.name();
+            tracing::warn!(
+                "the task {task} is due, and is tried again until it can be resumed: {cause}: {}",
+                refusal.message
+            );
         }
     }
 

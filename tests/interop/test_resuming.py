@@ -172,8 +172,10 @@ def outcomes_of(host, world, language, name):
     assert statuses[-1]["state"] == "TASK_STATE_COMPLETED", (name, statuses[-1])
     said = [status["message"]["parts"][0]["text"] for status in statuses if "message" in status]
     assert said == ["start", "paid 1", "paid 2", "paid 3"], name
-    (artifact,) = [event["artifactUpdate"]["artifact"] for event in events if "artifactUpdate" in event]
-    result = json.loads(artifact["parts"][0]["text"])
+    text = ""
+    for update in [event["artifactUpdate"] for event in events if "artifactUpdate" in event]:
+        text = text * update.get("append", False) + "".join(part["text"] for part in update["artifact"]["parts"])
+    result = json.loads(text)
     for number, (body, outcome) in enumerate(result["payments"], 1):
         # The body that the last run worked out is the one that an earlier run sent.
         assert world.bodies[name, f"pay{number}"] in ([[body]] if outcome == "ok" else [[body], []]), (name, number)

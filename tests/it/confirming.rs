@@ -170,6 +170,38 @@ fn an_mcp_tool_asks_though_a_wider_rule_allows_it_without() {
 }
 
 #[test]
+fn promise_13_an_mcp_call_asks_unless_its_argument_is_plainly_another() {
+    let WithMcp { home, desk } = WithMcp::new(&["desk/write"]);
+    home.ok("grant caller mcp desk/write path=prod --confirm");
+    let (_server, alice) = home.serve_alice();
+    let send = |arguments: Value| alice.send(&json!([["desk/write", arguments]]).to_string());
+    for arguments in [json!({ "path": "test", "PATH": "prod" }), json!({ "path": ["prod"] }), json!({})] {
+        assert_eq!(send(arguments).state(), "AUTH_REQUIRED");
+    }
+    assert!(desk.calls().is_empty());
+    assert_eq!(send(json!({ "path": "test" })).state(), "COMPLETED");
+}
+
+#[test]
+fn promise_13_a_mount_asks_also_when_its_files_are_reached_through_one_around_it() {
+    let reach = Reach::agreeable_through(View::Wasi);
+    let home = &reach.home;
+    home.write("out/keep/a", "kept");
+    home.write("out/keep/drafts/.keep", "");
+    for rule in ["fs-write keep=out/keep --confirm", "fs-write drafts=out/keep/drafts", "fs-read out=out"] {
+        home.ok(&format!("grant reach {rule}"));
+    }
+    let (_server, alice) = home.serve_alice();
+    until_asked(&alice, json!([["write", "out/keep/a", "lost"]]));
+    let steps = json!([["write", "out/b", ""], ["write", "drafts/c", ""], ["rename", "out/keep/a", "out/a"]]);
+    assert_eq!(outcomes(&alice.steps(steps)), ["ok", "ok", "Invalid"]);
+    assert_eq!(home.read("out/keep/a"), b"kept");
+    let asks =
+        |path: &str| home.json(&format!("why alice reach fs-write {}", reach.path(path).display()))["confirm"] == true;
+    assert_eq!(["out/keep/a", "out/b", "out/keep/drafts/c"].map(asks), [true, false, false]);
+}
+
+#[test]
 fn promise_13_of_answers_at_once_one_counts() {
     let reach = paying(View::Contract);
     let key = reach.home.api_key("confirm");
@@ -225,7 +257,7 @@ fn promise_13_only_a_key_that_may_confirm_does_and_no_message() {
     {
         assert_eq!(admin.api(method, path, json!({})).status, 403, "{path}");
     }
-    assert_eq!(Client::new(server.url("/v1"), &confirm).api("GET", "/models", Value::Null).status, 403);
+    assert_eq!(Client::new(server.url("/v1"), &confirm).api("GET", "/models", Value::Null).status, 401);
     assert_eq!(admin.api("GET", "/confirmations", Value::Null).body["total"], 1);
     assert_eq!(admin.api("POST", &allow, json!({})).body["state"], "allowed");
     assert_eq!(outcomes(&results(&alice, &task)), ["ok"]);
@@ -236,6 +268,8 @@ fn what_changes_while_a_task_waits_binds_it() {
     let reach = paying(View::Contract);
     let (home, (_server, alice)) = (&reach.home, reach.home.serve_alice());
     let steps = json!([pay(&reach, "a"), ["write", "out/a", "text"]]);
+
+    let state_of = |task: &str| home.json(&format!("task get {task}"))["status"]["state"].take();
 
     let canceled = until_asked(&alice, steps.clone());
     let id = home.waiting();
@@ -253,14 +287,16 @@ fn what_changes_while_a_task_waits_binds_it() {
     let of_a_disabled_peer = until_asked(&alice, steps.clone());
     home.ok("peer disable alice");
     home.run(&format!("confirm allow {}", home.waiting()));
-    wait_until("it to end", || home.json(&format!("task get {of_a_disabled_peer}"))["state"] == "canceled");
+    home.wait_for_suspended(0);
+    assert_eq!(state_of(&of_a_disabled_peer), "TASK_STATE_CANCELED");
     home.ok("peer enable alice");
 
     let blocked = until_asked(&alice, steps);
     let id = home.waiting();
     home.ok(&format!("skill block {}", home.json("skill show reach")["digest"].as_str().unwrap()));
     home.run(&format!("confirm allow {id}"));
-    wait_until("it to end", || home.json(&format!("task get {blocked}"))["state"] == "failed");
+    home.wait_for_suspended(0);
+    assert_eq!(state_of(&blocked), "TASK_STATE_FAILED");
     assert!(paths(&reach).is_empty() && !reach.path("out/a").exists());
 }
 

@@ -34,12 +34,14 @@ fn granting_a_rule_again_keeps_its_confirm_and_taking_that_away_needs_an_approva
     let rule = format!("grant reach http POST {} --allow-private", reach.url("/pay"));
     home.ok(&rule);
     home.ok("grant reach fs-write --confirm");
-    assert_has(&home.unchanged_policy(|| home.refused(&format!("{rule} --replace"))), "approv");
-
     let policy = home.ok("policy export").stdout;
     home.write("lax.toml", policy.replace(" --confirm", ""));
-    assert_has(&home.unchanged_policy(|| home.refused("policy apply lax.toml --yes")), "approv");
-    until_asked(&alice, json!([pay(&reach, "a")]));
+    for widening in [format!("{rule} --replace"), "policy apply lax.toml --yes".to_owned()] {
+        assert_has(&home.ok(&widening).all(), "approval");
+        until_asked(&alice, json!([pay(&reach, "a")]));
+    }
+    home.approve(&reach.file());
+    assert_eq!(outcomes(&alice.steps(json!([pay(&reach, "a")]))), ["ok"]);
 }
 
 #[test]

@@ -76,6 +76,59 @@ fn promise_13_a_confirmed_request_is_not_sent_again_though_it_changes_nothing() 
 }
 
 #[test]
+fn promise_12_a_labelled_send_that_was_under_way_is_not_sent_again_by_a_retry() {
+    let Reach { home, mock } = Reach::new(Received::never_answer);
+    home.ok("skill durable reach");
+    let (server, alice) = home.serve_alice();
+    let send = json!(["send", [{ "peer": "far", "text": "pay", "label": "once", "timeout_ms": 20_000 }]]);
+    let task = alice.detach(&json!([send, send]).to_string());
+    let sends = || mock.seen().iter().filter(|seen| seen.text.contains("pay")).count();
+    wait_until("the first send", || sends() == 1);
+    let (_server, alice) = crash(&home, server, &alice);
+    assert_has(&results(&alice, &task)[1].to_string(), "may have been delivered");
+    assert_eq!(sends(), 1);
+}
+
+#[test]
+fn promise_12_writes_to_an_open_file_are_not_made_again() {
+    let (Reach { home, .. }, receiver) = durable(View::Wasi);
+    let (server, alice) = home.serve_alice();
+    let more = json!(["go on", "a"]);
+    let task = alice
+        .detach(&json!([["open to write", "out/a"], more, more, more, ["http", "GET", receiver.url("/")]]).to_string());
+    let _held = receiver.take();
+    drop(server);
+    // As if it had been killed behind the writes, and before any of their answers was saved.
+    let event =
+        if home.postgres.is_some() { "position('.edit'::bytea IN bytes)" } else { "instr(bytes, x'2e65646974')" };
+    home.execute(&format!(
+        "DELETE FROM log_chunks WHERE start > (SELECT min(start) FROM log_chunks WHERE {event} > 0);
+         UPDATE logs SET length = (SELECT sum(length(bytes)) FROM log_chunks)"
+    ));
+    let server = home.serve();
+    receiver.accept();
+    let results = results(&server.client("main", &alice.token), &task);
+    assert_eq!(outcomes(&results)[..2], ["ok", "Unavailable"]);
+    assert_eq!(home.read("out/a"), b"aaa");
+}
+
+#[test]
+fn the_operator_is_told_of_a_task_that_cannot_be_resumed_and_it_is_kept() {
+    let (Reach { home, .. }, receiver) = durable(View::Contract);
+    home.write("docs/large", "x".repeat(3_000_000));
+    let (server, alice) = home.serve_alice();
+    let read = json!(["read", "docs/large"]);
+    let task = alice.detach(&json!([read, read, read, ["http", "GET", receiver.url("/")], ["spin"]]).to_string());
+    let _held = receiver.take();
+    home.configure("[limits]\nmemory_budget = '24MiB'");
+    let (server, alice) = crash(&home, server, &alice);
+    server.wait_for_log(&format!("the task {task} is due"));
+    home.configure("");
+    let _server = crash(&home, server, &alice);
+    receiver.accept();
+}
+
+#[test]
 fn a_prompt_skill_pays_once_for_a_finished_model_call_and_stores_a_key_once() {
     let (home, model) = (Home::new(), Receiver::new());
     home.add_prose(&model.url(""));

@@ -81,7 +81,11 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
         if !path.starts_with('/') {
             return Ok((!path.is_empty()).then(|| path.to_owned()));
         }
-        let inside = rules.iter().find_map(|(_, mount)| as_skill_sees(context, mount, Path::new(path)));
+        // Of several ways there, it takes the one on which a person is least likely to be asked.
+        let ways = rules.iter().filter_map(|(rule, mount)| {
+            Some(((!rule.terms.confirm, mount.depth()), as_skill_sees(context, mount, Path::new(path))?))
+        });
+        let inside = ways.max_by_key(|(order, _)| *order).map(|(_, path)| path);
         inside.map(Some).ok_or_else(|| Denied::new("PATH_NOT_ALLOWED", "no mount holds that path"))
     }
 
@@ -90,7 +94,13 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
         let (rule, mount) = rules.iter().find(|(_, mount)| mount.name == name).ok_or_else(|| {
             Denied::new("NO_RULE", format!("there is no mount {name}")).at(name).mended_by(format!("{name}=FOLDER"))
         })?;
-        Ok(Allowed::new(Some(rule.text()), mount.locate(context.decider.policy, &context.call.own, path)?))
+        let place = mount.locate(context.decider.policy, &context.call.own, path)?;
+        // A mount with `--confirm` also asks about its files when they are reached through one around it.
+        let asks = |(other, inner): &(&Rule, &Mount)| {
+            other.terms.confirm && inner.depth() >= mount.depth() && inner.holds(&place.real_path())
+        };
+        let asking = rules.iter().filter(|_| !rule.terms.confirm).find(asks);
+        Ok(Allowed::new(Some(asking.map_or(rule, |(other, _)| other).text()), place))
     }
 
     fn subject(path: &String) -> Option<String> {
@@ -110,8 +120,18 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
     }
 
     fn covers(old: Rules<Self>, new: Rules<Self>) -> bool {
+        let still_asks = |asked: &Mount, wanted: &Mount| {
+            asked.depth() >= wanted.depth()
+                && new.iter().any(|(kept, it)| kept.terms.confirm && it.is_on_folder_of(asked))
+        };
+        let asks_as_before = |mount: &Mount, wanted: &Mount| {
+            let mut asking = old.iter().filter(|(held, it)| held.terms.confirm && it.depth() >= mount.depth());
+            asking.all(|(_, asked)| !asked.may_overlap(wanted) || still_asks(asked, wanted))
+        };
         new.iter().all(|(rule, wanted)| {
-            old.iter().any(|(held, mount)| mount.covers(wanted) && rule.terms.keeps_confirmation_of(&held.terms))
+            old.iter().any(|(held, mount)| {
+                mount.covers(wanted) && (rule.terms.confirm || !held.terms.confirm && asks_as_before(mount, wanted))
+            })
         })
     }
 

@@ -153,7 +153,12 @@ impl Capability for Mcp {
             let check = |url| context.decider.check_address(url, endpoint.allow_private);
             endpoint.urls().try_for_each(check).map_err(|denial| access.denied(denial))?;
         }
-        Ok(Allowed::new(Some(rule.text()), access))
+        // A rule with `--confirm` also asks about a call that another allows, if the server might read it as its own.
+        let asks = |(other, pattern): &(&Rule, &ToolPattern)| {
+            other.terms.confirm && pattern.may_fit(definition, &call.arguments) && !is_exempted(pattern)
+        };
+        let asking = of_tool.filter(|_| !rule.terms.confirm).find(asks);
+        Ok(Allowed::new(Some(asking.map_or(rule, |(other, _)| other).text()), access))
     }
 
     fn subject(McpCall { server, tool, arguments }: &McpCall) -> Option<String> {

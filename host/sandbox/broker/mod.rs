@@ -189,6 +189,11 @@ impl Broker {
         }
     }
 
+    /// Of a turn that keeps a log. The store takes nothing from a run that has been replaced.
+    pub(super) fn run_number(&self) -> Option<u32> {
+        self.replay.as_ref().map(|log| log.run())
+    }
+
     pub(super) fn signal(&self, signal: Signal) {
         // With no one listening the task has ended, and the guest is about to be dropped.
         let _ = self.signals.send(signal);

@@ -42,6 +42,11 @@ impl<C: Capability> Ongoing<C> {
         &self.action
     }
 
+    /// Whether that function, on the same thing, would need one.
+    pub fn needs_confirmation(&self, function: &str) -> bool {
+        self.allowed.as_ref().is_some_and(|allowed| allowed.needs_confirmation(function))
+    }
+
     pub fn handle(&self) -> Option<&C::Handle> {
         self.allowed.as_ref().map(Allowed::handle)
     }

@@ -28,7 +28,7 @@ pub(in crate::sandbox) struct ToolCall<'a, C: Capability> {
     place: usize,
     /// In the turn's log.
     pub number: Option<u32>,
-    pub(super) is_confirmed: bool,
+    pub is_confirmed: bool,
 }
 
 /// Whether an effect may be had again, by a run that finds it begun and never answered.
@@ -104,13 +104,15 @@ impl<'a, C: Capability> ToolCall<'a, C> {
         Ok(written)
     }
 
-    /// For a further step of an effect that is on record. Returns once no other run could take another path to it.
-    pub async fn go_on_with_effect(&self, repeat: Repeat) -> Result<(), Stop> {
+    /// For a write to an open file, whose opening is on record. Returns once no other run would make it again.
+    pub async fn go_on_with_effect(&self) -> Result<(), Stop> {
         let Some((log, number)) = self.broker.replay.as_ref().zip(self.number) else { return Ok(()) };
-        if repeat == Repeat::Never {
-            log.forbid_repeat(number);
+        log.forbid_repeat(number);
+        if !log.is_in_burst(self.place) {
+            self.wait_for_task(Signal::SaveLog).await?;
+            log.note_burst(self.place);
         }
-        if log.has_unsaved_news() { Ok(self.wait_for_task(Signal::SaveLog).await?) } else { Ok(()) }
+        Ok(())
     }
 
     /// For an effect outside the store: commits its record. Returns what was drawn, or `None` if too little is left.

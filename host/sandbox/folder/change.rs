@@ -43,10 +43,6 @@ pub(in crate::sandbox) enum Edit {
 }
 
 impl Edit {
-    pub fn is_idempotent(&self) -> bool {
-        !matches!(self, Self::Write(None, _))
-    }
-
     /// The size that a file of `size` bytes has afterwards.
     pub fn size_after(&self, size: u64) -> u64 {
         match self {

@@ -109,6 +109,8 @@ struct State {
     is_handed_over: bool,
     /// Files with writes that the log must not claim before they are on disk.
     unsynced: Vec<(Place, FileId)>,
+    /// An open file, by the place in the ledger of the action that opened it.
+    burst: Option<usize>,
 }
 
 impl ReplayLog {
@@ -118,7 +120,7 @@ impl ReplayLog {
         let mut state = log.state();
         state.past.seed = rand::random();
         let entry = Entry::Start(state.past.seed);
-        state.tail.push_news(entry, &encode(start));
+        state.tail.push(entry, &encode(start));
         drop(state);
         log
     }
@@ -139,11 +141,12 @@ impl ReplayLog {
         if let Some(since) = past.asleep_since {
             let nanoseconds =
                 (Timestamp::now().millis() - since.millis()).max(0).unsigned_abs().saturating_mul(1_000_000);
-            tail.push_news(Entry::Slept(nanoseconds), &[]);
+            tail.push(Entry::Slept(nanoseconds), &[]);
             past.add_sleep(nanoseconds);
         }
-        let (caught_up, actions, open, under_way, is_handed_over, unsynced) = Default::default();
-        let state = State { past, tail, confirmations, caught_up, actions, open, under_way, is_handed_over, unsynced };
+        let (caught_up, actions, open, under_way, is_handed_over, unsynced, burst) = Default::default();
+        let state =
+            State { past, tail, confirmations, caught_up, actions, open, under_way, is_handed_over, unsynced, burst };
         let log =
             Self { sandbox: sandbox.clone(), terms, state: state.into(), changed: Notify::new(), halt: SetOnce::new() };
         log.note_progress(&mut log.state());
@@ -210,6 +213,7 @@ impl ReplayLog {
             let mut state = self.state();
             let now = Entry::Clock(state.now());
             state.tail.push_past_limit(now);
+            state.burst = None;
             (state.tail.unsaved(), std::mem::take(&mut state.unsynced))
         };
         let sandbox = self.sandbox.clone();
@@ -223,6 +227,10 @@ impl ReplayLog {
 
     pub fn note_saved(&self, end: usize) {
         self.state().tail.note_saved(end);
+    }
+
+    pub(super) fn run(&self) -> u32 {
+        self.terms.run
     }
 
     pub(super) fn seed(&self) -> [u8; 32] {
@@ -258,7 +266,7 @@ impl ReplayLog {
 
     /// The second half.
     pub(super) fn note<T: Serialize>(&self, input: Input, value: T) -> T {
-        self.append(&mut self.state(), |tail| tail.push_news(Entry::Input(input), &encode(&value)));
+        self.append(&mut self.state(), |tail| tail.push(Entry::Input(input), &encode(&value)));
         value
     }
 
@@ -266,13 +274,19 @@ impl ReplayLog {
     pub(super) fn forbid_repeat(&self, number: u32) {
         let mut state = self.state();
         if state.past.begun.insert(number) {
-            self.append(&mut state, |tail| tail.push_news(Entry::Begun(number), &[]));
+            self.append(&mut state, |tail| tail.push(Entry::Begun(number), &[]));
         }
     }
 
-    /// Whether another run might take another path from what is saved to here.
-    pub(super) fn has_unsaved_news(&self) -> bool {
-        self.state().tail.has_unsaved_news()
+    /// Whether the store's log has a write to that open file as begun, and no commit so far can have its answer. Then a
+    /// further write needs no commit, since another run would lose the file at that first one.
+    pub(super) fn is_in_burst(&self, file: usize) -> bool {
+        self.state().burst == Some(file)
+    }
+
+    /// Once a write is saved as begun, and before it is answered.
+    pub(super) fn note_burst(&self, file: usize) {
+        self.state().burst = Some(file);
     }
 
     pub(super) fn note_unsynced(&self, place: &Place, id: FileId) {

@@ -22,8 +22,6 @@ pub(in crate::sandbox) struct Step {
     answer: Option<Bytes>,
     /// An earlier run began it, and it must not be done again.
     pub was_begun: bool,
-    /// Unless it fails, another run would do the same and be told the same, so the log need not be saved for it.
-    pub is_idempotent: bool,
     is_under_way: bool,
 }
 
@@ -48,17 +46,7 @@ impl ReplayLog {
         state.open += 1;
         let answer = state.past.answers.remove(&number).filter(|_| !self.halt.initialized());
         let was_begun = state.past.begun.contains(&number);
-        Step {
-            log: self.clone(),
-            number,
-            tool,
-            function,
-            arguments,
-            answer,
-            was_begun,
-            is_idempotent: false,
-            is_under_way: false,
-        }
+        Step { log: self.clone(), number, tool, function, arguments, answer, was_begun, is_under_way: false }
     }
 }
 
@@ -148,11 +136,7 @@ impl Step {
         let mut state = self.log.state();
         let is_effect = is_effect || state.past.begun.contains(&self.number);
         self.log.append(&mut state, |tail| {
-            if self.is_idempotent && told.is_ok() {
-                tail.push(entry, &answer)
-            } else {
-                tail.push_news(entry, &answer)
-            }
+            tail.push(entry, &answer);
             if is_effect {
                 tail.save_soon();
             }

@@ -19,8 +19,6 @@ pub(super) struct Tail {
     bytes: Vec<u8>,
     limit: usize,
     held: Reservation,
-    /// Where the last entry ends that another run might not repeat.
-    news_end: usize,
     /// When the log is to be saved, and how far.
     due: Option<(Instant, usize)>,
     pub is_cut: bool,
@@ -28,10 +26,9 @@ pub(super) struct Tail {
 
 impl Tail {
     pub fn new(saved: usize, limit: usize, held: Reservation) -> Self {
-        Self { saved, bytes: Vec::new(), limit, held, news_end: 0, due: None, is_cut: false }
+        Self { saved, bytes: Vec::new(), limit, held, due: None, is_cut: false }
     }
 
-    /// For an entry that another run would log too, given those before it.
     pub fn push(&mut self, entry: Entry, payload: &[u8]) {
         if self.is_cut {
             return;
@@ -44,13 +41,6 @@ impl Tail {
         }
         Entry::Cut.write(&[], &mut self.bytes);
         self.is_cut = true;
-        self.news_end = self.end();
-    }
-
-    /// For one that it might not.
-    pub fn push_news(&mut self, entry: Entry, payload: &[u8]) {
-        self.push(entry, payload);
-        self.news_end = self.end();
     }
 
     /// For the entries that close a run, which must not be the ones to cut the log.
@@ -58,10 +48,6 @@ impl Tail {
         if !self.is_cut {
             entry.write(&[], &mut self.bytes);
         }
-    }
-
-    pub fn has_unsaved_news(&self) -> bool {
-        self.news_end > self.saved
     }
 
     pub fn save_soon(&mut self) {

@@ -119,6 +119,13 @@ async fn send(call: ToolCall<'_, A2aSend>, message: wit::Call) -> Result<Said, S
     let limit = call.limits.trace_sends.into();
     let draw = Draw { meter: Meter::sends(&broker.trace.id), least: 1, most: 1, limit };
     call.begin_effect(Repeat::Never, Some(draw)).await?.ok_or_else(|| PeerAccess::trace_is_spent(limit))?;
+    let remember = async |heard: Option<&Heard>| {
+        let Some(label) = &label else { return Ok(()) };
+        let body = heard.map(|heard| Json::of(&(asked, heard)).as_str().into());
+        broker.client.store.set_label(broker.task, broker.run_number(), label.clone(), body).await
+    };
+    // That stands if the server is lost, or the call is stopped, before the peer has answered.
+    remember(Some(&Err("the call was cut short; the message may have been delivered".to_owned()))).await?;
 
     let client = broker.client.clone();
     let outbound = outbound_call(&call, extras.timeout_ms);
@@ -126,11 +133,13 @@ async fn send(call: ToolCall<'_, A2aSend>, message: wit::Call) -> Result<Said, S
     let outgoing =
         Outgoing { message: Message { context_id, task_id, ..Message::new(Role::User, parts) }, skill, wait };
     let heard =
-        run(&call, outbound.stop.clone(), async move { client.send(&outbound, outgoing, &mut |_| {}).await }).await?;
-    if let Some(label) = label {
-        broker.client.store.put_label(broker.task, label, Json::of(&(asked, &heard)).as_str().into()).await?;
+        run(&call, outbound.stop.clone(), async move { client.send(&outbound, outgoing, &mut |_| {}).await }).await;
+    match &heard {
+        Ok(heard) => remember(Some(heard)).await?,
+        Err(Stop::Error(_)) => remember(None).await?,
+        Err(Stop::Denied(_) | Stop::File(_) | Stop::Network(_) | Stop::Trap(_)) => {}
     }
-    check_heard(&call, heard)
+    check_heard(&call, heard?)
 }
 
 async fn poll(call: ToolCall<'_, A2aSend>, task: String) -> Result<Said, Stop> {

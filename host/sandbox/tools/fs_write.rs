@@ -44,8 +44,7 @@ pub(in crate::sandbox) async fn change(call: &ToolCall<'_, FsWrite>, change: Cha
     let (growth, mut usage) = in_mount(call, check).await?;
     // An edit is part of the effect that was recorded when its file was opened.
     match &change {
-        Change::Edit(_, edit) if edit.is_idempotent() => call.go_on_with_effect(Repeat::IsSafe).await?,
-        Change::Edit(..) => call.go_on_with_effect(Repeat::Never).await?,
+        Change::Edit(..) => call.go_on_with_effect().await?,
         _ => _ = call.begin_effect(Repeat::Never, None).await?,
     }
     in_mount(call, move |base, place| folder::apply(base, place, &change, &mut usage, growth)).await

@@ -4,13 +4,13 @@ use super::db::Db;
 use super::value::values;
 use super::writer::Tx;
 use crate::a2a::{TaskId, Timestamp};
-use crate::store::{Draw, Error, LogWrite, Meter, Result};
+use crate::store::{Draw, Error, Meter, Result};
 
-/// The row and the owner of a task that is running, on the run that `log` is of.
-pub(super) fn running(db: &dyn Db, task: TaskId, log: Option<&LogWrite>) -> Result<(i64, i64)> {
+/// The row and the owner of a task that is running, on that run if one is given.
+pub(super) fn running(db: &dyn Db, task: TaskId, run: Option<u32>) -> Result<(i64, i64)> {
     let found =
         db.one("SELECT row, owner, run FROM tasks WHERE id = ? AND state = 'working' AND wake IS NULL", values![task])?;
-    let found = found.filter(|(_, _, run): &(_, _, u32)| log.is_none_or(|log| log.run == *run));
+    let found = found.filter(|(_, _, current): &(_, _, u32)| run.is_none_or(|run| run == *current));
     found.map(|(row, owner, _)| (row, owner)).ok_or(Error::Conflict)
 }
 
@@ -32,10 +32,12 @@ pub(super) fn label(db: &dyn Db, task: TaskId, label: &str) -> Result<Option<Vec
     db.one(sql, values![task, label.as_bytes()])
 }
 
-pub(super) fn put_label(tx: &Tx, task: TaskId, label: &str, body: &[u8]) -> Result<()> {
-    let (row, owner) = running(tx.db, task, None)?;
-    tx.usage.add(owner, body.len() as i64, 0);
-    tx.db.defer("INSERT INTO labels VALUES (?, ?, ?)", values![row, label.as_bytes(), body])
+pub(super) fn set_label(tx: &Tx, task: TaskId, run: Option<u32>, name: &str, body: Option<&[u8]>) -> Result<()> {
+    let (row, owner) = running(tx.db, task, run)?;
+    let before = label(tx.db, task, name)?.map_or(0, |body| body.len());
+    tx.usage.add(owner, body.map_or(0, <[u8]>::len) as i64 - before as i64, 0);
+    tx.db.defer("DELETE FROM labels WHERE task = ? AND label = ?", values![row, name.as_bytes()])?;
+    body.map_or(Ok(()), |body| tx.db.defer("INSERT INTO labels VALUES (?, ?, ?)", values![row, name.as_bytes(), body]))
 }
 
 fn used(db: &dyn Db, meter: &Meter) -> Result<i64> {

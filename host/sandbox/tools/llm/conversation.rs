@@ -175,7 +175,10 @@ pub(super) async fn keep_attached(
     let calls = said.calls.iter_mut().map(|call| (call.id.clone(), std::mem::take(&mut call.attached))).collect();
     let attached = json!(Attached { model: (model.url.clone(), model.id.clone()), message, calls }).to_string();
     let scrubbed = client.scrubber(&call.policy).text(&attached).into_owned();
-    Ok(client.store.put_label(call.broker.task, label(&said.calls[0]), scrubbed.into()).await?)
+    Ok(client
+        .store
+        .set_label(call.broker.task, call.broker.run_number(), label(&said.calls[0]), Some(scrubbed.into()))
+        .await?)
 }
 
 /// Labels that a skill chooses for its messages to peers are kept beside these.

@@ -12,7 +12,8 @@ use crate::policy::capabilities::fs_read::FsRead;
 use crate::policy::capabilities::fs_write::FsWrite;
 use crate::policy::mount::Place;
 use crate::sandbox::Broker;
-use crate::sandbox::broker::{Ongoing, Stop, ToolCall, Verbatim};
+use crate::sandbox::bindings::types::ToolError;
+use crate::sandbox::broker::{Cause, Ongoing, Setback, Stop, ToolCall, Verbatim};
 use crate::sandbox::folder::{self, Change, Edit, FileId, Stat};
 use crate::sandbox::replay::Step;
 use crate::sandbox::tools::files::in_mount;
@@ -74,7 +75,7 @@ impl MountedFile {
 
     pub async fn edit(&self, edit: Edit) -> FsResult<()> {
         let writing = self.state().writing.clone().ok_or(ErrorCode::BadDescriptor)?;
-        let mut step = self.broker.step::<FsWrite>("edit", |arguments| {
+        let step = self.broker.step::<FsWrite>("edit", |arguments| {
             arguments.add("path", writing.action());
             match &edit {
                 Edit::Write(offset, bytes) => {
@@ -83,14 +84,19 @@ impl MountedFile {
                 Edit::Resize(size) => arguments.add("size", size.to_string()),
             };
         });
-        step.iter_mut().for_each(|step| step.is_idempotent = edit.is_idempotent());
         let change = async |call: ToolCall<'_, FsWrite>| {
             let size_before = fs_write::change(&call, Change::Edit(self.id, edit.clone())).await?;
             self.broker.replay.iter().for_each(|log| log.note_unsynced(&call.handle, self.id));
             Ok(Verbatim(size_before))
         };
-        let size_before = self.broker.resume(&writing, step, change).await?;
+        let told = self.broker.resume(&writing, step, change).await;
         let mut state = self.state();
+        // The run that was lost may have made the writes that follow, too.
+        if self.broker.replay.is_some() && matches!(told, Err(Setback::Error(ToolError::Unavailable(_), Cause::Other)))
+        {
+            state.writing = None;
+        }
+        let size_before = told?;
         state.own_size = state.own_size.filter(|size| *size == size_before).map(|size| edit.size_after(size));
         Ok(())
     }

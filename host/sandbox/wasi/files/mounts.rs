@@ -127,6 +127,10 @@ impl Mounts {
             return Err(ErrorCode::CrossDevice.into());
         }
         let move_here = async |call: ToolCall<'_, FsWrite>| {
+            // The guest's library then copies the file and removes it, and that is asked about.
+            if source.needs_confirmation("remove") && !call.is_confirmed {
+                return Err(Stop::File(ErrorKind::CrossesDevices));
+            }
             // The mount may have been given another folder in between.
             let source =
                 source.handle().filter(|source| (&call.handle.base, &call.handle.own) == (&source.base, &source.own));

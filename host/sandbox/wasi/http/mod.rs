@@ -22,6 +22,7 @@ use wasmtime_wasi_http::{
 };
 
 use super::Wasi;
+use crate::a2a::Failure;
 use crate::egress;
 use crate::policy::Reservation;
 use crate::policy::capabilities::http::{Http, Request};
@@ -250,6 +251,10 @@ impl Sender {
                 _,
             ) => Error::InternalError(Some(text)),
             Setback::Trap(fault) => {
+                // This answer is not logged, so neither may anything be that the guest does with it.
+                if fault.reason == Failure::HostRestarted {
+                    self.broker.replay.iter().for_each(|log| log.hand_over_now());
+                }
                 // The first fault is the one that ends the turn.
                 let _ = self.broker.fault.set(fault);
                 Error::InternalError(None)

@@ -26,7 +26,7 @@ impl Store {
         let locks = vec![Lock::task(write.task), Lock::keys(write.space.owner)];
         let records = std::mem::take(&mut write.records);
         let change = move |tx: &Tx| {
-            let task = effects::running(tx.db, write.task, write.log.as_ref().map(|(log, _)| log))?;
+            let task = effects::running(tx.db, write.task, write.log.as_ref().map(|(log, _)| log.run))?;
             let was_written = kv::write(tx.db, &write)?;
             if let Some((log, number)) = &write.log {
                 logs::append(tx, task, log)?;
@@ -42,7 +42,7 @@ impl Store {
     pub async fn begin_effect(&self, Effect { task, draw, log, records }: Effect) -> Result<u64> {
         let locks = draw.iter().map(|draw| Lock::named(&draw.meter.0)).chain([Lock::task(task)]).collect();
         let begin = move |tx: &Tx| {
-            let task = effects::running(tx.db, task, log.as_ref())?;
+            let task = effects::running(tx.db, task, log.as_ref().map(|log| log.run))?;
             tx.renew_lease();
             let drawn = draw.as_ref().map_or(Ok(0), |draw| effects::draw(tx.db, draw))?;
             log.iter().try_for_each(|log| logs::append(tx, task, log)).map(|()| drawn)
@@ -59,8 +59,8 @@ impl Store {
         self.read(move |db| effects::label(db, task, &label)).await
     }
 
-    /// [`Error::Conflict`] if the task is no longer running.
-    pub async fn put_label(&self, task: TaskId, label: String, body: Vec<u8>) -> Result<()> {
-        self.write(Lock::task(task), move |tx| effects::put_label(tx, task, &label, &body)).await
+    /// With no `body`, removes it. [`Error::Conflict`] if the task is no longer running, or not on that run.
+    pub async fn set_label(&self, task: TaskId, run: Option<u32>, label: String, body: Option<Vec<u8>>) -> Result<()> {
+        self.write(Lock::task(task), move |tx| effects::set_label(tx, task, run, &label, body.as_deref())).await
     }
 }
