@@ -324,6 +324,7 @@ fn what_a_skill_wrote_cannot_pass_for_another_line_or_act_on_a_terminal_and_no_s
     let id = home.waiting();
     let page = home.ok(&format!("confirm show {id}")).stdout;
     assert_inert(&page);
+    assert_inert(home.json(&format!("confirm show {id}"))["text"].as_str().unwrap());
     assert_eq!(page.split(['\n', '\r', '\u{2028}']).filter(|line| line.starts_with("goes to:")).count(), 1);
 
     home.ok(&format!("confirm allow {id}"));

@@ -22,6 +22,15 @@ async def post(client, url, body):
     return "ok"
 
 
+def add_line(file, number):
+    """After a crash it may not be known whether the line was added."""
+    try:
+        with file.open("a") as lines:
+            lines.write(f"{number}\n")
+    except OSError as error:
+        print(error)
+
+
 async def run(request):
     url = text_of(request).removeprefix("pay ")
     file = Path("/out", url.rsplit("/", 1)[1])
@@ -34,12 +43,7 @@ async def run(request):
             chance = [time.time_ns(), time.monotonic_ns(), random.random(), uuid.uuid4(), os.urandom(4), id(object())]
             body = f"{letters} {chance}"
             payments.append([body, await post(client, f"{url}/pay{number}", body)])
-            # After a crash it may not be known whether the line was added.
-            try:
-                with file.open("a") as lines:
-                    lines.write(f"{number}\n")
-            except OSError as error:
-                print(error)
+            add_line(file, number)
             progress.status(f"paid {number}")
             await client.get(f"{url}/after{number}")
     return json.dumps({"payments": payments, "file": file.read_text()})
