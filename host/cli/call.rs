@@ -227,8 +227,10 @@ pub fn advise(peer: &str, answer: &Answer<String>, wait: Wait, context: &Context
         return wait == Wait::No;
     }
     if answer.task().is_some_and(|task| task.status.awaits_confirmation()) {
-        say(&format!("To get its result, once its operator has answered: writ task get {task} --peer {peer}{agent}"));
-    } else if state.is_paused() {
+        say(&format!("It waits for its operator. To follow it: writ task watch {task} --peer {peer}{agent}"));
+        return wait == Wait::No;
+    }
+    if state.is_paused() {
         say(&format!("To answer: writ task reply {task} TEXT --peer {peer}{agent}"));
     } else if let Some(id) = answer.context().filter(|id| is_word(id) && !context.json) {
         say(&format!("To continue: --context {id}"));

@@ -52,7 +52,7 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
     };
     let when = if host.store.is_networked() || host.running().is_some() { "" } else { " once `writ serve` runs" };
     let ConfirmationView { action, state, task, .. } = &answered;
-    context.done(&answered, &format!("{action} is {state}. The task {task} goes on{when}."));
+    context.done(&answered, &format!("{action} is {state}. The task {task} is resumed{when}, under today's grant."));
     Ok(())
 }
 
@@ -88,6 +88,7 @@ fn details(asked: &ConfirmationView) -> String {
         ("answered", asked.answered.map(|time| time.to_string())),
         ("answered by", asked.answered_by.clone()),
         ("reason", asked.reason.clone()),
+        ("cannot run", asked.obstacle.clone()),
         ("hash", Some(asked.hash.to_string())),
     ];
     let facts = fields(facts.into_iter().filter_map(|(label, value)| Some((label, value?))));

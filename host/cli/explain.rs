@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::output::{block, fields, table};
+use crate::a2a::Timestamp;
 use crate::a2a::text::escape_line;
 use crate::manage::Explanation;
 use crate::manage::explain::TurnOutput;
@@ -19,8 +20,10 @@ pub fn describe(task: &Explanation) -> String {
         ("state", format!("{} since {}", task.state, task.updated)),
     ])];
     blocks.extend(task.turns.iter().map(describe_turn));
-    blocks
-        .extend(task.wakes.map(|time| format!("It is suspended, and holds no instance, until {time} at the latest.")));
+    blocks.extend(task.wakes.map(|time| match time > Timestamp::now() {
+        true => format!("It is suspended, and holds no instance, until {time} at the latest."),
+        false => "It is suspended and due, and goes on once `writ serve` takes it up.".to_owned(),
+    }));
     if task.has_untold_turn {
         blocks.push(format!(
             "Its last turn is running, or was lost when its host stopped. For its effects: writ audit --task {}",
@@ -57,6 +60,11 @@ pub fn replay(replay: &Replay) -> String {
 }
 
 fn describe_turn(turn: &TurnLog) -> String {
+    if turn.is_unattended() {
+        let lost = "a run went with its server. Its effects are in `writ audit --task ID`";
+        let detail = escape_line(turn.detail.as_deref().unwrap_or(lost));
+        return format!("turn {}, at {}\n  {}  {detail}", turn.turn, turn.began, turn.state);
+    }
     let row = |at: u64, what: String, more: String| [format!("  +{}", time(at)), what, more];
     let by = if turn.by_operator { "for the operator, " } else { "" };
     let mut rows =

@@ -45,6 +45,7 @@ impl Client {
         };
         let underway = self.begin(call, SendRequest::EVENT, Some(&exchange)).await?;
         let mut progress = Progress::new(watcher, scrubber);
+        progress.outwaits_confirmation = outgoing.wait == Wait::Stream;
         // A peer that is asked to wait names its task only at the end, which is too late to cancel it.
         let follows = started_by.is_some() && outgoing.wait == Wait::UntilSettled;
         if follows {
@@ -77,6 +78,7 @@ impl Client {
         let exchange = self.exchange_of(call, id).await?;
         let underway = self.begin(call, "tasks/subscribe", None).await?;
         let mut progress = Progress::new(watcher, self.scrubber(&underway.policy));
+        progress.outwaits_confirmation = true;
         let work =
             async { self.link(&underway.policy, &underway.route).await?.follow(id, &call.terms, &mut progress).await };
         let ended = underway.guard(work).await;

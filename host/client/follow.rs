@@ -22,6 +22,8 @@ pub type Watcher<'a> = &'a mut (dyn FnMut(&Update<String>) + Send);
 /// What is known of a call so far.
 pub(super) struct Progress<'a> {
     pub doubt: Doubt,
+    /// A task that waits for its operator's confirmation is followed on, since it needs nothing from here.
+    pub outwaits_confirmation: bool,
     /// Its status is current. Its artifacts lack `unapplied`.
     task: Option<Task<String>>,
     unapplied: Vec<Event>,
@@ -103,7 +105,14 @@ impl Link {
 impl<'a> Progress<'a> {
     pub fn new(watcher: Watcher<'a>, scrubber: Scrubber) -> Self {
         let watcher = ScrubbedWatcher::new(watcher, scrubber);
-        Self { doubt: Doubt::default(), task: None, unapplied: Vec::new(), reply: None, watcher }
+        Self {
+            doubt: Doubt::default(),
+            outwaits_confirmation: false,
+            task: None,
+            unapplied: Vec::new(),
+            reply: None,
+            watcher,
+        }
     }
 
     pub fn task_id(&self) -> Option<String> {
@@ -125,7 +134,8 @@ impl<'a> Progress<'a> {
     }
 
     pub fn is_settled(&self) -> bool {
-        self.task.as_ref().map_or(self.reply.is_some(), |task| task.status.state.is_settled())
+        let Some(Task { status, .. }) = &self.task else { return self.reply.is_some() };
+        status.state.is_settled() && !(self.outwaits_confirmation && status.awaits_confirmation())
     }
 
     fn take(&mut self, update: Update<String>) -> Result<()> {

@@ -124,6 +124,12 @@ fn make_plan(host: &Host, document: &Document, files: &Files, old: &Policy, chan
         let place = format!("agents.{}.skills.{}", agent.name, skill.name());
         *skill = check_skill(host, &staged, agent, old.skill(skill.id).map(Arc::as_ref), skill).map_err(at(&place))?;
     }
+    for (skill, before) in contents.skills.iter().filter_map(|skill| Some((skill, old.skill(skill.id)?))) {
+        let lost = before.grant.confirmations_lost_in(&skill.grant);
+        change.losses.extend(lost.map(|(tool, rule)| {
+            format!("nobody would be asked any longer before {} uses its {tool} rule `{}`", skill.name(), rule.text())
+        }));
+    }
     contents.keep_approvals_of(old);
     let Contents { generation, secrets, api_keys, approval_pins, .. } = std::mem::take(&mut change.draft);
     change.draft = Contents { generation, secrets, api_keys, approval_pins, ..contents };

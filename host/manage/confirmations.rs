@@ -1,5 +1,7 @@
 //! Listing, reading and answering the actions that wait for a person.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -40,6 +42,8 @@ pub struct ConfirmationView {
     pub answered_by: Option<String>,
     /// What the skill was told of a denial.
     pub reason: Option<String>,
+    /// Why its task could not go on now, so that it cannot be allowed. A list leaves it out.
+    pub obstacle: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -58,10 +62,16 @@ pub async fn list(host: &Host, agent: Option<&str>, limit: usize) -> Result<Wait
 
 pub async fn show(host: &Host, agent: Option<&str>, id: &str) -> Result<ConfirmationView> {
     let (confirmation, text) = find(host, agent, id).await?;
-    Ok(view(confirmation, Some(text)))
+    let obstacle = obstacle(host, &confirmation).await?;
+    Ok(ConfirmationView { obstacle, ..view(confirmation, Some(text)) })
 }
 
 pub async fn allow(host: &Host, agent: Option<&str>, id: &str) -> Result<ConfirmationView> {
+    if let ConfirmationView { state: WAITING, obstacle: Some(obstacle), .. } = show(host, agent, id).await? {
+        return refuse(format!(
+            "the action would not run, since {obstacle}; undo that first, or run `writ confirm deny {id}`"
+        ));
+    }
     answer(host, agent, id, ConfirmationVerdict::Allowed, None).await
 }
 
@@ -98,8 +108,29 @@ async fn answer(
     }
 }
 
+/// The task is checked again when it is resumed. This only spares a person a yes that would do nothing.
+async fn obstacle(host: &Host, Confirmation { task, question, answer, .. }: &Confirmation) -> Result<Option<String>> {
+    let Some(head) = host.store.task_head(*task).await?.filter(|_| answer.is_none()) else { return Ok(None) };
+    let policy = host.policy().await?;
+    let version = policy.version(head.skill, head.digest);
+    let Some(version) = version.filter(|_| policy.owner_name(head.agent, head.owner).is_some()) else {
+        return Ok(Some("its skill or its caller has been removed".to_owned()));
+    };
+    if let Err(reason) = policy.would_run(policy.owning_peer(head.owner).map(Arc::as_ref), version) {
+        let Question { caller, skill, .. } = question;
+        return Ok(Some(format!("its call is no longer allowed ({}; see `writ why {caller} {skill}`)", reason.name())));
+    }
+    let is_restored = host.store.log_head(head.id, head.turns).await?.is_some_and(|log| log.is_restored);
+    Ok(is_restored.then(|| "its task was restored from a backup without --resume".to_owned()))
+}
+
 async fn find(host: &Host, agent: Option<&str>, id: &str) -> Result<(Confirmation, String)> {
     let agent = agent_id(host, agent).await?;
+    if let Some(task) = TaskId::parse(id)
+        && let Some(open) = host.store.confirmations_of(task).await?.into_iter().find(|it| it.answer.is_none())
+    {
+        return Err(Error::Missing(format!("that is a task's id; the confirmation that it waits for is {}", open.id)));
+    }
     let is_id = id.bytes().all(|c| c.is_ascii_hexdigit());
     let found = if is_id { host.store.confirmation(id.to_ascii_lowercase()).await? } else { None };
     let found = found.filter(|(found, _)| agent.is_none_or(|agent| agent == found.agent));
@@ -135,5 +166,6 @@ fn view(
         answered: answer.as_ref().map(|answer| answer.time),
         answered_by: answer.as_ref().and_then(|answer| answer.by.clone()),
         reason: answer.and_then(|answer| answer.reason),
+        obstacle: None,
     }
 }

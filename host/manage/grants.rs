@@ -19,6 +19,7 @@ pub async fn grant(host: &Host, agent: Option<&str>, name: &str, request: &Grant
         let (new, earlier): (Vec<_>, Vec<_>) = all.iter().partition(|rule| granted.contains(&rule.to_string()));
         let idle = earlier.iter().filter_map(|rule| made_idle(rule, new.iter().copied()));
         let idle = idle.chain(new.iter().filter_map(|rule| made_idle(rule, all.iter())));
+        let idle = idle.filter(|_| !request.rules.is_empty());
         let hinted = new.iter().filter_map(|rule| mcp_servers::contrary_hint(policy, rule));
         let exempted = new.iter().filter_map(|rule| exemption(rule, &all));
         Ok(Vec::from_iter(idle.chain(hinted).chain(exempted)))

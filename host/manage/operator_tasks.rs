@@ -158,6 +158,11 @@ impl OperatorTasks {
 
     /// Answers a paused task. The turn runs in this process, with the stored keys of the task's owner.
     pub async fn answer(&self, id: String, message: Message) -> Result<Answer> {
+        if self.get(id.clone()).await.is_ok_and(|task| task.status.awaits_confirmation()) {
+            return Err(Error::Refused(
+                "the task waits for a confirmation, which no message gives; see `writ confirm list`".to_owned(),
+            ));
+        }
         self.send(Message { task_id: Some(id), ..message }).await
     }
 

@@ -36,7 +36,9 @@ pub async fn replay(host: &Host, agent: Option<&str>, id: &str, against: Option<
     let skill = Arc::new(host.sandbox().await?.prepare(&admitted, &file).await?);
     let turns = host.tasks(|_, _, _| {}).await?.compare(&head, skill).await?;
     if turns.is_empty() {
-        return refuse("this task kept no log; for later ones, run `writ skill durable SKILL`");
+        return refuse(
+            "this task kept no log; for later ones, run `writ skill durable SKILL`, or raise `task_log` if it is durable",
+        );
     }
     let differs = turns.iter().any(|turn| turn.course == Course::Differs);
     Ok(Replay { task: head.id, digest: file.manifest().digest, differs, turns })

@@ -78,6 +78,13 @@ pub async fn status(host: &Host, only: Option<&str>) -> Result<Status> {
         warnings.push(format!("no peer can reach a disabled agent; run `writ agent enable{name}`"));
     }
     let server = host.running();
+    if let (_, waiting @ 1..) = host.store.open_confirmations(only.and(agents.first()).map(|agent| agent.id), 0).await?
+    {
+        warnings.push(format!("{waiting} action(s) wait for a person; see `writ confirm list`"));
+    }
+    if server.is_none() && !host.store.is_networked() && !host.store.due_tasks(1).await?.is_empty() {
+        warnings.push("a suspended task is due, and no server runs; run `writ serve`".to_owned());
+    }
     // A running server may have had other settings than this command has.
     warnings.extend(
         server

@@ -87,6 +87,18 @@ impl Grant {
         self.names().any(|named| matches!(named, Name::McpTool { server, .. } if server == name))
     }
 
+    /// Its rules with `--confirm` about whose actions `new` would ask no one.
+    pub fn confirmations_lost_in<'a>(&'a self, new: &'a Self) -> impl Iterator<Item = (Tool, &'a Rule)> {
+        let all = self.0.iter().flat_map(|(tool, rules)| rules.iter().map(|rule| (*tool, rule)));
+        all.filter(|(_, rule)| rule.terms.confirm).filter(|(tool, rule)| {
+            let rules = new.rules(*tool).unwrap_or_default();
+            let is_kept = rules.iter().any(|other| other.slot() == rule.slot() && other.terms.confirm);
+            let mut with_it = new.clone();
+            with_it.add(*tool, [(*rule).clone()]);
+            !is_kept && !rules.is_empty() && !with_it.covers(new)
+        })
+    }
+
     pub fn has_rule_to_confirm(&self) -> bool {
         self.0.values().flatten().any(|rule| rule.terms.confirm)
     }

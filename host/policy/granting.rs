@@ -38,6 +38,9 @@ impl Granting<'_> {
         }
         let held = skill.grant.rules(*tool).unwrap_or_default();
         let mut typed = rules.iter().map(|text| self.read_rule(*tool, text)).collect::<Result<Vec<_>, _>>()?;
+        if let Some(asking) = held.iter().find(|rule| rule.terms.confirm && *replace && typed.is_empty()) {
+            return Err(format!("--replace goes with the rule that it is for, such as `{}`", asking.text()));
+        }
         if typed.is_empty() && terms.given().eq([Term::Confirm]) {
             let implied = tool.facts().implied_rule.filter(|_| held.is_empty());
             typed.extend(implied.map(|text| Rule::parse(*tool, text)).transpose()?.into_iter().chain(held.to_vec()));

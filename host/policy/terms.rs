@@ -124,7 +124,9 @@ impl Term {
                 "--secret and --allow-private go with a rule for http; a model, a peer and an MCP server have their own"
             }
             Self::ReadOnly => "--read-only goes with a rule for mcp",
-            Self::Confirm => "--confirm goes with a rule, which for llm is the model's name; progress takes none",
+            Self::Confirm => {
+                "--confirm goes with a rule, and there is none to add it to; name one, such as a URL, a mount or a model (progress takes none)"
+            }
         }
     }
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use super::journal::Journal;
 use super::supervisor::host_stopped;
+use super::timeline::{LOST, TurnLog};
 use super::upkeep::name_parties;
 use super::{Tasks, lock};
-use crate::a2a::{Failure, Message, State, Timestamp};
+use crate::a2a::{Failure, Message, Part, State, Timestamp};
 use crate::audit::Record;
 use crate::policy::Policy;
 use crate::sandbox::Fault;
@@ -44,6 +45,11 @@ impl Tasks {
         failure: Option<Failure>,
     ) -> store::Result<()> {
         let mut journal = Journal::new(head);
+        // A turn with several runs is told as far as it is known, so its story must say how it ended.
+        if journal.head.run > 0 {
+            let detail = Some(Part::join(&why.parts));
+            journal.timeline = Some(TurnLog::unattended(journal.head.turns, state.name(), detail).line());
+        }
         journal.push_status(state, Some(why));
         let record = journal.state_record(failure);
         self.commit_unattended(journal, record).await
@@ -66,6 +72,7 @@ impl Tasks {
         journal.suspend_until(Timestamp::now().plus(longest.mul_f64(rand::random())));
         journal.counts = Some(LogCounts { crashes, ..log.counts });
         let detail = Some("its server was lost".to_owned());
+        journal.timeline = Some(TurnLog::unattended(journal.head.turns, LOST, None).line());
         let record = Record { event: "task-suspend".to_owned(), state: None, detail, ..journal.state_record(None) };
         self.commit_unattended(journal, record).await.inspect(|()| self.note_due())
     }

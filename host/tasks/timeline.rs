@@ -18,6 +18,9 @@ const MAX_DENIED_STEPS: usize = 200;
 /// The `state` of a run that gave way for a sleep, or for another server.
 pub(super) const SUSPENDED: &str = "suspended";
 
+/// The `state` of a run that went with its server, and left only its audit records.
+pub(super) const LOST: &str = "lost";
+
 /// One run of a turn. Durations are in microseconds. It is stored for every turn, so what is empty is left out.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -148,6 +151,15 @@ impl TurnLog {
             }
         }
         log
+    }
+
+    /// For what happened to a turn while no server ran it.
+    pub(super) fn unattended(turn: u32, state: &str, detail: Option<String>) -> Self {
+        Self { began: Timestamp::now(), turn, state: state.to_owned(), detail, ..Self::default() }
+    }
+
+    pub fn is_unattended(&self) -> bool {
+        self.admission_us + self.run_us == 0
     }
 
     /// Of a task's stored timeline.

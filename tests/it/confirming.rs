@@ -248,7 +248,7 @@ fn promise_13_only_a_key_that_may_confirm_does_and_no_message() {
     let allow = format!("/confirmations/{id}/allow");
     let statuses = [&alice.token, &chat, &read].map(|key| server.admin(key).api("POST", &allow, json!({})).status);
     assert_eq!(statuses, [401, 401, 403]);
-    home.refused(&format!("task reply {task} yes"));
+    assert_has(&home.refused(&format!("task reply {task} yes")), "writ confirm list");
     assert_eq!((home.waiting(), paths(&reach).len()), (id, 0));
 
     let admin = server.admin(&confirm);
@@ -266,7 +266,7 @@ fn promise_13_only_a_key_that_may_confirm_does_and_no_message() {
 #[test]
 fn what_changes_while_a_task_waits_binds_it() {
     let reach = paying(View::Contract);
-    let (home, (_server, alice)) = (&reach.home, reach.home.serve_alice());
+    let (home, (mut server, alice)) = (&reach.home, reach.home.serve_alice());
     let steps = json!([pay(&reach, "a"), ["write", "out/a", "text"]]);
 
     let state_of = |task: &str| home.json(&format!("task get {task}"))["status"]["state"].take();
@@ -286,16 +286,22 @@ fn what_changes_while_a_task_waits_binds_it() {
     home.ok(&format!("grant reach http POST {} --allow-private --confirm", reach.url("/pay")));
     let of_a_disabled_peer = until_asked(&alice, steps.clone());
     home.ok("peer disable alice");
-    home.run(&format!("confirm allow {}", home.waiting()));
+    assert_has(&home.refused(&format!("confirm allow {}", home.waiting())), "no longer allowed");
+    home.ok(&format!("confirm deny {}", home.waiting()));
     home.wait_for_suspended(0);
     assert_eq!(state_of(&of_a_disabled_peer), "TASK_STATE_CANCELED");
     home.ok("peer enable alice");
 
     let blocked = until_asked(&alice, steps);
-    let id = home.waiting();
+    assert_has(&home.ok("status").all(), "1 action(s) wait");
+    assert_has(&home.refused(&format!("confirm allow {blocked}")), &home.waiting());
+    server.stop();
+    home.ok(&format!("confirm allow {}", home.waiting()));
+    assert_has(&home.ok("status").all(), "a suspended task is due");
     home.ok(&format!("skill block {}", home.json("skill show reach")["digest"].as_str().unwrap()));
-    home.run(&format!("confirm allow {id}"));
+    let _server = home.serve();
     home.wait_for_suspended(0);
+    assert_has(&home.ok(&format!("task explain {blocked}")).stdout, "SKILL_BLOCKED");
     assert_eq!(state_of(&blocked), "TASK_STATE_FAILED");
     assert!(paths(&reach).is_empty() && !reach.path("out/a").exists());
 }

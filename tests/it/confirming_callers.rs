@@ -72,6 +72,30 @@ fn an_mcp_client_is_told_and_gets_the_result_by_the_task_id() {
 }
 
 #[test]
+fn writ_call_says_that_it_has_no_result_yet_and_a_stream_or_a_watch_waits_for_it() {
+    let reach = paying(View::Contract);
+    let (home, (_server, alice)) = (&reach.home, reach.home.serve_alice());
+    let caller = Home::new();
+    caller.set_secret("key", &alice.token);
+    caller.ok(&format!("peer add far --url {} --secret key --allow-private", alice.url));
+    caller.ok("peer enable far");
+    let call = |flags: &str| {
+        let mut command = caller.command(&format!("call far/reach {flags}"));
+        Ran::of(command.arg(json!([pay(&reach, "a")]).to_string()))
+    };
+    assert_has(&call("").expect(1).stderr, "writ task watch");
+    let task = home.json("confirm list")[0]["task"].take();
+    let watch = || caller.run(&format!("task watch {} --peer far", task.as_str().unwrap()));
+    std::thread::scope(|scope| {
+        let followers = [scope.spawn(watch), scope.spawn(|| call("--stream"))];
+        let has_asked = || json!(caller.audit("--category a2a.out")).to_string().contains("tasks/subscribe");
+        wait_until("both to wait", || has_asked() && column(&home.json("confirm list"), "id").len() == 2);
+        column(&home.json("confirm list"), "id").iter().for_each(|id| drop(home.ok(&format!("confirm allow {id}"))));
+        followers.map(|follower| assert_has(&follower.join().unwrap().expect(0).stdout, "from the web"))
+    });
+}
+
+#[test]
 fn the_operators_webhook_is_told_until_it_has_heard_and_is_not_sent_the_action() {
     let reach = paying(View::Contract);
     let (home, receiver) = (&reach.home, Receiver::new());

@@ -50,6 +50,9 @@ fn a_policy_file_carries_confirm_and_durable_to_another_host() {
     home.ok("grant probe kv --confirm");
     home.ok("skill durable probe");
     home.ok("policy export -o policy.toml");
+    home.write("lax.toml", home.text("policy.toml").replace(" --confirm", ""));
+    assert_has(&home.unchanged_policy(|| home.refused("policy apply lax.toml")), "nobody would be asked");
+    assert_has(&home.refused("grant probe kv --replace"), "`private`");
     home.ok("grant probe kv private --replace");
     home.ok("skill durable probe --off");
     assert_eq!(home.json("skill show probe")["durable"], false);

@@ -59,6 +59,8 @@ fn promise_12_a_request_that_was_under_way_is_sent_again_only_if_it_changes_noth
     assert!(receiver.has_had_no_more());
     assert_eq!(home.read("out/a"), b"x");
     assert_eq!(events(&home, &task, "task-resume"), 2);
+    let story = home.ok(&format!("task explain {task}")).stdout;
+    [&format!("POST {}", receiver.url("/3")), "may have happened", "lost"].iter().for_each(|it| assert_has(&story, it));
     home.ok("audit verify");
 }
 
@@ -224,7 +226,7 @@ fn a_task_that_loses_its_server_again_and_again_fails_with_that_cause() {
     }
     let failed = alice.wait_for_state(&task, "FAILED");
     assert_eq!(failed.failure(), "CRASH_LOOP");
-    assert_has(failed.status_text(), "lost its server 2 times");
+    assert_has(&home.ok(&format!("task explain {task}")).stdout, "CRASH_LOOP: the task has lost its server 2 times");
     assert!(receiver.has_had_no_more());
 }
 
@@ -307,7 +309,10 @@ fn promise_12_a_task_from_a_backup_is_resumed_only_if_the_operator_says_that_no_
         let said = other.ok(&format!("restore {} {flag}", other.write("host.tar", reach.home.read("host.tar")))).stderr;
         assert_eq!(said.contains("will fail"), flag.is_empty(), "{said}");
         for id in column(&other.json("confirm list"), "id") {
-            other.ok(&format!("confirm allow {id}"));
+            if other.run(&format!("confirm allow {id}")).code != 0 {
+                assert_has(&other.ok(&format!("confirm show {id}")).stdout, "without --resume");
+                other.ok(&format!("confirm deny {id}"));
+            }
         }
         let server = other.serve();
         server.client("main", &alice.token).wait_for_state(&task, state);

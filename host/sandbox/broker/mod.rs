@@ -106,6 +106,10 @@ impl Broker {
             let shown = |subject: String| excerpt(&self.client.scrubber(&policy).text(&subject), MAX_SUBJECT_CHARS);
             let subject = C::subject(&action).map(shown);
             self.ledger.entries()[place].subject = subject;
+            check_was_not_begun(step.as_deref()).inspect_err(|_| {
+                self.ledger.entries()[place].detail =
+                    Some("it was under way when its server was lost, and may have happened".to_owned());
+            })?;
             let allowed = self.decider(&policy).decide::<C>(&self.running, &action)?;
             self.ledger.entries()[place].rule = allowed.rule().map(str::to_owned);
             match step.as_deref_mut() {
@@ -146,6 +150,7 @@ impl Broker {
         }
         let outcome = async {
             let policy = self.policy_for(step.as_deref()).await?;
+            check_was_not_begun(step.as_deref())?;
             let allowed = allowed.as_ref().ok_or_else(Denied::revoked)?;
             self.check_again::<C>(&policy, *generation, action, allowed)?;
             if let Some(step) = &mut step {
@@ -203,9 +208,6 @@ impl Broker {
     async fn policy_for(&self, step: Option<&Step>) -> Result<Arc<Policy>, Stop> {
         if let Some(step) = step {
             step.until_live().await;
-            if step.was_begun {
-                return Err(Stop::in_doubt());
-            }
         }
         Ok(self.client.policy.current().await?)
     }
@@ -302,4 +304,8 @@ impl Broker {
             seen = policy.generation;
         }
     }
+}
+
+fn check_was_not_begun(step: Option<&Step>) -> Result<(), Stop> {
+    if step.is_some_and(|step| step.was_begun) { Err(Stop::in_doubt()) } else { Ok(()) }
 }

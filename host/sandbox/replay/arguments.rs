@@ -40,8 +40,9 @@ impl Arguments {
 
     /// The event, and the start of the first value.
     pub(super) fn name(&self, event: &str) -> String {
-        let start = self.0.first().map(|(_, value)| String::from_utf8_lossy(&value[..value.len().min(4 * LINE_CHARS)]));
-        start.map_or_else(|| event.to_owned(), |start| format!("{event} {}", excerpt(&start, LINE_CHARS)))
+        let Some((name, value)) = self.0.first() else { return event.to_owned() };
+        let start = String::from_utf8_lossy(&value[..value.len().min(4 * LINE_CHARS)]);
+        format!("{event} ({name}: {})", excerpt(&start, LINE_CHARS))
     }
 
     /// Whole, with every character visible. No value can start a line, so none can pass for another.

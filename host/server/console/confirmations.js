@@ -24,14 +24,14 @@ export async function confirmations(place) {
 /** @param {Place} place */
 async function confirmation({ item: id, load }) {
   /** @type {Confirmation} */
-  const { state, agent, skill, caller, task, why, text, hash, asked, expires, answered, answered_by, reason } = await load("get_confirmation", { id });
+  const { state, agent, skill, caller, task, why, text, hash, asked, expires, answered, answered_by, reason, obstacle } = await load("get_confirmation", { id });
   const isWaiting = state === "waiting";
   const deny = (/** @type {Fields} */ control) => act("deny_confirmation", { id, reason: control("reason").value.trim() || undefined });
   return [
     h("h1", "", "Confirmation ", badge(state)),
     section("Who asked", facts([
       ["Skill", link(agent, `skills/${skill}`, `${agent}/${skill}`)], ["Caller", caller], ["Task", link(agent, `tasks/${task}`, code(task))], ["Why it was stopped", why],
-      ["Asked", time(asked)], ["Expires", !answered && time(expires)], ["Answered", answered && [time(answered), answered_by && ` by ${answered_by}`]], ["Reason", reason],
+      ["Asked", time(asked)], ["Expires", !answered && time(expires)], ["Answered", answered && [time(answered), answered_by && ` by ${answered_by}`]], ["Reason", reason], ["Why it cannot run", obstacle],
     ])),
     section("The whole action", hint("The skill wrote these values, and whatever it has read may have steered it."), h("pre", "whole", text), hint("Its SHA-256 is ", code(hash))),
     isWaiting

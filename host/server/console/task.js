@@ -67,6 +67,7 @@ function logs(outputs) {
 function turn({ turn: number, replayed, admission_us, run_us, steps = [], more_calls, state, reason, detail }, index, all) {
   const earlier = all.slice(0, index).filter((run) => run.turn === number).length;
   const whole = admission_us + run_us;
+  if (whole === 0) return section(`Turn ${number}`, h("p", "", badge(state), " ", detail ?? "A run went with its server. Its effects are in the audit trail."));
   /** @param {Child} what @param {number} at @param {number} took @param {Child} more */
   function row(what, at, took, more, tone = "") {
     const style = { "--start": `${(100 * at) / whole}%`, width: `${(100 * took) / whole}%` };

@@ -94,7 +94,7 @@ type TurnOutput = { turn: number; printed: string | null; errors: { event: strin
 type Timeline = TaskRow & { digest: string; dialect: string; trace: string; events: number; turns: Turn[]; has_untold_turn: boolean; wakes: string | null };
 type Confirmation = {
   id: string; state: string; agent: string; skill: string; caller: string; task: string; action: string; rule: string; why: string; text: string | null; hash: string;
-  asked: string; expires: string; answered: string | null; answered_by: string | null; reason: string | null;
+  asked: string; expires: string; answered: string | null; answered_by: string | null; reason: string | null; obstacle: string | null;
 };
 type Confirmations = { confirmations: Confirmation[]; total: number };
 type Activity = {
