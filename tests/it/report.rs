@@ -35,7 +35,7 @@ fn every_kind_of_finding_is_reported_and_its_command_ends_it_and_leaves_the_skil
         let is_it = |other: &Value| ["kind", "skill", "peer", "message"].iter().all(|key| other[key] == finding[key]);
         assert!(!findings(home, "--unused-days 0").iter().any(is_it), "{finding}");
         assert_eq!(home.json("skill show reach")["state"], "ready", "{finding}");
-        home.ok("policy apply policy.toml");
+        home.ok("policy apply policy.toml --yes");
     }
 }
 
