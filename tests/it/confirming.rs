@@ -297,7 +297,8 @@ fn what_changes_while_a_task_waits_binds_it() {
     assert_has(&home.refused(&format!("confirm allow {blocked}")), &home.waiting());
     server.stop();
     home.ok(&format!("confirm allow {}", home.waiting()));
-    assert_has(&home.ok("status").all(), "a suspended task is due");
+    // On PostgreSQL, a server may run on another machine.
+    assert_eq!(home.ok("status").all().contains("a suspended task is due"), home.postgres.is_none());
     home.ok(&format!("skill block {}", home.json("skill show reach")["digest"].as_str().unwrap()));
     let _server = home.serve();
     home.wait_for_suspended(0);
