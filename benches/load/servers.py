@@ -53,8 +53,8 @@ class Writ:
         self.run("skill add example:echo --yes --expose")
         self.token = self.run("peer add bench --token --rate unlimited --concurrency unlimited")["token"]
 
-    def run(self, line: str) -> Any:
-        command = [os.environ["WRIT"], "--json", *line.split()]
+    def run(self, line: str, *words: str) -> Any:
+        command = [os.environ["WRIT"], "--json", *line.split(), *words]
         done = subprocess.run(command, env=self.env, cwd=self.folder, capture_output=True, text=True, check=False)
         if done.returncode:
             raise SystemExit(done.stdout + done.stderr)

@@ -85,6 +85,7 @@ pub fn decode(body: &[u8]) -> Result<(Chat, SendRequest), Refusal> {
     if messages.last().is_none_or(|last| last.role != "user") {
         return Err(invalid("`messages` must end with the user's"));
     }
+    let is_relayed = messages.iter().any(|turn| !["user", "system", "developer", "assistant"].contains(&&*turn.role));
     let mut history = Vec::with_capacity(messages.len());
     let mut parts = 0;
     for turn in messages {
@@ -108,6 +109,7 @@ pub fn decode(body: &[u8]) -> Result<(Chat, SendRequest), Refusal> {
         skill: model.split_once('/').map(|(_, skill)| skill.to_owned()),
         history: Some(history),
         end_user: user,
+        is_relayed,
         asks_for_result: message.task_id.is_some(),
         ..SendRequest::new(message)
     };

@@ -111,6 +111,15 @@ impl Message {
 }
 
 impl Part {
+    /// Its text, its JSON or its URL. `None` for a file's bytes.
+    pub fn as_written(&self) -> Option<&str> {
+        match &self.content {
+            Content::Text(text) | Content::Url(text) => Some(text),
+            Content::Data(json) => Some(json.as_str()),
+            Content::Raw(_) => None,
+        }
+    }
+
     pub fn text(text: impl Into<String>) -> Self {
         Content::Text(text.into()).into()
     }

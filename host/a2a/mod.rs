@@ -46,7 +46,7 @@ pub use responder::Responder;
 pub use send::{SendRequest, Wait};
 pub use task::{Artifact, Origin, State, Status, Task};
 pub use time::Timestamp;
-pub use trace::{Trace, TraceParent};
+pub use trace::{STEERED_EXTENSION, Trace, TraceParent};
 
 /// The extension in which Writ's own additions to A2A travel.
 pub const EXTENSION: &str = "urn:writ:a2a:v1";

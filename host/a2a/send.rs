@@ -26,6 +26,8 @@ pub struct SendRequest {
     /// With none, the send starts a trace that has its task's id.
     pub trace: Option<Trace>,
     pub trace_parent: Option<TraceParent>,
+    /// Its text is not all the caller's own: a steered skill wrote it, or it holds a tool's output.
+    pub is_relayed: bool,
     /// From a caller that keeps the conversation itself, in place of what the context has.
     pub history: Option<Vec<Message>>,
     /// Whom that caller says the conversation is with. It only tells conversations apart.
@@ -67,6 +69,7 @@ impl SendRequest {
             idempotency_key: None,
             trace: None,
             trace_parent: None,
+            is_relayed: false,
             history: None,
             end_user: None,
             asks_for_result: false,

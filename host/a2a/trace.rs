@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Reason, Refusal, new_id};
 
+/// Among the `extensions` of a message from a steered task. In the body, it is covered by a key peer's proof.
+pub const STEERED_EXTENSION: &str = "urn:writ:steered:v1";
 const MAX_ID_BYTES: usize = 128;
 
 /// Turns' logs keep it.
@@ -13,6 +15,9 @@ pub struct Trace {
     /// How many agents have passed the request on.
     pub depth: u32,
     pub parent: Option<TraceParent>,
+    /// Of an onward request: the task that makes it has read untrusted text.
+    #[serde(skip)]
+    pub is_steered: bool,
 }
 
 /// W3C Trace Context, with a span of this host's own. It is only passed on: nothing is counted by it.
@@ -27,18 +32,25 @@ impl Trace {
     pub const ID_HEADER: &str = "x-a2a-trace-id";
     pub const DEPTH_HEADER: &str = "x-a2a-delegation-depth";
     pub const SIGNATURE_HEADER: &str = "x-a2a-delegation-sig";
+    /// On a steered task's requests to models and MCP servers, and on those of `http` that carry a credential.
+    pub const STEERED_HEADER: &str = "writ-steered";
 
     pub fn start() -> Self {
         Self::named(new_id())
     }
 
     pub fn named(id: String) -> Self {
-        Self { id, depth: 0, parent: None }
+        Self { id, depth: 0, parent: None, is_steered: false }
     }
 
     /// The header that passes `parent` on, if there is one.
     pub fn parent_header(&self) -> Option<(&'static str, String)> {
         self.parent.map(|parent| (TraceParent::HEADER, parent.to_string()))
+    }
+
+    /// The far side may be a Writ host, whose skill must not take the request for its caller's own words.
+    pub fn steered_header(&self) -> Option<(&'static str, String)> {
+        self.is_steered.then(|| (Self::STEERED_HEADER, "1".to_owned()))
     }
 
     /// The id goes into audit records and onward headers, so it must be a plain word.

@@ -20,7 +20,12 @@ pub enum Command {
     /// Show the whole action, who asked for it and why it was stopped
     Show { id: String },
     /// Let the action run, once
-    Allow { id: String },
+    Allow {
+        id: String,
+        /// Also add these targets to the skill's known ones, so that the guard does not ask about them again [default: all]
+        #[arg(long, value_name = "TARGET", num_args = 0..)]
+        remember: Option<Vec<String>>,
+    },
     /// Give the skill a denial in its place
     Deny {
         id: String,
@@ -47,7 +52,7 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             context.show(&confirmations::show(&host, agent, &id).await?, details);
             return Ok(());
         }
-        Command::Allow { id } => confirmations::allow(&host, agent, &id).await?,
+        Command::Allow { id, remember } => confirmations::allow(&host, agent, &id, remember.as_deref()).await?,
         Command::Deny { id, reason } => confirmations::deny(&host, agent, &id, reason).await?,
     };
     let when = if host.store.is_networked() || host.running().is_some() { "" } else { " once `writ serve` runs" };
@@ -58,11 +63,12 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
 
 /// With no terminal there is no person, so the action is denied.
 pub fn ask_on_terminal(
-    ConfirmationView { skill, why, text, .. }: &ConfirmationView,
+    ConfirmationView { skill, why, guard, text, .. }: &ConfirmationView,
 ) -> std::result::Result<(), Option<String>> {
     say(&block(&format!("{skill} wants to do this, and {why}"), text.as_deref().unwrap_or_default()));
     if !stdin().is_terminal() || !stderr().is_terminal() {
-        warn("it is denied, since there is no terminal to ask on; run this on one, or without --confirm");
+        let fix = if guard.is_some() { "name the target in the message" } else { "without --confirm" };
+        warn(format!("it is denied, since there is no terminal to ask on; run this on one, or {fix}").as_str());
         return Err(Some("there was no terminal to ask on".to_owned()));
     }
     if is_answered_with_yes("Allow it?") { Ok(()) } else { Err(None) }
@@ -83,6 +89,7 @@ fn details(asked: &ConfirmationView) -> String {
         ("caller", Some(asked.caller.clone())),
         ("task", Some(asked.task.to_string())),
         ("why", Some(asked.why.clone())),
+        ("to ask no more", remembering(asked)),
         ("asked", Some(asked.asked.to_string())),
         ("expires", asked.answered.is_none().then(|| asked.expires.to_string())),
         ("answered", asked.answered.map(|time| time.to_string())),
@@ -93,4 +100,9 @@ fn details(asked: &ConfirmationView) -> String {
     ];
     let facts = fields(facts.into_iter().filter_map(|(label, value)| Some((label, value?))));
     format!("{facts}\n\n{}", asked.text.as_deref().unwrap_or_default().trim_end_matches('\n'))
+}
+
+fn remembering(ConfirmationView { id, guard, answered, .. }: &ConfirmationView) -> Option<String> {
+    let can_be = guard.as_ref()?.targets.iter().any(|it| it.can_be_known) && answered.is_none();
+    can_be.then(|| format!("writ confirm allow {id} --remember"))
 }

@@ -94,8 +94,10 @@ fn describe_turn(turn: &TurnLog) -> String {
     rows.push(row(turn.admission_us + turn.run_us, turn.state.clone(), why));
     let [admission, skill, tools] =
         [turn.admission_us, turn.run_us.saturating_sub(turn.tools_us), turn.tools_us].map(time);
+    let steered =
+        turn.steered_by.as_ref().map(|cause| format!("\n  steered by {}", escape_line(cause))).unwrap_or_default();
     format!(
-        "turn {}, at {}\n{}\n  time: {admission} in admission, {skill} in the skill, {tools} in tools",
+        "turn {}, at {}\n{}{steered}\n  time: {admission} in admission, {skill} in the skill, {tools} in tools",
         turn.turn,
         turn.began,
         table(rows)

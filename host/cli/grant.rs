@@ -14,7 +14,7 @@ pub struct Grant {
     what: What,
     #[command(flatten)]
     terms: TermsArgs,
-    /// Drop the secret, the private network, --read-only and --confirm from these rules, unless they are named again
+    /// Drop the secret and every other flag from these rules, unless it is named again
     #[arg(long)]
     replace: bool,
 }
@@ -46,6 +46,15 @@ pub struct TermsArgs {
     /// Have a person confirm each action under these rules. With no rule named, under all of the tool's
     #[arg(long)]
     confirm: bool,
+    /// Vouch for the answers under these rules: they steer nothing, and may name targets
+    #[arg(long)]
+    trusted: bool,
+    /// An argument of these mcp rules that says where a call lands. May be repeated [default: all, or none if --read-only]
+    #[arg(long = "target", value_name = "ARG", value_delimiter = ',')]
+    targets: Vec<String>,
+    /// No argument of these mcp rules says where a call lands, as for a draft or a change that can be undone
+    #[arg(long, conflicts_with = "targets")]
+    no_target: bool,
 }
 
 pub async fn grant(Grant { what, terms, replace }: Grant, context: &Context) -> Result<()> {
@@ -79,7 +88,11 @@ impl What {
 }
 
 impl From<TermsArgs> for Terms {
-    fn from(TermsArgs { secret, header, allow_private, read_only, confirm }: TermsArgs) -> Self {
-        Self { secret: secret.map(|name| Attachment { name, header }), allow_private, read_only, confirm }
+    fn from(
+        TermsArgs { secret, header, allow_private, read_only, confirm, trusted, targets, no_target }: TermsArgs,
+    ) -> Self {
+        let secret = secret.map(|name| Attachment { name, header });
+        let targets = (no_target || !targets.is_empty()).then(|| targets.into_iter().collect());
+        Self { secret, allow_private, read_only, confirm, trusted, targets }
     }
 }

@@ -31,6 +31,7 @@ mod run;
 mod secret;
 mod serve;
 mod skill;
+mod targets;
 mod task;
 mod trail;
 mod upkeep;

@@ -108,6 +108,9 @@ pub struct Settings {
     /// Treat a repeated messageId as a retry, and do not run it again
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     deduplicate: Option<bool>,
+    /// Let its own words name where a skill acts. Not for a caller who passes on what others write
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    vouches: Option<bool>,
     /// Let it, and its webhooks, be on loopback or a private network
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     allow_private: Option<bool>,
@@ -244,6 +247,7 @@ fn details(peer: &PeerView) -> String {
         ("calls a second", peer.rate.to_string()),
         ("calls at once", peer.concurrency.to_string()),
         ("deduplicate", on_off(peer.deduplicate)),
+        ("vouches", on_off(peer.vouches)),
         ("allow private", on_off(peer.allow_private)),
         ("last seen", time_or_never(peer.last_seen)),
     ];
@@ -252,8 +256,8 @@ fn details(peer: &PeerView) -> String {
 
 impl From<Settings> for PeerChanges {
     fn from(
-        Settings { scope, default_skill, rate, concurrency, deduplicate, allow_private, endpoint, header }: Settings,
+        Settings { scope, default_skill, rate, concurrency, deduplicate, vouches, allow_private, endpoint, header }: Settings,
     ) -> Self {
-        Self { scope, default_skill, rate, concurrency, deduplicate, allow_private, endpoint, header }
+        Self { scope, default_skill, rate, concurrency, deduplicate, vouches, allow_private, endpoint, header }
     }
 }

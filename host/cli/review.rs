@@ -20,8 +20,14 @@ pub struct Why {
     peer: String,
     skill: String,
     tool: Option<Tool>,
-    /// http: METHOD URL. fs-read, fs-write: a path, the skill's or the host's. a2a-send: a peer. mcp: SERVER/TOOL ARG=VALUE…
+    /// http: METHOD URL [BODY]. fs-read, fs-write: a path, the skill's or the host's. a2a-send: PEER [TEXT]. mcp: SERVER/TOOL ARG=VALUE…
     action: Vec<String>,
+    /// Suppose that the task has read untrusted text. That of a caller who does not vouch always has
+    #[arg(long, requires = "tool")]
+    steered: bool,
+    /// Suppose that the caller's message is this
+    #[arg(long, value_name = "TEXT", requires = "tool")]
+    message: Option<String>,
     #[command(flatten)]
     source: Source,
 }
@@ -76,12 +82,12 @@ enum Format {
     Json,
 }
 
-pub async fn why(Why { peer, skill, tool, action, source }: Why, context: &Context) -> Result<bool> {
+pub async fn why(Why { peer, skill, tool, action, steered, message, source }: Why, context: &Context) -> Result<bool> {
     let subject = source.subject(context).await?;
     let action = action.join(" ");
     let verdict = subject.why(
         find_agent(&subject.policy, context.agent())?,
-        &Question { peer: &peer, skill: &skill, tool, action: &action },
+        &Question { peer: &peer, skill: &skill, tool, action: &action, steered, message: message.as_deref() },
     );
     context.show(&verdict, |verdict| {
         let head = match (verdict.reason, &verdict.rule) {
@@ -92,7 +98,14 @@ pub async fn why(Why { peer, skill, tool, action, source }: Why, context: &Conte
         };
         let lines = [head].into_iter().chain(verdict.steps.iter().map(|step| format!("  {step}")));
         Vec::from_iter(
-            lines.chain(verdict.fix.iter().map(|fix| format!("To allow it: {fix}"))).map(|line| escape_line(&line)),
+            lines
+                .chain(
+                    verdict
+                        .fix
+                        .iter()
+                        .map(|fix| format!("To allow it{}: {fix}", if verdict.allowed { " unasked" } else { "" })),
+                )
+                .map(|line| escape_line(&line)),
         )
         .join("\n")
     });

@@ -15,7 +15,7 @@ use super::skill::parse_setting;
 use crate::a2a::{Json, Message, Part};
 use crate::artifact::{Size, Tool};
 use crate::manage::{Result, Source, Trial};
-use crate::policy::{GrantRequest, Term, Terms};
+use crate::policy::{GrantRequest, Guard, Term, Terms};
 
 /// No host can be set to take a larger request.
 const MAX_FILE: Size = Size::mib(128);
@@ -32,6 +32,9 @@ pub struct Run {
     grants: Vec<(Tool, Vec<String>)>,
     #[command(flatten)]
     terms: TermsArgs,
+    /// What becomes of an action whose target a planted text may have chosen [default: ask, if the skill has a model]
+    #[arg(long, value_name = "ask|deny|off")]
+    guard: Option<Guard>,
     /// A setting for this run, as `writ skill set` gives them
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = parse_setting)]
     settings: Vec<(String, String)>,
@@ -52,7 +55,10 @@ pub struct MessageArgs {
     files: Vec<Part>,
 }
 
-pub async fn run(Run { source, message, grants, terms, settings, choices }: Run, context: &Context) -> Result<bool> {
+pub async fn run(
+    Run { source, message, grants, terms, guard, settings, choices }: Run,
+    context: &Context,
+) -> Result<bool> {
     context.refuse_agent_flag("run");
     let terms = Terms::from(terms);
     match terms.given().find(|term| grants.iter().all(|(tool, _)| !tool.facts().terms.contains(term))) {
@@ -61,6 +67,8 @@ pub async fn run(Run { source, message, grants, terms, settings, choices }: Run,
         }
         Some(Term::ReadOnly) => super::usage_error("--read-only goes with --grant mcp=RULE"),
         Some(Term::Confirm) => super::usage_error("--confirm goes with --grant TOOL=RULE"),
+        Some(Term::Trusted) => super::usage_error("--trusted goes with --grant TOOL=RULE, for http, fs-read or mcp"),
+        Some(Term::Targets) => super::usage_error("--target and --no-target go with --grant mcp=RULE"),
         None => {}
     }
     let request = |(tool, rules): (Tool, Vec<String>)| {
@@ -69,7 +77,8 @@ pub async fn run(Run { source, message, grants, terms, settings, choices }: Run,
         GrantRequest { tool, rules, terms: terms.for_tool(tool), replace: false }
     };
     let grants: Vec<_> = grants.into_iter().map(request).collect();
-    let trial = Trial::open(context.locate()?, grants, settings).await?;
+    let mut trial = Trial::open(context.locate()?, grants, settings).await?;
+    trial.guard = guard;
     let check = async |source: &Source| trial.check(source.declaration()?).await;
     let file = context.read_skill_with(&source, true, choices.into(), check).await?;
     let progress = Progress::compiling(&file);

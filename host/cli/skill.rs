@@ -14,7 +14,7 @@ use super::{Context, files};
 use crate::artifact::{LimitRequest, Size, SkillFile, Span, Tool};
 use crate::manage::exporting::ExportedFile;
 use crate::manage::{self, Consent, Error, Host, Result, SkillView, read_text};
-use crate::policy::{Approval, Exposure, TokenBudget};
+use crate::policy::{Approval, Exposure, Guard, TokenBudget};
 use crate::review::Inspection;
 
 #[derive(Subcommand)]
@@ -105,6 +105,14 @@ pub enum Command {
         #[arg(long)]
         off: bool,
     },
+    /// Choose what becomes of an action whose target a planted text may have chosen. With a model, the default is ask
+    Guard {
+        skill: String,
+        #[arg(value_name = "ask|deny|off")]
+        guard: Guard,
+    },
+    /// List, add or remove the targets that a skill may act on, whatever it has read
+    Targets(super::targets::Targets),
     /// Give a skill settings, which are its environment variables. `KEY=` removes one. They are no place for secrets
     Set {
         skill: String,
@@ -215,6 +223,8 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
             manage::skills::set_limits(&host, agent, &skill, LimitRequest { memory, timeout }, tokens).await?
         }
         Command::Durable { skill, off } => manage::skills::set_durable(&host, agent, &skill, !off).await?,
+        Command::Guard { skill, guard } => manage::guard::set(&host, agent, &skill, guard).await?,
+        Command::Targets(targets) => return super::targets::run(targets, &host, context).await,
         Command::Set { skill, settings } => manage::skills::set_settings(&host, agent, &skill, &settings).await?,
     };
     show_changed(&changed, context);
@@ -256,8 +266,10 @@ pub fn show_changed(skill: &SkillView, context: &Context) {
     let exposure = skill.exposure.name();
     let limits = skill.limits;
     let durable = if skill.durable { " Its tasks are durable." } else { "" };
+    let has_guard = skill.guard != Guard::Off || skill.call_tokens.is_some();
+    let guard = if has_guard { format!(" Guard: {}.", skill.guard.name()) } else { String::new() };
     let words = format!(
-        "{name} is {exposure}{role}. Tools: {}. Limits: {}, {}.{durable}",
+        "{name} is {exposure}{role}. Tools: {}. Limits: {}, {}.{guard}{durable}",
         granted(skill),
         limits.memory,
         limits.timeout
@@ -301,11 +313,18 @@ fn details(skill: &SkillView) -> String {
         ("granted", granted(skill)),
         ("limits", format!("{} of memory, {} a call", skill.limits.memory, skill.limits.timeout)),
         ("durable", if skill.durable { "yes" } else { "no" }.to_owned()),
+        ("guard", skill.guard.name().to_owned()),
         ("state", state(skill)),
     ];
     let tokens =
         skill.call_tokens.zip(skill.day_tokens).map(|(call, day)| ("tokens", format!("{call} a call, {day} a day")));
-    let review = [("approved by", skill.approved_by.clone()), ("pending", skill.pending.as_deref().map(waiting))];
+    let count = skill.known_targets.list.len() + skill.known_targets.lookups.len();
+    let known = (count > 0).then(|| format!("{count}; see `writ skill targets {}`", skill.name));
+    let review = [
+        ("known targets", known),
+        ("approved by", skill.approved_by.clone()),
+        ("pending", skill.pending.as_deref().map(waiting)),
+    ];
     let obstacles = skill.obstacles.iter().chain(skill.pending.iter().flat_map(|pending| &pending.obstacles));
     let needs = obstacles
         .flat_map(|obstacle| [("because", obstacle.cause.clone()), ("needs", obstacle.fix.clone())])

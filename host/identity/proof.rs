@@ -112,6 +112,11 @@ pub fn trace_parent(headers: &HeaderMap) -> Option<TraceParent> {
     TraceParent::child_of(text(headers, TraceParent::HEADER)?)
 }
 
+/// A caller loses by saying so, and therefore needs no proof of it.
+pub fn is_steered(headers: &HeaderMap) -> bool {
+    headers.contains_key(Trace::STEERED_HEADER)
+}
+
 fn delegation(trace: &Trace) -> Statement<'_> {
     Statement::Delegation { depth: trace.depth, trace_id: &trace.id }
 }

@@ -129,6 +129,8 @@ fn make_plan(host: &Host, document: &Document, files: &Files, old: &Policy, chan
         change.losses.extend(lost.map(|(tool, rule)| {
             format!("nobody would be asked any longer before {} uses its {tool} rule `{}`", skill.name(), rule.text())
         }));
+        let is_switched_off = skill.proposed().is_unguarded() && !before.proposed().is_unguarded();
+        change.losses.extend(is_switched_off.then(|| format!("the guard of {} would be off", skill.name())));
     }
     contents.keep_approvals_of(old);
     let Contents { generation, secrets, api_keys, approval_pins, .. } = std::mem::take(&mut change.draft);
@@ -244,8 +246,12 @@ fn record_agent(
             change
                 .files
                 .extend([skill.digest, skill.proposed().digest].iter().filter_map(|digest| files.get(digest)).cloned());
-            change.record_skill(&event(known.is_some(), "skill"), agent, skill).detail =
-                Some(format!("granted=[{}] exposure={}", skill.grant, skill.exposure.name()));
+            change.record_skill(&event(known.is_some(), "skill"), agent, skill).detail = Some(format!(
+                "granted=[{}] exposure={} guard={}",
+                skill.grant,
+                skill.exposure.name(),
+                skill.guard().name()
+            ));
         }
     }
     for peer in new.peers_of(agent.id).filter(|peer| old.peer(peer.id) != Some(peer)) {

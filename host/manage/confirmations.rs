@@ -1,5 +1,6 @@
 //! Listing, reading and answering the actions that wait for a person.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -9,7 +10,7 @@ use super::lookup::find_agent;
 use super::{Error, Host, Result, refuse};
 use crate::a2a::{TaskId, Timestamp};
 use crate::audit::{Category, Record};
-use crate::policy::AgentId;
+use crate::policy::{AgentId, Doubt, KnownTargets};
 use crate::store::{self, Confirmation, ConfirmationAnswer, ConfirmationVerdict, Question};
 use crate::trust::Digest;
 
@@ -32,6 +33,8 @@ pub struct ConfirmationView {
     pub rule: String,
     /// Why it was stopped.
     pub why: String,
+    /// If the guard stopped it: which read steered the task, and which targets came from nowhere trusted.
+    pub guard: Option<Doubt>,
     /// The whole action, with every character visible. The skill wrote its values. A list leaves it out.
     pub text: Option<String>,
     /// The SHA-256 of that text.
@@ -66,13 +69,46 @@ pub async fn show(host: &Host, agent: Option<&str>, id: &str) -> Result<Confirma
     Ok(ConfirmationView { obstacle, ..view(confirmation, Some(text)) })
 }
 
-pub async fn allow(host: &Host, agent: Option<&str>, id: &str) -> Result<ConfirmationView> {
-    if let ConfirmationView { state: WAITING, obstacle: Some(obstacle), .. } = show(host, agent, id).await? {
+/// The targets to `remember` become known targets of its skill. An empty list means all that the guard asks about.
+pub async fn allow(
+    host: &Host,
+    agent: Option<&str>,
+    id: &str,
+    remember: Option<&[String]>,
+) -> Result<ConfirmationView> {
+    let asked = show(host, agent, id).await?;
+    if let ConfirmationView { state: WAITING, obstacle: Some(obstacle), .. } = &asked {
         return refuse(format!(
             "the action would not run, since {obstacle}; undo that first, or run `writ confirm deny {id}`"
         ));
     }
+    // That comes first, so that the task finds them when it goes on.
+    if let Some(named) = remember.filter(|_| asked.state == WAITING) {
+        remember_targets(host, &asked, named).await?;
+    }
     answer(host, agent, id, ConfirmationVerdict::Allowed, None).await
+}
+
+/// Whoever confirms can add only what they were asked about.
+async fn remember_targets(host: &Host, asked: &ConfirmationView, named: &[String]) -> Result<()> {
+    let offered = asked.guard.iter().flat_map(|doubt| &doubt.targets).filter(|it| it.can_be_known);
+    let offered = BTreeSet::from_iter(offered.map(|it| it.target.clone()));
+    if offered.is_empty() {
+        return refuse("this action has no target that can be remembered; allow it without --remember");
+    }
+    if named.iter().any(|target| !offered.contains(target)) {
+        let offered = Vec::from_iter(offered).join("`, `");
+        return refuse(format!("only what the guard asks about can be remembered here, which is `{offered}`"));
+    }
+    let list = if named.is_empty() { offered } else { named.iter().cloned().collect() };
+    let added = KnownTargets { list, ..KnownTargets::default() };
+    let head = host.store.task_head(asked.task).await?;
+    host.change(|policy, change| {
+        let skill = head.as_ref().and_then(|head| policy.agent(head.agent).zip(policy.skill(head.skill)));
+        let (agent, skill) = skill.ok_or_else(|| Error::Missing("its skill has been removed".to_owned()))?;
+        change.add_targets(agent, skill, &added)
+    })
+    .await
 }
 
 /// The skill is told `reason`, and the audit trail is not.
@@ -147,7 +183,8 @@ fn view(
     text: Option<String>,
 ) -> ConfirmationView {
     let action = question.action();
-    let Question { asked, agent, skill, caller, tool, rule, hash, .. } = question;
+    let Question { asked, agent, skill, caller, tool, rule, hash, doubt, only_guard_asks, .. } = question;
+    let of_rule = (!only_guard_asks).then(|| format!("its {tool} rule `{rule}` has --confirm"));
     let unanswered = if expires <= Timestamp::now() { ConfirmationVerdict::Expired.name() } else { WAITING };
     ConfirmationView {
         id,
@@ -157,7 +194,8 @@ fn view(
         caller,
         task,
         action,
-        why: format!("its {tool} rule `{rule}` has --confirm"),
+        why: Vec::from_iter(of_rule.into_iter().chain(doubt.iter().map(Doubt::to_string))).join("; and "),
+        guard: doubt,
         rule,
         text,
         hash,

@@ -16,6 +16,7 @@ pub mod exporting;
 mod filter;
 pub mod findings;
 pub mod grants;
+pub mod guard;
 mod host;
 pub mod install;
 mod lookup;

@@ -48,6 +48,8 @@ pub struct PeerView {
     pub concurrency: Allowance,
     pub deduplicate: bool,
     pub allow_private: bool,
+    /// Its own words may name the targets of a skill's actions.
+    pub vouches: bool,
 }
 
 /// A peer, with all that its developer needs if it has just been given a token.
@@ -100,6 +102,7 @@ impl PeerView {
             rate: host.settings.limits.rate_of(peer),
             concurrency: host.settings.limits.concurrency_of(peer),
             deduplicate: peer.deduplicate,
+            vouches: peer.vouches,
             allow_private: peer.allow_private,
         }
     }

@@ -34,6 +34,7 @@ pub struct PeerChanges {
     pub rate: Option<Allowance>,
     pub concurrency: Option<Allowance>,
     pub deduplicate: Option<bool>,
+    pub vouches: Option<bool>,
     pub allow_private: Option<bool>,
     /// Where calls to it go, in place of the address on its card.
     pub endpoint: Option<Url>,
@@ -258,6 +259,7 @@ pub(super) fn put_changed_peer(
     peer.concurrency = changes.concurrency.or(peer.concurrency);
 
     peer.deduplicate = changes.deduplicate.unwrap_or(peer.deduplicate);
+    peer.vouches = changes.vouches.unwrap_or(peer.vouches);
     peer.allow_private = changes.allow_private.unwrap_or(peer.allow_private);
     match (&mut peer.remote, &changes.endpoint) {
         (Some(remote), endpoint) => remote.endpoint = endpoint.clone().or(remote.endpoint.take()),
@@ -276,15 +278,18 @@ pub(super) fn put_changed_peer(
         let checked = host.egress()?.check(endpoint.as_str(), Reach::of(peer.allow_private));
         checked.map_err(|denial| Error::Refused(format!("the peer's endpoint is not allowed: {denial}")))?;
     }
+    if peer.anonymous && peer.vouches {
+        return refuse("anyone at all could then choose where a skill acts; leave out --vouches");
+    }
     if peer.anonymous && peer.deduplicate {
         return refuse("anonymous visitors would be given each other's tasks; leave out --deduplicate");
     }
 
     let view = PeerView::of(host, policy, agent, &peer, Contact::default());
-    let PeerView { kind, enabled, scope, rate, concurrency, deduplicate, allow_private, .. } = &view;
+    let PeerView { kind, enabled, scope, rate, concurrency, deduplicate, allow_private, vouches, .. } = &view;
     let record = change.put_peer(event, agent, &peer);
     record.detail = Some(format!(
-        "kind={kind} enabled={enabled} scope={scope} rate={rate} concurrency={concurrency} deduplicate={deduplicate} allow_private={allow_private}{}",
+        "kind={kind} enabled={enabled} scope={scope} rate={rate} concurrency={concurrency} deduplicate={deduplicate} allow_private={allow_private} vouches={vouches}{}",
         describe_reach(&peer)
     ));
     record.skill = view.default_skill;
@@ -328,6 +333,7 @@ pub(super) fn new_peer(policy: &Policy, agent: &Agent, name: &str) -> Result<Pee
         rate: None,
         concurrency: None,
         deduplicate: false,
+        vouches: false,
         allow_private: false,
     })
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Host;
 use super::readiness::{Obstacle, in_words, obstacles};
 use crate::artifact::Tool;
-use crate::policy::{Agent, CallLimits, Decider, Exposure, Policy, Rule, Skill};
+use crate::policy::{Agent, CallLimits, Decider, Exposure, Guard, KnownTargets, Policy, Rule, Skill};
 use crate::trust::Digest;
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -37,6 +37,9 @@ pub struct SkillView {
     pub limits: CallLimits,
     /// Its tasks go on after their server has gone.
     pub durable: bool,
+    /// What becomes of an action whose target a planted text may have chosen.
+    pub guard: Guard,
+    pub known_targets: KnownTargets,
     /// Its budgets, if it declares `llm`.
     pub call_tokens: Option<u64>,
     pub day_tokens: Option<u64>,
@@ -66,7 +69,13 @@ impl SkillView {
         let declaration = &skill.declaration;
         let (call_tokens, day_tokens) = skill.spends_tokens().then(|| host.settings.limits.tokens_of(skill)).unzip();
         let obstacles = obstacles(policy, agent, skill);
-        let unusable_rules = unusable_rules(host, policy, agent, skill);
+        let mut unusable_rules = unusable_rules(host, policy, agent, skill);
+        unusable_rules.extend(skill.known_targets.lookups.iter().filter(|_| !skill.is_blocked()).filter_map(
+            |lookup| {
+                let cause = super::guard::check_lookup(host, policy, skill, lookup).err()?;
+                Some(format!("the lookup `{}` names no known targets: {cause}", lookup.call))
+            },
+        ));
         let state = if skill.is_blocked() {
             Readiness::Blocked
         } else if !obstacles.is_empty() {
@@ -96,6 +105,8 @@ impl SkillView {
             day_tokens,
             limits: host.settings.limits.for_skill(skill),
             durable: skill.is_durable(),
+            guard: skill.guard(),
+            known_targets: skill.known_targets.clone(),
             settings: skill.settings.clone(),
             approved_by: policy.approver(skill).map(str::to_owned),
             pending: skill.pending.is_some().then(|| {

@@ -12,7 +12,7 @@ use super::{grants, install, operator_tasks, skills};
 use crate::a2a::{Answer, Message};
 use crate::artifact::{Declaration, Fault, SkillFile};
 use crate::config::{self, Home, Settings, UserCache};
-use crate::policy::{Agent, GrantRequest, Need, Policy, Release, Skill, Term, quoted};
+use crate::policy::{Agent, GrantRequest, Guard, Need, Policy, Release, Skill, Term, quoted};
 use crate::tasks::LogSink;
 use crate::trust::MasterKey;
 
@@ -21,6 +21,8 @@ pub struct Trial {
     /// All that the skill gets.
     grants: Vec<GrantRequest>,
     settings: Vec<(String, String)>,
+    /// In place of the default one.
+    pub guard: Option<Guard>,
     _scratch: Option<TempDir>,
 }
 
@@ -38,7 +40,8 @@ impl Trial {
         }
         let has_home = home.exists() || settings.store.is_some();
         let needs_home = |grant: &GrantRequest| {
-            grant.tool.facts().spends_tokens || grant.tool.facts().terms.iter().any(|term| *term != Term::Confirm)
+            grant.tool.facts().spends_tokens
+                || grant.tool.facts().terms.iter().any(|term| matches!(term, Term::Secret | Term::Targets))
         };
         let borrows = has_home && grants.iter().any(needs_home);
         let lender = borrows.then(|| Host::open(home.clone(), settings.clone(), compiler.clone())).transpose()?;
@@ -58,7 +61,7 @@ impl Trial {
                 })
                 .await?;
         }
-        Ok(Self { host, grants, settings: skill_settings, _scratch: scratch })
+        Ok(Self { host, grants, settings: skill_settings, guard: None, _scratch: scratch })
     }
 
     /// Whether a skill with this declaration would have all that it needs. It takes no code, so it can come before a build.
@@ -92,7 +95,7 @@ impl Trial {
             while let Some(task) = answer.task().filter(|task| task.status.awaits_confirmation()).map(|task| task.id) {
                 for ConfirmationView { id, .. } in confirmations::list(host, None, 1).await?.confirmations {
                     let answered = match ask(&confirmations::show(host, None, &id).await?) {
-                        Ok(()) => confirmations::allow(host, None, &id).await,
+                        Ok(()) => confirmations::allow(host, None, &id, None).await,
                         Err(reason) => confirmations::deny(host, None, &id, reason).await,
                     };
                     match answered {
@@ -113,6 +116,7 @@ impl Trial {
         for grant in &self.grants {
             grants::add_grant(&self.host, policy, agent, &mut skill, grant)?;
         }
+        skill.guard = self.guard;
         skill.settings.extend(self.settings.iter().filter(|(_, value)| !value.is_empty()).cloned());
         skills::check_settings(&skill)?;
         let mut needs = policy.needs(&skill);

@@ -21,6 +21,7 @@ pub enum FindingKind {
     PrivateNetwork,
     SharedMount,
     SharedSession,
+    Unguarded,
     Unsandboxed,
     Unsigned,
     Unused,
@@ -46,6 +47,9 @@ pub struct Acceptance {
     /// The most that the skill may be exposed. Without it, any exposure is accepted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     exposure: Option<Exposure>,
+    /// The skill's guard may be off.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    unguarded: bool,
     /// The widest grant that the skill may have.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     grants: GrantLines,
@@ -87,6 +91,7 @@ impl Acceptance {
             reason: reason.trim().to_owned(),
             by: None,
             exposure: None,
+            unguarded: false,
             grants: GrantLines::new(),
             destinations: Destinations::new(),
             skills: BTreeMap::new(),
@@ -94,6 +99,7 @@ impl Acceptance {
         match party {
             Party::Skill(skill) => {
                 acceptance.exposure = Some(skill.exposure);
+                acceptance.unguarded = skill.is_unguarded();
                 acceptance.grants = skill.grant.lines();
                 acceptance.destinations = policy.visible_destinations(skill);
             }
@@ -124,6 +130,7 @@ impl Acceptance {
                 let mut gaps = beyond(&self.grants, skill);
                 let is_more_exposed = self.exposure.is_some_and(|most| skill.exposure > most);
                 gaps.extend(is_more_exposed.then(|| format!("that it is {}", skill.exposure.name())));
+                gaps.extend((skill.is_unguarded() && !self.unguarded).then(|| "that its guard is off".to_owned()));
                 for (label, today) in policy.visible_destinations(skill) {
                     let has_moved = self.destinations.get(&label).is_some_and(|accepted| *accepted != today);
                     gaps.extend(has_moved.then(|| format!("where the {label} now leads")));
@@ -202,13 +209,14 @@ fn reachable<'a>(policy: &'a Policy, peer: &'a Peer) -> impl Iterator<Item = &'a
 }
 
 impl FindingKind {
-    const ALL: [Self; 10] = [
+    const ALL: [Self; 11] = [
         Self::Anonymous,
         Self::Exfiltration,
         Self::Injection,
         Self::PrivateNetwork,
         Self::SharedMount,
         Self::SharedSession,
+        Self::Unguarded,
         Self::Unsandboxed,
         Self::Unsigned,
         Self::Unused,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::capabilities::Name;
 use super::rule::StoredRule;
-use super::{AgentId, Contents, Grant, Limits, Policy, Skill};
+use super::{AgentId, Contents, Grant, Guard, Limits, Policy, Skill};
 use crate::a2a::Timestamp;
 use crate::artifact::{Size, Span, Tool};
 use crate::trust::{Digest, Fingerprint, PrivateKey, jose};
@@ -49,6 +49,9 @@ pub struct Approved {
     timeout_ms: Bound,
     call_tokens: Bound,
     day_tokens: Bound,
+    /// The laxest guard that it may have. Without this key, that is the default one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guard: Option<Guard>,
     /// Of its models, peers and MCP tools. An approval without this key is held to the host's pins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub destinations: Option<Destinations>,
@@ -88,6 +91,7 @@ impl Approval {
             timeout_ms: Bound { most: call.timeout.0, default: skill.limits.timeout.is_none() },
             call_tokens: Bound { most: call_tokens, default: skill.tokens.call.is_none() },
             day_tokens: Bound { most: day_tokens, default: skill.tokens.day.is_none() },
+            guard: skill.guard,
             destinations: Some(policy.visible_destinations(skill)),
             time: Timestamp::now(),
         };
@@ -120,7 +124,9 @@ impl Approval {
             ("its tokens for a day", terms.day_tokens, skill.tokens.day),
         ];
         let is_within = |bound: Bound, own: Option<u64>| own.map_or(bound.default, |own| own <= bound.most);
-        limits.into_iter().filter(move |(_, bound, own)| !is_within(*bound, *own)).map(|(name, ..)| name)
+        let exceeded = limits.into_iter().filter(move |(_, bound, own)| !is_within(*bound, *own));
+        let is_laxer = skill.guard() > Guard::of(terms.guard, &skill.declaration);
+        exceeded.map(|(name, ..)| name).chain(is_laxer.then_some("its laxer guard"))
     }
 }
 
@@ -301,7 +307,8 @@ impl fmt::Display for Approved {
         let grant = &self.grant;
         let call = self.call_tokens.most;
         let day = self.day_tokens.most;
-        write!(f, "{file} with the tools [{grant}], {memory}, {time}, and {call} tokens a call and {day} a day")
+        write!(f, "{file} with the tools [{grant}], {memory}, {time}, and {call} tokens a call and {day} a day")?;
+        self.guard.iter().try_for_each(|guard| write!(f, ", with the guard set to {}", guard.name()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Contents, Exposure, Limits, Need, Owner, Policy, Release, Skill, SkillId};
+use super::{Contents, Exposure, Guard, Limits, Need, Owner, Policy, Release, Skill, SkillId};
 use crate::artifact::Tool;
 use crate::trust::Digest;
 
@@ -201,6 +201,8 @@ impl Release {
             }
         }
         self.grant.narrow_like(&old.grant, &new.grant);
+        let in_force = Guard::of(self.guard, &self.declaration);
+        lower(&mut self.guard, in_force, old.guard, new.guard);
         let call = limits.with(self.limits, &self.declaration);
         let call_tokens = self.tokens.call.unwrap_or(limits.call_tokens);
         let day_tokens = self.tokens.day.unwrap_or(limits.day_tokens);

@@ -124,12 +124,18 @@ impl<'a> Decider<'a> {
         if skill.is_blocked() {
             return Err(denied(Reason::ToolNotGranted));
         }
-        Ok((Context { decider: self, agent, call }, rules))
+        Ok((Context { decider: self, agent, skill, call }, rules))
     }
 
     /// No name is resolved here. `egress` holds the addresses behind one to the same rule when it connects.
     pub fn check_address(self, url: &Url, allow_private: bool) -> Result<(), Denial> {
         AddressRule::for_url(url, Reach::of(allow_private), self.admin).map(drop)
+    }
+}
+
+impl RunningCall {
+    pub(super) fn caller(&self) -> &Caller {
+        &self.caller
     }
 }
 

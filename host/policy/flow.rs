@@ -1,5 +1,7 @@
 //! Where one rule leads, and what can pass that way. Findings are worked out from these alone.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 use url::Url;
@@ -22,6 +24,8 @@ pub struct Flow {
     pub allow_private: bool,
     /// A person confirms each action that goes this way.
     pub confirm: bool,
+    /// On the operator's word, its answers steer nothing.
+    pub trusted: bool,
     #[serde(flatten)]
     pub effects: Effects,
     pub is_the_caller: bool,
@@ -33,6 +37,9 @@ pub struct Flow {
     /// The server, and the tool.
     #[serde(skip)]
     pub mcp_tool: Option<(String, String)>,
+    /// The arguments that say where a call to that tool lands, if the rule names them.
+    #[serde(skip)]
+    pub targets: Option<BTreeSet<String>>,
     #[serde(skip)]
     pub mount: Option<Mount>,
     /// The widest wildcard of the rule.
@@ -64,6 +71,7 @@ pub enum Breadth {
 
 impl Flow {
     pub(super) fn new(tool: Tool, destination: &str, rule: Option<&Rule>, effects: Effects) -> Self {
+        let trusted = rule.is_some_and(|rule| rule.terms.trusted);
         Self {
             tool,
             destination: destination.to_owned(),
@@ -71,7 +79,9 @@ impl Flow {
             secret: rule.and_then(|rule| Some(rule.terms.secret.as_ref()?.name.clone())),
             allow_private: rule.is_some_and(|rule| rule.terms.allow_private),
             confirm: rule.is_some_and(|rule| rule.terms.confirm),
-            effects,
+            trusted,
+            targets: rule.and_then(|rule| rule.terms.targets.clone()),
+            effects: Effects { reads_untrusted: effects.reads_untrusted && !trusted, ..effects },
             is_the_caller: false,
             is_model: false,
             peer: None,
@@ -93,8 +103,13 @@ impl Flow {
         let secrets = self.secrets().map(|name| format!("with the secret {name}"));
         let private = self.allow_private.then(|| "private network".to_owned());
         let confirm = self.confirm.then(|| "confirmed by a person".to_owned());
-        Vec::from_iter(self.rule.clone().into_iter().chain(read_only).chain(secrets).chain(private).chain(confirm))
-            .join(", ")
+        let trusted = self.trusted.then(|| "trusted".to_owned());
+        let targets = self.targets.as_ref().map(|names| match names.is_empty() {
+            true => "no argument is a target".to_owned(),
+            false => format!("lands where {} says", Vec::from_iter(names.iter().map(String::as_str)).join(" or ")),
+        });
+        let words = self.rule.clone().into_iter().chain(read_only).chain(targets).chain(secrets).chain(private);
+        Vec::from_iter(words.chain(trusted).chain(confirm)).join(", ")
     }
 }
 

@@ -54,9 +54,11 @@ impl Granting<'_> {
             {
                 return Err(format!("`{rival}` and `{rule}` would replace each other; give one of them"));
             }
-            // Another folder or model in the same slot is confirmed as the one before it was.
+            // Another folder or model in the same slot is confirmed as the one before it was, but not trusted.
             let kept = held.iter().find(|held| held.slot() == rule.slot()).filter(|_| !replace);
             rule.terms = kept.map_or_else(|| terms.clone(), |kept| terms.added_to(&kept.terms));
+            rule.terms.trusted &= terms.trusted || kept.is_some_and(|kept| kept.text() == rule.text());
+            terms.targets.iter().try_for_each(|names| tool.capability().check_targets(self.policy, &rule, names))?;
             // The skill's author knows which header the service reads.
             let asked = Rule::wanting_secrets(*tool, &skill.declaration).find(|asked| asked.encloses(&rule));
             if let Some(secret) = rule.terms.secret.as_mut().filter(|it| it.header.is_none() && terms.secret.is_some())

@@ -117,8 +117,7 @@ pub fn split_arguments(mut rest: &str) -> Result<BTreeMap<String, String>, &'sta
                 after.split(char::is_whitespace).next().filter(|word| !word.is_empty() && !word.starts_with('\''));
             word.map(|word| (word.to_owned(), word.len())).ok_or(FORM)?
         };
-        let is_argument = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-.$:[]".contains(c));
-        if !is_argument || after[length..].starts_with(|c: char| !c.is_whitespace()) {
+        if !is_argument_name(name) || after[length..].starts_with(|c: char| !c.is_whitespace()) {
             return Err(FORM);
         }
         if found.insert(name.to_owned(), value).is_some() {
@@ -127,6 +126,11 @@ pub fn split_arguments(mut rest: &str) -> Result<BTreeMap<String, String>, &'sta
         rest = after[length..].trim_start();
     }
     Ok(found)
+}
+
+/// Whether it can stand on a rule's line.
+pub fn is_argument_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-.$:[]".contains(c))
 }
 
 /// A number or a boolean counts as its JSON text.

@@ -4,6 +4,7 @@
 //! - [`Policy::authenticate`] and [`Policy::permit`]: who is calling, and may they call this skill?
 //! - `task_access`: may they read or answer this task?
 //! - [`Decider::decide`] and [`capabilities`]: may this running skill take this action?
+//! - [`Decider::guard`]: did text that the task read choose where that action lands?
 //! - [`Policy::permit_call`]: may this agent call this peer?
 //! - [`Policy::approver`]: has a reviewer approved this file with this grant?
 //! - [`Contents::settle`] and [`Policy::impacts`]: what comes of a change, and what would it stop?
@@ -23,10 +24,12 @@ mod flow;
 mod glob;
 mod grant;
 mod granting;
+mod guard;
 mod input;
 mod limits;
 mod mcp_rule;
 pub mod mcp_server;
+mod mcp_targets;
 mod memory_budget;
 mod model;
 pub mod mount;
@@ -55,6 +58,7 @@ pub use diff::{Difference, diff, diff_installed};
 pub use flow::{Breadth, Effects, Flow};
 pub use grant::Grant;
 pub use granting::{GrantRequest, Granting};
+pub use guard::{Attempt, Doubt, Guard, KnownTargets, Lookup, Reading, Source, Steering, Target, TrustedText, Verdict};
 pub use input::{check_constraints, check_media_types};
 pub use limits::{Allowance, CallLimits, Limits, TokenBudget, may_wait};
 pub use mcp_server::McpServer;

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Allowance, Grant, Need, OperatorsOwn, Policy, Release, TokenBudget};
+use super::{Allowance, Grant, Guard, KnownTargets, Need, OperatorsOwn, Policy, Release, TokenBudget};
 use crate::a2a::Timestamp;
 use crate::a2a::outbound::Protocol;
 use crate::artifact::{Declaration, LimitRequest, Tool, is_skill_name};
@@ -93,6 +93,11 @@ pub struct Skill {
     /// The operator's word on whether its tasks are durable, which comes before the declaration's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub durable: Option<bool>,
+    /// The operator's word on its guard. Without one, that follows from whether it has a model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guard: Option<Guard>,
+    #[serde(default, skip_serializing_if = "KnownTargets::is_empty")]
+    pub known_targets: KnownTargets,
     /// What takes over once a reviewer has approved it.
     pub pending: Option<Box<Release>>,
     /// The exposure that comes with `pending`, if that is more than it has.
@@ -144,6 +149,9 @@ pub struct Peer {
     pub deduplicate: bool,
     /// It, and its webhooks, may be on loopback or a private network.
     pub allow_private: bool,
+    /// Its own words may name the targets of a skill's actions.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub vouches: bool,
 }
 
 /// A key whose fingerprint a person has compared.
@@ -288,9 +296,9 @@ impl Skill {
         self.durable.unwrap_or(self.declaration.durable)
     }
 
-    /// Whether its turns keep the log from which they can be resumed.
+    /// Whether its turns keep the log from which they can be resumed. Only such a turn shows the guard a whole request.
     pub fn keeps_log(&self) -> bool {
-        self.is_durable() || self.grant.has_rule_to_confirm()
+        self.is_durable() || self.grant.has_rule_to_confirm() || self.is_guarded()
     }
 
     pub fn is_blocked(&self) -> bool {

@@ -101,7 +101,7 @@ pub fn http_requests() -> Vec<Request> {
     );
     let urls = std::collections::BTreeSet::from_iter(urls);
     urls.iter()
-        .flat_map(|url| ["GET", "POST", "PUT"].map(|method| Request { method: method.to_owned(), url: url.clone() }))
+        .flat_map(|url| ["GET", "POST", "PUT"].map(|method| Request::bare(method.to_owned(), url.clone())))
         .collect()
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, Exposure, Grant, OperatorsOwn, Skill, SkillId, TokenBudget};
+use super::{AgentId, Exposure, Grant, Guard, KnownTargets, OperatorsOwn, Skill, SkillId, TokenBudget};
 use crate::artifact::{Declaration, LimitRequest, Manifest, Tool};
 use crate::trust::{Digest, Fingerprint};
 
@@ -20,6 +20,8 @@ pub struct Release {
     pub grant: Grant,
     pub limits: LimitRequest,
     pub tokens: TokenBudget,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guard: Option<Guard>,
     /// For a retired version that has lost some of its grant: all that it had, which is the most that it can get back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub former_grant: Option<Grant>,
@@ -48,7 +50,7 @@ impl Release {
 impl Skill {
     /// Hidden, and with no settings.
     pub fn new(agent: AgentId, release: Release) -> Self {
-        let Release { digest, signer, declaration, imported, grant, limits, tokens, former_grant: _ } = release;
+        let Release { digest, signer, declaration, imported, grant, limits, tokens, guard, former_grant: _ } = release;
         Self {
             id: SkillId::generate(),
             agent,
@@ -63,6 +65,8 @@ impl Skill {
             settings: BTreeMap::new(),
             tokens,
             durable: None,
+            guard,
+            known_targets: KnownTargets::default(),
             pending: None,
             pending_exposure: None,
             retired: Vec::new(),
@@ -72,8 +76,8 @@ impl Skill {
     }
 
     pub fn release(&self) -> Release {
-        let Self { digest, signer, declaration, imported, grant, limits, tokens, .. } = self.clone();
-        Release { digest, signer, declaration, imported, grant, limits, tokens, former_grant: None }
+        let Self { digest, signer, declaration, imported, grant, limits, tokens, guard, .. } = self.clone();
+        Release { digest, signer, declaration, imported, grant, limits, tokens, guard, former_grant: None }
     }
 
     /// The skill once `release` has taken over, with nothing pending.
@@ -87,6 +91,7 @@ impl Skill {
             exposure: self.exposure,
             settings: self.settings.clone(),
             durable: self.durable,
+            known_targets: self.known_targets.clone(),
             retired: self.retired.clone(),
             own: self.own.clone(),
             ..Self::new(self.agent, release)

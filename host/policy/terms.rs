@@ -1,5 +1,6 @@
 //! What the operator adds to a rule. No declaration can give itself any of it.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use schemars::JsonSchema;
@@ -19,6 +20,12 @@ pub struct Terms {
     /// Each action under the rule waits for a person's yes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub confirm: bool,
+    /// The operator's word that the answers under the rule steer nothing, and may name targets.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub trusted: bool,
+    /// The arguments that say where a call lands. Without it that is all of them, unless the rule is read-only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub targets: Option<BTreeSet<String>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,6 +34,8 @@ pub enum Term {
     AllowPrivate,
     ReadOnly,
     Confirm,
+    Trusted,
+    Targets,
 }
 
 /// A secret that the host adds to the requests of one rule.
@@ -39,11 +48,13 @@ pub struct Attachment {
 
 impl Terms {
     pub fn given(&self) -> impl Iterator<Item = Term> + use<> {
-        let Self { secret, allow_private, read_only, confirm } = self;
+        let Self { secret, allow_private, read_only, confirm, trusted, targets } = self;
         let all = [
             (secret.is_some(), Term::Secret),
             (*allow_private, Term::AllowPrivate),
             (*read_only, Term::ReadOnly),
+            (targets.is_some(), Term::Targets),
+            (*trusted, Term::Trusted),
             (*confirm, Term::Confirm),
         ];
         all.into_iter().filter(|(is_given, _)| *is_given).map(|(_, term)| term)
@@ -57,12 +68,19 @@ impl Terms {
             allow_private: self.allow_private && takes(Term::AllowPrivate),
             read_only: self.read_only && takes(Term::ReadOnly),
             confirm: self.confirm && takes(Term::Confirm),
+            trusted: self.trusted && takes(Term::Trusted),
+            targets: self.targets.clone().filter(|_| takes(Term::Targets)),
         }
     }
 
     /// Whether it has a person confirm, if `held` does.
     pub(super) fn keeps_confirmation_of(&self, held: &Self) -> bool {
         self.confirm || !held.confirm
+    }
+
+    /// Whether it trusts answers only if `held` does.
+    pub(super) fn trusts_no_more_than(&self, held: &Self) -> bool {
+        held.trusted || !self.trusted
     }
 
     /// With those of `held` that it does not name.
@@ -74,6 +92,8 @@ impl Terms {
             allow_private: self.allow_private || held.allow_private,
             read_only: self.read_only || held.read_only,
             confirm: self.confirm || held.confirm,
+            trusted: self.trusted || held.trusted,
+            targets: self.targets.clone().or_else(|| held.targets.clone()),
         }
     }
 
@@ -82,9 +102,17 @@ impl Terms {
         let taken = tool.facts().terms;
         let mut terms = Self::default();
         // A folder's name may hold ` --`.
-        if taken.iter().all(|term| *term == Term::Confirm) {
-            let text = line.strip_suffix(" --confirm").filter(|_| !taken.is_empty());
-            return Ok((text.unwrap_or(line), Self { confirm: text.is_some(), ..terms }));
+        if taken.iter().all(|term| matches!(term, Term::Confirm | Term::Trusted)) {
+            let mut text = line;
+            while let Some((rest, flag)) = text.rsplit_once(" --") {
+                match flag {
+                    "confirm" if taken.contains(&Term::Confirm) => terms.confirm = true,
+                    "trusted" if taken.contains(&Term::Trusted) => terms.trusted = true,
+                    _ => break,
+                }
+                text = rest;
+            }
+            return Ok((text, terms));
         }
         let mut pieces = line.split(" --");
         let text = pieces.next().unwrap_or_default();
@@ -93,6 +121,11 @@ impl Terms {
                 (["allow-private"], _) if taken.contains(&Term::AllowPrivate) => terms.allow_private = true,
                 (["read-only"], _) if taken.contains(&Term::ReadOnly) => terms.read_only = true,
                 (["confirm"], _) if taken.contains(&Term::Confirm) => terms.confirm = true,
+                (["trusted"], _) if taken.contains(&Term::Trusted) => terms.trusted = true,
+                (["no-target"], _) if taken.contains(&Term::Targets) => _ = terms.targets.get_or_insert_default(),
+                (["target", name], _) if taken.contains(&Term::Targets) => {
+                    terms.targets.get_or_insert_default().insert((*name).to_owned());
+                }
                 (["secret", name], secret @ None) if taken.contains(&Term::Secret) => {
                     *secret = Some(Attachment { name: (*name).to_owned(), header: None })
                 }
@@ -114,6 +147,8 @@ impl Term {
             Self::AllowPrivate => "--allow-private",
             Self::ReadOnly => "--read-only",
             Self::Confirm => "--confirm",
+            Self::Trusted => "--trusted",
+            Self::Targets => "--target ARG or --no-target",
         }
     }
 
@@ -124,6 +159,10 @@ impl Term {
                 "--secret and --allow-private go with a rule for http; a model, a peer and an MCP server have their own"
             }
             Self::ReadOnly => "--read-only goes with a rule for mcp",
+            Self::Trusted => {
+                "--trusted goes with a rule for http, fs-read, a2a-send or mcp; a stored key is trusted unless a steered task wrote it"
+            }
+            Self::Targets => "--target and --no-target go with a rule for mcp",
             Self::Confirm => {
                 "--confirm goes with a rule, and there is none to add it to; name one, such as a URL, a mount or a model (progress takes none)"
             }
@@ -138,6 +177,11 @@ impl fmt::Display for Terms {
             write!(f, " --secret {name}")?;
             header.iter().try_for_each(|header| write!(f, " --header {header}"))?;
         }
-        self.given().filter(|term| *term != Term::Secret).try_for_each(|term| write!(f, " {}", term.usage()))
+        match &self.targets {
+            Some(names) if names.is_empty() => f.write_str(" --no-target")?,
+            names => names.iter().flatten().try_for_each(|name| write!(f, " --target {name}"))?,
+        }
+        let mut flags = self.given().filter(|term| !matches!(term, Term::Secret | Term::Targets));
+        flags.try_for_each(|term| write!(f, " {}", term.usage()))
     }
 }

@@ -33,6 +33,7 @@ impl Policy {
                 grant: skill.grant.clone(),
                 limits: skill.limits,
                 tokens: skill.tokens,
+                guard: skill.guard,
                 ..file.clone()
             }),
             None => Skill::new(agent, file.clone()),

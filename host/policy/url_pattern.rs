@@ -1,6 +1,7 @@
 //! The rules of `http`: `METHOD URL`, where `*` is one label of the host or one segment of the path, and `**` the rest
 //! of the path. They are matched on the parsed URL, which is also the one that is sent.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use percent_encoding::percent_decode_str;
@@ -162,12 +163,20 @@ impl Pattern {
         url.map(Url::to_string).into_iter().chain(below).map(move |url| (method.clone(), url))
     }
 
+    /// The labels and segments of `url` that only a wildcard matches, decoded.
+    pub(super) fn chosen_parts<'a>(&'a self, url: &'a Url) -> impl Iterator<Item = Cow<'a, str>> {
+        let is_own = |part: &&str| labels(&self.url).chain(segments(&self.url)).any(|own| own == *part);
+        let chosen = labels(url).chain(segments(url)).filter(move |part| !is_own(part));
+        chosen.map(|part| percent_decode_str(part).decode_utf8_lossy())
+    }
+
     pub fn matches(&self, Target { method, url }: &Target) -> bool {
+        (self.method == ANY || self.method == *method) && self.matches_url(url)
+    }
+
+    pub(super) fn matches_url(&self, url: &Url) -> bool {
         let is_label = |(wanted, label): (&str, &str)| wanted == label || wanted == ANY && !label.is_empty();
-        if frame(&self.url) != frame(url)
-            || self.method != ANY && self.method != *method
-            || !labels(&self.url).zip(labels(url)).all(is_label)
-        {
+        if frame(&self.url) != frame(url) || !labels(&self.url).zip(labels(url)).all(is_label) {
             return false;
         }
         let mut given = segments(url);

@@ -36,8 +36,17 @@ fn promise_11_who_can_lists_exactly_the_rules_by_which_some_request_is_allowed()
         let agent = subject.policy.agents().next().unwrap();
         for (request, winner) in requests.iter().zip(&winners).sample(&mut random, 25) {
             let action = format!("{} {}", request.method, request.url);
-            let verdict = subject
-                .why(agent, &Question { peer: OPERATOR, skill: "skill", tool: Some(Tool::Http), action: &action });
+            let verdict = subject.why(
+                agent,
+                &Question {
+                    peer: OPERATOR,
+                    skill: "skill",
+                    tool: Some(Tool::Http),
+                    action: &action,
+                    steered: false,
+                    message: None,
+                },
+            );
             assert_eq!(&verdict.rule.filter(|_| verdict.allowed), winner, "{action} under {rules:?}");
             for above in
                 [&request.url, &request.url[..request.url[8..].find('/').map_or(request.url.len(), |at| at + 8)]]

@@ -11,8 +11,8 @@ use super::{Standing, Subject, Usage};
 use crate::artifact::Tool;
 use crate::policy::mount::{CALLER, Mount};
 use crate::policy::{
-    Acceptance, Agent, Breadth, Exposure, FindingKind, Flow, McpServer, Party, Peer, Policy, Risk, Rule, Scope, Skill,
-    quoted,
+    Acceptance, Agent, Breadth, Exposure, FindingKind, Flow, Guard, McpServer, Party, Peer, Policy, Risk, Rule, Scope,
+    Skill, quoted,
 };
 
 /// More than these are not spelled out in a command.
@@ -160,6 +160,33 @@ fn steerable<'a>(skill: &Skill, flows: &'a [Flow]) -> Option<&'a Flow> {
     flows.iter().find(|flow| flow.effects.changes && !flow.confirm && can_be_steered)
 }
 
+/// A sentence on what a planted text can still do, for a skill whose guard is on.
+fn left_by_guard(skill: &Skill, choice: &str) -> String {
+    if skill.guard() == Guard::Off {
+        String::new()
+    } else {
+        format!(" With its guard on, a planted text cannot choose {choice}.")
+    }
+}
+
+fn what_is_left(flow: &Flow) -> String {
+    let left = match &flow.targets {
+        Some(names) if names.is_empty() => "every other part of a call, since the rule has --no-target",
+        Some(_) => "a call's other arguments, and among the targets that are named",
+        None if !flow.tool.facts().has_targets => "what is stored, which then steers whoever reads it",
+        None if flow.mcp_tool.is_some() || flow.mount.is_some() => "what is done to a target that is named",
+        None => "what is sent there, and any account or id in it",
+    };
+    let kept = if flow.mount.is_some() {
+        "the file"
+    } else if flow.targets.as_ref().is_none_or(|names| !names.is_empty()) && flow.mcp_tool.is_some() {
+        "a new target"
+    } else {
+        "a new link or address"
+    };
+    format!("{kept}, but can choose {left}")
+}
+
 impl Notes<'_> {
     fn dangerous_flows(&mut self, fixer: &Fixer, flows: &[Flow]) {
         if let Some((from, out)) = leak(flows) {
@@ -173,20 +200,35 @@ impl Notes<'_> {
                 count => format!(" It also sends to {count} other destinations."),
             };
             let message = format!(
-                "It can read {} through {}, and send data {onward} {} through {}.{more}",
-                from.destination, from.tool, out.destination, out.tool
+                "It can read {} through {}, and send data {onward} {} through {}.{more}{}",
+                from.destination,
+                from.tool,
+                out.destination,
+                out.tool,
+                left_by_guard(
+                    fixer.skill,
+                    "where data goes, but can choose what is sent to a place that a rule fixes or that is named"
+                )
             );
             let fix = fixer.end(|flows| leak(flows).is_some()).or_else(|| fixer.confirm(|flows| Some(leak(flows)?.1)));
             self.add(FindingKind::Exfiltration, Severity::High, message, fix);
         }
         if let Some(to) = steerable(fixer.skill, flows) {
             let message = format!(
-                "Its model reads what others write, and could be talked into writing to {} through {}.",
-                to.destination, to.tool
+                "Its model reads what others write, and could be talked into writing to {} through {}.{}",
+                to.destination,
+                to.tool,
+                left_by_guard(fixer.skill, &what_is_left(to))
             );
             let fix = fixer.end(|flows| steerable(fixer.skill, flows).is_some());
             let fix = fix.or_else(|| fixer.confirm(|flows| steerable(fixer.skill, flows)));
             self.add(FindingKind::Injection, Severity::High, message, fix);
+        }
+        if fixer.skill.is_unguarded() {
+            let message =
+                "Its guard is off, so whatever its model reads can choose where it acts and sends, within its rules.";
+            let fix = format!("writ skill guard {} ask{}", fixer.skill.name(), self.policy.agent_flag(self.agent));
+            self.add(FindingKind::Unguarded, Severity::High, message.to_owned(), Some(fix));
         }
     }
 

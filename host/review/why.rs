@@ -7,8 +7,10 @@ use super::versions::Version;
 use super::{Standing, Subject};
 use crate::a2a::Reason;
 use crate::artifact::{Fault, Tool};
-use crate::policy::capabilities::Judged;
-use crate::policy::{Agent, Exposure, Need, OPERATOR, Peer, Skill, Unapproved, quoted};
+use crate::policy::capabilities::{Judged, Supposed};
+use crate::policy::{
+    self, Agent, Doubt, Exposure, Guard, Need, OPERATOR, Peer, Reading, Skill, TrustedText, Unapproved, quoted,
+};
 
 pub struct Question<'a> {
     /// A name, a fingerprint, or `operator`.
@@ -17,6 +19,10 @@ pub struct Question<'a> {
     pub tool: Option<Tool>,
     /// `GET URL`, a path, a model, a peer, or an MCP tool with its arguments. Empty asks about the tool as a whole.
     pub action: &'a str,
+    /// The task has read untrusted text, whoever called.
+    pub steered: bool,
+    /// The caller's words.
+    pub message: Option<&'a str>,
 }
 
 #[derive(Default, Serialize, JsonSchema)]
@@ -25,6 +31,8 @@ pub struct Verdict {
     pub allowed: bool,
     /// It is allowed only once a person has confirmed it.
     pub confirm: bool,
+    /// If the guard asks about it or denies it: why.
+    pub guard: Option<Doubt>,
     /// The reason that the refusal, or the denial's audit record, would have.
     pub reason: Option<&'static str>,
     pub rule: Option<String>,
@@ -107,7 +115,7 @@ impl Inquiry<'_> {
         &mut self,
         version: &Version,
         peer: Option<&Peer>,
-        Question { tool, action, .. }: &Question,
+        Question { tool, action, steered, message, .. }: &Question,
     ) -> Result<(), Stop> {
         let skill = version.skill;
         let name = version.skill.name();
@@ -129,15 +137,19 @@ impl Inquiry<'_> {
             return Err(Stop { reason: Fault::ToolNotDeclared.name(), message, fix: None });
         }
         self.pass(format!("{tool} is declared, imported and granted"));
-        match tool.capability().judge(self.subject.decider(version.policy), &call, action) {
-            Ok(Judged { rule, steps, confirm }) => {
+        let mut read =
+            Supposed { steered_by: steered.then_some("something that it read"), trusted: TrustedText::default() };
+        message.iter().for_each(|text| read.trusted.add(Reading::CallersWords((*text).to_owned())));
+        match tool.capability().judge(self.subject.decider(version.policy), &call, action, &read) {
+            Ok(Judged { rule, steps, confirm, guard }) => {
                 self.verdict.rule = rule;
                 self.verdict.confirm = confirm;
                 self.verdict.steps.extend(steps);
                 self.verdict
                     .steps
                     .extend(confirm.then(|| "that rule has --confirm, so the task waits for a person".to_owned()));
-                Ok(())
+                let is_steered = *steered || peer.is_some_and(|peer| !peer.vouches);
+                self.guard(skill, guard, is_steered && tool.facts().has_targets && !action.is_empty())
             }
             Err(denied) => {
                 self.verdict.rule = denied.rule.clone();
@@ -153,6 +165,40 @@ impl Inquiry<'_> {
                 })
             }
         }
+    }
+
+    /// `applies` is false for a task that is not steered, and for an action of a kind that has no targets.
+    fn guard(&mut self, skill: &Skill, verdict: policy::Verdict, applies: bool) -> Result<(), Stop> {
+        let name = skill.name();
+        let (doubt, asks) = match verdict {
+            policy::Verdict::Asks(doubt) => (doubt, true),
+            policy::Verdict::Denies(doubt) => (doubt, false),
+            policy::Verdict::Passes => {
+                let passes = if skill.guard() == Guard::Off {
+                    "its guard is off"
+                } else {
+                    "each of its targets is fixed by the rule, known, or in trusted text"
+                };
+                let has_guard = skill.is_guarded() || skill.is_unguarded();
+                self.verdict.steps.extend((applies && has_guard).then(|| format!("the task is steered, and {passes}")));
+                return Ok(());
+            }
+        };
+        let doubt = doubt.shown(str::to_owned);
+        let known = Vec::from_iter(doubt.targets.iter().filter(|it| it.can_be_known).map(|it| quoted(&it.target)));
+        let fix = (!known.is_empty()).then(|| format!("writ skill targets {name} {}{}", known.join(" "), self.flag));
+        let lookups = skill.known_targets.lookups.iter();
+        self.verdict.steps.extend(lookups.map(|it| format!("a real call also counts the known targets {it}")));
+        let denied = doubt.denial();
+        let message = format!("{doubt}, so the guard {}", if asks { "asks a person" } else { "denies it" });
+        self.verdict.guard = Some(doubt);
+        self.verdict.confirm = asks;
+        if !asks {
+            return Err(Stop { reason: denied.reason, message, fix });
+        }
+        self.verdict.fix = fix;
+        self.pass(message);
+        Ok(())
     }
 
     fn conclude(mut self, result: Result<(), Stop>) -> Verdict {

@@ -24,7 +24,7 @@ mod wasi;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use broker::{Broker, Entry, Ledger, Signal, Stage};
+pub use broker::{Broker, Entry, Ledger, Provenance, Signal, Stage};
 pub use call::{Call, Fault, Finished, Outcome};
 pub use compute_turn::{ComputeTurn, ComputeTurns};
 pub use conformity::Mismatch;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::a2a::{TaskId, Timestamp};
 use crate::artifact::Tool;
 use crate::audit::{Category, Record};
-use crate::policy::AgentId;
+use crate::policy::{AgentId, Doubt};
 use crate::trust::Digest;
 
 pub struct Confirmation {
@@ -20,7 +20,7 @@ pub struct Confirmation {
     pub attempts: u32,
 }
 
-/// All of it but the action's text. The names are those of the time, and nothing in it is the skill's choice.
+/// All of it but the action's text. The names are those of the time, and only `doubt` has text of the skill's choice.
 #[derive(Serialize, Deserialize)]
 pub struct Question {
     pub asked: Timestamp,
@@ -37,6 +37,12 @@ pub struct Question {
     pub rule: String,
     /// Of the action's text.
     pub hash: Digest,
+    /// Why the guard asks, if it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<Doubt>,
+    /// Its rule has no `--confirm`.
+    #[serde(default)]
+    pub only_guard_asks: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -4,11 +4,14 @@ use super::LogWrite;
 use crate::a2a::TaskId;
 use crate::audit::Record;
 use crate::policy::SkillId;
+use crate::policy::mount::Place;
 
 pub struct Effect {
     /// It is let through only while this task is running.
     pub task: TaskId,
     pub draw: Option<Draw>,
+    /// The file that a steered task is about to write.
+    pub steered_file: Option<Place>,
     pub log: Option<LogWrite>,
     /// Its own, behind those of the earlier tool calls that have none yet.
     pub records: Vec<Record>,

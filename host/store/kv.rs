@@ -1,4 +1,4 @@
-//! A write by the `kv` tool, as the store takes it.
+//! What the `kv` tool writes and reads, as the store has it.
 
 use super::LogWrite;
 use crate::a2a::TaskId;
@@ -13,12 +13,21 @@ pub struct KvWrite {
     pub key: String,
     /// `None` deletes.
     pub value: Option<Vec<u8>>,
+    /// Whether the task that writes it is.
+    pub is_steered: bool,
     pub condition: KvCondition,
     /// A write that would take the space past this is refused, unless it frees bytes.
     pub quota: Size,
     /// With the number of this action in it.
     pub log: Option<(LogWrite, u32)>,
     pub records: Vec<Record>,
+}
+
+/// A key or a value.
+pub struct Stored<T> {
+    pub content: T,
+    /// Whether the task that last wrote it was.
+    pub is_steered: bool,
 }
 
 pub enum KvCondition {

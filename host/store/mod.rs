@@ -20,7 +20,7 @@ use std::sync::{Mutex, PoisonError};
 
 pub use confirmation::{Confirmation, ConfirmationAnswer, ConfirmationVerdict, Question};
 pub use effect::{Draw, Effect, Meter};
-pub use kv::{KvCondition, KvWrite};
+pub use kv::{KvCondition, KvWrite, Stored};
 pub use live::{LivePolicy, MAX_STALENESS};
 pub use log::{LogCounts, LogHead, LogWrite};
 pub use peering::{Challenge, Contact, Exchange, ExchangeQuery, Sender};

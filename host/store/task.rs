@@ -4,7 +4,7 @@ use super::{Confirmation, LogCounts, LogWrite, NewWebhook};
 use crate::a2a::{Event, ListQuery, Origin, State, TaskId, Timestamp};
 use crate::artifact::Size;
 use crate::audit::Record;
-use crate::policy::{AgentId, Owner, SkillId};
+use crate::policy::{AgentId, Owner, SkillId, Steering};
 use crate::trust::Digest;
 
 #[derive(Clone, Debug)]
@@ -34,6 +34,8 @@ pub struct TaskHead {
     pub stored_bytes: usize,
     /// The skill answered with a message, so the caller knows of no task. It is kept as context history.
     pub bare: bool,
+    /// A write can add to it, and takes nothing away.
+    pub steering: Steering,
 }
 
 pub struct TaskWrite {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::first_readings::FirstReadings;
 use super::load_limits::{Share, Slot};
 use super::timeline::Clock;
 use super::{Attempt, Tasks};
@@ -12,7 +13,8 @@ use crate::a2a::{
 use crate::artifact::Declaration;
 use crate::audit::receipt;
 use crate::policy::{
-    Caller, KvSpace, Permit, Policy, Reservation, check_constraints, check_media_types, out_of_memory, task_access,
+    Caller, KvSpace, Permit, Policy, Reading, Reservation, Steering, check_constraints, check_media_types,
+    out_of_memory, task_access,
 };
 use crate::sandbox::{Mismatch, Prepared};
 use crate::store::{NewWebhook, TaskHead};
@@ -28,6 +30,8 @@ pub(super) struct Turn {
     pub task: Task,
     pub saved: Option<Vec<u8>>,
     pub history: Vec<Message>,
+    /// What the guard must know of the message, and of all that came before it.
+    pub readings: Vec<Reading>,
     pub private_keys: KvSpace,
     pub webhook: Option<NewWebhook>,
     pub slot: Slot,
@@ -121,7 +125,7 @@ impl Tasks {
         if let Some(digest) = stand_in.filter(|_| permit.skill.digest == wanted.digest) {
             permit = policy.permit_version(&caller, skill_id, digest)?;
         }
-        let head = paused.unwrap_or_else(|| new_head(&caller, &permit, &request));
+        let mut head = paused.unwrap_or_else(|| new_head(&caller, &permit, &request));
         let skill = self.library.get(&permit.skill).await?;
 
         let declaration = skill.admitted().declaration();
@@ -133,14 +137,16 @@ impl Tasks {
             request.push.take().map(|config| self.new_webhook(&policy, &caller, &head, config, request.dialect));
         let webhook = webhook.transpose()?;
 
-        let history = match request.history.take() {
-            Some(mut given) => given.split_off(given.len().saturating_sub(declaration.history)),
-            None => self.history(&context, skill_id, declaration.history, held).await?,
-        };
         let (task, saved) = match head.version {
             0 => (Task::new(head.id, head.context.clone(), head.origin.clone()), None),
             _ => (self.load(&head, held).await?, self.store.saved_state(head.id).await?),
         };
+        let mut reader = FirstReadings::new(&permit, policy.vouches(&caller), &request, &mut head.steering, &task);
+        let history = match request.history.take() {
+            Some(mut given) => given.split_off(given.len().saturating_sub(declaration.history)),
+            None => self.history(&context, skill_id, declaration.history, &mut reader, held).await?,
+        };
+        let readings = reader.into_readings();
         let private_keys = KvSpace::of_task(&policy, skill_id, head.owner, &head.context);
         Ok(Box::new(Turn {
             // One that was given with the question is given with every answer.
@@ -154,6 +160,7 @@ impl Tasks {
             task,
             saved,
             history,
+            readings,
             private_keys,
             webhook,
             slot,
@@ -245,5 +252,6 @@ fn new_head(caller: &Caller, permit: &Permit, request: &SendRequest) -> TaskHead
         output_bytes: 0,
         stored_bytes: 0,
         bare: false,
+        steering: Steering::default(),
     }
 }

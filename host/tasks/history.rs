@@ -1,6 +1,7 @@
 //! The earlier messages of a context, for a skill that asked for them.
 
 use super::Tasks;
+use super::first_readings::FirstReadings;
 use crate::a2a::{Message, Refusal, Role, State, Task};
 use crate::policy::{Reservation, SkillId};
 use crate::store::TaskHead;
@@ -13,6 +14,7 @@ impl Tasks {
         context: &[TaskHead],
         skill: SkillId,
         wanted: usize,
+        readings: &mut FirstReadings<'_>,
         held: &mut Reservation,
     ) -> Result<Vec<Message>, Refusal> {
         let mut newest_first = Vec::new();
@@ -22,9 +24,10 @@ impl Tasks {
             if newest_first.len() >= wanted || bytes > self.limits.tool_reply.bytes() {
                 break;
             }
-            newest_first.extend(conversation(self.load(head, held).await?).into_iter().rev());
+            let known = newest_first.len();
+            newest_first.extend(conversation(self.load(head, held).await?).into_iter().rev().take(wanted - known));
+            readings.add_history(&head.steering, &newest_first[known..]);
         }
-        newest_first.truncate(wanted);
         newest_first.reverse();
         Ok(newest_first)
     }

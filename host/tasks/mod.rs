@@ -6,6 +6,7 @@ mod cancel;
 mod comparison;
 mod delivery;
 mod drafting;
+mod first_readings;
 mod history;
 mod journal;
 mod library;

@@ -175,6 +175,7 @@ impl Tasks {
             ReplayLog::resume(&self.sandbox, self.terms_of(head, &permit.skill), past, log.key_write, confirmations);
         let running = permit.running(KvSpace::of_task(&policy, head.skill, head.owner, &head.context), trace.depth);
         let (broker, signalled) = self.broker(&permit, &running, head.id, &trace, &slot.turn, Some(replay.clone()));
+        broker.recall_readings(head.steering.steered_by.clone());
         let span = call_span(&permit, head.id, Some(&trace), trace.parent);
         let mut run = Supervisor {
             tasks: self,
@@ -188,6 +189,7 @@ impl Tasks {
             listener: None,
             may_be_bare: false,
             ledger: broker.ledger.clone(),
+            provenance: broker.provenance.clone(),
             logged: Some(Logged {
                 log: replay,
                 counts: log.counts,

@@ -22,7 +22,7 @@ use super::timeline::{Clock, TurnLog};
 use crate::a2a::{Event, Failure, Message, Part, Refusal, Role, SendRequest, State, Status, Task, Trace};
 use crate::audit::{Category, Record};
 use crate::policy::{Permit, Policy, Reservation, RunningCall};
-use crate::sandbox::{Fault, Finished, Ledger, Outcome, Signal, Stage};
+use crate::sandbox::{Fault, Finished, Ledger, Outcome, Provenance, Signal, Stage};
 use crate::store::{self, Follows, LogWrite};
 use crate::trust::Digest;
 
@@ -55,6 +55,7 @@ pub(super) struct Supervisor<'a> {
     /// Whether a skill's reply may stand in for the task: nobody knows of it, and it has no artifacts.
     pub may_be_bare: bool,
     pub ledger: Ledger,
+    pub provenance: Provenance,
     pub logged: Option<Logged>,
     /// What the skill wrote to stdout and stderr, once it has ended.
     pub printed: Option<String>,
@@ -253,6 +254,7 @@ impl Supervisor<'_> {
             replayed,
             state,
             by_operator,
+            steered_by: self.provenance.steered_by().filter(|_| self.permit.skill.is_guarded()).map(str::to_owned),
             printed: self.printed.clone(),
             ..TurnLog::new(self.clock, &self.ledger.entries())
         }
@@ -307,6 +309,9 @@ impl Supervisor<'_> {
     }
 
     pub async fn commit(&mut self, follows: Follows) -> store::Result<()> {
+        if self.journal.head.steering.steered_by.is_none() {
+            self.journal.head.steering.steered_by = self.provenance.steered_by().map(str::to_owned);
+        }
         let log_end = self.journal.log.as_ref().map(LogWrite::end);
         let events = self.journal.commit(&self.tasks.store, follows).await?;
         self.logged.iter().zip(log_end).for_each(|(logged, end)| logged.log.note_saved(end));

@@ -132,7 +132,7 @@ impl Supervisor<'_> {
     }
 
     /// Returns when the question expires, and a few words on it.
-    fn ask(&mut self, Asked { number, tool, function, rule, text }: &Asked) -> (Timestamp, String) {
+    fn ask(&mut self, Asked { number, tool, function, grounds, text }: &Asked) -> (Timestamp, String) {
         let head = &self.journal.head;
         let asked = Timestamp::now();
         let question = Question {
@@ -146,7 +146,9 @@ impl Supervisor<'_> {
             number: *number,
             tool: *tool,
             function: (*function).to_owned(),
-            rule: rule.clone(),
+            rule: grounds.rule.clone(),
+            doubt: grounds.doubt.clone(),
+            only_guard_asks: !grounds.rule_asks,
             hash: Digest::of(text.as_bytes()),
         };
         let id = hex::encode(rand::random::<[u8; 8]>());

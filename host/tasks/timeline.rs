@@ -35,6 +35,9 @@ pub struct TurnLog {
     /// It was the operator who answered the caller's task.
     #[serde(skip_serializing_if = "is_default")]
     pub by_operator: bool,
+    /// For a skill whose guard is on: the first untrusted text that its task had read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub steered_by: Option<String>,
     /// From the message to the instance, with the wait for one.
     pub admission_us: u64,
     #[serde(skip_serializing_if = "is_default")]
@@ -94,7 +97,7 @@ pub struct StepKind {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
     pub fix: Option<String>,
-    /// What the other end said when it failed, or why the operator's setup denied it. The skill was not told this.
+    /// What the other end said when it failed, or why the operator's setup or the guard stopped it. The skill was not told this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
 }

@@ -39,6 +39,7 @@ impl Tasks {
             task,
             saved,
             history,
+            readings,
             private_keys,
             webhook,
             slot,
@@ -79,7 +80,9 @@ impl Tasks {
         }
         let running = permit.running(private_keys, trace.depth);
         let (broker, signalled) = self.broker(&permit, &running, head.id, &trace, &slot.turn, replay.clone());
+        readings.into_iter().for_each(|reading| broker.note_reading(reading));
         let ledger = broker.ledger.clone();
+        let provenance = broker.provenance.clone();
         let schema = skill.admitted().declaration().output_schema.as_ref();
         let output = Output::new(&self.sandbox, schema, head.output_bytes, &task.artifacts);
         let call =
@@ -109,6 +112,7 @@ impl Tasks {
             listener: None,
             may_be_bare,
             ledger,
+            provenance,
             logged: replay.map(Logged::first_run),
             clock,
             opening,
@@ -162,6 +166,7 @@ impl Tasks {
             replay,
             signals,
             ledger: Default::default(),
+            provenance: Default::default(),
         };
         (broker, signalled)
     }

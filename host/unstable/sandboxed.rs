@@ -78,6 +78,7 @@ impl SandboxedSkill {
             turn: Default::default(),
             signals: tokio::sync::mpsc::unbounded_channel().0,
             ledger: Default::default(),
+            provenance: Default::default(),
         };
         let call = Call {
             skill: self.skill.clone(),

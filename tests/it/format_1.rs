@@ -44,6 +44,11 @@ fn assert_is_whole(home: &Home, facts: &Value) {
 fn its_skills_peers_tasks_keys_and_trail_are_all_there() {
     let (home, facts) = stored_home();
     assert_has(&home.ok("policy apply policy.toml").stderr, "already has this policy");
+    // Nothing says what they had read.
+    assert_eq!(
+        ["kv WHERE steered = 0", "tasks WHERE steered_by IS NULL OR vouched = 1"].map(|rows| home.count(rows)),
+        [0, 0]
+    );
     assert_is_whole(&home, &facts);
 }
 

@@ -17,6 +17,7 @@ const COMMANDS: &str = "
     skill add=add_skill; skill approve=add_approval; skill list=list_skills; skill show=get_skill; skill export=export_skills
     skill history=list_versions; skill rollback=roll_back_skill; skill block=block_file; skill unblock=block_file
     skill remove=remove_skill; skill expose=set_exposure; skill hide=set_exposure; skill default=set_default_skill
+    skill guard=set_guard; skill targets=add_targets
     skill durable=set_durable; task replay=replay_task; confirm list=list_confirmations; confirm show=get_confirmation
     confirm allow=allow_confirmation; confirm deny=deny_confirmation
     skill limit=limit_skill; skill set=set_skill; grant=grant; revoke=revoke; diff=compare_versions; inspect=inspect_skill
@@ -199,6 +200,13 @@ fn every_operation_works_and_answers_as_its_schema_says() {
     assert_eq!((&second["tasks"][0]["id"], &second["next"]), (&task["task"], &json!(null)));
 
     assert_eq!(api.call("set_durable", with(probe(), json!({ "durable": true })))["durable"], true);
+    assert_eq!(api.call("set_guard", with(probe(), json!({ "guard": "deny" })))["guard"], "deny");
+    let known = api.call("add_targets", with(probe(), json!({ "targets": ["a@b.org", "c"] })))["known_targets"].take();
+    assert_eq!(known["list"], json!(["a@b.org", "c"]));
+    assert_eq!(
+        api.call("remove_target", with(probe(), json!({ "target": "c" })))["known_targets"]["list"],
+        json!(["a@b.org"])
+    );
     api.call("grant", with(probe(), json!({ "tool": "kv", "confirm": true })));
     for answer in ["allow_confirmation", "deny_confirmation"] {
         let task = api.call("call_skill", with(probe(), json!({ "text": "set a b" })))["task_id"].take();

@@ -43,6 +43,11 @@ impl ToolAnswer {
         self.structured = self.structured.take().map(|json| scrubber.json(&json));
     }
 
+    /// Its structured content, and each part that is no file.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.structured.iter().map(Json::as_str).chain(self.parts.iter().filter_map(Part::as_written))
+    }
+
     pub fn size(&self) -> usize {
         self.parts.iter().map(Part::size).chain(self.structured.iter().map(|json| json.as_str().len())).sum()
     }

@@ -204,6 +204,7 @@ impl Session {
             return Err(Cause::SessionExpired.because("the session ended before the call was sent"));
         }
         let headers = proof::trace_headers(&call.trace, None).into_iter().chain(call.trace.parent_header());
+        let headers = headers.chain(call.trace.steered_header());
         let headers = headers.filter_map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?))).collect();
         let params = CallToolRequestParams::new(call.tool.clone()).with_arguments(Map::clone(&call.arguments));
         let answer = async {

@@ -149,6 +149,7 @@ impl Endpoint<'_> {
     fn request(&self, url: url::Url, body: Option<&Value>) -> Result<reqwest::Request> {
         let mut request = self.http.step(url, body.map(Json::of).as_ref());
         add_headers(&mut request, self.question.trace.parent_header())?;
+        add_headers(&mut request, self.question.trace.steered_header())?;
         if let Some(key) = &self.key {
             add_secret(&mut request, self.question.model.header.as_deref(), key)?;
         }

@@ -1,14 +1,17 @@
 //! `a2a-send`: messages to the peers that its rules name.
 
+use std::collections::BTreeSet;
+
 use url::Url;
 
 use super::{
-    Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET, declared_or, without_function,
+    Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET, TAKES_NO_TARGETS, declared_or,
+    source_under, without_function,
 };
 use crate::artifact::Tool;
 use crate::policy::{
     AgentId, Allowed, CallDenied, Decider, DenialKind, Denied, Effects, Flow, Granting, Peer, PeerId, Policy, Rule,
-    Skill, Term, is_name,
+    Skill, Source, Target, Term, is_name,
 };
 
 pub struct A2aSend;
@@ -18,6 +21,8 @@ pub struct PeerAction {
     pub peer: String,
     /// False for a look at a task, which passes no request on.
     pub sends: bool,
+    /// All that the message has, as text.
+    pub sent: Vec<String>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -36,7 +41,8 @@ impl Capability for A2aSend {
         waits: true,
         spends_tokens: false,
         calls_peers: true,
-        terms: &[Term::Confirm],
+        has_targets: true,
+        terms: &[Term::Trusted, Term::Confirm],
         unconfirmed: &["poll"],
         implied_rule: None,
         has_many_rules: true,
@@ -70,17 +76,24 @@ impl Capability for A2aSend {
         None
     }
 
+    fn check_targets(_: &Policy, _: &Self::Rule, _: &BTreeSet<String>) -> Result<(), String> {
+        TAKES_NO_TARGETS
+    }
+
     fn check_secret(_: &String) -> Result<(), &'static str> {
         TAKES_NO_SECRET
     }
 
+    /// A peer, and then perhaps the message.
     fn parse_action(_: &Context, _: Rules<Self>, words: &str) -> Result<Option<PeerAction>, Denied> {
-        let peer = without_function(words, &["send", "poll"]).to_owned();
-        Ok((!words.is_empty()).then(|| PeerAction { peer, sends: !words.starts_with("poll ") }))
+        let rest = without_function(words, &["send", "poll"]);
+        let (peer, message) = rest.split_once(' ').unwrap_or((rest, ""));
+        let sent = vec![message.to_owned()];
+        Ok((!words.is_empty()).then(|| PeerAction { peer: peer.to_owned(), sends: !words.starts_with("poll "), sent }))
     }
 
     fn decide(context: &Context, rules: Rules<Self>, action: &PeerAction) -> Result<Allowed<PeerAccess>, Denied> {
-        let Context { decider, agent, call } = context;
+        let Context { decider, agent, call, .. } = context;
         let policy = decider.policy;
         let mut granted = rules.iter().filter_map(|(_, name)| policy.peer_named(agent.id, name));
         let peer = granted.find(|peer| is_meant(peer, &action.peer)).ok_or_else(|| {
@@ -116,9 +129,30 @@ impl Capability for A2aSend {
         format!("the peer {name}, at {}", Vec::from_iter(urls.iter().map(Url::as_str)).join(" and "))
     }
 
+    /// The rule names the peer.
+    fn targets(_: Rules<Self>, action: &PeerAction, _: &PeerAccess, _: &str) -> Vec<Vec<Target>> {
+        let mut targets = Vec::new();
+        action.sent.iter().for_each(|text| Target::add_those_in(text, "in the message", &mut targets));
+        vec![targets]
+    }
+
+    /// A poll may fetch the answer to a message that a steered task wrote, so it names no targets.
+    fn source(rules: Rules<Self>, action: &PeerAction, access: &PeerAccess, _: &str) -> Source {
+        match source_under(rules.iter().find(|(_, name)| **name == access.name).map(|(rule, _)| rule)) {
+            Source::NamesTargets if !action.sends => Source::SteersNothing,
+            source => source,
+        }
+    }
+
+    fn chosen_values(action: &PeerAction, _: &PeerAccess) -> Vec<String> {
+        action.sent.clone()
+    }
+
     fn covers(old: Rules<Self>, new: Rules<Self>) -> bool {
         new.iter().all(|(rule, wanted)| {
-            old.iter().any(|(held, name)| name == wanted && rule.terms.keeps_confirmation_of(&held.terms))
+            old.iter().any(|(Rule { terms: held, .. }, name)| {
+                name == wanted && rule.terms.keeps_confirmation_of(held) && rule.terms.trusts_no_more_than(held)
+            })
         })
     }
 
@@ -146,7 +180,7 @@ impl Capability for A2aSend {
             let remote = decider.policy.peer_named(agent.id, name)?.remote.as_ref()?;
             // A peer's card may send its calls to any path of its origin.
             let is_sought = url.iter().all(|(_, url)| remote.urls().any(|own| url.origin() == own.origin()));
-            is_sought.then(|| PeerAction { peer: name.clone(), sends: false })
+            is_sought.then(|| PeerAction { peer: name.clone(), sends: false, sent: Vec::new() })
         });
         witness.into_iter()
     }

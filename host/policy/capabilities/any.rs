@@ -1,9 +1,10 @@
 //! A capability without its types, for code that learns the tool at run time.
 
+use std::collections::BTreeSet;
 use std::marker::PhantomData;
 
 use super::{Capability, Facts, Name, ParsedRule, Rules, Sought};
-use crate::policy::{Decider, Denied, Flow, Granting, Policy, Rule, RunningCall, Skill};
+use crate::policy::{Attempt, Decider, Denied, Flow, Granting, Policy, Rule, RunningCall, Skill, TrustedText, Verdict};
 
 /// Each method stands for the one of that name in [`Capability`].
 pub trait AnyCapability: Sync {
@@ -13,6 +14,7 @@ pub trait AnyCapability: Sync {
     fn resolve_rule(&self, granting: &Granting, text: &str) -> Result<String, String>;
     fn expand(&self, policy: &Policy, rule: &Rule) -> Option<Vec<Rule>>;
     fn check_secret(&self, rule: &Rule) -> Result<(), &'static str>;
+    fn check_targets(&self, policy: &Policy, rule: &Rule, names: &BTreeSet<String>) -> Result<(), String>;
     fn covers(&self, old: &[Rule], new: &[Rule]) -> bool;
     fn flows(&self, policy: &Policy, skill: &Skill, rules: &[Rule]) -> Vec<Flow>;
     fn lacking_rules(&self, declared: &[String], granted: Option<&[Rule]>) -> Vec<String>;
@@ -20,7 +22,7 @@ pub trait AnyCapability: Sync {
     fn names(&self, rules: &[Rule]) -> Vec<Name>;
 
     /// Decides the action that `words` describe, as the broker would.
-    fn judge(&self, decider: Decider, call: &RunningCall, words: &str) -> Result<Judged, Denied>;
+    fn judge(&self, decider: Decider, call: &RunningCall, words: &str, read: &Supposed) -> Result<Judged, Denied>;
 
     /// Whether the broker would allow, along `flow`, some action on what is sought.
     fn reaches(&self, decider: Decider, call: &RunningCall, flow: &Flow, sought: &Sought) -> bool;
@@ -32,6 +34,13 @@ pub struct Judged {
     pub steps: Vec<String>,
     /// It waits for a person first.
     pub confirm: bool,
+    pub guard: Verdict,
+}
+
+/// What a reviewer supposes a task to have read.
+pub struct Supposed<'a> {
+    pub steered_by: Option<&'a str>,
+    pub trusted: TrustedText,
 }
 
 pub(super) struct Erased<C>(pub PhantomData<fn() -> C>);
@@ -62,6 +71,10 @@ impl<C: Capability> AnyCapability for Erased<C> {
         C::check_secret(rule.meaning::<C>().ok_or("it is a rule of another tool")?)
     }
 
+    fn check_targets(&self, policy: &Policy, rule: &Rule, names: &BTreeSet<String>) -> Result<(), String> {
+        C::check_targets(policy, rule.meaning::<C>().ok_or("it is a rule of another tool")?, names)
+    }
+
     fn covers(&self, old: &[Rule], new: &[Rule]) -> bool {
         C::covers(Rules::new(old), Rules::new(new))
     }
@@ -82,18 +95,24 @@ impl<C: Capability> AnyCapability for Erased<C> {
         C::names(Rules::new(rules))
     }
 
-    fn judge(&self, decider: Decider, call: &RunningCall, words: &str) -> Result<Judged, Denied> {
+    fn judge(&self, decider: Decider, call: &RunningCall, words: &str, read: &Supposed) -> Result<Judged, Denied> {
         let (context, rules) = decider.enter(call, C::TOOL)?;
         let Some(action) = C::parse_action(&context, Rules::new(rules), words)? else {
             let listed = Vec::from_iter(rules.iter().map(Rule::to_string)).join("; ");
-            return Ok(Judged { rule: None, steps: vec![format!("its rules are: {listed}")], confirm: false });
+            let steps = vec![format!("its rules are: {listed}")];
+            return Ok(Judged { rule: None, steps, confirm: false, guard: Verdict::Passes });
         };
         let allowed = decider.decide::<C>(call, &action)?;
         // One word alone is a mount or a peer, unless the tool's actions have no subject.
         let function = words.split_once(' ').map(|(first, _)| first);
-        let confirm =
-            allowed.needs_confirmation(function.or(C::subject(&action).is_none().then_some(words)).unwrap_or_default());
-        Ok(Judged { rule: allowed.rule().map(str::to_owned), steps: C::explain(allowed.handle()), confirm })
+        let function = function.or(C::subject(&action).is_none().then_some(words)).unwrap_or_default();
+        let attempt = Attempt::<C> { function, action: &action, allowed: &allowed, steered_by: read.steered_by };
+        Ok(Judged {
+            rule: allowed.rule().map(str::to_owned),
+            steps: C::explain(allowed.handle()),
+            confirm: allowed.needs_confirmation(function),
+            guard: decider.guard(call, &attempt, &read.trusted)?,
+        })
     }
 
     fn reaches(&self, decider: Decider, call: &RunningCall, flow: &Flow, sought: &Sought) -> bool {

@@ -1,15 +1,20 @@
 //! The rules and decisions that `fs-read` and `fs-write` share. An action is a path, `MOUNT/inner/path`.
 
+use std::collections::BTreeSet;
+
 use std::marker::PhantomData;
 use std::path::Path;
 
 use super::{
-    Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET, declared_or, without_function,
+    Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET, TAKES_NO_TARGETS, declared_or,
+    no_targets, source_under, without_function,
 };
 use crate::artifact::Tool;
 use crate::artifact::files::{OWN_FOLDER, PYTHON_FOLDER, SCRATCH_FOLDER};
 use crate::policy::mount::{Mount, Place, check_folder, malformed_path};
-use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Granting, Policy, Rule, Skill, Term, is_name};
+use crate::policy::{
+    Allowed, Decider, Denied, Effects, Flow, Granting, Policy, Rule, Skill, Source, Target, Term, is_name,
+};
 
 pub struct Folders<Access>(PhantomData<Access>);
 
@@ -27,7 +32,8 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
         waits: false,
         spends_tokens: false,
         calls_peers: false,
-        terms: &[Term::Confirm],
+        has_targets: Access::EFFECTS.changes,
+        terms: if Access::EFFECTS.changes { &[Term::Confirm] } else { &[Term::Trusted, Term::Confirm] },
         unconfirmed: &["stat"],
         implied_rule: None,
         has_many_rules: true,
@@ -53,7 +59,7 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
         if [OWN_FOLDER, PYTHON_FOLDER, SCRATCH_FOLDER].contains(&mount.name.as_str()) {
             return Err(format!("every skill has a /{} of its own; give the mount another name", mount.name));
         }
-        if text.ends_with(" --confirm") {
+        if ends_like_a_flag(text) {
             return Err("a flag such as --confirm goes outside the rule's quotes".to_owned());
         }
         let refused =
@@ -61,7 +67,7 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
         let real = (granting.real_folder)(&mount.base).map_err(refused)?;
         check_folder(&real, granting.protected).map_err(refused)?;
         let text = mount.with_base(&real).ok_or_else(|| refused("its name is not UTF-8".to_owned()))?;
-        if text.ends_with(" --confirm") {
+        if ends_like_a_flag(&text) {
             return Err(refused("its name ends like a flag".to_owned()));
         }
         Ok(text)
@@ -69,6 +75,10 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
 
     fn expand(_: &Policy, _: &Self::Rule) -> Option<Vec<String>> {
         None
+    }
+
+    fn check_targets(_: &Policy, _: &Self::Rule, _: &BTreeSet<String>) -> Result<(), String> {
+        TAKES_NO_TARGETS
     }
 
     fn check_secret(_: &Mount) -> Result<(), &'static str> {
@@ -119,6 +129,33 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
         place.real_path().display().to_string()
     }
 
+    /// The rule fixes the folder, and not the file. What is written stays on the host, so links in it are no targets.
+    fn targets(rules: Rules<Self>, _: &String, place: &Place, function: &str) -> Vec<Vec<Target>> {
+        if !Access::EFFECTS.changes || function == "stat" || place.inner.is_empty() {
+            return no_targets();
+        }
+        let inner = place.inner.join("/");
+        let path = format!("{}/{inner}", place.mount);
+        let mut others = vec![format!("/{path}"), format!("./{path}"), place.real_path().display().to_string()];
+        // People name a file without its mount. With no dot or slash, any word would pass for one.
+        others.extend(
+            (rules.iter().count() == 1 && inner.contains(['.', '/']) && inner.contains(char::is_alphabetic))
+                .then_some(inner),
+        );
+        vec![vec![Target::path(path, others)]]
+    }
+
+    fn source(rules: Rules<Self>, _: &String, place: &Place, function: &str) -> Source {
+        if Access::EFFECTS.changes || function == "stat" {
+            return Source::SteersNothing;
+        }
+        source_under(rules.iter().find(|(_, mount)| mount.name == place.mount).map(|(rule, _)| rule))
+    }
+
+    fn chosen_values(_: &String, _: &Place) -> Vec<String> {
+        Vec::new()
+    }
+
     fn covers(old: Rules<Self>, new: Rules<Self>) -> bool {
         let still_asks = |asked: &Mount, wanted: &Mount| {
             asked.depth() >= wanted.depth()
@@ -130,7 +167,9 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
         };
         new.iter().all(|(rule, wanted)| {
             old.iter().any(|(held, mount)| {
-                mount.covers(wanted) && (rule.terms.confirm || !held.terms.confirm && asks_as_before(mount, wanted))
+                mount.covers(wanted)
+                    && rule.terms.trusts_no_more_than(&held.terms)
+                    && (rule.terms.confirm || !held.terms.confirm && asks_as_before(mount, wanted))
             })
         })
     }
@@ -185,4 +224,8 @@ impl<Access: FolderAccess> Capability for Folders<Access> {
 fn as_skill_sees(context: &Context, mount: &Mount, real: &Path) -> Option<String> {
     let root = mount.locate(context.decider.policy, &context.call.own, &mount.name).ok()?.real_path();
     Some(format!("{}/{}", mount.name, real.strip_prefix(root).ok()?.display()))
+}
+
+fn ends_like_a_flag(text: &str) -> bool {
+    text.ends_with(" --confirm") || text.ends_with(" --trusted")
 }

@@ -1,10 +1,20 @@
 //! `http`: requests to the URLs that its rules match. The most specific rule wins, and its terms apply.
 
-use super::{Capability, Context, Facts, Name, ParsedRule, Rules, Sought, declared_or};
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use url::{Position, Url};
+
+use super::{Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_TARGETS, declared_or, source_under};
 use crate::artifact::Tool;
 use crate::policy::network::{Denial, Reach};
-use crate::policy::url_pattern::{Pattern, Target};
-use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Granting, Policy, Rule, Skill, Term, quoted};
+use crate::policy::url_pattern::{Pattern, Target, is_hosts_header};
+use crate::policy::{
+    self, Allowed, Decider, Denied, Effects, Flow, Grant, Granting, Policy, Rule, Skill, Source, Term, quoted,
+};
+
+/// They describe the program and the formats, and often have a link or a dotted name in them.
+const DESCRIPTIVE_HEADERS: [&str; 3] = ["accept", "content-type", "user-agent"];
 
 pub struct Http;
 
@@ -12,6 +22,9 @@ pub struct Http;
 pub struct Request {
     pub method: String,
     pub url: String,
+    pub headers: Vec<(String, String)>,
+    /// `None` if it is streamed.
+    pub body: Option<Bytes>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -28,7 +41,8 @@ impl Capability for Http {
         waits: true,
         spends_tokens: false,
         calls_peers: false,
-        terms: &[Term::Secret, Term::AllowPrivate, Term::Confirm],
+        has_targets: true,
+        terms: &[Term::Secret, Term::AllowPrivate, Term::Trusted, Term::Confirm],
         unconfirmed: &[],
         implied_rule: None,
         has_many_rules: true,
@@ -56,6 +70,10 @@ impl Capability for Http {
         None
     }
 
+    fn check_targets(_: &Policy, _: &Self::Rule, _: &BTreeSet<String>) -> Result<(), String> {
+        TAKES_NO_TARGETS
+    }
+
     /// Only with a literal host is it known whom the secret would go to.
     fn check_secret(pattern: &Pattern) -> Result<(), &'static str> {
         if pattern.has_literal_host() {
@@ -65,9 +83,13 @@ impl Capability for Http {
         }
     }
 
+    /// A URL, or a method, a URL and perhaps the body.
     fn parse_action(_: &Context, _: Rules<Self>, words: &str) -> Result<Option<Request>, Denied> {
-        let (method, url) = words.split_once(' ').unwrap_or(("GET", words));
-        Ok((!words.is_empty()).then(|| Request { method: method.to_owned(), url: url.trim().to_owned() }))
+        let (method, rest) = words.split_once(' ').unwrap_or(("GET", words));
+        let (url, body) = rest.trim().split_once(' ').unwrap_or((rest.trim(), ""));
+        let request =
+            Request { body: Some(body.to_owned().into()), ..Request::bare(method.to_owned(), url.to_owned()) };
+        Ok((!words.is_empty()).then_some(request))
     }
 
     fn decide(context: &Context, rules: Rules<Self>, request: &Request) -> Result<Allowed<RequestAccess>, Denied> {
@@ -82,7 +104,7 @@ impl Capability for Http {
         Ok(Allowed::new(Some(rule.text()), access))
     }
 
-    fn subject(Request { method, url }: &Request) -> Option<String> {
+    fn subject(Request { method, url, .. }: &Request) -> Option<String> {
         Some(format!("{method} {url}"))
     }
 
@@ -99,6 +121,50 @@ impl Capability for Http {
         format!("{}{}", target.url, secret.unwrap_or_default())
     }
 
+    /// A GET sends too: its URL can carry whatever the task has read.
+    fn targets(_: Rules<Self>, request: &Request, access: &RequestAccess, _: &str) -> Vec<Vec<policy::Target>> {
+        let url = &access.target.url;
+        let is_fixed = access.pattern().is_some_and(Pattern::has_literal_host);
+        let mut targets = Vec::from_iter((!is_fixed).then(|| policy::Target::origin(url)));
+        policy::Target::add_those_behind_origin(&url[Position::BeforePath..], "in the URL", &mut targets);
+        for (name, value) in &request.headers {
+            let name = name.to_ascii_lowercase();
+            if !DESCRIPTIVE_HEADERS.contains(&&*name) && !is_hosts_header(&name) {
+                policy::Target::add_those_in(value, "in a header", &mut targets);
+            }
+        }
+        let has = |wanted, fits: fn(&str) -> bool| {
+            request
+                .headers
+                .iter()
+                .any(|(name, value)| name.eq_ignore_ascii_case(wanted) && fits(&value.to_ascii_lowercase()))
+        };
+        match &request.body {
+            None => targets.push(policy::Target::unseen("a body that is streamed")),
+            Some(_) if has("content-encoding", |name| name != "identity") => {
+                targets.push(policy::Target::unseen("a body that is compressed"))
+            }
+            Some(form) if has("content-type", |name| name.starts_with("application/x-www-form-urlencoded")) => {
+                policy::Target::add_those_in_form(form, "in the body", &mut targets)
+            }
+            Some(body) => policy::Target::add_those_in(&String::from_utf8_lossy(body), "in the body", &mut targets),
+        }
+        vec![targets]
+    }
+
+    fn source(_: Rules<Self>, _: &Request, access: &RequestAccess, _: &str) -> Source {
+        source_under(Some(&access.rule))
+    }
+
+    fn chosen_values(request: &Request, access: &RequestAccess) -> Vec<String> {
+        let url = &access.target.url;
+        let in_wildcards = access.pattern().into_iter().flat_map(|pattern| pattern.chosen_parts(url));
+        let is_plain = |name: &str| name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_');
+        let in_query = url.query_pairs().flat_map(|(name, value)| [(!is_plain(&name)).then_some(name), Some(value)]);
+        let body = request.body.iter().map(|body| String::from_utf8_lossy(body));
+        in_wildcards.chain(in_query.flatten()).chain(body).map(String::from).collect()
+    }
+
     /// Taking a rule away can widen a grant: its requests fall to a broader rule, which may have a secret, or ask no one.
     fn covers(old: Rules<Self>, new: Rules<Self>) -> bool {
         new.iter().all(|(rule, pattern)| {
@@ -107,6 +173,7 @@ impl Capability for Http {
                 (wanted.secret.is_none() || wanted.secret == held.secret)
                     && (held.allow_private || !wanted.allow_private)
                     && wanted.keeps_confirmation_of(held)
+                    && wanted.trusts_no_more_than(held)
             };
             let enclosing = old.iter().filter(|(_, held)| held.covers(pattern));
             // An old rule that gave less is harmless if it lost every request of `rule`'s to one that gave as much, or
@@ -145,7 +212,7 @@ impl Capability for Http {
         let deepest = rules.iter().map(|(_, pattern)| pattern.depth()).max().unwrap_or(0);
         let method = url.as_ref().and_then(|(method, _)| method.as_deref());
         let samples = move |pattern| Pattern::samples(pattern, method, url.as_ref().map(|(_, url)| url), deepest);
-        pattern.filter(|_| path.is_none()).into_iter().flat_map(samples).map(|(method, url)| Request { method, url })
+        pattern.filter(|_| path.is_none()).into_iter().flat_map(samples).map(|(method, url)| Request::bare(method, url))
     }
 
     fn lacking_rules(declared: &[String], granted: Option<Rules<Self>>) -> Vec<String> {
@@ -170,7 +237,18 @@ impl Capability for Http {
     }
 }
 
+impl Request {
+    /// With no headers and no body.
+    pub fn bare(method: String, url: String) -> Self {
+        Self { method, url, headers: Vec::new(), body: Some(Bytes::new()) }
+    }
+}
+
 impl RequestAccess {
+    fn pattern(&self) -> Option<&Pattern> {
+        self.rule.meaning::<Http>()
+    }
+
     pub fn reach(&self) -> Reach {
         Reach::of(self.rule.terms.allow_private)
     }
@@ -184,6 +262,12 @@ impl RequestAccess {
         }
         denied.mended_by(format!("{}{} --allow-private", quoted(rule.text()), rule.terms))
     }
+}
+
+/// Whether one of the grant's rules names the origin of `url`, and allows a request to it.
+pub(in crate::policy) fn is_fixed_by(grant: &Grant, url: &Url) -> bool {
+    let rules = Rules::<Http>::new(grant.rules(Tool::Http).unwrap_or_default());
+    rules.iter().any(|(_, pattern)| pattern.has_literal_host() && pattern.matches_url(url))
 }
 
 fn no_rule(target: &Target) -> Denied {

@@ -1,8 +1,14 @@
 //! `kv`: stored keys, which are each caller's own unless the rule `shared` is granted. `private` says so too, for terms.
 
-use super::{Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET};
+use std::collections::BTreeSet;
+
+use super::{
+    Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET, TAKES_NO_TARGETS, no_targets,
+};
 use crate::artifact::Tool;
-use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Grant, Granting, KvSpace, Policy, Rule, Skill, Term};
+use crate::policy::{
+    Allowed, Decider, Denied, Effects, Flow, Grant, Granting, KvSpace, Policy, Rule, Skill, Source, Target, Term,
+};
 
 const SHARED: &str = "shared";
 const PRIVATE: &str = "private";
@@ -21,6 +27,7 @@ impl Capability for Kv {
         waits: false,
         spends_tokens: false,
         calls_peers: false,
+        has_targets: false,
         terms: &[Term::Confirm],
         unconfirmed: &["get", "keys"],
         implied_rule: Some(PRIVATE),
@@ -47,6 +54,10 @@ impl Capability for Kv {
 
     fn expand(_: &Policy, _: &Self::Rule) -> Option<Vec<String>> {
         None
+    }
+
+    fn check_targets(_: &Policy, _: &Self::Rule, _: &BTreeSet<String>) -> Result<(), String> {
+        TAKES_NO_TARGETS
     }
 
     fn check_secret((): &()) -> Result<(), &'static str> {
@@ -76,6 +87,19 @@ impl Capability for Kv {
     fn destination(space: &KvSpace) -> String {
         if space.owner == space.skill.into() { "the keys that all callers share" } else { "the caller's own keys" }
             .to_owned()
+    }
+
+    /// A key is no target. What a steered task stores steers whoever reads it.
+    fn targets(_: Rules<Self>, _: &Self::Action, _: &Self::Handle, _: &str) -> Vec<Vec<Target>> {
+        no_targets()
+    }
+
+    fn source(_: Rules<Self>, _: &Self::Action, _: &Self::Handle, _: &str) -> Source {
+        Source::NamesTargets
+    }
+
+    fn chosen_values(_: &Self::Action, _: &Self::Handle) -> Vec<String> {
+        Vec::new()
     }
 
     fn covers(old: Rules<Self>, new: Rules<Self>) -> bool {

@@ -1,9 +1,14 @@
 //! `llm`: one model, which is the one that its rule names, or else the host's default.
 
-use super::{Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET};
+use std::collections::BTreeSet;
+
+use super::{
+    Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET, TAKES_NO_TARGETS, no_targets,
+};
 use crate::artifact::Tool;
 use crate::policy::{
-    Allowed, Decider, Denied, Effects, Flow, Granting, Model, Policy, Rule, Skill, Term, is_name, quoted,
+    Allowed, Decider, Denied, Effects, Flow, Granting, Model, Policy, Rule, Skill, Source, Target, Term, is_name,
+    quoted,
 };
 
 pub struct Llm;
@@ -23,6 +28,7 @@ impl Capability for Llm {
         waits: true,
         spends_tokens: true,
         calls_peers: false,
+        has_targets: false,
         terms: &[Term::Confirm],
         unconfirmed: &[],
         implied_rule: None,
@@ -53,6 +59,10 @@ impl Capability for Llm {
 
     fn expand(_: &Policy, _: &Self::Rule) -> Option<Vec<String>> {
         None
+    }
+
+    fn check_targets(_: &Policy, _: &Self::Rule, _: &BTreeSet<String>) -> Result<(), String> {
+        TAKES_NO_TARGETS
     }
 
     fn check_secret((): &()) -> Result<(), &'static str> {
@@ -88,6 +98,20 @@ impl Capability for Llm {
 
     fn destination(ModelAccess { model, .. }: &ModelAccess) -> String {
         format!("the model {} ({}), at {}", model.name, model.id, model.url.origin().ascii_serialization())
+    }
+
+    /// The model has to be told all that the task has read, links included.
+    fn targets(_: Rules<Self>, _: &Self::Action, _: &Self::Handle, _: &str) -> Vec<Vec<Target>> {
+        no_targets()
+    }
+
+    /// Its answer comes of what the task had read already.
+    fn source(_: Rules<Self>, _: &Self::Action, _: &Self::Handle, _: &str) -> Source {
+        Source::SteersNothing
+    }
+
+    fn chosen_values(_: &Self::Action, _: &Self::Handle) -> Vec<String> {
+        Vec::new()
     }
 
     /// With no rule, the tool gives the default model, which need not be the named one.

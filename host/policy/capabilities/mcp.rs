@@ -1,6 +1,6 @@
 //! `mcp`: calls to the pinned tools of MCP servers, with arguments that fit one of its rules.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
@@ -8,10 +8,14 @@ use serde_json::{Map, Value};
 use super::{Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET, declared_or};
 use crate::artifact::Tool;
 use crate::policy::glob::{Glob, climbs};
-use crate::policy::mcp_rule::{ToolPattern, in_quotes_if_needed, scalar, split_arguments, split_tool};
+use crate::policy::mcp_rule::{
+    ToolPattern, in_quotes_if_needed, is_argument_name, scalar, split_arguments, split_tool,
+};
 use crate::policy::mcp_server::{Definition, Endpoint, McpServer, Transport};
 use crate::policy::network::Denial;
-use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Granting, Policy, Rule, Skill, Term, quoted};
+use crate::policy::{
+    Allowed, Decider, Denied, Effects, Flow, Granting, Policy, Rule, Skill, Source, Target, Term, mcp_targets, quoted,
+};
 
 /// A longer value is left out of a timeline and of a suggested rule. Cutting it could leave half of a secret.
 const MAX_SHOWN_BYTES: usize = 200;
@@ -50,7 +54,8 @@ impl Capability for Mcp {
         waits: true,
         spends_tokens: false,
         calls_peers: false,
-        terms: &[Term::ReadOnly, Term::Confirm],
+        has_targets: true,
+        terms: &[Term::ReadOnly, Term::Targets, Term::Trusted, Term::Confirm],
         unconfirmed: &[],
         implied_rule: None,
         has_many_rules: true,
@@ -82,11 +87,7 @@ impl Capability for Mcp {
         let tool = pattern.tool.text();
         let foreign = server.tools.get(tool).and_then(|it| Some((it, pattern.foreign_argument(it)?)));
         Err(match foreign {
-            Some((definition, argument)) => {
-                let known = Vec::from_iter(definition.arguments().map(String::as_str));
-                let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
-                format!("{name}/{tool} has no argument `{argument}`; it has {known}")
-            }
+            Some((definition, argument)) => no_such_argument(name, tool, definition, argument),
             None => format!(
                 "no pinned tool fits `{pattern}`; see `writ mcp-server show {name}`, or run `writ mcp-server refresh {name}` for new ones"
             ),
@@ -97,6 +98,14 @@ impl Capability for Mcp {
     fn expand(policy: &Policy, pattern: &ToolPattern) -> Option<Vec<String>> {
         let tools = policy.mcp_server(&pattern.server).into_iter().flat_map(|server| fitting_tools(server, pattern));
         Some(tools.filter_map(|tool| Some(pattern.for_tool(tool)?.to_string())).collect())
+    }
+
+    /// A misspelt name would leave the real argument unguarded.
+    fn check_targets(policy: &Policy, pattern: &ToolPattern, names: &BTreeSet<String>) -> Result<(), String> {
+        let ToolPattern { server, tool, .. } = pattern;
+        let Some((_, definition)) = policy.mcp_tool(server, tool.text()) else { return Ok(()) };
+        let unknown = names.iter().find(|name| !is_argument_name(name) || definition.arguments().all(|it| it != *name));
+        unknown.map_or(Ok(()), |name| Err(no_such_argument(server, tool.text(), definition, name)))
     }
 
     fn check_secret(_: &ToolPattern) -> Result<(), &'static str> {
@@ -187,10 +196,30 @@ impl Capability for Mcp {
         format!("the tool {tool} of the {}, {place}", server.label())
     }
 
-    /// Calling a rule read-only is a widening, since findings then say less of it.
+    fn targets(rules: Rules<Self>, _: &McpCall, access: &ToolAccess, _: &str) -> Vec<Vec<Target>> {
+        let under = |(rule, pattern): (&Rule, _)| {
+            Some(mcp_targets::of_call(&rule.terms, pattern, access.pinned()?, &access.arguments))
+        };
+        access.fitting(rules).filter_map(under).collect()
+    }
+
+    fn source(rules: Rules<Self>, _: &McpCall, access: &ToolAccess, _: &str) -> Source {
+        if is_trusted(rules, access) { Source::NamesTargets } else { Source::Steers }
+    }
+
+    fn chosen_values(_: &McpCall, access: &ToolAccess) -> Vec<String> {
+        access.pinned().map(|definition| mcp_targets::strings_of(definition, &access.arguments)).unwrap_or_default()
+    }
+
+    /// Calling a rule read-only is a widening, since findings and the guard then make less of it.
     fn covers(old: Rules<Self>, new: Rules<Self>) -> bool {
         let was_allowed = |(rule, pattern): (&Rule, &ToolPattern)| {
-            old.iter().any(|(held, outer)| outer.covers(pattern) && (held.terms.read_only || !rule.terms.read_only))
+            old.iter().any(|(Rule { terms: held, .. }, outer)| {
+                outer.covers(pattern)
+                    && (held.read_only || !rule.terms.read_only)
+                    && rule.terms.trusts_no_more_than(held)
+                    && mcp_targets::are_kept(held, &rule.terms)
+            })
         };
         // Where a rule that asks no one meets an old one that asked, it was exempt from that already, or still is not.
         let asks_as_before = |(rule, pattern): (&Rule, &ToolPattern)| {
@@ -297,6 +326,14 @@ impl ToolAccess {
         Denied::address(denial).at(&self.target()).by(self.rule.text())
     }
 
+    /// The rules that allow the call.
+    fn fitting<'a>(&self, rules: Rules<'a, Mcp>) -> impl Iterator<Item = (&'a Rule, &'a ToolPattern)> {
+        rules.iter().filter(|(_, pattern)| {
+            (&pattern.server, pattern.tool.text()) == (&self.server.name, &self.tool)
+                && self.pinned().is_some_and(|definition| pattern.misfit(definition, &self.arguments).is_none())
+        })
+    }
+
     fn pinned(&self) -> Option<&Definition> {
         self.server.tools.get(&self.tool)
     }
@@ -329,6 +366,17 @@ pub fn granted_tools<'a>(policy: &'a Policy, rules: &[String]) -> Vec<GrantedToo
 /// Whether `rule`, whose pattern is `inner`, takes its calls out from under a rule with `--confirm`.
 fn exempts(rule: &Rule, inner: &ToolPattern, confirmed: &ToolPattern) -> bool {
     !rule.terms.confirm && confirmed.covers(inner) && !inner.covers(confirmed)
+}
+
+/// Whether one of the rules that allow a call trusts its answer.
+pub(in crate::policy) fn is_trusted(rules: Rules<Mcp>, access: &ToolAccess) -> bool {
+    access.fitting(rules).any(|(rule, _)| rule.terms.trusted)
+}
+
+fn no_such_argument(server: &str, tool: &str, definition: &Definition, argument: &str) -> String {
+    let known = Vec::from_iter(definition.arguments().map(String::as_str));
+    let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
+    format!("{server}/{tool} has no argument `{argument}`; it has {known}")
 }
 
 fn fitting_tools<'a>(server: &'a McpServer, pattern: &'a ToolPattern) -> impl Iterator<Item = &'a String> {

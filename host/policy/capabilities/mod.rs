@@ -3,12 +3,13 @@
 mod any;
 mod folders;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-pub use any::{AnyCapability, Judged};
+pub use any::{AnyCapability, Judged, Supposed};
 use url::Url;
 
-use super::{Agent, Allowed, Decider, Denied, Flow, Granting, Policy, Rule, RunningCall, Skill, Term};
+use super::{Agent, Allowed, Decider, Denied, Flow, Granting, Policy, Rule, RunningCall, Skill, Source, Target, Term};
 use crate::artifact::{Tool, with_tools};
 
 macro_rules! define_capabilities {
@@ -49,6 +50,9 @@ pub trait Capability: Sized + 'static {
     /// For a tool whose rules are granted only for what exists: the rules that this one stands for under `policy`.
     fn expand(policy: &Policy, rule: &Self::Rule) -> Option<Vec<String>>;
 
+    /// Why the arguments that the operator names cannot be the targets of `rule`, if they cannot.
+    fn check_targets(policy: &Policy, rule: &Self::Rule, names: &BTreeSet<String>) -> Result<(), String>;
+
     /// Why `rule` cannot carry a secret, if it cannot.
     fn check_secret(rule: &Self::Rule) -> Result<(), &'static str>;
 
@@ -66,8 +70,18 @@ pub trait Capability: Sized + 'static {
     /// Where an allowed action leads, for the person who confirms it. If that changes, they are asked again.
     fn destination(handle: &Self::Handle) -> String;
 
-    /// Whether every action that `new` allows, `old` allowed, with no secret or network that `old` withheld from it, and
-    /// with a confirmation if it needed one. False where that cannot be proved.
+    /// For the guard: where an allowed action lands, leaving out what its rule fixes. There is a list for each rule that
+    /// allows it, and it is enough that one of them is vouched for.
+    fn targets(rules: Rules<Self>, action: &Self::Action, handle: &Self::Handle, function: &str) -> Vec<Vec<Target>>;
+
+    /// For the guard: whether the answer to an allowed action is text that could steer the task.
+    fn source(rules: Rules<Self>, action: &Self::Action, handle: &Self::Handle, function: &str) -> Source;
+
+    /// For the guard: what the skill chose of an action, as far as a trusted source might repeat it in its answer.
+    fn chosen_values(action: &Self::Action, handle: &Self::Handle) -> Vec<String>;
+
+    /// Whether every action that `new` allows, `old` allowed, with no secret, network or trust that `old` withheld from it,
+    /// and with a confirmation if it needed one. False where that cannot be proved.
     fn covers(old: Rules<Self>, new: Rules<Self>) -> bool;
 
     /// Where these rules lead.
@@ -99,6 +113,8 @@ pub struct Facts {
     pub spends_tokens: bool,
     /// It is of no use without peers, which `writ run` does not have.
     pub calls_peers: bool,
+    /// The guard could stop one of its actions.
+    pub has_targets: bool,
     /// What the operator may add to its rules.
     pub terms: &'static [Term],
     /// Its functions that only look, and so are not asked about under `--confirm`.
@@ -128,6 +144,8 @@ pub struct Rules<'a, C>(&'a [Rule], std::marker::PhantomData<C>);
 pub struct Context<'a> {
     pub decider: Decider<'a>,
     pub agent: &'a Agent,
+    /// The version that runs.
+    pub skill: &'a Skill,
     pub call: &'a RunningCall,
 }
 
@@ -201,3 +219,16 @@ fn without_function<'a>(words: &'a str, functions: &[&str]) -> &'a str {
 }
 
 const TAKES_NO_SECRET: Result<(), &str> = Err("only a rule for http carries a secret");
+
+/// For a tool whose rules take no `--target`, so that none is ever given.
+const TAKES_NO_TARGETS: Result<(), String> = Ok(());
+
+/// For an action that neither sends nor changes anything, or whose rule fixes where it does.
+fn no_targets() -> Vec<Vec<Target>> {
+    vec![Vec::new()]
+}
+
+/// For an answer from outside the host.
+fn source_under(rule: Option<&Rule>) -> Source {
+    if rule.is_some_and(|rule| rule.terms.trusted) { Source::NamesTargets } else { Source::Steers }
+}

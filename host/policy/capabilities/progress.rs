@@ -1,8 +1,12 @@
 //! `progress`: status and partial output for the caller. It takes no rules.
 
-use super::{Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET};
+use std::collections::BTreeSet;
+
+use super::{
+    Capability, Context, Facts, Name, ParsedRule, Rules, Sought, TAKES_NO_SECRET, TAKES_NO_TARGETS, no_targets,
+};
 use crate::artifact::Tool;
-use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Granting, Policy, Rule, Skill};
+use crate::policy::{Allowed, Decider, Denied, Effects, Flow, Granting, Policy, Rule, Skill, Source, Target};
 
 pub struct Progress;
 
@@ -13,6 +17,7 @@ impl Capability for Progress {
         waits: false,
         spends_tokens: false,
         calls_peers: false,
+        has_targets: false,
         terms: &[],
         unconfirmed: &[],
         implied_rule: None,
@@ -40,6 +45,10 @@ impl Capability for Progress {
         None
     }
 
+    fn check_targets(_: &Policy, _: &Self::Rule, _: &BTreeSet<String>) -> Result<(), String> {
+        TAKES_NO_TARGETS
+    }
+
     fn check_secret((): &()) -> Result<(), &'static str> {
         TAKES_NO_SECRET
     }
@@ -62,6 +71,18 @@ impl Capability for Progress {
 
     fn destination((): &()) -> String {
         "the caller".to_owned()
+    }
+
+    fn targets(_: Rules<Self>, _: &Self::Action, _: &Self::Handle, _: &str) -> Vec<Vec<Target>> {
+        no_targets()
+    }
+
+    fn source(_: Rules<Self>, _: &Self::Action, _: &Self::Handle, _: &str) -> Source {
+        Source::SteersNothing
+    }
+
+    fn chosen_values(_: &Self::Action, _: &Self::Handle) -> Vec<String> {
+        Vec::new()
     }
 
     fn covers(_: Rules<Self>, _: Rules<Self>) -> bool {

@@ -16,7 +16,7 @@ pub use read::Resolved;
 pub use variables::{Variables, parse_variable, parse_variables};
 
 use super::grant::GrantLines;
-use super::{Allowance, Exposure, KeyScope, Scope, Trust};
+use super::{Allowance, Exposure, Guard, KeyScope, KnownTargets, Scope, Trust};
 use crate::a2a::outbound::Protocol;
 use crate::artifact::Tool;
 use crate::trust::{Digest, Fingerprint, PublicKey};
@@ -63,6 +63,9 @@ struct SkillEntry {
     call_tokens: Option<u64>,
     day_tokens: Option<u64>,
     durable: Option<bool>,
+    guard: Option<Guard>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    known_targets: KnownTargets,
     #[serde(default, skip_serializing_if = "is_default")]
     grants: GrantLines,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -114,6 +117,8 @@ struct PeerEntry {
     deduplicate: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     allow_private: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    vouches: bool,
 }
 
 #[derive(PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -249,10 +249,13 @@ impl SkillEntry {
         let installed = base.skill_named(agent, name);
         let pending = self.pending.as_deref().map(|pending| {
             let is_plain = pending.settings.is_empty() && pending.durable.is_none() && pending.pending.is_none();
-            ensure(is_plain, "`pending` takes no `settings`, `durable` or `pending`")?;
+            let is_plain = is_plain && pending.known_targets.is_empty();
+            ensure(is_plain, "`pending` takes no `settings`, `durable`, `known_targets` or `pending`")?;
             pending.release(name, files).map(Box::new).map_err(at("pending"))
         });
+        self.known_targets.check_all()?;
         Ok(Skill {
+            known_targets: self.known_targets.clone(),
             exposure: self.exposure.unwrap_or(Exposure::Hidden),
             settings: self.settings.clone(),
             durable: self.durable,
@@ -284,7 +287,7 @@ impl SkillEntry {
         let grant = Grant::from_lines(&self.grants)?;
         let limits = limits(&self.memory, &self.timeout)?;
         let tokens = TokenBudget { call: self.call_tokens, day: self.day_tokens };
-        Ok(Release { grant, limits, tokens, ..file })
+        Ok(Release { grant, limits, tokens, guard: self.guard, ..file })
     }
 }
 
@@ -353,6 +356,7 @@ impl PeerEntry {
             rate: self.rate,
             concurrency: self.concurrency,
             deduplicate: self.deduplicate,
+            vouches: self.vouches,
             allow_private: self.allow_private,
         })
     }

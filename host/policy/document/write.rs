@@ -113,6 +113,7 @@ impl AgentEntry {
             exposure: Some(skill.exposure),
             settings: skill.settings.clone(),
             durable: skill.durable,
+            known_targets: skill.known_targets.clone(),
             pending: (skill.pending.as_deref())
                 .map(|pending| Box::new(SkillEntry { exposure: skill.pending_exposure, ..SkillEntry::of(pending) })),
             ..SkillEntry::of(&skill.release())
@@ -132,6 +133,7 @@ impl AgentEntry {
             rate: peer.rate,
             concurrency: peer.concurrency,
             deduplicate: peer.deduplicate,
+            vouches: peer.vouches,
             allow_private: peer.allow_private,
         };
         Self {
@@ -156,6 +158,8 @@ impl SkillEntry {
             call_tokens: tokens.call,
             day_tokens: tokens.day,
             durable: None,
+            guard: release.guard,
+            known_targets: Default::default(),
             grants: grant.lines(),
             settings: Default::default(),
             file: Some(FileFacts::of(release)),

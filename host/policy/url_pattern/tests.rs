@@ -13,8 +13,7 @@ use crate::policy::random::Sample;
 fn decide(rules: &[&str], request: &str) -> Result<(String, String), Denied> {
     let (method, url) = request.split_once(' ').unwrap();
     let rules = Vec::from_iter(rules.iter().map(|rule| format!("{rule} --allow-private")));
-    let allowed =
-        Sample::with_rules(Tool::Http, &rules).decide::<Http>(&Request { method: method.into(), url: url.into() })?;
+    let allowed = Sample::with_rules(Tool::Http, &rules).decide::<Http>(&Request::bare(method.into(), url.into()))?;
     Ok((allowed.rule().unwrap().to_owned(), allowed.handle().target.url.to_string()))
 }
 

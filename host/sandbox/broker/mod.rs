@@ -1,10 +1,12 @@
 //! The one path from a guest to the world. Every tool call is counted, replayed if it was logged, decided under today's
-//! policy, confirmed if its rule says so, recorded before its effect, stopped if it is revoked in flight, scrubbed, and
-//! logged, here and nowhere else.
+//! policy, guarded, confirmed if its rule or the guard says so, recorded before its effect, stopped if it is revoked in
+//! flight, scrubbed, and logged, here and nowhere else.
 
+mod guard;
 mod ledger;
 mod mounts;
 mod outcomes;
+mod provenance;
 mod reply;
 mod stop;
 mod ticket;
@@ -14,6 +16,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use ledger::{Entry, Ledger, Stage};
+pub use provenance::Provenance;
 pub(super) use reply::{Reply, Verbatim};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -23,13 +26,13 @@ use tokio::sync::{SetOnce, mpsc, oneshot};
 use tokio_util::task::TaskTracker;
 pub(super) use tool_call::{Repeat, ToolCall};
 
-use super::replay::{Input, ReplayLog, Step};
+use super::replay::{Grounds, Input, ReplayLog, Step};
 use super::{ComputeTurn, Fault, Sandbox};
 use crate::a2a::text::excerpt;
 use crate::a2a::{Artifact, Draft, TaskId, Trace};
 use crate::client::Client;
 use crate::policy::capabilities::Capability;
-use crate::policy::{Allowed, Decider, Denied, Permit, Policy, RunningCall};
+use crate::policy::{Allowed, Attempt, Decider, Denied, Doubt, Permit, Policy, RunningCall, Verdict};
 
 const MAX_SUBJECT_CHARS: usize = 500;
 
@@ -50,6 +53,7 @@ pub struct Broker {
     /// Bounded by the limits on tool calls and output.
     pub signals: mpsc::UnboundedSender<Signal>,
     pub ledger: Ledger,
+    pub provenance: Provenance,
     /// Work that outlives a stopped guest for a moment, to record how it ended.
     pub detached: TaskTracker,
     /// What ends the turn, if it happened in a call that runs beside the guest and so cannot trap it.
@@ -92,7 +96,7 @@ impl Broker {
     /// The same for a WASI view, which words its own errors, and may [`resume`](Self::resume) the action.
     pub(super) async fn begin<'a, C: Capability, T: Reply<Given: Loggable>, Work: Future<Output = Result<T, Stop>>>(
         &'a self,
-        Ticket { function, place, mut step, .. }: Ticket<C>,
+        Ticket { function, place, mut step, was_steered, .. }: Ticket<C>,
         action: C::Action,
         work: impl FnOnce(ToolCall<'a, C>) -> Work,
     ) -> Told<(T::Given, Ongoing<C>)> {
@@ -101,37 +105,42 @@ impl Broker {
             self.note_replayed(place, &told);
             return told.map(|given| (given, self.reopen(function, action, step.as_deref(), place)));
         }
+        let steered_by = self.provenance.steered_by().filter(|_| was_steered);
         let decided = async {
-            let policy = self.policy_for(step.as_deref()).await?;
-            let shown = |subject: String| excerpt(&self.client.scrubber(&policy).text(&subject), MAX_SUBJECT_CHARS);
-            let subject = C::subject(&action).map(shown);
-            self.ledger.entries()[place].subject = subject;
-            check_was_not_begun(step.as_deref()).inspect_err(|_| {
-                self.ledger.entries()[place].detail =
-                    Some("it was under way when its server was lost, and may have happened".to_owned());
-            })?;
-            let allowed = self.decider(&policy).decide::<C>(&self.running, &action)?;
-            self.ledger.entries()[place].rule = allowed.rule().map(str::to_owned);
-            match step.as_deref_mut() {
-                Some(step) => Box::pin(self.clear::<C>(step, function, place, &allowed, &policy)).await?,
-                None if allowed.needs_confirmation(function) => {
-                    return Err(Denied::cannot_wait("the task began before its rule needed one").into());
+            let mut may_look_up = true;
+            let (policy, allowed, verdict) = loop {
+                let policy = self.policy_for(step.as_deref()).await?;
+                let allowed = self.decide::<C>(&policy, &action, step.as_deref(), place)?;
+                let verdict =
+                    self.guard::<C>(&policy, &Attempt { function, action: &action, allowed: &allowed, steered_by })?;
+                // A lookup takes time, in which the policy may change.
+                if matches!(verdict, Verdict::Passes)
+                    || !std::mem::take(&mut may_look_up)
+                    || !Box::pin(self.look_up_known_targets(&policy)).await
+                {
+                    break (policy, allowed, verdict);
                 }
+            };
+            let doubt = self.heed(verdict, &policy, place)?;
+            let is_confirmed = doubt.is_some() || allowed.needs_confirmation(function);
+            match step.as_deref_mut() {
+                Some(step) => Box::pin(self.clear::<C>(step, function, place, &allowed, doubt, &policy)).await?,
+                None if is_confirmed => return Err(Denied::cannot_wait("the task began before it needed one").into()),
                 None => {}
             }
-            Ok((policy, allowed))
+            let attempt = Attempt { function, action: &action, allowed: &allowed, steered_by };
+            let source = self.note_source::<C>(&policy, &attempt, place)?;
+            let call = ToolCall::new(self, policy, &allowed, place, step.as_ref().map(|step| step.number));
+            Ok((ToolCall { is_confirmed, was_steered, source, ..call }, allowed))
         };
-        let (policy, allowed) = match decided.await {
+        let (call, allowed) = match decided.await {
             Ok(decided) => decided,
             Err(stop) => return Err(self.close_with(place, step, stop)),
         };
-        let number = step.as_ref().map(|step| step.number);
-        let mut call = ToolCall::new(self, policy, &allowed, place, number);
-        call.is_confirmed = allowed.needs_confirmation(function);
         let generation = call.policy.generation;
         let outcome = self.run(call, generation, &action, &allowed, work).await;
         let given = self.close(place, step, outcome)?;
-        Ok((given, Ongoing { action, allowed: Some(allowed), generation, place }))
+        Ok((given, Ongoing { action, function, allowed: Some(allowed), generation, place }))
     }
 
     /// One more step of an action. Only a step that fails is counted and recorded as a call of its own.
@@ -141,7 +150,7 @@ impl Broker {
         mut step: Option<Box<Step>>,
         work: impl FnOnce(ToolCall<'a, C>) -> Work,
     ) -> Told<T::Given> {
-        let Ongoing { action, allowed, generation, place } = ongoing;
+        let Ongoing { action, function, allowed, generation, place } = ongoing;
         if let Some(told) = step.as_mut().and_then(|step| step.recall()) {
             if told.is_err() {
                 self.note_replayed(self.count_failed_step(ongoing)?, &told);
@@ -156,8 +165,10 @@ impl Broker {
             if let Some(step) = &mut step {
                 step.start().await;
             }
+            let attempt = Attempt { function, action, allowed, steered_by: self.provenance.steered_by() };
+            let source = self.note_source::<C>(&policy, &attempt, *place)?;
             let call = ToolCall::new(self, policy, allowed, *place, step.as_ref().map(|step| step.number));
-            self.run(call, *generation, action, allowed, work).await
+            self.run(ToolCall { source, ..call }, *generation, action, allowed, work).await
         };
         match outcome.await {
             Ok(given) => Ok(outcomes::log(step, Ok(given), 0, false)?),
@@ -212,6 +223,26 @@ impl Broker {
         Ok(self.client.policy.current().await?)
     }
 
+    /// What the rules say of an action that has no logged answer.
+    fn decide<C: Capability>(
+        &self,
+        policy: &Policy,
+        action: &C::Action,
+        step: Option<&Step>,
+        place: usize,
+    ) -> Result<Allowed<C::Handle>, Stop> {
+        let shown = |subject: String| excerpt(&self.client.scrubber(policy).text(&subject), MAX_SUBJECT_CHARS);
+        let subject = C::subject(action).map(shown);
+        self.ledger.entries()[place].subject = subject;
+        check_was_not_begun(step).inspect_err(|_| {
+            self.ledger.entries()[place].detail =
+                Some("it was under way when its server was lost, and may have happened".to_owned());
+        })?;
+        let allowed = self.decider(policy).decide::<C>(&self.running, action)?;
+        self.ledger.entries()[place].rule = allowed.rule().map(str::to_owned);
+        Ok(allowed)
+    }
+
     /// Returns once a logged action that the policy allows may start, which may be in another run.
     async fn clear<C: Capability>(
         &self,
@@ -219,13 +250,15 @@ impl Broker {
         function: &'static str,
         place: usize,
         allowed: &Allowed<C::Handle>,
+        doubt: Option<Doubt>,
         policy: &Policy,
     ) -> Result<(), Denied> {
         step.check_was_not_denied()?;
-        if allowed.needs_confirmation(function) {
+        let rule_asks = allowed.needs_confirmation(function);
+        if rule_asks || doubt.is_some() {
             self.ledger.entries()[place].stage = Stage::Asking;
-            let rule = allowed.rule().unwrap_or_default();
-            step.confirm(rule, &C::destination(allowed.handle()), self.client.scrubber(policy)).await?;
+            let grounds = Grounds { rule: allowed.rule().unwrap_or_default().to_owned(), rule_asks, doubt };
+            step.confirm(grounds, &C::destination(allowed.handle()), self.client.scrubber(policy)).await?;
         }
         step.start().await;
         self.ledger.entries()[place].stage = Stage::Live;
@@ -235,7 +268,7 @@ impl Broker {
     /// An action that was replayed goes on under today's policy, or not at all.
     fn reopen<C: Capability>(
         &self,
-        function: &str,
+        function: &'static str,
         action: C::Action,
         step: Option<&Step>,
         place: usize,
@@ -245,7 +278,7 @@ impl Broker {
             || step.is_some_and(|step| step.check_was_not_denied().is_ok_and(|was_allowed| was_allowed));
         let allowed = self.decider(&policy).decide::<C>(&self.running, &action).ok();
         let allowed = allowed.filter(|allowed| !allowed.needs_confirmation(function) || was_confirmed());
-        Ongoing { action, allowed, generation: policy.generation, place }
+        Ongoing { action, function, allowed, generation: policy.generation, place }
     }
 
     /// `generation` is that of the policy which gave `allowed`.

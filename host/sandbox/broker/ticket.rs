@@ -15,6 +15,8 @@ pub(in crate::sandbox) struct Ticket<C> {
     /// In the ledger, unless the turn has made too many calls.
     pub(super) place: Result<usize, Fault>,
     pub(super) step: Option<Box<Step>>,
+    /// When the guest made the call. An answer that comes later cannot have chosen its arguments.
+    pub(super) was_steered: bool,
     tool: PhantomData<fn() -> C>,
 }
 
@@ -22,6 +24,7 @@ pub(in crate::sandbox) struct Ticket<C> {
 /// once, and each step needs the policy to allow it still.
 pub(in crate::sandbox) struct Ongoing<C: Capability> {
     pub(super) action: C::Action,
+    pub(super) function: &'static str,
     /// `None` if it was replayed, and today's policy does not allow it.
     pub(super) allowed: Option<Allowed<C::Handle>>,
     /// Of the policy that allowed it.
@@ -62,7 +65,7 @@ impl Broker {
         let place =
             self.count(Entry::new(C::TOOL, function, if self.replay.is_some() { Stage::Held } else { Stage::Live }));
         let step = place.is_ok().then(|| self.step::<C>(function, describe)).flatten();
-        Ticket { function, place, step, tool: PhantomData }
+        Ticket { function, place, step, was_steered: self.provenance.steered_by().is_some(), tool: PhantomData }
     }
 
     /// The same for a further step of an [`Ongoing`] action, which is not counted.
@@ -86,7 +89,7 @@ impl Broker {
     }
 
     /// Returns the call's place in the ledger.
-    fn count(&self, entry: Entry) -> Result<usize, Fault> {
+    pub(super) fn count(&self, entry: Entry) -> Result<usize, Fault> {
         let mut entries = self.ledger.entries();
         let most = self.client.limits.tool_calls;
         if entries.len() >= most as usize {

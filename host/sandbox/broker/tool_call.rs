@@ -10,9 +10,11 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::{Broker, Entry, Reply, Setback, Signal, Stop};
+use crate::a2a::Trace;
 use crate::audit::Record;
 use crate::policy::capabilities::Capability;
-use crate::policy::{Allowed, Budget, Denied, Limits, Policy, Reservation};
+use crate::policy::mount::Place;
+use crate::policy::{Allowed, Budget, Denied, Limits, Policy, Reading, Reservation, Source};
 use crate::sandbox::Fault;
 use crate::sandbox::bindings::types::ToolError;
 use crate::store::{self, Draw, Effect, LogWrite, Stall};
@@ -25,10 +27,14 @@ pub(in crate::sandbox) struct ToolCall<'a, C: Capability> {
     /// The one that allowed it.
     pub policy: Arc<Policy>,
     /// In the ledger.
-    place: usize,
+    pub(super) place: usize,
     /// In the turn's log.
     pub number: Option<u32>,
     pub is_confirmed: bool,
+    /// When the guest made the call.
+    pub was_steered: bool,
+    /// What its answer does to the task.
+    pub source: Source,
 }
 
 /// Whether an effect may be had again, by a run that finds it begun and never answered.
@@ -55,11 +61,36 @@ impl<'a, C: Capability> ToolCall<'a, C> {
             place,
             number,
             is_confirmed: false,
+            was_steered: false,
+            source: Source::Steers,
         }
     }
 
     pub fn note<T>(&self, change: impl FnOnce(&mut Entry) -> T) -> T {
         change(&mut self.broker.ledger.entries()[self.place])
+    }
+
+    /// For a request that another Writ host may get.
+    pub fn trace(&self) -> Trace {
+        Trace { is_steered: self.was_steered, ..self.broker.trace.clone() }
+    }
+
+    /// Gives the guard the text of the answer, which it keeps if the source is trusted. Each word of it must be whole.
+    pub fn note_answer<Text: AsRef<str>>(&self, texts: impl IntoIterator<Item = Text>) {
+        if self.source == Source::NamesTargets {
+            let scrubber = self.broker.client.scrubber(&self.policy);
+            texts.into_iter().for_each(|text| self.broker.note_reading(Reading::answer(&scrubber.text(text.as_ref()))));
+        }
+    }
+
+    /// For an answer that a steered task stored, whatever its rule says. `what` is for an action that has no subject.
+    pub fn note_stored_by_steered_task(&self, what: Option<&str>) {
+        if self.broker.provenance.steered_by().is_some() {
+            return;
+        }
+        let scrubber = self.broker.client.scrubber(&self.policy);
+        let what = what.map(|what| format!(" `{}`", scrubber.text(what))).unwrap_or_default();
+        self.broker.note_untrusted(self.place, &format!("{what}, which a steered task had written"));
     }
 
     /// Says which call a record is about.
@@ -104,8 +135,20 @@ impl<'a, C: Capability> ToolCall<'a, C> {
         Ok(written)
     }
 
+    /// For a change to `file`: commits its record, and that a steered task made it if one does.
+    pub async fn begin_file_effect(&self, file: &Place) -> Result<(), Stop> {
+        let unmarked = self.unmarked(file);
+        self.begin_effect_with(Repeat::Never, None, unmarked.clone()).await?;
+        self.broker.provenance.kept().marked_files.extend(unmarked.map(|file| file.real_path()));
+        Ok(())
+    }
+
     /// For a write to an open file, whose opening is on record. Returns once no other run would make it again.
-    pub async fn go_on_with_effect(&self) -> Result<(), Stop> {
+    pub async fn go_on_with_effect(&self, file: &Place) -> Result<(), Stop> {
+        if let Some(unmarked) = self.unmarked(file) {
+            self.broker.client.store.mark_steered_file(unmarked).await?;
+            self.broker.provenance.kept().marked_files.insert(file.real_path());
+        }
         let Some((log, number)) = self.broker.replay.as_ref().zip(self.number) else { return Ok(()) };
         log.forbid_repeat(number);
         if !log.is_in_burst(self.place) {
@@ -117,10 +160,23 @@ impl<'a, C: Capability> ToolCall<'a, C> {
 
     /// For an effect outside the store: commits its record. Returns what was drawn, or `None` if too little is left.
     pub async fn begin_effect(&self, repeat: Repeat, draw: Option<Draw>) -> Result<Option<u64>, Stop> {
+        self.begin_effect_with(repeat, draw, None).await
+    }
+
+    async fn begin_effect_with(
+        &self,
+        repeat: Repeat,
+        draw: Option<Draw>,
+        steered_file: Option<Place>,
+    ) -> Result<Option<u64>, Stop> {
         let Broker { client, task, .. } = self.broker;
         let begin = async |records, log| {
             let asked = Instant::now();
-            client.store.begin_effect(Effect { task: *task, draw, log, records }).await.map(|drawn| (drawn, asked))
+            client
+                .store
+                .begin_effect(Effect { task: *task, draw, steered_file, log, records })
+                .await
+                .map(|drawn| (drawn, asked))
         };
         match self.commit(if self.is_confirmed { Repeat::Never } else { repeat }, begin).await {
             Ok((_, asked)) if self.stall().may_have_happened(asked) => Err(Stop::stood_still()),
@@ -198,6 +254,13 @@ impl<'a, C: Capability> ToolCall<'a, C> {
     /// For a reply that is paid for as it comes.
     pub fn budget(&self) -> Budget {
         self.broker.sandbox.budget.clone()
+    }
+
+    /// `file`, if the task is steered and has not yet told the store so.
+    fn unmarked(&self, file: &Place) -> Option<Place> {
+        let provenance = &self.broker.provenance;
+        provenance.steered_by()?;
+        (!provenance.kept().marked_files.contains(&file.real_path())).then(|| file.clone())
     }
 
     fn stall(&self) -> Stall {

@@ -25,6 +25,8 @@ pub(super) enum Entry {
     Ended(Option<[u8; 32]>),
     /// The turn outgrew its log, and went on without.
     Cut,
+    /// The payload is a `Reading`, for the guard. It comes before the answer that it is about.
+    Read,
 }
 
 /// What a guest can learn without an action.

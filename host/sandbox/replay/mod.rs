@@ -31,6 +31,7 @@ use super::{Fault, Sandbox};
 use crate::a2a::Timestamp;
 use crate::artifact::Tool;
 use crate::policy::mount::Place;
+use crate::policy::{Doubt, Reading};
 use crate::store::{self, Confirmation, LogWrite};
 use crate::trust::Digest;
 
@@ -82,8 +83,15 @@ pub struct Asked {
     pub number: u32,
     pub tool: Tool,
     pub function: &'static str,
-    pub rule: String,
+    pub grounds: Grounds,
     pub text: String,
+}
+
+/// Why a person is asked.
+pub struct Grounds {
+    pub rule: String,
+    pub rule_asks: bool,
+    pub doubt: Option<Doubt>,
 }
 
 /// Where a guest first left its log.
@@ -268,6 +276,17 @@ impl ReplayLog {
     pub(super) fn note<T: Serialize>(&self, input: Input, value: T) -> T {
         self.append(&mut self.state(), |tail| tail.push(Entry::Input(input), &encode(&value)));
         value
+    }
+
+    pub(super) fn note_reading(&self, reading: &Reading) {
+        self.append(&mut self.state(), |tail| tail.push(Entry::Read, &encode(reading)));
+    }
+
+    /// Those of earlier runs. One that cannot be read counts as untrusted.
+    pub(super) fn take_readings(&self) -> Vec<Reading> {
+        let unknown = |_| Reading::Untrusted("something in its log that cannot be read".to_owned());
+        let logged = std::mem::take(&mut self.state().past.readings);
+        logged.iter().map(|bytes| postcard::from_bytes(bytes).unwrap_or_else(unknown)).collect()
     }
 
     /// From now on, another run does not do this action again.

@@ -22,6 +22,7 @@ pub struct Past {
     pub(super) actions: VecDeque<([u8; 32], Bytes)>,
     pub(super) answers: HashMap<u32, Bytes>,
     pub(super) begun: HashSet<u32>,
+    pub(super) readings: Vec<Bytes>,
     /// The monotonic clock, and how much of that was spent in suspension, in nanoseconds.
     pub(super) clock: u64,
     pub(super) slept: u64,
@@ -104,6 +105,7 @@ impl Past {
             Entry::Slept(nanoseconds) => self.add_sleep(nanoseconds),
             Entry::Ended(hash) => self.end = Some(hash),
             Entry::Cut => self.is_cut = true,
+            Entry::Read => self.readings.push(self.payload(payload)),
         }
     }
 

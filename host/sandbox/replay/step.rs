@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::format::{Entry, encode};
-use super::{Arguments, Asked, Halt, Purpose, ReplayLog, Suspension, Told};
+use super::{Arguments, Asked, Grounds, Halt, Purpose, ReplayLog, Suspension, Told};
 use crate::artifact::Tool;
 use crate::policy::Denied;
 use crate::store::{ConfirmationAnswer, ConfirmationVerdict};
@@ -86,11 +86,11 @@ impl Step {
 
     /// Returns if a person has allowed exactly this action, to exactly this destination. Otherwise it suspends the turn,
     /// once no other action is under way.
-    pub async fn confirm(&self, rule: &str, destination: &str, scrubber: Scrubber) -> Result<(), Denied> {
+    pub async fn confirm(&self, grounds: Grounds, destination: &str, scrubber: Scrubber) -> Result<(), Denied> {
         let Self { log, number, tool, function, .. } = self;
         let text = scrubber.text(&self.arguments.text(&format!("{tool}.{function}"), Some(destination))).into_owned();
         let hash = Digest::of(text.as_bytes());
-        let mut asked = Some(Asked { number: *number, tool: *tool, function, rule: rule.to_owned(), text });
+        let mut asked = Some(Asked { number: *number, tool: *tool, function, grounds, text });
         log.until(|state| {
             let mut allowed = state.confirmations.iter().filter(|known| {
                 known.answer.as_ref().is_some_and(|answer| answer.verdict == ConfirmationVerdict::Allowed)

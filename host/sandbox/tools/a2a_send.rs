@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use crate::a2a::outbound::Outgoing;
-use crate::a2a::{self, Json, MAX_ID_BYTES, Message, Part, Role, State, Trace, Wait};
+use crate::a2a::{self, Json, MAX_ID_BYTES, Message, Part, Role, STEERED_EXTENSION, State, Trace, Wait};
 use crate::audit::Record;
 use crate::client::{self, Cause, OutboundCall, ReplyLimit, Terms};
 use crate::policy::capabilities::a2a_send::{A2aSend, PeerAccess, PeerAction, call_denied};
 use crate::policy::{Denied, Policy};
 use crate::sandbox::bindings::bind_tool;
-use crate::sandbox::bindings::types::ToolError;
+use crate::sandbox::bindings::types::{Content, ToolError};
 use crate::sandbox::broker::{Answer, Broker, Repeat, Reply, Stop, Ticket, ToolCall, settings};
 use crate::sandbox::call::Guest;
 use crate::sandbox::replay::Arguments;
@@ -66,7 +66,7 @@ impl wit::Host for Guest {
         let in_turn = |queue: Vec<(usize, Ticket<A2aSend>, wit::Call)>| async move {
             let mut answers = Vec::new();
             for (place, ticket, message) in queue {
-                let action = PeerAction { peer: message.peer.clone(), sends: true };
+                let action = PeerAction { peer: message.peer.clone(), sends: true, sent: texts_of(&message) };
                 answers.push((place, broker.call(ticket, action, |call| send(call, message)).await));
             }
             answers
@@ -78,7 +78,7 @@ impl wit::Host for Guest {
 
     async fn poll(&mut self, peer: String, task_id: String) -> Answer<wit::Answer> {
         let ticket = self.broker.ticket("poll", |arguments| _ = arguments.add("peer", &peer).add("task", &task_id));
-        self.broker.call(ticket, PeerAction { peer, sends: false }, |call| poll(call, task_id)).await
+        self.broker.call(ticket, PeerAction { peer, sends: false, sent: Vec::new() }, |call| poll(call, task_id)).await
     }
 }
 
@@ -98,6 +98,19 @@ fn describe(
     arguments.add("peer", peer).add_each("skill", skill).add_each("context", context_id).add_each("task", task_id);
     arguments.add_each("label", label).add_each("extras", extras);
     parts.iter().fold(arguments, Arguments::add_part);
+}
+
+/// All that the peer would get.
+fn texts_of(wit::Call { skill, parts, context_id, task_id, .. }: &wit::Call) -> Vec<String> {
+    let mut texts = Vec::from_iter([skill, context_id, task_id].into_iter().flatten().cloned());
+    for part in parts {
+        texts.push(match &part.content {
+            Content::Text(text) | Content::Data(text) | Content::Url(text) => text.clone(),
+            Content::Raw(bytes) => String::from_utf8_lossy(bytes).into_owned(),
+        });
+        texts.extend([&part.filename, &part.metadata].into_iter().flatten().cloned());
+    }
+    texts
 }
 
 async fn send(call: ToolCall<'_, A2aSend>, message: wit::Call) -> Result<Said, Stop> {
@@ -130,8 +143,12 @@ async fn send(call: ToolCall<'_, A2aSend>, message: wit::Call) -> Result<Said, S
     let client = broker.client.clone();
     let outbound = outbound_call(&call, extras.timeout_ms);
     let wait = if extras.wait == Some(false) { Wait::No } else { Wait::UntilSettled };
-    let outgoing =
-        Outgoing { message: Message { context_id, task_id, ..Message::new(Role::User, parts) }, skill, wait };
+    let extensions = Vec::from_iter(call.was_steered.then(|| STEERED_EXTENSION.to_owned()));
+    let outgoing = Outgoing {
+        message: Message { context_id, task_id, extensions, ..Message::new(Role::User, parts) },
+        skill,
+        wait,
+    };
     let heard =
         run(&call, outbound.stop.clone(), async move { client.send(&outbound, outgoing, &mut |_| {}).await }).await;
     match &heard {
@@ -225,7 +242,9 @@ fn for_skill(error: &client::Error) -> String {
 
 fn check_heard(call: &ToolCall<A2aSend>, heard: Heard) -> Result<Said, Stop> {
     let said = heard.map_err(ToolError::Unavailable)?;
-    call.check_size(said.parts.iter().map(Part::size).sum()).map(|()| said)
+    call.check_size(said.parts.iter().map(Part::size).sum())?;
+    call.note_answer(said.parts.iter().filter_map(Part::as_written).filter(|_| said.state == State::Completed));
+    Ok(said)
 }
 
 fn to_answer(Said { state, parts, context, task }: Said) -> wit::Answer {

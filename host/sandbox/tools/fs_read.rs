@@ -1,6 +1,7 @@
 //! `fs-read`: regular files in the folders that the operator mounted.
 
 use super::files::in_mount;
+use crate::policy::Source;
 use crate::policy::capabilities::fs_read::FsRead;
 use crate::sandbox::bindings::bind_tool;
 use crate::sandbox::broker::{Answer, Stop, ToolCall, Verbatim};
@@ -38,13 +39,36 @@ pub(in crate::sandbox) async fn read(
 ) -> Result<Verbatim<Vec<u8>>, Stop> {
     let most = call.limits.tool_reply.0;
     let _held = call.reserve(length.min(most) as usize)?;
-    in_mount(&call, move |base, place| folder::read(base, place, id, offset, length, most)).await.map(Verbatim)
+    let bytes = in_mount(&call, move |base, place| folder::read(base, place, id, offset, length, most)).await?;
+    if may_name_targets(&call).await? {
+        // The skill chose where the piece starts and ends, and could cut `joann@…` down to `ann@…`.
+        let text = String::from_utf8_lossy(&bytes);
+        let is_in_word = |c: char| !c.is_whitespace();
+        let text = if offset > 0 { text.trim_start_matches(is_in_word) } else { &text };
+        call.note_answer([if (bytes.len() as u64) < length { text } else { text.trim_end_matches(is_in_word) }]);
+    }
+    Ok(Verbatim(bytes))
 }
 
 pub(in crate::sandbox) async fn entries(call: ToolCall<'_, FsRead>) -> Result<Verbatim<Vec<wit::Entry>>, Stop> {
     let most = call.limits.tool_reply.bytes();
     let found = in_mount(&call, move |base, place| folder::entries(base, place, most)).await?;
+    if may_name_targets(&call).await? {
+        call.note_answer(found.iter().map(|(name, ..)| name));
+    }
     Ok(Verbatim(found.into_iter().map(|(name, is_folder, size)| wit::Entry { name, is_folder, size }).collect()))
+}
+
+/// For what has been read already. A file is marked before it is written, so that order leaves no gap.
+async fn may_name_targets(call: &ToolCall<'_, FsRead>) -> Result<bool, Stop> {
+    if call.source == Source::Steers {
+        return Ok(false);
+    }
+    let is_steered = call.broker.client.store.is_steered_file(&call.handle).await?;
+    if is_steered {
+        call.note_stored_by_steered_task(None);
+    }
+    Ok(!is_steered && call.source == Source::NamesTargets)
 }
 
 fn mounts(mut names: Vec<String>) -> Vec<wit::Entry> {

@@ -44,8 +44,15 @@ pub(in crate::sandbox) async fn change(call: &ToolCall<'_, FsWrite>, change: Cha
     let (growth, mut usage) = in_mount(call, check).await?;
     // An edit is part of the effect that was recorded when its file was opened.
     match &change {
-        Change::Edit(..) => call.go_on_with_effect().await?,
-        _ => _ = call.begin_effect(Repeat::Never, None).await?,
+        Change::Edit(..) => call.go_on_with_effect(&call.handle).await?,
+        Change::Remove => _ = call.begin_effect(Repeat::Never, None).await?,
+        Change::MoveFrom(source, _) => {
+            if call.broker.client.store.is_steered_file(source).await? {
+                call.note_stored_by_steered_task(None);
+            }
+            call.begin_file_effect(&call.handle).await?
+        }
+        _ => call.begin_file_effect(&call.handle).await?,
     }
     in_mount(call, move |base, place| folder::apply(base, place, &change, &mut usage, growth)).await
 }

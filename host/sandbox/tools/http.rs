@@ -1,10 +1,11 @@
 //! `http`: requests to the URLs that the operator granted, with the secret that the operator attached.
 
 use bytes::Bytes;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 
+use crate::a2a::Trace;
 use crate::client::header_for_secret;
 use crate::egress;
 use crate::policy::Denied;
@@ -31,7 +32,8 @@ impl wit::Host for Guest {
         &mut self,
         wit::Request { method, url, headers, body, extras }: wit::Request,
     ) -> Answer<wit::Response> {
-        let request = Request { method, url };
+        let body = Bytes::from(body);
+        let request = Request { method, url, headers: headers.clone(), body: Some(body.clone()) };
         let ticket = self.broker.ticket("send", |arguments| {
             describe(arguments, &request, headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())), &body);
             arguments.add_each("extras", &extras);
@@ -57,7 +59,7 @@ impl Reply for wit::Response {
 
 pub(in crate::sandbox) fn describe<'a>(
     arguments: &mut Arguments,
-    Request { method, url }: &Request,
+    Request { method, url, .. }: &Request,
     headers: impl Iterator<Item = (&'a str, &'a [u8])>,
     body: &[u8],
 ) {
@@ -69,7 +71,7 @@ pub(in crate::sandbox) fn describe<'a>(
 async fn send(
     call: ToolCall<'_, Http>,
     given: wit::Headers,
-    body: Vec<u8>,
+    body: Bytes,
     extras: Option<String>,
 ) -> Result<wit::Response, Stop> {
     let header =
@@ -88,6 +90,7 @@ async fn send(
     let header = |(name, value): (&HeaderName, &HeaderValue)| {
         (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
     };
+    incoming.note_whole(&call, &body);
     let Incoming { response, .. } = incoming;
     Ok(wit::Response {
         status: response.status().as_u16(),
@@ -137,6 +140,11 @@ pub(in crate::sandbox) async fn start(
 }
 
 impl Incoming {
+    /// Gives the guard the whole body. An error page is not what the operator trusts the rule for.
+    pub fn note_whole(&self, call: &ToolCall<'_, Http>, body: &[u8]) {
+        call.note_answer(self.response.status().is_success().then_some(body).into_iter().map(String::from_utf8_lossy));
+    }
+
     /// The chunks come decompressed, so that is the size which counts.
     pub async fn chunk(&mut self, call: &ToolCall<'_, Http>) -> Result<Option<Bytes>, Stop> {
         let chunk =
@@ -179,6 +187,10 @@ fn headers(call: &ToolCall<Http>, given: Vec<(HeaderName, HeaderValue)>) -> Resu
         let secret = call.broker.client.secret(&call.policy, &attached.name).map_err(|_| missing())?;
         let (name, value) = header_for_secret(attached.header.as_deref(), &secret).ok_or_else(missing)?;
         headers.insert(name, value);
+    }
+    // Only a caller with a credential can vouch, so no other server needs to be told.
+    if call.was_steered && (rule.terms.secret.is_some() || headers.contains_key(AUTHORIZATION)) {
+        headers.insert(Trace::STEERED_HEADER, HeaderValue::from_static("1"));
     }
     Ok(headers)
 }

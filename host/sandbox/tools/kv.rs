@@ -41,8 +41,15 @@ impl wit::Host for Guest {
 
 async fn get(call: ToolCall<'_, Kv>, key: String) -> Result<Verbatim<Option<Vec<u8>>>, Stop> {
     check_key(&key)?;
-    let value = call.broker.client.store.kv_get(call.handle.clone(), key).await?;
-    call.check_size(value.as_ref().map_or(0, Vec::len)).map(|()| Verbatim(value))
+    let Some(stored) = call.broker.client.store.kv_get(call.handle.clone(), key.clone()).await? else {
+        return Ok(Verbatim(None));
+    };
+    call.check_size(stored.content.len())?;
+    match stored.is_steered {
+        true => call.note_stored_by_steered_task(Some(&key)),
+        false => call.note_answer(std::iter::once_with(|| String::from_utf8_lossy(&stored.content))),
+    }
+    Ok(Verbatim(Some(stored.content)))
 }
 
 async fn keys(
@@ -57,7 +64,12 @@ async fn keys(
         .filter(|key| !key.is_empty())
         .try_for_each(|key| check_key(key))?;
     let keys = call.broker.client.store.kv_keys(call.handle.clone(), prefix, after, limit.min(MAX_KEYS_LISTED)).await?;
-    call.check_size(keys.iter().map(String::len).sum()).map(|()| Verbatim(keys))
+    call.check_size(keys.iter().map(|key| key.content.len()).sum())?;
+    keys.iter()
+        .find(|key| key.is_steered)
+        .into_iter()
+        .for_each(|key| call.note_stored_by_steered_task(Some(&key.content)));
+    Ok(Verbatim(keys.into_iter().map(|key| key.content).collect()))
 }
 
 async fn change(
@@ -89,10 +101,11 @@ async fn write(
     call.check_size(value.as_ref().map_or(0, Vec::len))?;
     let Broker { client, task, .. } = call.broker;
     let space = call.handle.clone();
+    let is_steered = call.was_steered;
     let quota = call.limits.kv_bytes;
     let write = |records, log: Option<_>| {
         let log = log.zip(call.number);
-        client.store.kv_write(KvWrite { task: *task, space, key, value, condition, quota, log, records })
+        client.store.kv_write(KvWrite { task: *task, space, key, value, is_steered, condition, quota, log, records })
     };
     // The store keeps the answer with the write, so a run that finds none knows that nothing was written.
     match call.commit(Repeat::IsSafe, write).await {

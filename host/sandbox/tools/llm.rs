@@ -110,7 +110,7 @@ async fn ask(
         model: model.clone(),
         prompt,
         most_tokens: drawn - input,
-        trace: call.broker.trace.clone(),
+        trace: call.trace(),
         deadline: Instant::now() + call.timeout(None),
         is_streamed: relay.is_some(),
         budget: Some(call.budget()),

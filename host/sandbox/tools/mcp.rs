@@ -102,7 +102,7 @@ fn read_arguments(text: &str) -> Result<Map<String, Value>, &'static str> {
     Ok(arguments)
 }
 
-async fn send(call: ToolCall<'_, Mcp>, extras: Option<String>) -> Result<ToolAnswer, Stop> {
+pub(in crate::sandbox) async fn send(call: ToolCall<'_, Mcp>, extras: Option<String>) -> Result<ToolAnswer, Stop> {
     let timeout =
         call.timeout(settings::<Extras>(extras.as_deref())?.timeout_ms).min(call.limits.mcp_timeout.duration());
     let deadline = Instant::now() + timeout;
@@ -119,7 +119,9 @@ async fn send(call: ToolCall<'_, Mcp>, extras: Option<String>) -> Result<ToolAns
         answer => answer,
     };
     let answer = answer.map_err(|error| failed(&call, error))?;
-    call.check_size(answer.size()).map(|()| answer)
+    call.check_size(answer.size())?;
+    call.note_answer(answer.texts().filter(|_| !answer.is_error));
+    Ok(answer)
 }
 
 /// A session in which the tool is as it was pinned. The server is asked for that once in each turn.
@@ -146,12 +148,12 @@ async fn exchange(
     deadline: Instant,
     timeout: Duration,
 ) -> Result<client::Result<ToolAnswer>, Stop> {
-    let trace = &call.broker.trace;
+    let trace = call.trace();
     let request = ToolRequest {
         tool: call.handle.tool.clone(),
         arguments: call.handle.arguments.clone(),
         // The server may be a Writ host, whose skill may call this one.
-        trace: Trace { depth: trace.depth.saturating_add(1), ..trace.clone() },
+        trace: Trace { depth: trace.depth.saturating_add(1), ..trace },
         limit: ReplyLimit { size: call.limits.tool_reply, budget: Some(call.budget()) },
     };
     call.on_io_threads(async move {

@@ -26,8 +26,16 @@ pub(super) fn routes(app: Arc<App>) -> Router {
     let mut routes = api::routes().route("/session", post(sessions::open).delete(sessions::close));
     let shell = console!["style.css", "icon.svg", "main.js", "api.js", "live.js", "dom.js", "widgets.js", "dialogs.js"];
     let shared = console!["actions.js", "forms.js", "values.js", "messages.js", "filters.js", "chart.js"];
-    let of_skills =
-        console!["skills.js", "skill.js", "grants.js", "versions.js", "upload.js", "exposure.js", "paths.js"];
+    let of_skills = console![
+        "skills.js",
+        "skill.js",
+        "grants.js",
+        "guard.js",
+        "versions.js",
+        "upload.js",
+        "exposure.js",
+        "paths.js"
+    ];
     let of_calls = console!["findings.js", "peers.js", "peer.js", "tasks.js", "task.js", "activity.js", "audit.js"];
     let of_host = console![
         "overview.js",

@@ -16,7 +16,7 @@ export async function confirmations(place) {
   return [
     h("h1", "", "Confirmations"),
     h("section", "",
-      table(["Asked", "Skill", "Caller", "Action", "Rule", "Confirmation"], waiting, row, "Nothing waits. An action waits here if its rule was granted with a confirmation.", ({ id }) => id),
+      table(["Asked", "Skill", "Caller", "Action", "Rule", "Confirmation"], waiting, row, "Nothing waits. An action waits here if its rule was granted with a confirmation, or if the guard doubts its target.", ({ id }) => id),
       total > waiting.length && hint(`The ${waiting.length} that expire first, of ${total.toLocaleString()}.`)),
   ];
 }
@@ -24,8 +24,13 @@ export async function confirmations(place) {
 /** @param {Place} place */
 async function confirmation({ item: id, load }) {
   /** @type {Confirmation} */
-  const { state, agent, skill, caller, task, why, text, hash, asked, expires, answered, answered_by, reason, obstacle } = await load("get_confirmation", { id });
+  const { state, agent, skill, caller, task, why, guard, text, hash, asked, expires, answered, answered_by, reason, obstacle } = await load("get_confirmation", { id });
   const isWaiting = state === "waiting";
+  const unknown = guard?.targets.filter(({ can_be_known }) => can_be_known).map(({ target }) => target) ?? [];
+  const remember = () => act("allow_confirmation", { id, remember: unknown }, {
+    title: "Stop asking about these targets?", yes: "Allow it, and remember them",
+    text: [unknown.map((target) => h("p", "", code(target))), h("p", "", `Whatever ${skill} reads may then have it act there, for any caller.`)],
+  });
   const deny = (/** @type {Fields} */ control) => act("deny_confirmation", { id, reason: control("reason").value.trim() || undefined });
   return [
     h("h1", "", "Confirmation ", badge(state)),
@@ -35,7 +40,7 @@ async function confirmation({ item: id, load }) {
     ])),
     section("The whole action", hint("The skill wrote these values, and whatever it has read may have steered it."), h("pre", "whole", text), hint("Its SHA-256 is ", code(hash))),
     isWaiting
-      ? section("Answer", h("p", "actions", button("Allow it once", () => act("allow_confirmation", { id }), { tone: "primary" })),
+      ? section("Answer", h("p", "actions", button("Allow it once", () => act("allow_confirmation", { id }), { tone: "primary" }), unknown.length > 0 && button("Allow it, and remember its targets", remember)),
         form({ label: "Deny it" }, deny, field("Reason, which the skill is told", "reason")))
       : banner("", "It no longer waits for an answer. ", link(agent, "confirmations", "See those that do")),
   ];

@@ -28,9 +28,9 @@ export async function exposure(place) {
     .filter(({ name }) => has(shown.skills)(name))
     .flatMap(({ name, destinations }) => destinations.filter((to) => has(shown.destinations)(`${to.tool} ${to.destination}`)).map((to) => ({ name, ...to })));
   const names = (/** @type {string} */ page, /** @type {string[]} */ list) => list.toSorted(new Intl.Collator(undefined, { numeric: true }).compare).map((name, place) => [place > 0 && ", ", link(agent, `${page}/${name}`, name)]);
-  const ofReach = (/** @type {Flow & {name: string}} */ { name, tool, destination, rule, secret, allow_private, confirm }) => [
+  const ofReach = (/** @type {Flow & {name: string}} */ { name, tool, destination, rule, secret, allow_private, trusted, confirm }) => [
     [link(agent, `skills/${name}`, name), skills.some((each) => each.name === name && each.obstacles.length > 0) && [" ", badge("cannot run", "bad")]],
-    tool, code(destination), [rule, secret && `with the secret ${secret}`, allow_private && "private network", confirm && "confirmed by a person"].filter(Boolean).join(", "),
+    tool, code(destination), [rule, secret && `with the secret ${secret}`, allow_private && "private network", trusted && "trusted", confirm && "confirmed by a person"].filter(Boolean).join(", "),
   ];
   const tools = [...new Set(skills.flatMap(({ declared }) => declared))].sort();
   const ofMatrix = (/** @type {Skill} */ skill) => [

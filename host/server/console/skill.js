@@ -5,6 +5,7 @@ import { notify } from "./dialogs.js";
 import { h } from "./dom.js";
 import { operationForm } from "./forms.js";
 import { grants } from "./grants.js";
+import { guard } from "./guard.js";
 import { policyRevision } from "./live.js";
 import { draft, messageForm, outcome, tick } from "./messages.js";
 import { about, cannotRun, markdown } from "./upload.js";
@@ -42,6 +43,7 @@ export async function skill(place) {
       h("div", "actions", exposureForm(agent, own), asDefault, button("Remove", remove, { subject: item, tone: "danger" })),
       hint("Hidden: only you can run it. Exposed: so can peers whose scope has it. Public: strangers also see it on the card.")),
     grants(place, own, inspection),
+    guard(place, own),
     await trial(place),
     await versions(place, own),
     h("div", "pair", limits(place, own), settings(place, own)),

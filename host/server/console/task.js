@@ -64,7 +64,7 @@ function logs(outputs) {
 }
 
 /** @param {Turn} run @param {number} index @param {Turn[]} all */
-function turn({ turn: number, replayed, admission_us, run_us, steps = [], more_calls, state, reason, detail }, index, all) {
+function turn({ turn: number, replayed, steered_by, admission_us, run_us, steps = [], more_calls, state, reason, detail }, index, all) {
   const earlier = all.slice(0, index).filter((run) => run.turn === number).length;
   const whole = admission_us + run_us;
   if (whole === 0) return section(`Turn ${number}`, h("p", "", badge(state), " ", detail ?? "A run went with its server. Its effects are in the audit trail."));
@@ -74,11 +74,11 @@ function turn({ turn: number, replayed, admission_us, run_us, steps = [], more_c
     return [what, h("div", "span", h("i", { class: tone, style })), duration(took), more];
   }
   /** @param {Step} step */
-  function ofStep({ event, count, at_us, took_us, denied, reason, target, subject, status, tokens, rule, fix }) {
+  function ofStep({ event, count, at_us, took_us, denied, reason, target, subject, status, tokens, rule, fix, detail: said }) {
     const outcome = [status && `HTTP ${status}`, tokens > 0 && counted(tokens, "token"), reason].filter(Boolean).join(" · ");
     const what = [code(event), count > 1 && ` ×${count}`, (subject ?? target) && h("p", "", subject ?? target)];
-    return row(what, at_us, took_us, [denied && [badge("denied"), " "], outcome, rule && hint(`By the rule ${rule}`), fix && hint(code(fix))], denied ? "refusals" : "");
+    return row(what, at_us, took_us, [denied && [badge("denied"), " "], outcome, rule && hint(`By the rule ${rule}`), said && hint(said), fix && hint(code(fix))], denied ? "refusals" : "");
   }
   const rows = [row("Admission", 0, admission_us, replayed === undefined ? "" : `Resumed, with ${counted(replayed, "tool call")} from its log`), ...steps.map(ofStep), row("Skill, with its tools", admission_us, run_us, [badge(state), " ", [reason, detail].filter(Boolean).join(": ")])];
-  return section(earlier > 0 ? `Turn ${number}, run ${earlier + 1}` : `Turn ${number}`, table(["Step", "Timeline", "Took", "Outcome"], rows, (cells) => cells, ""), more_calls && hint(`${counted(more_calls, "more call")} had no room here.`));
+  return section(earlier > 0 ? `Turn ${number}, run ${earlier + 1}` : `Turn ${number}`, table(["Step", "Timeline", "Took", "Outcome"], rows, (cells) => cells, ""), steered_by && hint(`The task was steered by ${steered_by}.`), more_calls && hint(`${counted(more_calls, "more call")} had no room here.`));
 }

@@ -39,6 +39,7 @@ type Minute = { time: string; calls: number; refusals: number; total_ms: number;
 type Limits = { memory_bytes: number; timeout_ms: number };
 type Skill = {
   name: string; version: string | null; description: string; digest: string; exposure: string; default: boolean; durable: boolean;
+  guard: string; known_targets: { list: string[]; lookups: { call: string; field?: string }[] };
   state: string; obstacles: { cause: string; fix: string }[]; unusable_rules: string[];
   declared: string[]; granted: string[]; rules: Rules; settings: Record<string, string>;
   limits: Limits; call_tokens: number | null; day_tokens: number | null; pending: Skill | null;
@@ -73,7 +74,7 @@ type Secret = { name: string; updated: string; used_by: string[] };
 type ApiKey = { name: string; scope: string; created: string };
 type Publisher = { name: string; fingerprint: string; reviewer: boolean; skills: string[] };
 type Plan = { applied: boolean; revision: number; changes: string[]; consequences: string[]; tokens: Record<string, string>; refusal: string | null; warnings?: string[] };
-type Flow = { tool: string; destination: string; rule: string | null; secret: string | null; allow_private: boolean; confirm: boolean; sends: boolean; is_the_caller: boolean };
+type Flow = { tool: string; destination: string; rule: string | null; secret: string | null; allow_private: boolean; confirm: boolean; trusted: boolean; sends: boolean; is_the_caller: boolean };
 type AgentExposure = { inbound: boolean; audiences: { peers: string[]; skills: string[] }[]; skills: { name: string; destinations: Flow[] }[] };
 type Finding = {
   kind: string; severity: string; skill: string | null; peer: string | null; mcp_server?: string; message: string; fix: string;
@@ -87,14 +88,15 @@ type Task = { history?: Message[]; artifacts?: Message[]; status: { message?: Me
 type TaskRow = { id: string; state: string; updated: string; peer: string | null; skill: string | null };
 type Step = {
   at_us: number; took_us: number; count: number; tokens: number; event: string; denied: boolean; subject?: string; status?: number;
-  rule: string | null; reason: string | null; target: string | null; fix: string | null;
+  rule: string | null; reason: string | null; target: string | null; fix: string | null; detail?: string;
 };
-type Turn = { turn: number; replayed?: number; began: string; admission_us: number; run_us: number; state: string; reason?: string; detail?: string; steps?: Step[]; more_calls?: number };
+type Turn = { turn: number; replayed?: number; steered_by?: string; began: string; admission_us: number; run_us: number; state: string; reason?: string; detail?: string; steps?: Step[]; more_calls?: number };
 type TurnOutput = { turn: number; printed: string | null; errors: { event: string; detail: string }[] };
 type Timeline = TaskRow & { digest: string; dialect: string; trace: string; events: number; turns: Turn[]; has_untold_turn: boolean; wakes: string | null };
 type Confirmation = {
   id: string; state: string; agent: string; skill: string; caller: string; task: string; action: string; rule: string; why: string; text: string | null; hash: string;
   asked: string; expires: string; answered: string | null; answered_by: string | null; reason: string | null; obstacle: string | null;
+  guard: { steered_by: string; targets: { target: string; found_in: string; can_be_known: boolean }[] } | null;
 };
 type Confirmations = { confirmations: Confirmation[]; total: number };
 type Activity = {

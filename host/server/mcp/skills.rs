@@ -41,6 +41,7 @@ struct Skills {
     app: Arc<App>,
     caller: Caller,
     trace: (Option<Trace>, Option<TraceParent>),
+    is_relayed: bool,
     session: Option<String>,
 }
 
@@ -83,6 +84,7 @@ async fn respond(app: Arc<App>, target: &Target, mut head: Parts, body: Body) ->
         app: app.clone(),
         caller,
         trace: (proof::trace(&head.headers, None)?, proof::trace_parent(&head.headers)),
+        is_relayed: proof::is_steered(&head.headers),
         session,
     };
     let service =
@@ -166,6 +168,7 @@ impl Skills {
         }
         let call = mcp::decode(&skill, &schema, takes_task_id, arguments).map(|mut request| {
             (request.trace, request.trace_parent) = self.trace.clone();
+            request.is_relayed = self.is_relayed;
             request.withdrawn = Some(withdrawn);
             request.wait = if progress.is_some() { Wait::Stream } else { Wait::UntilSettled };
             Call::Send(Box::new(request))

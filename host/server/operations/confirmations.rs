@@ -22,8 +22,12 @@ operations! { host, _file;
     /// Lets the action run, once.
     #[Confirms]
     POST "/confirmations/{id}/allow"
-    allow_confirmation(id: String) -> ConfirmationView {
-        confirmations::allow(&host, None, &id).await?
+    allow_confirmation(
+        id: String,
+        /// Those of the guard's targets that become known targets of the skill. An empty list means all of them.
+        remember: Option<Vec<String>>,
+    ) -> ConfirmationView {
+        confirmations::allow(&host, None, &id, remember.as_deref()).await?
     }
 
     /// Gives the skill a denial in the action's place.

@@ -61,6 +61,8 @@ operations! { host, _file;
         rate: Option<Allowance>,
         concurrency: Option<Allowance>,
         deduplicate: Option<bool>,
+        /// Its own words may name where a skill acts.
+        vouches: Option<bool>,
         allow_private: Option<bool>,
         /// Where calls to it go, if the address on its card cannot be reached.
         endpoint: Option<String>,
@@ -79,7 +81,7 @@ operations! { host, _file;
             }
             _ => return Err(Error::Refused(KINDS.to_owned())),
         };
-        let changes = PeerChanges { scope, default_skill, rate, concurrency, deduplicate, allow_private, header, endpoint: optional("endpoint", endpoint)? };
+        let changes = PeerChanges { scope, default_skill, rate, concurrency, deduplicate, vouches, allow_private, header, endpoint: optional("endpoint", endpoint)? };
         peers::add(&host, Some(&agent), Some(&name), &credential, &changes).await?
     }
 
@@ -114,6 +116,8 @@ operations! { host, _file;
         /// Calls running or queued at once: a number, or `unlimited`.
         concurrency: Option<Allowance>,
         deduplicate: Option<bool>,
+        /// Its own words may name where a skill acts.
+        vouches: Option<bool>,
         allow_private: Option<bool>,
         /// Where calls to it go, if the address on its card cannot be reached.
         endpoint: Option<String>,
@@ -124,7 +128,7 @@ operations! { host, _file;
             &host,
             Some(&agent),
             &peer,
-            &PeerChanges { scope, default_skill, rate, concurrency, deduplicate, allow_private, header, endpoint: optional("endpoint", endpoint)? },
+            &PeerChanges { scope, default_skill, rate, concurrency, deduplicate, vouches, allow_private, header, endpoint: optional("endpoint", endpoint)? },
         )
         .await?
     }

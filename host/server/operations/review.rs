@@ -74,11 +74,16 @@ operations! { host, _file;
         /// Such as `GET https://example.com/a`, a path or a peer.
         #[serde(default)]
         action: String,
+        /// Suppose that the task has read untrusted text.
+        #[serde(default)]
+        steered: bool,
+        /// Suppose that the caller's message is this.
+        message: Option<String>,
     ) -> Verdict {
         let subject = reviewing::subject(&host).await?;
         subject.why(
             find_agent(&subject.policy, Some(&agent))?,
-            &Question { peer: &peer, skill: &skill, tool, action: &action },
+            &Question { peer: &peer, skill: &skill, tool, action: &action, steered, message: message.as_deref() },
         )
     }
 

@@ -1,6 +1,6 @@
 //! Operations on skills and their grants.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -14,8 +14,10 @@ use crate::manage::install::{self, FilePreview, Preview};
 use crate::manage::operator_tasks::{self, Outcome};
 use crate::manage::skills::{self, DefaultSkill};
 use crate::manage::versions::{self, Block};
-use crate::manage::{Consent, Error, Removed, SkillView, VersionView, approvals, find_example, grants, reviewing};
-use crate::policy::{Approval, Approved, Attachment, Exposure, GrantRequest, Terms, TokenBudget};
+use crate::manage::{
+    Consent, Error, Removed, SkillView, VersionView, approvals, find_example, grants, guard, reviewing,
+};
+use crate::policy::{Approval, Approved, Attachment, Exposure, GrantRequest, Guard, KnownTargets, Terms, TokenBudget};
 use crate::review::{Comparison, Inspection};
 use crate::trust::Digest;
 
@@ -152,6 +154,34 @@ operations! { host, file;
         skills::set_durable(&host, Some(&agent), &skill, durable).await?
     }
 
+    /// Chooses what becomes of an action whose target a planted text may have chosen.
+    PUT "/agents/{agent}/skills/{skill}/guard"
+    set_guard(agent: String, skill: String, guard: Guard) -> SkillView {
+        guard::set(&host, Some(&agent), &skill, guard).await?
+    }
+
+    /// Adds to the targets that a skill may act on, whatever it has read.
+    POST "/agents/{agent}/skills/{skill}/targets"
+    add_targets(
+        agent: String,
+        skill: String,
+        /// Addresses, URLs, paths and names, or patterns such as `*@example.com`.
+        #[serde(default)]
+        targets: BTreeSet<String>,
+        /// `SERVER/TOOL`, with any arguments: a read-only MCP tool whose answer names more.
+        from: Option<String>,
+        /// The path of keys in that answer whose values count.
+        field: Option<String>,
+    ) -> SkillView {
+        guard::add_targets(&host, Some(&agent), &skill, &KnownTargets::named(targets, from, field).map_err(Error::Refused)?).await?
+    }
+
+    /// Takes away one known target, or one lookup.
+    DELETE "/agents/{agent}/skills/{skill}/targets"
+    remove_target(agent: String, skill: String, target: Option<String>, from: Option<String>, field: Option<String>) -> SkillView {
+        guard::remove_targets(&host, Some(&agent), &skill, &KnownTargets::named(target, from, field).map_err(Error::Refused)?).await?
+    }
+
     /// Removes a skill, with its grants and stored keys.
     #[Asks]
     DELETE "/agents/{agent}/skills/{skill}"
@@ -177,6 +207,11 @@ operations! { host, file;
         /// Have a person confirm each action under these rules.
         #[serde(default)]
         confirm: bool,
+        /// Vouch for the answers under these rules: they steer nothing, and may name targets.
+        #[serde(default)]
+        trusted: bool,
+        /// The arguments of these mcp rules that say where a call lands. An empty list says that none does.
+        targets: Option<BTreeSet<String>>,
         /// Drop the terms that these rules have and that are not named here.
         #[serde(default)]
         replace: bool,
@@ -184,7 +219,7 @@ operations! { host, file;
         if header.is_some() && secret.is_none() {
             return Err(Error::Refused("`header` goes with `secret`".to_owned()));
         }
-        let terms = Terms { secret: secret.map(|name| Attachment { name, header }), allow_private, read_only, confirm };
+        let terms = Terms { secret: secret.map(|name| Attachment { name, header }), allow_private, read_only, confirm, trusted, targets };
         grants::grant(&host, Some(&agent), &skill, &GrantRequest { tool, rules, terms, replace }).await?
     }
 

@@ -4,7 +4,7 @@ use super::db::{Db, marks};
 use crate::store::Result;
 
 /// Each comes behind those that it refers to. Leases stay behind.
-pub(super) const TABLES: [&str; 30] = [
+pub(super) const TABLES: [&str; 31] = [
     "agents",
     "host",
     "skills",
@@ -24,6 +24,7 @@ pub(super) const TABLES: [&str; 30] = [
     "task_skills",
     "kv_spaces",
     "kv",
+    "steered_files",
     "labels",
     "logs",
     "log_chunks",

@@ -4,27 +4,32 @@ use super::db::Db;
 use super::value::values;
 use crate::policy::KvSpace;
 use crate::policy::{Owner, SkillId};
-use crate::store::{Error, KvCondition, KvWrite, Result};
+use crate::store::{Error, KvCondition, KvWrite, Result, Stored};
 
-pub(super) fn get(db: &dyn Db, space: &KvSpace, key: &str) -> Result<Option<Vec<u8>>> {
+pub(super) fn get(db: &dyn Db, space: &KvSpace, key: &str) -> Result<Option<Stored<Vec<u8>>>> {
     let Some((id, _)) = find(db, space)? else { return Ok(None) };
-    db.one("SELECT value FROM kv WHERE space = ? AND key = ?", values![id, key.as_bytes()])
+    let found = db.one("SELECT value, steered FROM kv WHERE space = ? AND key = ?", values![id, key.as_bytes()])?;
+    Ok(found.map(|(content, is_steered)| Stored { content, is_steered }))
 }
 
-pub(super) fn keys(db: &dyn Db, space: &KvSpace, prefix: &str, after: Option<&str>, limit: u32) -> Result<Vec<String>> {
+pub(super) fn keys(
+    db: &dyn Db,
+    space: &KvSpace,
+    prefix: &str,
+    after: Option<&str>,
+    limit: u32,
+) -> Result<Vec<Stored<String>>> {
     let Some((id, _)) = find(db, space)? else { return Ok(Vec::new()) };
     // The least key behind `after` is `after` and a NUL. No UTF-8 has the byte 0xff.
     let from = after.map(|after| [after.as_bytes(), b"\0"].concat()).unwrap_or_default().max(prefix.into());
     let until = [prefix.as_bytes(), b"\xff"].concat();
-    db.all(
-        "SELECT key FROM kv WHERE space = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?",
-        values![id, from, until, limit],
-    )
+    let sql = "SELECT key, steered FROM kv WHERE space = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?";
+    db.map(sql, values![id, from, until, limit], |row| Ok(Stored { content: row.take()?, is_steered: row.take()? }))
 }
 
 pub(super) fn write(db: &dyn Db, write: &KvWrite) -> Result<bool> {
     let KvWrite { space, key, value, .. } = write;
-    let old = get(db, space, key)?;
+    let old = get(db, space, key)?.map(|stored| stored.content);
     if matches!(&write.condition, KvCondition::Holds(expected) if *expected != old) {
         return Ok(false);
     }
@@ -39,9 +44,10 @@ pub(super) fn write(db: &dyn Db, write: &KvWrite) -> Result<bool> {
     if !space.context.is_empty() {
         id = grow(db, space, growth)?;
     }
-    let set = "INSERT INTO kv VALUES (?, ?, ?) ON CONFLICT (space, key) DO UPDATE SET value = excluded.value";
+    let set = "INSERT INTO kv VALUES (?, ?, ?, ?)
+               ON CONFLICT (space, key) DO UPDATE SET value = excluded.value, steered = excluded.steered";
     match value {
-        Some(value) => db.defer(set, values![id, key.as_bytes(), value])?,
+        Some(value) => db.defer(set, values![id, key.as_bytes(), value, write.is_steered])?,
         None => db.defer("DELETE FROM kv WHERE space = ? AND key = ?", values![id, key.as_bytes()])?,
     }
     Ok(true)

@@ -15,6 +15,7 @@ mod policy;
 mod policy_binding;
 mod prune;
 mod readers;
+mod steered_files;
 mod task_queries;
 mod tasks;
 #[cfg(test)]

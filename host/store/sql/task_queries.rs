@@ -3,7 +3,7 @@
 use super::db::{Db, list};
 use super::value::{Param, Row, Value, values};
 use crate::a2a::{Origin, TaskId, Timestamp};
-use crate::policy::{AgentId, Owner, SkillId, Unfinished};
+use crate::policy::{AgentId, Owner, SkillId, Steering, Unfinished};
 use crate::store::{KeyUse, Result, TaskHead};
 
 const IDS_AT_ONCE: usize = 512;
@@ -64,7 +64,7 @@ pub(super) fn unfinished(db: &dyn Db) -> Result<Vec<Unfinished>> {
 pub(super) fn select(db: &dyn Db, condition: &str, values: &[Value]) -> Result<Vec<TaskHead>> {
     let sql = format!(
         "SELECT id, agent, owner, skill, digest, context, dialect, alias, trace, state, updated, deadline, wake, run,
-                version, turns, output_bytes, stored_bytes, bare FROM tasks WHERE {condition}"
+                version, turns, output_bytes, stored_bytes, bare, steered_by, vouched FROM tasks WHERE {condition}"
     );
     db.map(&sql, values, read)
 }
@@ -88,5 +88,6 @@ fn read(row: &mut Row) -> Result<TaskHead> {
         output_bytes: row.take()?,
         stored_bytes: row.take()?,
         bare: row.take()?,
+        steering: Steering { steered_by: row.take()?, is_vouched: row.take()? },
     })
 }

@@ -9,8 +9,8 @@ use crate::store::{ConfirmationAnswer, ConfirmationVerdict, Error, Follows, Resu
 
 const INSERT: &str =
     "INSERT INTO tasks (id, agent, owner, skill, digest, context, dialect, state, updated, deadline, version,
-    turns, output_bytes, stored_bytes, bare, server, alias, trace, timeline, saved, events, wake, run)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    turns, output_bytes, stored_bytes, bare, server, alias, trace, timeline, saved, events, wake, run, steered_by,
+    vouched) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 
 /// How many rows of events are measured at a time, to find those that a read has room for.
 const ROWS_AT_ONCE: usize = 256;
@@ -169,6 +169,8 @@ fn insert(
         whole,
         head.wake,
         u32::from(*follows == Follows::EndsRun),
+        head.steering.steered_by,
+        head.steering.is_vouched,
     ])
 }
 
@@ -188,7 +190,8 @@ fn update(tx: &Tx, TaskWrite { head, events, saved, follows, .. }: &TaskWrite) -
     tx.usage.add(head.owner.0, events.bytes() + length(saved) - freed, i64::from(was_bare) - i64::from(head.bare));
     tx.db.defer(
         "UPDATE tasks SET state = ?, updated = ?, deadline = ?, version = ?, turns = ?, output_bytes = ?,
-         stored_bytes = stored_bytes + ?, bare = ?, server = ?, saved = ?, wake = ?, run = ? WHERE row = ?",
+         stored_bytes = stored_bytes + ?, bare = ?, server = ?, saved = ?, wake = ?, run = ?,
+         steered_by = coalesce(steered_by, ?), vouched = vouched * ? WHERE row = ?",
         values![
             head.state.name(),
             head.updated,
@@ -202,6 +205,8 @@ fn update(tx: &Tx, TaskWrite { head, events, saved, follows, .. }: &TaskWrite) -
             saved,
             head.wake,
             run + u32::from(*follows == Follows::EndsRun),
+            head.steering.steered_by,
+            head.steering.is_vouched,
             row,
         ],
     )?;

@@ -18,6 +18,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/0002_bound_policy.sql"),
     include_str!("migrations/0003_mcp_servers.sql"),
     include_str!("migrations/0004_suspended_tasks.sql"),
+    include_str!("migrations/0005_steering.sql"),
 ];
 
 /// `None` is in memory.

@@ -9,7 +9,7 @@ pub const WASI_REACH: &[u8] = include_bytes!("../../fixtures/wasi-reach.wasm");
 pub const REACH_TOOLS: [&str; 6] = ["a2a-send", "fs-read", "fs-write", "http", "kv", "llm"];
 
 /// A home with `reach` exposed: it reads `docs`, writes `out`, gets `/open/**` at the mock, which is also its model
-/// and its peer `far`.
+/// and its peer `far`. Its guard is off.
 pub struct Reach {
     pub home: Home,
     pub mock: Mock,
@@ -65,6 +65,7 @@ impl Reach {
             std::fs::create_dir(home.work().join(name)).unwrap();
             home.ok(&format!("grant reach {tool} {name}={name}"));
         }
+        home.ok("skill guard reach off");
         home.ok(&format!("grant reach http GET {}/open/** --allow-private", mock.url));
         Self { home, mock }
     }

@@ -128,7 +128,9 @@ impl Mounts {
         }
         let move_here = async |call: ToolCall<'_, FsWrite>| {
             // The guest's library then copies the file and removes it, and that is asked about.
-            if source.needs_confirmation("remove") && !call.is_confirmed {
+            let is_free = !source.needs_confirmation("remove")
+                && (is_own || call.broker.would_pass(&call.policy, &source, "remove"));
+            if !is_free && !call.is_confirmed {
                 return Err(Stop::File(ErrorKind::CrossesDevices));
             }
             // The mount may have been given another folder in between.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{FutureExt, stream};
-use http::header::{CONTENT_LENGTH, HeaderValue};
+use http::header::{CONTENT_LENGTH, HeaderName, HeaderValue};
 use http::{Method, request, response};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
@@ -134,8 +134,8 @@ impl Sender {
         pieces: mpsc::Sender<Piece>,
     ) {
         let _permit = self.in_flight.acquire().await;
-        let action = Request { method: request.method().to_string(), url: request.uri().to_string() };
         let (parts, mut body) = request.into_parts();
+        let action = action_of(&parts, (stated_length(&parts) == Some(0)).then(Bytes::new));
         let mut head = Some(head);
         let relay = |call| self.relay(call, parts, &mut body, options, &mut head, &pieces);
         // This turn keeps no log, so nothing reads the ticket's arguments.
@@ -261,6 +261,15 @@ impl Sender {
             }
         }
     }
+}
+
+/// `body` is `None` if it is streamed.
+fn action_of(parts: &request::Parts, body: Option<Bytes>) -> Request {
+    let header = |(name, value): (&HeaderName, &HeaderValue)| {
+        (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
+    };
+    let headers = parts.headers.iter().map(header).collect();
+    Request { method: parts.method.to_string(), url: parts.uri.to_string(), headers, body }
 }
 
 /// A guest may wait for the answer to a GET before it has finished the empty body.

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use tokio::task::coop::unconstrained;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 
-use super::{Chunk, Held, Hooks, Rest, Sender, cut_short, head_of, stated_length, within};
+use super::{Chunk, Held, Hooks, Rest, Sender, action_of, cut_short, head_of, stated_length, within};
 use crate::policy::Reservation;
 use crate::policy::capabilities::http::{Http, Request};
 use crate::sandbox::Fault;
@@ -34,7 +34,9 @@ struct Gathered {
 struct Whole {
     ticket: Ticket<Http>,
     action: Request,
+    /// Its body has moved to `bytes`.
     request: Gathered,
+    bytes: Bytes,
     is_cut_short: bool,
 }
 
@@ -60,9 +62,9 @@ impl Hooks {
         self.uploads.push(Upload { body, gathering: Some((gathered, tell)) });
         self.take_uploads();
         async move {
-            let Whole { ticket, action, request, is_cut_short } =
+            let Whole { ticket, action, request, bytes, is_cut_short } =
                 whole.await.map_err(|_| Error::ConnectionTerminated)?;
-            let fetch = |call| sender.fetch(call, request, is_cut_short, options);
+            let fetch = |call| sender.fetch(call, request, bytes, is_cut_short, options);
             let response =
                 sender.broker.begin(ticket, action, fetch).await.and_then(|(response, _)| sender.deliver(response));
             Ok((response.map_err(|setback| sender.error_of(setback))?, Box::new(async { Ok(()) }) as Rest))
@@ -104,13 +106,14 @@ impl Upload {
     }
 
     fn hand_on(&mut self, broker: &Broker, is_cut_short: bool) {
-        let Some((request, tell)) = self.gathering.take() else { return };
-        let Gathered { parts, bytes, .. } = &request;
-        let action = Request { method: parts.method.to_string(), url: parts.uri.to_string() };
+        let Some((mut request, tell)) = self.gathering.take() else { return };
+        let bytes = Bytes::from(std::mem::take(&mut request.bytes));
+        let parts = &request.parts;
+        let action = action_of(parts, Some(bytes.clone()));
         let headers = parts.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
-        let ticket = broker.ticket("send", |arguments| describe(arguments, &action, headers, bytes));
+        let ticket = broker.ticket("send", |arguments| describe(arguments, &action, headers, &bytes));
         // The guest may have given the request up.
-        let _ = tell.send(Whole { ticket, action, request, is_cut_short });
+        let _ = tell.send(Whole { ticket, action, request, bytes, is_cut_short });
     }
 }
 
@@ -118,7 +121,8 @@ impl Sender {
     async fn fetch(
         &self,
         call: ToolCall<'_, Http>,
-        Gathered { parts, bytes, held: _held }: Gathered,
+        Gathered { parts, held: _held, .. }: Gathered,
+        bytes: Bytes,
         is_cut_short: bool,
         options: RequestOptions,
     ) -> Result<Verbatim<Response>, Stop> {
@@ -145,6 +149,9 @@ impl Sender {
             Err(trap @ Stop::Trap(_)) => return Err(trap),
             received => received.err().map(|stop| call.note_stop(stop)),
         };
+        if setback.is_none() {
+            incoming.note_whole(&call, &body);
+        }
         let headers = head.headers.iter().map(|(name, value)| (name.to_string(), value.as_bytes().to_vec())).collect();
         // Its head and each of its chunks have been scrubbed.
         Ok(Verbatim(Response { status: head.status.as_u16(), headers, body, setback }))
