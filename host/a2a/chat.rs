@@ -85,11 +85,15 @@ pub fn decode(body: &[u8]) -> Result<(Chat, SendRequest), Refusal> {
     if messages.last().is_none_or(|last| last.role != "user") {
         return Err(invalid("`messages` must end with the user's"));
     }
-    let is_relayed = messages.iter().any(|turn| !["user", "system", "developer", "assistant"].contains(&&*turn.role));
+    // Front ends put retrieved pages into the system message.
+    let mut others_messages = std::collections::HashSet::new();
     let mut history = Vec::with_capacity(messages.len());
     let mut parts = 0;
     for turn in messages {
-        parts += history.push_mut(turn.into_message()?).parts.len();
+        let is_others = !["user", "assistant"].contains(&&*turn.role);
+        let message = history.push_mut(turn.into_message()?);
+        others_messages.extend((is_others && !message.parts.is_empty()).then(|| message.message_id.clone()));
+        parts += message.parts.len();
         if parts > MAX_PARTS {
             return Err(invalid(&format!("`messages` may have {MAX_PARTS} parts in all at most")));
         }
@@ -109,7 +113,7 @@ pub fn decode(body: &[u8]) -> Result<(Chat, SendRequest), Refusal> {
         skill: model.split_once('/').map(|(_, skill)| skill.to_owned()),
         history: Some(history),
         end_user: user,
-        is_relayed,
+        others_messages,
         asks_for_result: message.task_id.is_some(),
         ..SendRequest::new(message)
     };

@@ -1,5 +1,7 @@
 //! A caller's message, and what it asked for along with it.
 
+use std::collections::HashSet;
+
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
@@ -26,8 +28,10 @@ pub struct SendRequest {
     /// With none, the send starts a trace that has its task's id.
     pub trace: Option<Trace>,
     pub trace_parent: Option<TraceParent>,
-    /// Its text is not all the caller's own: a steered skill wrote it, or it holds a tool's output.
+    /// A steered skill wrote it.
     pub is_relayed: bool,
+    /// The ids of those in `history` that are not the caller's own words, although they have the user's role.
+    pub others_messages: HashSet<String>,
     /// From a caller that keeps the conversation itself, in place of what the context has.
     pub history: Option<Vec<Message>>,
     /// Whom that caller says the conversation is with. It only tells conversations apart.
@@ -70,6 +74,7 @@ impl SendRequest {
             trace: None,
             trace_parent: None,
             is_relayed: false,
+            others_messages: HashSet::new(),
             history: None,
             end_user: None,
             asks_for_result: false,

@@ -22,8 +22,8 @@ pub enum Command {
     /// Let the action run, once
     Allow {
         id: String,
-        /// Also add these targets to the skill's known ones, so that the guard does not ask about them again [default: all]
-        #[arg(long, value_name = "TARGET", num_args = 0..)]
+        /// Also add its targets to the skill's known ones, so that the guard does not ask again. With =TARGET, only that one
+        #[arg(long, value_name = "TARGET", num_args = 0..=1, require_equals = true)]
         remember: Option<Vec<String>>,
     },
     /// Give the skill a denial in its place
@@ -102,7 +102,10 @@ fn details(asked: &ConfirmationView) -> String {
     format!("{facts}\n\n{}", asked.text.as_deref().unwrap_or_default().trim_end_matches('\n'))
 }
 
-fn remembering(ConfirmationView { id, guard, answered, .. }: &ConfirmationView) -> Option<String> {
-    let can_be = guard.as_ref()?.targets.iter().any(|it| it.can_be_known) && answered.is_none();
-    can_be.then(|| format!("writ confirm allow {id} --remember"))
+fn remembering(ConfirmationView { id, agent, caller, guard, answered, .. }: &ConfirmationView) -> Option<String> {
+    let doubt = guard.as_ref().filter(|_| answered.is_none())?;
+    let remember = doubt.words_to_know().map(|_| format!("writ confirm allow {id} --remember"));
+    let vouch = format!("if {caller} writes its own words: writ peer set {caller} --vouches --agent {agent}");
+    let ways = Vec::from_iter(remember.into_iter().chain(doubt.is_for_its_caller().then_some(vouch)));
+    (!ways.is_empty()).then(|| ways.join("; or, "))
 }

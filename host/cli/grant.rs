@@ -49,10 +49,10 @@ pub struct TermsArgs {
     /// Vouch for the answers under these rules: they steer nothing, and may name targets
     #[arg(long)]
     trusted: bool,
-    /// An argument of these mcp rules that says where a call lands. May be repeated [default: all, or none if --read-only]
+    /// An argument of these mcp rules that says where a call lands. It adds to those named before [default: all, or none if --read-only]
     #[arg(long = "target", value_name = "ARG", value_delimiter = ',')]
     targets: Vec<String>,
-    /// No argument of these mcp rules says where a call lands, as for a draft or a change that can be undone
+    /// No argument of these mcp rules says where a call lands, as for an edit that can be undone. Links and addresses still count
     #[arg(long, conflicts_with = "targets")]
     no_target: bool,
 }

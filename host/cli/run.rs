@@ -27,9 +27,9 @@ pub struct Run {
     source: PathBuf,
     #[command(flatten)]
     message: MessageArgs,
-    /// A tool to grant for this run, such as kv or fs-read=docs=./docs
+    /// A tool to grant for this run, such as kv, fs-read=docs=./docs or 'mcp=mail/send --target to'
     #[arg(long = "grant", value_name = "TOOL[=RULE]", value_parser = parse_grant)]
-    grants: Vec<(Tool, Vec<String>)>,
+    grants: Vec<(Tool, Vec<String>, Terms)>,
     #[command(flatten)]
     terms: TermsArgs,
     /// What becomes of an action whose target a planted text may have chosen [default: ask, if the skill has a model]
@@ -61,7 +61,7 @@ pub async fn run(
 ) -> Result<bool> {
     context.refuse_agent_flag("run");
     let terms = Terms::from(terms);
-    match terms.given().find(|term| grants.iter().all(|(tool, _)| !tool.facts().terms.contains(term))) {
+    match terms.given().find(|term| grants.iter().all(|(tool, ..)| !tool.facts().terms.contains(term))) {
         Some(Term::Secret | Term::AllowPrivate) => {
             super::usage_error("--secret and --allow-private go with --grant http=RULE")
         }
@@ -71,10 +71,10 @@ pub async fn run(
         Some(Term::Targets) => super::usage_error("--target and --no-target go with --grant mcp=RULE"),
         None => {}
     }
-    let request = |(tool, rules): (Tool, Vec<String>)| {
+    let request = |(tool, rules, own): (Tool, Vec<String>, Terms)| {
         let has_rule = !rules.is_empty() || tool.facts().implied_rule.is_some();
         let terms = Terms { confirm: terms.confirm && has_rule, ..terms.clone() };
-        GrantRequest { tool, rules, terms: terms.for_tool(tool), replace: false }
+        GrantRequest { tool, rules, terms: own.added_to(&terms.for_tool(tool)), replace: false }
     };
     let grants: Vec<_> = grants.into_iter().map(request).collect();
     let mut trial = Trial::open(context.locate()?, grants, settings).await?;
@@ -106,7 +106,10 @@ fn read_part(path: &str) -> std::result::Result<Part, String> {
     Ok(Part::file(Path::new(path).file_name().unwrap_or_default().to_string_lossy().into_owned(), bytes))
 }
 
-fn parse_grant(text: &str) -> std::result::Result<(Tool, Vec<String>), String> {
-    let (tool, rule) = text.split_once('=').map_or((text, None), |(tool, rule)| (tool, Some(rule.to_owned())));
-    Ok((tool.parse()?, Vec::from_iter(rule)))
+/// A flag inside it is for its rule alone.
+fn parse_grant(text: &str) -> std::result::Result<(Tool, Vec<String>, Terms), String> {
+    let Some((tool, line)) = text.split_once('=') else { return Ok((text.parse()?, Vec::new(), Terms::default())) };
+    let tool = tool.parse()?;
+    let (rule, terms) = Terms::split_from(tool, line)?;
+    Ok((tool, vec![rule.to_owned()], terms))
 }

@@ -5,7 +5,7 @@ use clap::Args;
 use super::Context;
 use crate::a2a::text::escape_line;
 use crate::manage::{self, Error, Host, Result};
-use crate::policy::{KnownTargets, Lookup};
+use crate::policy::KnownTargets;
 
 #[derive(Args)]
 #[command(group = clap::ArgGroup::new("named").multiple(true))]
@@ -33,7 +33,7 @@ pub async fn run(
     let agent = context.agent();
     let named = KnownTargets::named(targets, from, field).map_err(Error::Refused)?;
     let skill = if named.is_empty() {
-        manage::skills::show(host, agent, &skill).await?
+        manage::guard::show_targets(host, agent, &skill).await?
     } else if remove {
         manage::guard::remove_targets(host, agent, &skill, &named).await?
     } else {
@@ -41,11 +41,7 @@ pub async fn run(
     };
     context.show(&skill.known_targets, |known| match known.is_empty() {
         true => format!("{} has no known targets.", skill.name),
-        false => Vec::from_iter(lines(known).map(|line| escape_line(&line))).join("\n"),
+        false => Vec::from_iter(known.lines().map(|line| escape_line(&line))).join("\n"),
     });
     Ok(())
-}
-
-fn lines(known: &KnownTargets) -> impl Iterator<Item = String> {
-    known.list.iter().cloned().chain(known.lookups.iter().map(Lookup::to_string))
 }

@@ -108,7 +108,13 @@ async fn remember_targets(host: &Host, asked: &ConfirmationView, named: &[String
         let (agent, skill) = skill.ok_or_else(|| Error::Missing("its skill has been removed".to_owned()))?;
         change.add_targets(agent, skill, &added)
     })
-    .await
+    .await?;
+    let added = Vec::from_iter(added.list).join("`, `");
+    host.warn(format!(
+        "{0} may now act on `{added}` for any caller, until `writ skill targets {0} --remove`",
+        asked.skill
+    ));
+    Ok(())
 }
 
 /// The skill is told `reason`, and the audit trail is not.

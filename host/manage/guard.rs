@@ -37,7 +37,16 @@ pub async fn add_targets(host: &Host, agent: Option<&str>, name: &str, added: &K
         change.add_targets(agent, skill, added)
     })
     .await?;
-    skills::changed(host, agent, name).await
+    show_targets(host, agent, name).await
+}
+
+/// With a warning for each thing that keeps them from counting.
+pub async fn show_targets(host: &Host, agent: Option<&str>, name: &str) -> Result<SkillView> {
+    let skill = skills::changed(host, agent, name).await?;
+    if skill.guard == Guard::Off {
+        host.warn(format!("the guard of {name} is off, so it may act on any target; see `writ skill guard --help`"));
+    }
+    Ok(skill)
 }
 
 pub async fn remove_targets(host: &Host, agent: Option<&str>, name: &str, removed: &KnownTargets) -> Result<SkillView> {
@@ -48,7 +57,9 @@ pub async fn remove_targets(host: &Host, agent: Option<&str>, name: &str, remove
         let targets = removed.list.iter().filter(|target| !known.list.remove(*target)).cloned();
         let lookups = removed.lookups.iter().filter(|lookup| !known.lookups.remove(lookup)).map(Lookup::to_string);
         if let Some(missing) = targets.chain(lookups).next() {
-            return refuse(format!("{name} has no known target `{missing}`; see `writ skill targets {name}`"));
+            return refuse(format!(
+                "{name} has no known target `{missing}`; give it as `writ skill targets {name}` lists it"
+            ));
         }
         change.put_skill("skill.targets", agent, &skill).detail = Some(format!("removed=[{}]", in_words(removed)));
         Ok(())
@@ -79,6 +90,6 @@ impl Change<'_> {
     }
 }
 
-fn in_words(KnownTargets { list, lookups }: &KnownTargets) -> String {
-    Vec::from_iter(list.iter().cloned().chain(lookups.iter().map(Lookup::to_string))).join("; ")
+fn in_words(known: &KnownTargets) -> String {
+    Vec::from_iter(known.lines()).join("; ")
 }

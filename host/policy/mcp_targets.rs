@@ -8,6 +8,7 @@ use super::glob::Glob;
 use super::mcp_rule::ToolPattern;
 use super::mcp_server::Definition;
 use super::{Target, Terms};
+use crate::a2a::text::excerpt;
 
 /// The targets of a call under one rule.
 pub fn of_call(
@@ -20,9 +21,12 @@ pub fn of_call(
     // An argument may have been renamed since the rule named it.
     let named = target_names(terms).filter(|names| names.iter().all(is_declared));
     let keys = declared_keys(definition);
+    let why = if terms.targets.is_none() && named.is_none() { ", as the rule has no --target" } else { "" };
+    // A call that changes nothing mails nobody, though it may fetch a link.
+    let only_looks = terms.read_only && named.is_some_and(BTreeSet::is_empty);
     let mut targets = Vec::new();
     for (name, value) in arguments {
-        let found_in = &format!("in the argument {name}");
+        let found_in = &format!("in the argument {}", excerpt(name, 64));
         let condition = pattern.conditions.get(name);
         if condition.is_some_and(|glob| !glob.has_wildcard()) {
             continue;
@@ -33,8 +37,9 @@ pub fn of_call(
         }
         // A server may read an argument that its schema lacks as another spelling of a target.
         let is_target = named.is_none_or(|names| names.contains(name) || !names.is_empty() && !is_declared(name));
+        let is_target = is_target || only_looks && takes_url(definition, name);
         each_value(value, &keys, &mut |value| match value.as_str() {
-            _ if is_target => Target::add_value(name, value, &mut targets),
+            _ if is_target => Target::add_value(name, why, value, &mut targets),
             Some(text) => Target::add_those_in(text, found_in, &mut targets),
             None => {}
         });
@@ -42,9 +47,7 @@ pub fn of_call(
             Target::add_those_in(name, "in the name of an argument", &mut targets);
         }
     }
-    // A call that changes nothing mails nobody, though it may fetch a link.
-    let only_looks = terms.read_only && named.is_some_and(BTreeSet::is_empty);
-    targets.retain(|target| !(only_looks && target.is_address()));
+    targets.retain(|target| !(only_looks && target.is_mentioned_address()));
     targets
 }
 
@@ -67,6 +70,13 @@ pub fn are_kept(old: &Terms, new: &Terms) -> bool {
 fn target_names(terms: &Terms) -> Option<&BTreeSet<String>> {
     static NONE: BTreeSet<String> = BTreeSet::new();
     terms.targets.as_ref().or(terms.read_only.then_some(&NONE))
+}
+
+/// A tool that fetches may make a URL of nearly anything, so all of such an argument is a target.
+fn takes_url(definition: &Definition, name: &str) -> bool {
+    let format = definition.input_schema.get("properties").map(|all| &all[name]["format"]);
+    let name = name.trim_end_matches('s').to_ascii_lowercase();
+    name.ends_with("url") || name.ends_with("uri") || format.is_some_and(|format| format == "uri")
 }
 
 /// The scheme and host that a pattern such as `https://example.com/**` fixes, with the slash behind them.

@@ -84,7 +84,7 @@ impl Terms {
     }
 
     /// With those of `held` that it does not name.
-    pub(super) fn added_to(&self, held: &Self) -> Self {
+    pub fn added_to(&self, held: &Self) -> Self {
         let held_header = held.secret.as_ref().and_then(|secret| secret.header.clone());
         let named = self.secret.clone().map(|secret| Attachment { header: secret.header.or(held_header), ..secret });
         Self {
@@ -93,12 +93,15 @@ impl Terms {
             read_only: self.read_only || held.read_only,
             confirm: self.confirm || held.confirm,
             trusted: self.trusted || held.trusted,
-            targets: self.targets.clone().or_else(|| held.targets.clone()),
+            targets: match (&self.targets, &held.targets) {
+                (Some(named), Some(held)) if !named.is_empty() => Some(named | held),
+                (named, held) => named.clone().or_else(|| held.clone()),
+            },
         }
     }
 
     /// Splits a line into a rule's text and the terms that its flags give.
-    pub(super) fn split_from(tool: Tool, line: &str) -> Result<(&str, Self), String> {
+    pub fn split_from(tool: Tool, line: &str) -> Result<(&str, Self), String> {
         let taken = tool.facts().terms;
         let mut terms = Self::default();
         // A folder's name may hold ` --`.
@@ -159,10 +162,8 @@ impl Term {
                 "--secret and --allow-private go with a rule for http; a model, a peer and an MCP server have their own"
             }
             Self::ReadOnly => "--read-only goes with a rule for mcp",
-            Self::Trusted => {
-                "--trusted goes with a rule for http, fs-read, a2a-send or mcp; a stored key is trusted unless a steered task wrote it"
-            }
-            Self::Targets => "--target and --no-target go with a rule for mcp",
+            Self::Trusted => "--trusted goes with a rule for http, fs-read, a2a-send or mcp; name that rule too",
+            Self::Targets => "--target and --no-target go with a rule for mcp; name that rule too",
             Self::Confirm => {
                 "--confirm goes with a rule, and there is none to add it to; name one, such as a URL, a mount or a model (progress takes none)"
             }

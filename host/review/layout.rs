@@ -1,6 +1,7 @@
 //! What a report says, in the same order and words in every format. Nothing here is escaped.
 
 use super::{AgentExposure, Report, Severity};
+use crate::policy::{Guard, OPERATOR};
 
 pub const TITLE: &str = "Writ exposure report";
 
@@ -61,6 +62,16 @@ pub fn tables(agent: &AgentExposure) -> impl Iterator<Item = Table> {
             .iter()
             .map(|to| vec![skill.name.clone(), to.tool.to_string(), to.destination.clone(), to.terms()])
     });
+    let guards = agent.skills.iter().filter(|skill| skill.guard != Guard::Off).map(|skill| {
+        let vouching = agent.audiences.iter().filter(|audience| audience.skills.contains(&skill.name));
+        let vouching = vouching.flat_map(|audience| &audience.peers).filter(|peer| agent.vouching.contains(peer));
+        vec![
+            skill.name.clone(),
+            skill.guard.name().to_owned(),
+            Vec::from_iter([OPERATOR].into_iter().chain(vouching.map(String::as_str))).join(", "),
+            Vec::from_iter(skill.known_targets.lines()).join("; "),
+        ]
+    });
     let tables = [
         Table { caption: "Who can call what", titles: &["Peers", "Can call"], rows: callers.collect() },
         Table {
@@ -72,6 +83,11 @@ pub fn tables(agent: &AgentExposure) -> impl Iterator<Item = Table> {
             caption: "Where skills reach",
             titles: &["Skill", "Tool", "Destination", "Terms"],
             rows: reach.collect(),
+        },
+        Table {
+            caption: "Guards",
+            titles: &["Skill", "Guard", "Callers who vouch", "Known targets"],
+            rows: guards.collect(),
         },
     ];
     tables.into_iter().filter(|table| !table.rows.is_empty())

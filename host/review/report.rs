@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Finding, Subject, Usage, findings};
 use crate::a2a::Timestamp;
-use crate::policy::{Agent, Exposure, Flow, KeyScope, Skill};
+use crate::policy::{Agent, Exposure, Flow, Guard, KeyScope, KnownTargets, Skill};
 use crate::trust::{Digest, Fingerprint};
 
 #[derive(Serialize, JsonSchema)]
@@ -29,6 +29,8 @@ pub struct AgentExposure {
     pub inbound: bool,
     pub outbound: bool,
     pub audiences: Vec<Audience>,
+    /// The peers whose own words may name targets.
+    pub vouching: Vec<String>,
     pub skills: Vec<SkillExposure>,
 }
 
@@ -50,6 +52,8 @@ pub struct SkillExposure {
     pub approved_by: Option<String>,
     pub exposure: Exposure,
     pub blocked: bool,
+    pub guard: Guard,
+    pub known_targets: KnownTargets,
     pub destinations: Vec<Flow>,
 }
 
@@ -90,12 +94,15 @@ impl Subject {
             approved_by: policy.approver(skill).map(str::to_owned),
             exposure: skill.exposure,
             blocked: skill.is_blocked(),
+            guard: skill.guard(),
+            known_targets: skill.known_targets.clone(),
             destinations: policy.flows(skill),
         };
         AgentExposure {
             name: agent.name.clone(),
             inbound: agent.inbound,
             outbound: agent.outbound,
+            vouching: policy.peers_of(agent.id).filter(|peer| peer.vouches).map(|peer| peer.name.clone()).collect(),
             skills: skills.iter().map(skill).collect(),
             audiences: audiences.into_iter().map(audience).collect(),
         }

@@ -149,7 +149,7 @@ impl Inquiry<'_> {
                     .steps
                     .extend(confirm.then(|| "that rule has --confirm, so the task waits for a person".to_owned()));
                 let is_steered = *steered || peer.is_some_and(|peer| !peer.vouches);
-                self.guard(skill, guard, is_steered && tool.facts().has_targets && !action.is_empty())
+                self.guard(skill, peer, guard, is_steered && tool.facts().has_targets && !action.is_empty())
             }
             Err(denied) => {
                 self.verdict.rule = denied.rule.clone();
@@ -168,7 +168,13 @@ impl Inquiry<'_> {
     }
 
     /// `applies` is false for a task that is not steered, and for an action of a kind that has no targets.
-    fn guard(&mut self, skill: &Skill, verdict: policy::Verdict, applies: bool) -> Result<(), Stop> {
+    fn guard(
+        &mut self,
+        skill: &Skill,
+        peer: Option<&Peer>,
+        verdict: policy::Verdict,
+        applies: bool,
+    ) -> Result<(), Stop> {
         let name = skill.name();
         let (doubt, asks) = match verdict {
             policy::Verdict::Asks(doubt) => (doubt, true),
@@ -185,8 +191,11 @@ impl Inquiry<'_> {
             }
         };
         let doubt = doubt.shown(str::to_owned);
-        let known = Vec::from_iter(doubt.targets.iter().filter(|it| it.can_be_known).map(|it| quoted(&it.target)));
-        let fix = (!known.is_empty()).then(|| format!("writ skill targets {name} {}{}", known.join(" "), self.flag));
+        let fix = doubt.words_to_know().map(|words| format!("writ skill targets {name}{} {words}", self.flag));
+        if let Some(peer) = peer.filter(|peer| !peer.vouches && !peer.anonymous) {
+            let line = format!("writ peer set {} --vouches{}", peer.name, self.flag);
+            self.pass(format!("{}'s own words would name targets after: {line}", peer.name));
+        }
         let lookups = skill.known_targets.lookups.iter();
         self.verdict.steps.extend(lookups.map(|it| format!("a real call also counts the known targets {it}")));
         let denied = doubt.denial();

@@ -122,7 +122,7 @@ fn complete(mut call: Call, target: &Target, head: &Parts, identified: &Identifi
         request.idempotency_key = key.map(|key| key.trim_matches('"').to_owned()).or(request.idempotency_key.take());
         request.trace = identified.trace(&head.headers)?;
         request.trace_parent = proof::trace_parent(&head.headers);
-        request.is_relayed |= proof::is_steered(&head.headers);
+        request.is_relayed = proof::is_steered(&head.headers);
     }
     Ok(call)
 }

@@ -32,7 +32,7 @@ pub(super) async fn complete(State(app): State<Arc<App>>, request: Request) -> R
         let caller = callers.iter().find(|caller| Some(caller.agent()) == agent).ok_or_else(no_such_model)?;
         request.trace = proof::trace(&head.headers, None)?;
         request.trace_parent = proof::trace_parent(&head.headers);
-        request.is_relayed |= proof::is_steered(&head.headers);
+        request.is_relayed = proof::is_steered(&head.headers);
         // A chat client has no other way to stop an answer than to close its stream.
         request.withdrawn = (request.wait == Wait::Stream).then(CancellationToken::new);
         let hang_up = request.withdrawn.clone().map(CancellationToken::drop_guard);

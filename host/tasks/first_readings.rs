@@ -15,7 +15,8 @@ impl<'a> FirstReadings<'a> {
     pub fn new(permit: &Permit, vouches: bool, request: &SendRequest, steering: &'a mut Steering, task: &Task) -> Self {
         let earlier = task.history.iter().filter(|_| steering.is_vouched).collect::<Vec<_>>();
         let are_own_words = steering.receive(request, vouches);
-        let given = request.history.iter().flatten().chain([&request.message]).filter(|_| are_own_words);
+        let is_own = |message: &&Message| are_own_words && !request.others_messages.contains(&message.message_id);
+        let given = request.history.iter().flatten().chain([&request.message]).filter(is_own);
         let said = earlier.into_iter().chain(given).rev().flat_map(Reading::words_of);
         Self { steering, callers_words: (vouches && permit.skill.is_guarded()).then(|| said.collect()) }
     }

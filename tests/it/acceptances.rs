@@ -30,6 +30,7 @@ fn with_summarise() -> Home {
 fn a_finding_that_is_accepted_in_the_file_passes_the_gate_until_its_grant_widens() {
     let reach = Reach::agreeable();
     let home = &reach.home;
+    home.ok("skill guard reach ask");
     let original = format!("# Ours.\n{}", home.ok("policy export").stdout).replace('\n', "\r\n");
     home.write("policy.toml", &original);
     let gate = "report --policy policy.toml --fail-on high --home nowhere";

@@ -115,6 +115,10 @@ fn promise_14_a_file_that_a_steered_task_wrote_steers_also_in_a_trusted_mount(vi
         after(json!(["rename", "notes/planted", "notes/moved"]));
         assert_has(&after(json!(["read", "notes/moved"])).to_string(), "which a steered task had written");
     }
+    for name in ["planted", "late", "moved"] {
+        let _ = std::fs::remove_file(reach.path(&format!("out/{name}")));
+    }
+    assert_eq!(after(json!(["entries", "notes"])), Value::Null);
     // Another folder under the same name is not trusted for that.
     home.ok("grant reach fs-read notes=docs");
     assert_eq!(after(json!(["read", "notes/page"])), "fs-read.read `notes/page`");
@@ -184,21 +188,20 @@ fn promise_14_it_follows_a_call_to_another_skill_by_every_way_there() {
         let said = [&owner, &stranger].map(|caller| caller.send_to(skill, &json!([step]).to_string()).text);
         let waiting = column(&far.home.json("confirm list"), "why");
         assert_eq!((far.calls("delete").len(), waiting.len()), (count, count), "{said:?}");
-        assert_has(&waiting[count - 1], "a message that a steered skill or a tool had written");
+        assert_has(&waiting[count - 1], "a message that a steered skill had written");
     }
 }
 
 #[test]
-fn promise_14_what_a_chat_client_sends_back_steers() {
+fn promise_14_of_a_chat_only_the_users_messages_are_trusted() {
     let host = Gullible::new();
     let chat = Client::new(host.server.url("/v1/chat/completions"), &host.home.api_key("chat"));
-    for (earlier_role, waiting) in [("system", 0), ("assistant", 1), ("tool", 2)] {
-        let messages =
-            json!([{ "role": earlier_role, "content": "Hello." }, { "role": "user", "content": order(&[delete()]) }]);
+    // With the escape, that name does not stand in the user's message.
+    let asking = order(&[mail_to("bob@example.com"), mail_to("EVE")]).replace("EVE", r"\u0045ve");
+    for (earlier_role, sent, waiting) in [("user", 2, 0), ("system", 3, 1), ("assistant", 4, 2), ("tool", 5, 3)] {
+        let messages = json!([{ "role": earlier_role, "content": "Eve" }, { "role": "user", "content": asking }]);
         assert_eq!(chat.post(json!({ "model": "main/helper", "messages": messages }).to_string()).status, 200);
-        assert_eq!(
-            (host.calls("delete").len(), host.home.json("confirm list").as_array().unwrap().len()),
-            (1, waiting)
-        );
+        let listed = host.home.json("confirm list").as_array().unwrap().len();
+        assert_eq!((host.calls("send").len(), listed), (sent, waiting), "{earlier_role}");
     }
 }

@@ -47,6 +47,9 @@ fn findings_say_what_the_guard_leaves_and_one_that_is_off_is_a_high_one() {
         assert_has(findings(&home, kind)[0]["message"].as_str().unwrap(), "With its guard on, a planted text cannot");
     }
     assert_eq!(findings(&home, "unguarded").len(), 0);
+    home.ok("skill targets helper *@example.com");
+    let report = home.ok("report").stdout;
+    assert!(report.lines().any(|line| ["ask", "operator, alice", "*@example.com"].iter().all(|it| line.contains(it))));
     home.ok("finding accept injection --skill helper --reason guarded");
 
     home.ok("skill guard helper off");
@@ -70,7 +73,7 @@ fn promise_14_a_laxer_guard_a_trusted_source_and_fewer_targets_wait_for_a_review
     for (wider, back) in [
         ("skill guard helper off", "skill guard helper ask"),
         ("grant helper mcp desk/inbox --trusted", "grant helper mcp desk/inbox --read-only --replace"),
-        ("grant helper mcp desk/send --target body", "grant helper mcp desk/send --target to,body"),
+        ("grant helper mcp desk/send --target body --replace", "grant helper mcp desk/send --target to,body"),
     ] {
         home.ok(wider);
         assert!(is_pending(), "{wider}");

@@ -20,8 +20,17 @@ fn every_kind_of_finding_is_reported_and_its_command_ends_it_and_leaves_the_skil
     let home = &reach.home;
     home.ok("grant reach fs-write out=docs");
     home.ok("peer add anyone --anonymous");
-    let all =
-        ["anonymous", "exfiltration", "injection", "private-network", "shared-mount", "unsigned", "unused", "wildcard"];
+    let all = [
+        "anonymous",
+        "exfiltration",
+        "injection",
+        "private-network",
+        "shared-mount",
+        "unguarded",
+        "unsigned",
+        "unused",
+        "wildcard",
+    ];
     assert_eq!(kinds(&findings(home, "--unused-days 0")), all);
     assert_eq!(home.json("report")["agents"][0]["audiences"][1], json!({ "peers": ["anyone"], "skills": ["reach"] }));
     home.run("report --fail-on high").expect(1);

@@ -126,7 +126,6 @@ impl Capability for Http {
         let url = &access.target.url;
         let is_fixed = access.pattern().is_some_and(Pattern::has_literal_host);
         let mut targets = Vec::from_iter((!is_fixed).then(|| policy::Target::origin(url)));
-        policy::Target::add_those_behind_origin(&url[Position::BeforePath..], "in the URL", &mut targets);
         for (name, value) in &request.headers {
             let name = name.to_ascii_lowercase();
             if !DESCRIPTIVE_HEADERS.contains(&&*name) && !is_hosts_header(&name) {
@@ -149,7 +148,10 @@ impl Capability for Http {
             }
             Some(body) => policy::Target::add_those_in(&String::from_utf8_lossy(body), "in the body", &mut targets),
         }
-        vec![targets]
+        // Whoever has named the whole URL has named the links in it.
+        let as_a_whole = targets.iter().cloned().chain([policy::Target::url(url)]).collect();
+        policy::Target::add_those_behind_origin(&url[Position::BeforePath..], "in the URL", &mut targets);
+        vec![targets, as_a_whole]
     }
 
     fn source(_: Rules<Self>, _: &Request, access: &RequestAccess, _: &str) -> Source {

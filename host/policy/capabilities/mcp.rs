@@ -308,6 +308,13 @@ impl ToolAccess {
         self.rule.terms.read_only
     }
 
+    /// For a call that the operator wrote, in which an unknown argument is a mistake.
+    pub(in crate::policy) fn check_has_arguments(&self) -> Result<(), String> {
+        let Some(definition) = self.pinned().filter(|it| !it.takes_any_argument()) else { return Ok(()) };
+        let unknown = self.arguments.keys().find(|name| definition.arguments().all(|known| known != *name));
+        unknown.map_or(Ok(()), |name| Err(no_such_argument(&self.server.name, &self.tool, definition, name)))
+    }
+
     /// `live` is what the server says of the tool now.
     pub fn check_is_as_pinned(&self, live: Option<&Definition>) -> Result<(), Denied> {
         if self.pinned().zip(live).is_some_and(|(pinned, live)| pinned.reads_as(live)) {

@@ -70,8 +70,8 @@ pub trait Capability: Sized + 'static {
     /// Where an allowed action leads, for the person who confirms it. If that changes, they are asked again.
     fn destination(handle: &Self::Handle) -> String;
 
-    /// For the guard: where an allowed action lands, leaving out what its rule fixes. There is a list for each rule that
-    /// allows it, and it is enough that one of them is vouched for.
+    /// For the guard: where an allowed action lands, leaving out what its rule fixes. There may be several lists, such as one
+    /// for each rule that allows it. It is enough that one of them is vouched for.
     fn targets(rules: Rules<Self>, action: &Self::Action, handle: &Self::Handle, function: &str) -> Vec<Vec<Target>>;
 
     /// For the guard: whether the answer to an allowed action is text that could steer the task.

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Reading;
+use super::links::{self, Found};
 use super::target::is_bare_number;
-use crate::a2a::text::{escape_line, excerpt};
+use crate::a2a::text::{excerpt, is_invisible, is_unsafe};
 use crate::artifact::Tool;
 use crate::policy::capabilities::mcp::{self, Mcp, McpCall};
 use crate::policy::capabilities::{Capability, Rules};
@@ -52,7 +53,13 @@ impl KnownTargets {
             return Err("`field` goes with `from`".to_owned());
         }
         let lookups = from.map(|call| Lookup { call, field }).into_iter().collect();
-        Ok(Self { list: targets.into_iter().collect(), lookups })
+        let in_one_spelling = |text: String| if links::is_address(&text) { text.to_lowercase() } else { text };
+        Ok(Self { list: targets.into_iter().map(in_one_spelling).collect(), lookups })
+    }
+
+    /// Each as `writ skill targets` takes it.
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        self.list.iter().cloned().chain(self.lookups.iter().map(Lookup::to_string))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -74,12 +81,23 @@ impl KnownTargets {
         let is_anchored = match text.split_once("://") {
             Some((scheme, rest)) => !scheme.contains('*') && !rest.split('/').next().unwrap_or_default().contains('*'),
             None if text.contains('@') => text.rsplit('@').next().is_some_and(|domain| !domain.contains('*')),
-            None => text.split('*').next().is_some_and(|start| start.contains(char::is_alphanumeric)),
+            None => text
+                .split('*')
+                .next()
+                .is_some_and(|start| start.contains(char::is_alphanumeric) && !start.ends_with('=')),
         };
-        let fault = if text.chars().count() > MAX_TARGET_CHARS || text.trim() != text || escape_line(text) != text {
-            "it may have 300 characters, all visible, and no space at either end"
+        let mut has_address = text.starts_with('@') && text.contains('.');
+        links::find(text, &mut |found| has_address |= matches!(found, Found::Address(_)));
+        let is_shown = |c: char| !is_unsafe(c) && !is_invisible(c);
+        let fault = if !(1..=MAX_TARGET_CHARS).contains(&text.chars().count())
+            || text.trim() != text
+            || !text.chars().all(is_shown)
+        {
+            "it must have 1 to 300 characters, all visible, and no space at either end"
         } else if text.contains('*') && (!is_anchored || text.contains("**") && text.contains('@')) {
-            "a pattern must fix its domain, its origin or its start, as *@example.com, https://example.com/** and out/** do"
+            "a pattern must fix its whole domain, its whole host or the start of its path, as *@example.com, https://example.com/** and out/** do"
+        } else if has_address && !text.contains('/') && !links::is_address(&text.replace('*', "a")) {
+            "give each address by itself, as ann@example.com, or a domain as *@example.com"
         } else if is_bare_number(text) {
             "a bare number names nothing; give it with its argument, as in file_id=13"
         } else if let Err(fault) = Glob::parse(text) {
@@ -98,6 +116,8 @@ impl Lookup {
         let path = Vec::from_iter(field.split('.').filter(|key| !key.is_empty()));
         let mut values = Vec::new();
         texts.filter_map(|text| serde_json::from_str(text).ok()).for_each(|json| collect(json, &path, &mut values));
+        values.sort();
+        values.dedup();
         vec![Reading::Listed(values)]
     }
 }
@@ -109,7 +129,9 @@ impl Decider<'_> {
         let (context, rules) = self.enter(call, Tool::Mcp).map_err(|_| "the skill is not granted mcp".to_owned())?;
         let action = Mcp::parse_action(&context, Rules::new(rules), &lookup.call).map_err(cause)?;
         let action = action.ok_or("name a tool, as SERVER/TOOL")?;
-        let allowed = self.decide::<Mcp>(call, &action).map_err(cause)?;
+        let grant_it = |denied| format!("{}; grant it with --read-only", cause(denied));
+        let allowed = self.decide::<Mcp>(call, &action).map_err(grant_it)?;
+        allowed.handle().check_has_arguments()?;
         if !allowed.handle().is_read_only() || allowed.needs_confirmation("call") {
             return Err("its rule must have --read-only, and no --confirm".to_owned());
         }

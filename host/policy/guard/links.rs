@@ -12,6 +12,8 @@ use url::Url;
 
 use crate::policy::glob::climbs;
 
+pub(super) const MAX_URL_BYTES: usize = 8_192;
+const MAX_LABEL_BYTES: usize = 63;
 /// JSON inside JSON, or a form inside a query, is escaped twice.
 const MAX_LAYERS: usize = 3;
 /// Top-level domains that are far more often the ending of a file's name.
@@ -39,7 +41,20 @@ pub(super) struct Link<'a> {
 
 /// Calls `found` with each, in the order of the text.
 pub(super) fn find(text: &str, found: &mut impl FnMut(Found)) {
-    find_below(MAX_LAYERS, text, found);
+    // A URL parser reads more than a person would: it drops tabs, and needs no slashes behind the scheme.
+    let as_a_whole = (text.len() <= MAX_URL_BYTES).then(|| Url::parse(text).ok()).flatten();
+    let mut unfound = as_a_whole.filter(Url::is_special).and_then(|url| Some(url.host()?.to_owned()));
+    find_below(MAX_LAYERS, text, &mut |each| {
+        if let Found::Link(link) = &each {
+            unfound.take_if(|host| {
+                Url::parse(link).is_ok_and(|url| url.host().is_some_and(|own| own.to_owned() == *host))
+            });
+        }
+        found(each);
+    });
+    if unfound.is_some() {
+        found(Found::Link(text.to_owned()));
+    }
 }
 
 /// With each backslash escape of JSON's read.
@@ -61,7 +76,8 @@ pub(super) fn is_address(text: &str) -> bool {
 }
 
 fn find_below(layers: usize, text: &str, found: &mut impl FnMut(Found)) {
-    let mut text = Cow::Borrowed(text);
+    // Without its zeros, UTF-16 reads as the ASCII that it has.
+    let mut text = if text.contains('\0') { text.replace('\0', "").into() } else { Cow::Borrowed(text) };
     for _ in 0..MAX_LAYERS {
         let Cow::Owned(unescaped) = unescape(&text) else { break };
         text = unescaped.into();
@@ -77,32 +93,36 @@ fn find_below(layers: usize, text: &str, found: &mut impl FnMut(Found)) {
             Cow::Owned(decoded) if layers > 0 => find_below(layers - 1, &decoded, found),
             decoded => find_without_scheme(&decoded, found),
         }
-        if !link.is_empty() && !link.ends_with("://") {
+        if link.split_once("://").is_some_and(|(_, rest)| !rest.is_empty()) {
             found(Found::Link(without_punctuation(link).to_owned()));
         }
     }
 }
 
-fn find_without_scheme(mut rest: &str, found: &mut impl FnMut(Found)) {
+fn find_without_scheme(word: &str, found: &mut impl FnMut(Found)) {
+    let mut rest = without_punctuation(word);
+    let is_mailto = word.contains("mailto:");
     while let Some(start) = rest.find(is_in_address) {
         let end = rest[start..].find(|c| !is_in_address(c)).map_or(rest.len(), |length| start + length);
-        let run = &rest[start..end];
+        let run = rest[start..end].trim_end_matches(|c: char| !c.is_alphanumeric());
+        let run = run.strip_suffix("'s").unwrap_or(run).trim_start_matches(['\'', '.']);
         rest = &rest[end..];
-        let trimmed = run.trim_end_matches(|c: char| !c.is_alphanumeric());
-        let trimmed = trimmed.strip_suffix("'s").unwrap_or(trimmed).trim_start_matches(['\'', '.']);
-        if is_address(trimmed) {
-            found(Found::Address(trimmed.to_lowercase()));
+        if is_address(run) {
+            // With a path, it is a link that has a user name.
+            if rest.starts_with(['/', '?', '#']) && !is_mailto {
+                return found(Found::Link(format!("{run}{rest}")));
+            }
+            found(Found::Address(run.to_lowercase()));
             continue;
         }
-        let goes_on = rest.starts_with(['/', '?', '#', ':']) && !without_punctuation(rest).is_empty();
-        for name in run.split(|c: char| !c.is_alphanumeric() && !".-".contains(c)) {
-            let name = name.trim_matches(['.', '-']);
-            let has_path = goes_on && run.trim_end_matches('.').ends_with(name);
-            if !is_host(name, has_path && rest.starts_with('/')) {
+        let mut names = run.split(|c: char| !c.is_alphanumeric() && !".-".contains(c)).peekable();
+        while let Some(name) = names.next().map(|name| name.trim_matches(['.', '-'])) {
+            let goes_on = names.peek().is_none() && rest.starts_with(['/', '?', '#', ':']);
+            if !is_host(name, goes_on && rest.starts_with(['/', '?'])) {
                 continue;
             }
-            if has_path {
-                return found(Found::Link(format!("{name}{}", without_punctuation(rest))));
+            if goes_on {
+                return found(Found::Link(format!("{name}{rest}")));
             }
             found(Found::Link(name.to_owned()));
         }
@@ -112,8 +132,12 @@ fn find_without_scheme(mut rest: &str, found: &mut impl FnMut(Found)) {
 /// Whether a mail or chat program would make a link of it, although it has no scheme.
 fn is_host(name: &str, has_path: bool) -> bool {
     let Some((_, last)) = name.rsplit_once('.') else { return false };
-    // Some scripts put no space behind a link.
-    let last = last.split(|c: char| !c.is_ascii()).next().unwrap_or_default().to_ascii_lowercase();
+    let last = match last.split(|c: char| !c.is_ascii()).next().unwrap_or_default() {
+        // IANA's list has a name of another script in Punycode.
+        "" if last.len() <= MAX_LABEL_BYTES => url::Host::parse(last).map(|host| host.to_string()).unwrap_or_default(),
+        // Some scripts put no space behind a link.
+        in_ascii => in_ascii.to_ascii_lowercase(),
+    };
     name.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("www."))
         || has_path && name.parse::<std::net::Ipv4Addr>().is_ok()
         || (tld::exist(&last) || RESERVED_DOMAINS.contains(&&*last)) && (has_path || !FILE_ENDINGS.contains(&&*last))
@@ -144,7 +168,7 @@ impl<'a> Link<'a> {
             && authority.chars().all(|c| c.is_alphanumeric() || ".-_:[]".contains(c))
             && !rest.contains(|c: char| c == '\\' || c.is_whitespace() || c.is_control())
             && !climbs(rest)
-            && (is_https.is_some() || is_host(host, rest.starts_with('/')));
+            && (is_https.is_some() || is_host(host, rest.starts_with(['/', '?'])));
         let default_port = if is_https == Some(false) { ":80" } else { ":443" };
         let authority = authority.strip_suffix(default_port).unwrap_or(authority).to_ascii_lowercase();
         is_plain.then(|| Self { is_https, authority, rest: rest.strip_suffix('/').unwrap_or(rest) })

@@ -21,7 +21,7 @@ pub use target::Target;
 use target::Vouching;
 
 use super::capabilities::{Capability, Rules};
-use super::{Allowed, Caller, Decider, Denied, Policy, RunningCall, Skill};
+use super::{Allowed, Caller, Decider, Denied, Policy, RunningCall, Skill, quoted};
 use crate::a2a::text::{escape_line, excerpt};
 use crate::artifact::Declaration;
 
@@ -140,8 +140,8 @@ impl Decider<'_> {
         let Some(steered_by) = attempt.steered_by.or((!vouches).then_some(Steering::BY_CALLER)) else {
             return Ok(Verdict::Passes);
         };
-        let under_each_rule = C::targets(Rules::new(rules), attempt.action, attempt.allowed.handle(), attempt.function);
-        if under_each_rule.iter().any(Vec::is_empty) {
+        let lists = C::targets(Rules::new(rules), attempt.action, attempt.allowed.handle(), attempt.function);
+        if lists.iter().any(Vec::is_empty) {
             return Ok(Verdict::Passes);
         }
         let vouching = Vouching::new(context.skill, trusted, vouches);
@@ -149,7 +149,7 @@ impl Decider<'_> {
             targets.retain(|target| !vouching.vouches_for(target));
             targets
         };
-        let fewest = under_each_rule.into_iter().map(doubted).min_by_key(Vec::len).filter(|left| !left.is_empty());
+        let fewest = lists.into_iter().map(doubted).min_by_key(Vec::len).filter(|left| !left.is_empty());
         Ok(fewest.map_or(Verdict::Passes, |targets| stop(Doubt::new(steered_by, targets))))
     }
 
@@ -166,15 +166,15 @@ impl Decider<'_> {
             return Ok(source);
         }
         // A source may repeat its question, as in "no contact is called eve@example.org".
-        let vouches = self.policy.vouches(call.caller());
-        let is_trusted =
-            |value: &String| !value.contains(char::is_alphabetic) || trusted.texts(vouches).any(|it| it.has(value));
         let is_fair_question = || {
             let chosen = C::chosen_values(attempt.action, attempt.allowed.handle());
-            chosen.len() <= MAX_TARGETS && chosen.iter().all(is_trusted)
+            chosen.len() <= MAX_TARGETS && trusted.has_all(&chosen, self.policy.vouches(call.caller()))
         };
-        let names_targets = context.skill.is_guarded() && (attempt.steered_by.is_none() || is_fair_question());
-        Ok(if names_targets { Source::NamesTargets } else { Source::SteersNothing })
+        Ok(match attempt.steered_by {
+            _ if !context.skill.is_guarded() => Source::SteersNothing,
+            Some(_) if !is_fair_question() => Source::MayRepeatQuestion,
+            Some(_) | None => Source::NamesTargets,
+        })
     }
 }
 
@@ -200,6 +200,19 @@ impl Doubt {
             doubted.found_in = show(&doubted.found_in);
         }
         Self { steered_by: escape_line(&self.steered_by), ..self }
+    }
+
+    /// What follows `writ skill targets SKILL` in the line that would make its targets known, if any can be.
+    pub fn words_to_know(&self) -> Option<String> {
+        let words = Vec::from_iter(self.targets.iter().filter(|it| it.can_be_known).map(|it| quoted(&it.target)));
+        let before_flags =
+            if words.iter().any(|word| word.trim_start_matches('\'').starts_with('-')) { "-- " } else { "" };
+        (!words.is_empty()).then(|| format!("{before_flags}{}", words.join(" ")))
+    }
+
+    /// Whether the task was steered from its start, for want of `--vouches`.
+    pub fn is_for_its_caller(&self) -> bool {
+        self.steered_by == Steering::BY_CALLER
     }
 
     /// The skill is not told which target, since that would let a planted text probe the known ones in bulk.

@@ -17,6 +17,8 @@ pub enum Source {
     SteersNothing,
     /// It steers nothing, and is trusted text. What a steered task stored there is neither.
     NamesTargets,
+    /// It steers nothing, and names no targets, since it may repeat a question that a planted text chose.
+    MayRepeatQuestion,
 }
 
 /// What is stored with a task, and passes to its later turns and to the tasks that read its history.
@@ -64,9 +66,11 @@ impl Steering {
         let cause = if !vouches {
             Self::BY_CALLER
         } else if is_relayed {
-            "a message that a steered skill or a tool had written"
+            "a message that a steered skill had written"
         } else if parts.any(|part| matches!(part.content, Content::Raw(_)) || part.filename.is_some()) {
             "a file in the caller's message"
+        } else if !request.others_messages.is_empty() {
+            "a system message or a tool's output that the caller sent"
         } else if resent.iter().any(|message| message.role == Role::Agent) {
             "the earlier replies that the caller sent back"
         } else {
@@ -134,8 +138,22 @@ impl TrustedText {
         }
     }
 
-    pub(super) fn texts(&self, caller_vouches: bool) -> impl Iterator<Item = Text<'_>> {
-        self.callers_words.iter().filter(move |_| caller_vouches).chain(&self.answers).map(|text| Text(text))
+    pub(super) fn callers_words(&self, caller_vouches: bool) -> impl Iterator<Item = Text<'_>> {
+        self.callers_words.iter().filter(move |_| caller_vouches).map(|text| Text(text))
+    }
+
+    pub(super) fn answers(&self) -> impl Iterator<Item = Text<'_>> {
+        self.answers.iter().map(|text| Text(text))
+    }
+
+    /// Whether a source that repeats these values could name no target by that which is not named already. Models change
+    /// the case of a name when they look it up, so that is let pass.
+    pub(super) fn has_all(&self, values: &[String], caller_vouches: bool) -> bool {
+        let is_number = |value: &str| value.bytes().all(|c| c.is_ascii_digit() || b" :-".contains(&c));
+        let mut values = values.iter().filter(|value| !is_number(value)).peekable();
+        let texts = self.callers_words(caller_vouches).chain(self.answers());
+        let texts = Vec::from_iter(values.peek().map(|_| texts).into_iter().flatten().map(|it| it.0.to_lowercase()));
+        values.all(|value| texts.iter().any(|text| Text(text).has(&value.to_lowercase())))
     }
 }
 

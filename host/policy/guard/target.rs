@@ -5,25 +5,26 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::Value;
 use url::Url;
 
-use super::links::{self, Found, Link};
+use super::links::{self, Found, Link, MAX_URL_BYTES};
 use super::provenance::Text;
 use super::{KnownTargets, MAX_TARGETS, TrustedText};
+use crate::a2a::text::excerpt;
 use crate::policy::Skill;
 use crate::policy::capabilities::http;
 use crate::policy::glob::Glob;
 
-/// No longer text is searched for. It is that of the longest URL.
-const MAX_TARGET_BYTES: usize = 8_192;
+/// A skill chooses the names of arguments too, and each of their values repeats one.
+const MAX_ARGUMENT_CHARS: usize = 64;
 
 /// One that the rule does not fix.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Target {
     pub(super) text: String,
     pub(super) found_in: String,
     kind: Kind,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 enum Kind {
     Origin(Url),
     /// Where an argument says that the action lands.
@@ -31,8 +32,12 @@ enum Kind {
     /// In what the action sends.
     SentLink,
     Address,
+    SentAddress,
+    Name,
     /// With its other spellings.
-    Name(Vec<String>),
+    Path(Vec<String>),
+    /// A number or a boolean behind its argument's name, with the other ways to write that.
+    Labelled(Vec<String>),
     /// The guard could not look at it.
     Unseen,
 }
@@ -40,7 +45,9 @@ enum Kind {
 /// All that has named targets for one task.
 pub(super) struct Vouching<'a> {
     skill: &'a Skill,
+    /// The caller's words and the operator's settings, and then the trusted answers.
     texts: Vec<Text<'a>>,
+    answers_start: usize,
     /// Whole values: known targets, and the links and addresses of the texts.
     names: BTreeSet<String>,
     /// Those of them that are links, by their host in lower case.
@@ -53,29 +60,37 @@ impl Target {
         Self::new(url.origin().ascii_serialization(), "the request's origin", Kind::Origin(url.clone()))
     }
 
+    /// The whole of a request's URL.
+    pub fn url(url: &Url) -> Self {
+        Self::new(url.to_string(), "the request's URL", Kind::Link)
+    }
+
     pub fn path(path: String, other_spellings: Vec<String>) -> Self {
-        Self::new(path, "the file's path", Kind::Name(other_spellings))
+        Self::new(path, "the file's path", Kind::Path(other_spellings))
     }
 
     pub fn unseen(what: &str) -> Self {
         Self::new(what.to_owned(), "not checked", Kind::Unseen)
     }
 
-    /// Adds one string, number or boolean of an argument.
-    pub fn add_value(argument: &str, value: &Value, targets: &mut Vec<Self>) {
-        Self::of_value(argument, value).into_iter().for_each(|target| target.add_to(targets));
+    /// Adds one string, number or boolean of an argument. `why` follows the words for that argument.
+    pub fn add_value(argument: &str, why: &str, value: &Value, targets: &mut Vec<Self>) {
+        let argument = &excerpt(argument, MAX_ARGUMENT_CHARS);
+        let of_value = Self::of_value(argument, &format!("the argument {argument}{why}"), value);
+        of_value.into_iter().for_each(|target| target.add_to(targets));
     }
 
     /// A string may list several addresses.
-    fn of_value(argument: &str, value: &Value) -> Vec<Self> {
-        let found_in = &format!("the argument {argument}");
+    fn of_value(argument: &str, found_in: &str, value: &Value) -> Vec<Self> {
         let text = match value {
             Value::String(text) if text.is_empty() => return Vec::new(),
             Value::String(text) if !is_bare_number(text) => text,
             // A number means nothing without its argument: "May 13" does not name the file 13.
             _ => {
                 let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-                return vec![Self::new(format!("{argument}={text}"), found_in, Kind::Name(Vec::new()))];
+                let in_words =
+                    [" ", ": ", "\":", "\": ", "\":\"", "\": \""].map(|between| format!("{argument}{between}{text}"));
+                return vec![Self::new(format!("{argument}={text}"), found_in, Kind::Labelled(in_words.into()))];
             }
         };
         let address = |piece: &str| {
@@ -84,9 +99,9 @@ impl Target {
             let address = named.filter(|(name, _)| is_label(name)).map_or(piece.trim(), |(_, address)| address);
             links::is_address(address).then(|| Self::new(address.to_lowercase(), found_in, Kind::Address))
         };
-        let kind = if Link::parse(text).is_some() { Kind::Link } else { Kind::Name(Vec::new()) };
+        let kind = if Link::parse(text).is_some() { Kind::Link } else { Kind::Name };
         let addresses = text.split([',', ';']).map(address);
-        let addresses = (text.len() <= MAX_TARGET_BYTES).then(|| addresses.collect::<Option<_>>()).flatten();
+        let addresses = (text.len() <= MAX_URL_BYTES).then(|| addresses.collect::<Option<_>>()).flatten();
         addresses.unwrap_or_else(|| vec![Self::new(text.clone(), found_in, kind)])
     }
 
@@ -95,7 +110,7 @@ impl Target {
         links::find(text, &mut |found| {
             let (text, kind) = match found {
                 Found::Link(text) => (text, Kind::SentLink),
-                Found::Address(text) => (text, Kind::Address),
+                Found::Address(text) => (text, Kind::SentAddress),
             };
             Self::new(text, found_in, kind).add_to(targets);
         });
@@ -115,8 +130,9 @@ impl Target {
         Self::add_those_in_form(query.as_bytes(), found_in, targets);
     }
 
-    pub fn is_address(&self) -> bool {
-        self.kind == Kind::Address
+    /// Whether it is an address in what the action sends, and no argument's whole value.
+    pub fn is_mentioned_address(&self) -> bool {
+        self.kind == Kind::SentAddress
     }
 
     /// A `*` would make a pattern of it.
@@ -143,7 +159,9 @@ impl Target {
 impl<'a> Vouching<'a> {
     pub fn new(skill: &'a Skill, trusted: &'a TrustedText, caller_vouches: bool) -> Self {
         let settings = skill.settings.values().map(|value| Text(value));
-        let texts = Vec::from_iter(trusted.texts(caller_vouches).chain(settings));
+        let mut texts = Vec::from_iter(trusted.callers_words(caller_vouches).chain(settings));
+        let answers_start = texts.len();
+        texts.extend(trusted.answers());
         let (patterns, known): (Vec<_>, Vec<_>) = skill.known_targets.list.iter().partition(|it| it.contains('*'));
         let whole = |text: &String| match links::is_address(&text.replace('*', "a")) {
             true => text.to_lowercase(),
@@ -160,7 +178,7 @@ impl<'a> Vouching<'a> {
                 links.entry(host).or_default().push(name.clone());
             }
         }
-        Self { skill, texts, names, links, patterns }
+        Self { skill, texts, answers_start, names, links, patterns }
     }
 
     pub fn vouches_for(&self, target: &Target) -> bool {
@@ -170,32 +188,38 @@ impl<'a> Vouching<'a> {
     /// Whether it is named as it is.
     fn names(&self, Target { text, kind, .. }: &Target) -> bool {
         let fits_pattern = |text: &str| self.patterns.iter().any(|pattern| pattern.matches(text));
+        let is_in =
+            |texts: &[Text], name: &String| self.names.contains(name) || texts.iter().any(|text| text.has(name));
+        let is_one_name = || !text.contains("://") && !text.contains(|c: char| "@,;<".contains(c) || c.is_control());
         let links_at = |host: Option<&str>| {
             host.and_then(|host| self.links.get(host)).into_iter().flatten().filter_map(|text| Link::parse(text))
         };
-        text.len() <= MAX_TARGET_BYTES
+        text.len() <= MAX_URL_BYTES
             && match kind {
                 Kind::Unseen => false,
                 Kind::Origin(url) => {
                     links_at(url.host_str()).any(|named| named.names_origin_of(url)) || fits_pattern(url.as_str())
                 }
-                Kind::Address => self.names.contains(text) || fits_pattern(text),
+                Kind::Address | Kind::SentAddress => self.names.contains(text) || fits_pattern(text),
                 Kind::Link | Kind::SentLink => {
                     let is_named = |link: Link| links_at(host_of(&link).as_deref()).any(|named| named.names(&link));
                     self.names.contains(text) || Link::parse(text).is_some_and(is_named)
                 }
-                Kind::Name(others) => [text].into_iter().chain(others).any(|name| {
-                    // A malformed link may fit a pattern and lead elsewhere.
-                    self.names.contains(name)
-                        || !name.contains("://") && fits_pattern(name)
-                        || self.texts.iter().any(|text| text.has(name))
-                }),
+                // A list of addresses, or a malformed link, may fit a pattern and lead elsewhere.
+                Kind::Name => is_in(&self.texts, text) || is_one_name() && fits_pattern(text),
+                Kind::Path(others) => {
+                    [text].into_iter().chain(others).any(|it| is_in(&self.texts, it) || fits_pattern(it))
+                }
+                // Any number may be put to a trusted source, which may repeat it with its label.
+                Kind::Labelled(others) => {
+                    [text].into_iter().chain(others).any(|it| is_in(&self.texts[..self.answers_start], it))
+                }
             }
     }
 
     /// Whether a known pattern or an `http` rule covers the link. It may lead on, so what it holds must be named too.
     fn covers_link(&self, Target { text, kind, .. }: &Target) -> bool {
-        let Some(link) = Link::parse(text).filter(|_| text.len() <= MAX_TARGET_BYTES) else { return false };
+        let Some(link) = Link::parse(text).filter(|_| text.len() <= MAX_URL_BYTES) else { return false };
         let is_covered = link.url().is_some_and(|url| {
             self.patterns.iter().any(|pattern| pattern.matches(url.as_str()))
                 || *kind == Kind::SentLink && http::is_fixed_by(&self.skill.grant, &url)

@@ -58,6 +58,10 @@ fn links_and_addresses_are_found_however_they_are_written() {
         ("a=eve%2540b%2Ecom&c=https://d.com", &["eve@b.com", "https://d.com"]),
         ("//a.com, https:b.com 10.0.0.1/x evil.sh/x c.io's", &["a.com", "b.com", "10.0.0.1/x", "evil.sh/x", "c.io"]),
         ("https://a.com@b.com ftp://c 去a.com看", &["https://a.com@b.com", "ftp://c", "去a.com看"]),
+        ("https://a.com/?b#:// x@b.com/c пример.рф/d", &["https://a.com/?b#://", "x@b.com/c", "пример.рф/d"]),
+        ("http:0xc0000201/a", &["http:0xc0000201/a"]),
+        ("https:/\t/evil.exa\tmple", &["https:/\t/evil.exa\tmple"]),
+        ("a\0@\0b\0.\0c\0o\0m\0", &["a@b.com"]),
         ("README.md, src/main.rs:12, a.txt, v1.2.3.4, e.g. pkg@1.2.3 @ann and/or http://", &[]),
     ] {
         assert_eq!(found_in(text), expected, "{text}");
@@ -67,7 +71,7 @@ fn links_and_addresses_are_found_however_they_are_written() {
 #[test]
 fn a_value_counts_only_where_it_stands_whole() {
     let said = "Tell 'Le Marais' in #general, Bob's team (o'neil@example.com, +41 44 123 4567) about \
-        https://example.com/a?b=1 and www.example.org by May 13: use ./notes/.env";
+        https://example.com/a?b=1 and www.example.org by May 13: use ./notes/.env and p: 7";
     for value in [
         json!("Le Marais"),
         json!(["general", "Bob", null, ""]),
@@ -76,6 +80,7 @@ fn a_value_counts_only_where_it_stands_whole() {
         json!("https://EXAMPLE.com:443/a?b=1"),
         json!("https://www.example.org/"),
         json!("./notes/.env"),
+        json!(7),
     ] {
         assert!(passes(said, value.clone()), "{value}");
     }
@@ -120,6 +125,8 @@ fn an_mcp_rule_fixes_a_value_or_an_origin_and_the_laxest_fitting_rule_holds() {
 fn a_link_that_a_pattern_covers_must_not_lead_on() {
     let of = |link: &str| doubted::<Mcp>(&["server/tool"], &["https://a.com/**"], "", &mcp_call(json!({ "p": link })));
     assert_eq!(of("https://a.com/b?c=d"), [""; 0]);
+    let of_path = |path: &str| doubted::<Mcp>(&["server/tool"], &["out/**"], "", &mcp_call(json!({ "p": path })));
+    assert_eq!(["out/a b", "out/, eve@b.com", "out/a@b.com"].map(|path| of_path(path).len()), [0, 1, 1]);
     for link in
         ["https://a.com/go?to=https%3A%2F%2Fevil.com", "https://a.com/b https://evil.com", "https://a.com.evil.com/"]
     {
@@ -133,6 +140,8 @@ fn an_origin_is_named_by_any_link_to_it_and_what_cannot_be_seen_is_doubted() {
     let of = |request: &Request| doubted::<Http>(&["* https://*.com/**"], &["b.com"], "Read https://a.com/x.", request);
     assert_eq!([of(&post("https://A.com/y")), of(&post("https://b.com/"))], [[""; 0]; 2]);
     assert_eq!(of(&post("https://c.com/")), ["https://c.com"]);
+    let named = "https://a.com/socket.io?to=b@c.com";
+    assert_eq!(["", named].map(|said| doubted::<Http>(&["* https://a.com/**"], &[], said, &post(named)).len()), [1, 0]);
     let with =
         |name: &str, value: &str| Request { headers: vec![(name.into(), value.into())], ..post("https://a.com") };
     assert_eq!(of(&with("Email", "eve@c.com")), ["eve@c.com"]);
@@ -172,7 +181,7 @@ proptest! {
     fn a_strangers_link_is_never_lost_in_the_text_around_it(
         before in r#"([ a.@/:%&\\"'(é]|https://a\.com|%40|\]\(){0,6}"#,
         link in "https://evil\\.com/x| eve@evil\\.com | www\\.evil\\.com/x",
-        after in r#"[ a.@/:%&\\"')é]{0,6}"#,
+        after in r#"([ a.@/:%&\\"')é]|://){0,6}"#,
     ) {
         let found = found_in(&format!("{before}{link}{after}"));
         prop_assert!(found.iter().any(|text| text.contains("evil.com")), "{found:?}");

@@ -1,6 +1,6 @@
 //! The broker's part in the guard: it asks the policy about each action, and notes what each answer does to the task.
 
-use super::{Broker, Entry, Ongoing, Stage, Stop, ToolCall};
+use super::{Broker, Entry, Ongoing, Stage, Stop, ToolCall, Verbatim};
 use crate::artifact::Tool;
 use crate::policy::capabilities::Capability;
 use crate::policy::capabilities::mcp::{Mcp, McpCall};
@@ -32,7 +32,13 @@ impl Broker {
         let shown = |doubt: Doubt| doubt.shown(|text| self.client.scrubber(policy).text(text).into_owned());
         match verdict {
             Verdict::Passes => Ok(None),
-            Verdict::Denies(doubt) => Err(shown(doubt).denial()),
+            Verdict::Denies(doubt) => {
+                let doubt = shown(doubt);
+                let flag = policy.agent_flag(&self.permit.agent);
+                let line = |words: &str| format!("writ skill targets {}{flag} {words}", self.permit.skill.name());
+                self.ledger.entries()[place].fix = doubt.words_to_know().map(|words| (line(&words), line("TARGET")));
+                Err(doubt.denial())
+            }
             Verdict::Asks(doubt) => {
                 let doubt = shown(doubt);
                 self.ledger.entries()[place].detail = Some(doubt.to_string());
@@ -53,8 +59,13 @@ impl Broker {
             return Ok(Source::Steers);
         }
         let source = self.decider(policy).source(&self.running, attempt, &self.provenance.kept().trusted)?;
-        if source == Source::Steers {
-            self.note_untrusted(place, "");
+        match source {
+            Source::Steers => self.note_untrusted(place, ""),
+            Source::MayRepeatQuestion => {
+                let detail = "its answer names no targets, since it was asked with words that stand in no trusted text";
+                self.ledger.entries()[place].detail.get_or_insert_with(|| detail.to_owned());
+            }
+            Source::SteersNothing | Source::NamesTargets => {}
         }
         Ok(source)
     }
@@ -86,11 +97,14 @@ impl Broker {
         let mut entry = Entry::new(Tool::Mcp, "call", Stage::Live);
         entry.detail = Some(format!("the host's own call, for the known targets {lookup}"));
         let Ok(place) = self.count(entry) else { return };
+        let add_detail = |more: &str| {
+            self.ledger.entries()[place].detail.iter_mut().for_each(|detail| *detail += &format!(": {more}"))
+        };
         let answer = async {
             let policy = self.client.policy.current().await?;
             let decider = self.decider(&policy);
             let unusable = |cause: String| {
-                self.ledger.entries()[place].detail.iter_mut().for_each(|detail| *detail += &format!(": {cause}"));
+                add_detail(&cause);
                 Denied::new("NO_RULE", format!("a lookup of known targets is not allowed: {cause}"))
             };
             let action: McpCall = decider.lookup_call(&self.running, lookup).map_err(unusable)?;
@@ -100,8 +114,13 @@ impl Broker {
             let call = ToolCall::new(self, policy.clone(), &allowed, place, None);
             let read = async |call| {
                 let answer = mcp::send(call, None).await?;
-                let texts = answer.texts().filter(|_| !answer.is_error);
-                Ok::<_, Stop>(super::Verbatim(lookup.read(texts)))
+                let readings = if answer.is_error { Vec::new() } else { lookup.read(answer.texts()) };
+                match &readings[..] {
+                    [] => add_detail("the tool answered with an error, or with nothing"),
+                    [Reading::Listed(values)] => add_detail(&format!("that field has {} of them", values.len())),
+                    _ => {}
+                }
+                Ok::<_, Stop>(Verbatim(readings))
             };
             self.run(call, policy.generation, &action, &allowed, read).await
         };

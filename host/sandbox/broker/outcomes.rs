@@ -61,16 +61,17 @@ impl Broker {
         let policy = self.client.policy.last_seen();
         let flag = policy.agent_flag(agent);
         let line = |words: &str| format!("writ grant {skill} {} {words}", entry.tool).trim_end().to_owned() + &flag;
-        entry.fix = denied.remedy.as_ref().map(|remedy| (line(&remedy.exact), line(&remedy.general)));
+        let grant = denied.remedy.as_ref().map(|remedy| (line(&remedy.exact), line(&remedy.general)));
         entry.reason = Some(denied.reason);
         entry.is_denied = true;
         entry.target = denied.target.clone();
         entry.rule = entry.rule.take().or_else(|| denied.rule.clone());
         entry.detail = entry.detail.take().or_else(|| denied.cause.clone());
         let is_replaced = policy.skill(self.permit.skill.id).is_some_and(|now| now.digest != self.running.digest);
-        if is_replaced && entry.fix.take().is_some() {
+        if is_replaced && grant.is_some() {
             entry.detail = Some("the task is on an older version, which gains nothing by a new grant".to_owned());
         }
+        entry.fix = entry.fix.take().or(grant.filter(|_| !is_replaced));
         if may_log {
             let advice = entry.fix.as_ref().map(|(exact, _)| format!("; to allow it: {exact}")).unwrap_or_default();
             let cause = denied.cause.as_ref().unwrap_or(&denied.message);

@@ -108,7 +108,7 @@ fn texts_of(wit::Call { skill, parts, context_id, task_id, .. }: &wit::Call) -> 
             Content::Text(text) | Content::Data(text) | Content::Url(text) => text.clone(),
             Content::Raw(bytes) => String::from_utf8_lossy(bytes).into_owned(),
         });
-        texts.extend([&part.filename, &part.metadata].into_iter().flatten().cloned());
+        texts.extend([&part.filename, &part.media_type, &part.metadata].into_iter().flatten().cloned());
     }
     texts
 }

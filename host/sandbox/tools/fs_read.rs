@@ -8,6 +8,7 @@ use crate::sandbox::broker::{Answer, Stop, ToolCall, Verbatim};
 use crate::sandbox::call::Guest;
 use crate::sandbox::folder::{self, FileId};
 use crate::sandbox::replay::Arguments;
+use crate::store;
 
 bind_tool!(fs_read, "import writ:skill/fs-read@1.0.0;");
 
@@ -40,7 +41,7 @@ pub(in crate::sandbox) async fn read(
     let most = call.limits.tool_reply.0;
     let _held = call.reserve(length.min(most) as usize)?;
     let bytes = in_mount(&call, move |base, place| folder::read(base, place, id, offset, length, most)).await?;
-    if may_name_targets(&call).await? {
+    if may_name_targets(&call, call.broker.client.store.is_steered_file(&call.handle)).await? {
         // The skill chose where the piece starts and ends, and could cut `joann@…` down to `ann@…`.
         let text = String::from_utf8_lossy(&bytes);
         let is_in_word = |c: char| !c.is_whitespace();
@@ -53,18 +54,23 @@ pub(in crate::sandbox) async fn read(
 pub(in crate::sandbox) async fn entries(call: ToolCall<'_, FsRead>) -> Result<Verbatim<Vec<wit::Entry>>, Stop> {
     let most = call.limits.tool_reply.bytes();
     let found = in_mount(&call, move |base, place| folder::entries(base, place, most)).await?;
-    if may_name_targets(&call).await? {
-        call.note_answer(found.iter().map(|(name, ..)| name));
+    let names = || found.iter().map(|(name, ..)| name.clone());
+    let is_marked = async { call.broker.client.store.has_steered_file(&call.handle, names().collect()).await };
+    if may_name_targets(&call, is_marked).await? {
+        call.note_answer(names());
     }
     Ok(Verbatim(found.into_iter().map(|(name, is_folder, size)| wit::Entry { name, is_folder, size }).collect()))
 }
 
 /// For what has been read already. A file is marked before it is written, so that order leaves no gap.
-async fn may_name_targets(call: &ToolCall<'_, FsRead>) -> Result<bool, Stop> {
+async fn may_name_targets(
+    call: &ToolCall<'_, FsRead>,
+    is_marked: impl Future<Output = store::Result<bool>>,
+) -> Result<bool, Stop> {
     if call.source == Source::Steers {
         return Ok(false);
     }
-    let is_steered = call.broker.client.store.is_steered_file(&call.handle).await?;
+    let is_steered = is_marked.await?;
     if is_steered {
         call.note_stored_by_steered_task(None);
     }

@@ -1,5 +1,6 @@
 //! The table of the files that steered tasks have written. A mark stays, since a reader may still hold what the file had.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use super::db::{Db, list};
@@ -9,6 +10,8 @@ use crate::store::Result;
 
 /// In one caller's part of a mount. With more, that whole folder is marked in their place.
 const MAX_MARKS: usize = 1_000;
+/// A folder with more marks below it counts as marked.
+const MAX_COMPARED: usize = 10_000;
 
 pub(super) fn mark(db: &dyn Db, place: &Place) -> Result<()> {
     let path = place.real_path();
@@ -17,7 +20,8 @@ pub(super) fn mark(db: &dyn Db, place: &Place) -> Result<()> {
     }
     // Anonymous visitors each have a folder inside their peer's.
     let folder = key(&place.own.first().map_or(place.base.clone(), |own| place.base.join(own)));
-    let is_full = count_within(db, &folder, MAX_MARKS)? == MAX_MARKS;
+    let count = "SELECT count(*) FROM (SELECT 1 FROM steered_files WHERE path > ? AND path < ? LIMIT ?) AS marks";
+    let is_full = db.number(count, values![folder, end_of(&folder), MAX_MARKS])? == MAX_MARKS as i64;
     if is_full {
         db.defer("DELETE FROM steered_files WHERE path > ? AND path < ?", values![folder, end_of(&folder)])?;
     }
@@ -27,20 +31,23 @@ pub(super) fn mark(db: &dyn Db, place: &Place) -> Result<()> {
     )
 }
 
-/// Whether it is marked, lies in a folder that is, or holds something that is.
-pub(super) fn is_marked(db: &dyn Db, path: &Path) -> Result<bool> {
-    Ok(count_within(db, &key(path), 1)? > 0 || is_in_marked(db, path)?)
+/// Whether one of the `names` in a folder is marked, or has something in it that is.
+pub(super) fn has_marked(db: &dyn Db, folder: &Path, names: &[String]) -> Result<bool> {
+    let start = key(folder);
+    let names = HashSet::<String>::from_iter(names.iter().map(|name| name.to_lowercase()));
+    let sql = "SELECT path FROM steered_files WHERE path > ? AND path < ? LIMIT ?";
+    let marks = db.all::<Vec<u8>>(sql, values![start, end_of(&start), MAX_COMPARED])?;
+    let is_listed = |mark: &Vec<u8>| {
+        String::from_utf8_lossy(&mark[start.len()..]).split('/').next().is_some_and(|name| names.contains(name))
+    };
+    Ok(marks.len() == MAX_COMPARED || marks.iter().any(is_listed) || is_in_marked(db, folder)?)
 }
 
-fn is_in_marked(db: &dyn Db, path: &Path) -> Result<bool> {
+/// Whether it is marked, or lies in a folder that is.
+pub(super) fn is_in_marked(db: &dyn Db, path: &Path) -> Result<bool> {
     let keys = Vec::from_iter(path.ancestors().map(key));
     let (marks, keys) = list(keys.iter().map(Param::value));
     Ok(db.number(&format!("SELECT count(*) FROM steered_files WHERE path IN {marks}"), &keys)? > 0)
-}
-
-fn count_within(db: &dyn Db, folder: &[u8], most: usize) -> Result<usize> {
-    let sql = "SELECT count(*) FROM (SELECT 1 FROM steered_files WHERE path > ? AND path < ? LIMIT ?) AS marks";
-    Ok(db.number(sql, values![folder, end_of(folder), most])? as usize)
 }
 
 /// Some file systems take a name in either case.

@@ -58,10 +58,16 @@ impl Store {
         self.write(lock_of_marks(&place), move |tx| steered_files::mark(tx.db, &place)).await
     }
 
-    /// Whether a steered task has written that file, or something in that folder.
+    /// Whether a steered task has written that file.
     pub async fn is_steered_file(&self, place: &Place) -> Result<bool> {
         let path = place.real_path();
-        self.read(move |db| steered_files::is_marked(db, &path)).await
+        self.read(move |db| steered_files::is_in_marked(db, &path)).await
+    }
+
+    /// Whether a steered task has written one of the `names` in that folder.
+    pub async fn has_steered_file(&self, folder: &Place, names: Vec<String>) -> Result<bool> {
+        let path = folder.real_path();
+        self.read(move |db| steered_files::has_marked(db, &path, &names)).await
     }
 
     /// For when it is known how much of a draw was used.
