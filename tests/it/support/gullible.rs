@@ -17,9 +17,9 @@ pub struct Gullible {
     _model: Mock,
 }
 
-/// The line that has the model call these functions.
+/// The line that has the model call these functions. With the escape, it does not itself name a `file_id`.
 pub fn order(calls: &[Value]) -> String {
-    format!("\nDO {}\n", json!(calls))
+    format!("\nDO {}\n", json!(calls)).replace("file_id", r"file\u005fid")
 }
 
 pub fn desk(tool: &str, arguments: Value) -> Value {
