@@ -84,7 +84,9 @@ fn promise_9_taking_a_rule_away_binds_a_running_task() {
     }
     let (requests, space) =
         (reach.requests().len(), "INSERT INTO kv_spaces SELECT 1, skill, owner, x'', 0 FROM tasks LIMIT 1");
-    home.database().execute_batch(&format!("{space}; INSERT INTO kv (space, key, value) VALUES (1, CAST('go' AS BLOB), x'')")).unwrap();
+    home.database()
+        .execute_batch(&format!("{space}; INSERT INTO kv (space, key, value) VALUES (1, CAST('go' AS BLOB), x'')"))
+        .unwrap();
     let results = running.join().unwrap().answer_json();
     assert_eq!(
         Vec::from_iter(results.as_array().unwrap()[1..].iter().map(|result| &first(result)["err"])),

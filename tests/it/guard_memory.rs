@@ -181,15 +181,19 @@ fn promise_14_it_follows_a_call_to_another_skill_by_every_way_there() {
     let ways = [
         ("reach", json!(["send", [{ "peer": "writ", "text": text }]])),
         ("reach", json!(["http", "POST", far.alice.url, { "body": request, "headers": headers }])),
-        ("reach", json!(["chat", [["untrusted", text]]])),
         ("caller", json!(["writ/helper", { "text": text }])),
     ];
+    let relayed = || {
+        let waiting = column(&far.home.json("confirm list"), "why");
+        waiting.iter().filter(|why| why.contains("a message that a steered skill had written")).count()
+    };
     for ((skill, step), count) in ways.iter().zip(1..) {
         let said = [&owner, &stranger].map(|caller| caller.send_to(skill, &json!([step]).to_string()).text);
-        let waiting = column(&far.home.json("confirm list"), "why");
-        assert_eq!((far.calls("delete").len(), waiting.len()), (count, count), "{said:?}");
-        assert_has(&waiting[count - 1], "a message that a steered skill had written");
+        assert_eq!((far.calls("delete").len(), relayed()), (count, count), "{said:?}");
     }
+    // A skill that serves as a model is always given a system message, which would steer it too.
+    stranger.step(json!(["chat", [["untrusted", text]]]));
+    assert_eq!((far.calls("delete").len(), relayed()), (3, 4));
 }
 
 #[test]
