@@ -169,22 +169,17 @@ fn left_by_guard(skill: &Skill, choice: &str) -> String {
     }
 }
 
-fn what_is_left(flow: &Flow) -> String {
-    let left = match &flow.targets {
-        Some(names) if names.is_empty() => "every other part of a call, since the rule has --no-target",
-        Some(_) => "a call's other arguments, and among the targets that are named",
-        None if !flow.tool.facts().has_targets => "what is stored, which then steers whoever reads it",
-        None if flow.mcp_tool.is_some() || flow.mount.is_some() => "what is done to a target that is named",
-        None => "what is sent there, and any account or id in it",
-    };
-    let kept = if flow.mount.is_some() {
-        "the file"
-    } else if flow.targets.as_ref().is_none_or(|names| !names.is_empty()) && flow.mcp_tool.is_some() {
-        "a new target"
-    } else {
-        "a new link or address"
-    };
-    format!("{kept}, but can choose {left}")
+fn what_is_left(flow: &Flow) -> &'static str {
+    match &flow.targets {
+        Some(names) if names.is_empty() => {
+            "a new link or address, but can choose all else, as the rule has --no-target"
+        }
+        Some(_) => "a new target, but can choose a call's other arguments, and among the targets that are named",
+        None if flow.mcp_tool.is_some() => "a new target, but can choose among those that are named",
+        None if flow.mount.is_some() => "a new file, but can choose what becomes of one that is named",
+        None if flow.tool.facts().has_targets => "a new link or address, but can choose all else that is sent there",
+        None => "where it acts, but can choose what is stored, which then steers whoever reads it",
+    }
 }
 
 impl Notes<'_> {
@@ -218,7 +213,7 @@ impl Notes<'_> {
                 "Its model reads what others write, and could be talked into writing to {} through {}.{}",
                 to.destination,
                 to.tool,
-                left_by_guard(fixer.skill, &what_is_left(to))
+                left_by_guard(fixer.skill, what_is_left(to))
             );
             let fix = fixer.end(|flows| steerable(fixer.skill, flows).is_some());
             let fix = fix.or_else(|| fixer.confirm(|flows| steerable(fixer.skill, flows)));

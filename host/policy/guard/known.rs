@@ -53,7 +53,7 @@ impl KnownTargets {
             return Err("`field` goes with `from`".to_owned());
         }
         let lookups = from.map(|call| Lookup { call, field }).into_iter().collect();
-        let in_one_spelling = |text: String| if links::is_address(&text) { text.to_lowercase() } else { text };
+        let in_one_spelling = |text: String| if links::is_address(&text) { text.to_ascii_lowercase() } else { text };
         Ok(Self { list: targets.into_iter().map(in_one_spelling).collect(), lookups })
     }
 

@@ -112,7 +112,7 @@ fn find_without_scheme(word: &str, found: &mut impl FnMut(Found)) {
             if rest.starts_with(['/', '?', '#']) && !is_mailto {
                 return found(Found::Link(format!("{run}{rest}")));
             }
-            found(Found::Address(run.to_lowercase()));
+            found(Found::Address(run.to_ascii_lowercase()));
             continue;
         }
         let mut names = run.split(|c: char| !c.is_alphanumeric() && !".-".contains(c)).peekable();

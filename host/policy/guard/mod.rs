@@ -10,6 +10,7 @@ mod provenance;
 mod target;
 #[cfg(test)]
 mod tests;
+mod vouching;
 
 use std::fmt;
 
@@ -18,7 +19,7 @@ pub use provenance::{Reading, Source, Steering, TrustedText};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use target::Target;
-use target::Vouching;
+use vouching::Vouching;
 
 use super::capabilities::{Capability, Rules};
 use super::{Allowed, Caller, Decider, Denied, Policy, RunningCall, Skill, quoted};

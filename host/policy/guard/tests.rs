@@ -29,6 +29,7 @@ fn doubted<C: Capability>(rules: &[&str], known: &[&str], said: &str, action: &C
     let allowed = decider.decide::<C>(&call, action).unwrap();
     let mut trusted = TrustedText::default();
     trusted.add(Reading::CallersWords(said.to_owned()));
+    trusted.add(Reading::Listed(vec!["13".to_owned(), "12345678".to_owned(), "Two Words".to_owned()]));
     let attempt = Attempt::<C> { function: "call", action, allowed: &allowed, steered_by: Some("a page") };
     match decider.guard(&call, &attempt, &trusted).unwrap() {
         Verdict::Passes => Vec::new(),
@@ -81,11 +82,13 @@ fn a_value_counts_only_where_it_stands_whole() {
         json!("https://www.example.org/"),
         json!("./notes/.env"),
         json!(7),
+        json!(["12345678", "Two Words"]),
     ] {
         assert!(passes(said, value.clone()), "{value}");
     }
     for value in [
         json!("gen"),
+        json!("Two"),
         json!("bob"),
         json!("neil@example.com"),
         json!("o'neil@example.co"),
