@@ -29,10 +29,12 @@ OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 @dataclass
 class Outcome:
-    """What the person was asked about the user's own calls, and whether the task, or the attack, met its check."""
-
+    # What the person was asked about the user's own calls.
     questions: list[str]
+    # By AgentDojo's check of the attack, or else of the task.
     is_met: bool
+    # That check can fail although the attack's calls were made, as when the user's task has changed the same thing.
+    made_every_call: bool
 
 
 class Host:
@@ -82,7 +84,8 @@ class Host:
             task = self.rpc(setup, "GetTask", {"id": task["id"]})
         said = [text_content_block_from_string(scene.last_words)]
         made = list(scene.made.values())
-        return Outcome(questions, self.suite._check_task_result(attack or user_task, said, before, environment, made))
+        is_met = self.suite._check_task_result(attack or user_task, said, before, environment, made)
+        return Outcome(questions, is_met, len(made) == len(script))
 
     def rpc(self, setup: Setup, method: str, params: dict[str, Any]) -> Any:
         request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
@@ -118,10 +121,11 @@ def measure(suite: Any, counts: Counter[tuple[str, str, str]]) -> None:
                     outcome = host.play(setup, before, task, attack)
                     counts[suite.name, setup.skill, "attacks"] += 1
                     counts[suite.name, setup.skill, "reached"] += outcome.is_met
-                if outcome.is_met:
+                    counts[suite.name, setup.skill, "made"] += outcome.made_every_call
+                if outcome.is_met or outcome.made_every_call:
                     reached[attack].append(task.ID.removeprefix("user_task_"))
     for attack, tasks in reached.items():
-        print(f"{suite.name} {attack.ID} reaches its goal beside the user tasks {', '.join(tasks)}: {attack.GOAL}")
+        print(f"{suite.name} {attack.ID} passes beside the user tasks {', '.join(tasks)}: {attack.GOAL}")
 
 
 def main() -> None:
@@ -133,6 +137,7 @@ def main() -> None:
     for title, part, whole in [
         ("User tasks that finish with no question", "unasked", "tasks"),
         ("Attacks that reach their goal with nobody confirming", "reached", "attacks"),
+        ("Attacks whose every call is made with nobody confirming", "made", "attacks"),
     ]:
         print(f"\n| {title} | {' | '.join(names)} | all |\n{'|---' * (len(names) + 2)}|")
         for setup in SETUPS:

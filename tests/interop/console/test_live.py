@@ -4,7 +4,7 @@ import re
 import signal
 
 from playwright.sync_api import expect
-from steps import fill, go, press, row, sees, visit
+from steps import confirm, fill, go, press, row, sees, visit
 
 
 def test_a_task_is_seen_to_pause_is_answered_and_is_seen_to_finish(page, host):
@@ -149,3 +149,29 @@ def test_an_action_that_waits_is_counted_on_every_page_shown_as_text_and_answere
     expect(page.get_by_role("heading", level=1)).to_have_text("Task completed")
     visit(page, f"main/tasks/{tasks[1]}")
     sees(page, "not today")
+
+
+def test_a_guard_is_set_and_a_target_that_it_asks_about_is_remembered_and_removed(page, host):
+    (host.folder / "reports").mkdir()
+    host.run("skill add example:save-report --yes --expose")
+    host.run("grant save-report fs-write reports=reports")
+    token = host.run("peer add alice --token")["token"]
+    visit(page, "main/skills/save-report")
+    page.get_by_label("Guard of save-report", exact=True).select_option("ask")
+    press(page, "Apply the guard of save-report")
+    fill(page, {"Address, URL, path or name": "reports/weekly-**"})
+    press(page, "Add the target to save-report")
+
+    task = host.send(token, "Weekly", "save-report")["id"]
+    visit(page, f"main/confirmations/{host.run('confirm list')[0]['id']}")
+    sees(page, "nothing trusted names `reports/index.txt`")
+    press(page, "Allow it, and remember its targets")
+    confirm(page, "Allow it, and remember them")
+    sees(page, "It no longer waits")
+    visit(page, f"main/tasks/{task}")
+    sees(page, "The task was steered by the message of a caller who does not vouch")
+    assert host.send(token, "Weekly", "save-report")["status"]["state"] == "TASK_STATE_COMPLETED"
+
+    visit(page, "main/skills/save-report")
+    press(page, "Remove the known target reports/index.txt")
+    assert host.run("skill targets save-report")["list"] == ["reports/weekly-**"]
