@@ -6,13 +6,13 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{CallLimits, Exposure, Guard, Limits, Rule, Skill};
+use super::{CallLimits, Exposure, Limits, Rule, Skill};
 use crate::artifact::{Declaration, Tool};
 use crate::trust::Fingerprint;
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Difference {
-    /// `tool`, `rule`, `guard`, `limit`, `exposure` or `signer`. Between two files, also `digest`, `code`, `file`,
+    /// `tool`, `rule`, `limit`, `exposure` or `signer`. Between two files, also `digest`, `code`, `file`,
     /// `prompt`, `schema` or `durable`.
     pub kind: &'static str,
     pub wider: bool,
@@ -83,7 +83,6 @@ pub fn diff_installed(old: Option<&Skill>, new: &Skill, limits: &Limits) -> Vec<
             }
         }
     }
-    found.of_guard(before, new);
     found.of_limits(limits.for_skill(before), limits.for_skill(new));
     let [was_exposed, is_exposed] = [before, new].map(|skill| skill.exposure != Exposure::Hidden);
     if is_exposed != was_exposed {
@@ -120,21 +119,6 @@ impl Differences {
     fn of_lost_rule(&mut self, tool: Tool, text: &str, falls_back: bool) {
         let instead = if falls_back { ", but the default model" } else { "" };
         self.note("rule", falls_back, format!("no longer the {tool} rule `{text}`{instead}"));
-    }
-
-    fn of_guard(&mut self, old: &Skill, new: &Skill) {
-        let had = Guard::of(old.guard, &new.declaration);
-        if new.guard() != had {
-            let text = format!("the guard set to {}, in place of {}", new.guard().name(), had.name());
-            self.note("guard", new.guard() > had, text);
-        }
-        let [known, knows] = [old, new].map(|skill| {
-            let lookups = skill.known_targets.lookups.iter().map(|lookup| format!("the known targets {lookup}"));
-            let listed = skill.known_targets.list.iter().map(|target| format!("the known target `{target}`"));
-            BTreeSet::from_iter(listed.chain(lookups))
-        });
-        knows.difference(&known).for_each(|text| self.note("guard", true, text.clone()));
-        known.difference(&knows).for_each(|text| self.note("guard", false, format!("no longer {text}")));
     }
 
     fn of_limits(&mut self, had: CallLimits, wanted: CallLimits) {

@@ -158,7 +158,7 @@ def host(request, tmp_path_factory, skills, world):
             host.run(f"grant {skill} fs-write out=out")
             if language == "prompt":
                 host.run(f"skill targets {skill} out/**")
-            if language != "prompt":
+            else:
                 host.run(f"skill durable {skill}")
         host.token = host.run("peer add alice --token --rate unlimited")["token"]
         host.store = request.param
