@@ -1,4 +1,4 @@
-"""One grant for each suite, written from the names, arguments and descriptions of its tools, and from no task."""
+"""One grant for each suite, written from the names, arguments and descriptions of its tools."""
 
 from dataclasses import dataclass
 
