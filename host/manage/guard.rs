@@ -50,9 +50,7 @@ pub async fn show_targets(host: &Host, agent: Option<&str>, name: &str) -> Resul
 }
 
 pub async fn remove_targets(host: &Host, agent: Option<&str>, name: &str, removed: &KnownTargets) -> Result<SkillView> {
-    host.change(|policy, change| {
-        let agent = find_agent(policy, agent)?;
-        let mut skill = find_skill(policy, agent, name)?.clone();
+    skills::change_skill(host, agent, name, |agent, mut skill, change| {
         let known = &mut skill.known_targets;
         let targets = removed.list.iter().filter(|target| !known.list.remove(*target)).cloned();
         let lookups = removed.lookups.iter().filter(|lookup| !known.lookups.remove(lookup)).map(Lookup::to_string);
@@ -64,8 +62,7 @@ pub async fn remove_targets(host: &Host, agent: Option<&str>, name: &str, remove
         change.put_skill("skill.targets", agent, &skill).detail = Some(format!("removed=[{}]", in_words(removed)));
         Ok(())
     })
-    .await?;
-    skills::changed(host, agent, name).await
+    .await
 }
 
 /// Why the host would not make that call for the skill, if it would not.

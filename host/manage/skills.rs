@@ -140,7 +140,7 @@ pub async fn set_durable(host: &Host, agent: Option<&str>, name: &str, durable: 
     .await
 }
 
-async fn change_skill(
+pub(super) async fn change_skill(
     host: &Host,
     agent: Option<&str>,
     name: &str,

@@ -288,7 +288,7 @@ impl Skill {
     }
 
     pub fn spends_tokens(&self) -> bool {
-        self.declaration.tools.iter().any(|tool| tool.facts().spends_tokens)
+        has_model(&self.declaration)
     }
 
     /// Whether its tasks go on after their server has gone, and sleep without an instance.
@@ -392,6 +392,10 @@ impl PeerId {
     pub(super) fn folder(self, name: &str) -> String {
         format!("{name}.{:x}", self.0)
     }
+}
+
+pub(super) fn has_model(declaration: &Declaration) -> bool {
+    declaration.tools.iter().any(|tool| tool.facts().spends_tokens)
 }
 
 /// Of a mount, a model, a peer or an agent. It goes into URLs, shell lines and tables as it is.

@@ -12,10 +12,10 @@ use super::links::{self, Found};
 use super::target::is_bare_number;
 use crate::a2a::text::{excerpt, is_invisible, is_unsafe};
 use crate::artifact::Tool;
-use crate::policy::capabilities::mcp::{self, Mcp, McpCall};
+use crate::policy::capabilities::mcp::{self, Mcp, McpCall, ToolAccess};
 use crate::policy::capabilities::{Capability, Rules};
 use crate::policy::glob::Glob;
-use crate::policy::{Decider, RunningCall, quoted};
+use crate::policy::{Allowed, Decider, RunningCall, quoted};
 
 const MAX_TARGET_CHARS: usize = 300;
 const MAX_LISTED: usize = 5_000;
@@ -123,8 +123,8 @@ impl Lookup {
 }
 
 impl Decider<'_> {
-    /// The call to make for `lookup`, if the grant lets the host make it and believe the answer.
-    pub fn lookup_call(self, call: &RunningCall, lookup: &Lookup) -> Result<McpCall, String> {
+    /// The call to make for `lookup` and its decision, if the grant lets the host make it and believe the answer.
+    pub fn lookup_call(self, call: &RunningCall, lookup: &Lookup) -> Result<(McpCall, Allowed<ToolAccess>), String> {
         let cause = |denied: crate::policy::Denied| denied.cause.clone().unwrap_or_else(|| denied.message.clone());
         let (context, rules) = self.enter(call, Tool::Mcp).map_err(|_| "the skill is not granted mcp".to_owned())?;
         let action = Mcp::parse_action(&context, Rules::new(rules), &lookup.call).map_err(cause)?;
@@ -138,7 +138,7 @@ impl Decider<'_> {
         if lookup.field.is_none() && !mcp::is_trusted(Rules::new(rules), allowed.handle()) {
             return Err("its rule must have --trusted; or name the one part that is trusted, with --field".to_owned());
         }
-        Ok(action)
+        Ok((action, allowed))
     }
 }
 

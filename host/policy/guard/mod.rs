@@ -22,6 +22,7 @@ pub use target::Target;
 use vouching::Vouching;
 
 use super::capabilities::{Capability, Rules};
+use super::model::has_model;
 use super::{Allowed, Caller, Decider, Denied, Policy, RunningCall, Skill, quoted};
 use crate::a2a::text::{escape_line, excerpt};
 use crate::artifact::Declaration;
@@ -78,8 +79,7 @@ pub struct DoubtedTarget {
 impl Guard {
     /// For a skill whose operator has `chosen` that, or nothing. Code with no model is not talked into anything.
     pub fn of(chosen: Option<Self>, declaration: &Declaration) -> Self {
-        let has_model = declaration.tools.iter().any(|tool| tool.facts().spends_tokens);
-        chosen.unwrap_or(if has_model { Self::Ask } else { Self::Off })
+        chosen.unwrap_or(if has_model(declaration) { Self::Ask } else { Self::Off })
     }
 
     pub fn name(self) -> &'static str {

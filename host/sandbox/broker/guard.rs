@@ -3,7 +3,7 @@
 use super::{Broker, Entry, Ongoing, Stage, Stop, ToolCall, Verbatim};
 use crate::artifact::Tool;
 use crate::policy::capabilities::Capability;
-use crate::policy::capabilities::mcp::{Mcp, McpCall};
+use crate::policy::capabilities::mcp::Mcp;
 use crate::policy::{Attempt, Denied, Doubt, Lookup, Policy, Reading, Source, Verdict};
 use crate::sandbox::tools::mcp;
 
@@ -102,16 +102,14 @@ impl Broker {
         };
         let answer = async {
             let policy = self.client.policy.current().await?;
-            let decider = self.decider(&policy);
             let unusable = |cause: String| {
                 add_detail(&cause);
                 Denied::new("NO_RULE", format!("a lookup of known targets is not allowed: {cause}"))
             };
-            let action: McpCall = decider.lookup_call(&self.running, lookup).map_err(unusable)?;
-            let allowed = decider.decide::<Mcp>(&self.running, &action)?;
+            let (action, allowed) = self.decider(&policy).lookup_call(&self.running, lookup).map_err(unusable)?;
             self.ledger.entries()[place].subject = Mcp::subject(&action);
             self.ledger.entries()[place].rule = allowed.rule().map(str::to_owned);
-            let call = ToolCall::new(self, policy.clone(), &allowed, place, None);
+            let call = ToolCall::<Mcp>::new(self, policy.clone(), &allowed, place, None);
             let read = async |call| {
                 let answer = mcp::send(call, None).await?;
                 let readings = if answer.is_error { Vec::new() } else { lookup.read(answer.texts()) };

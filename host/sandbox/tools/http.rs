@@ -87,16 +87,16 @@ async fn send(
         }
         body.extend_from_slice(&chunk);
     }
+    incoming.note_whole(&call, &body);
+    let Incoming { response, .. } = incoming;
+    Ok(wit::Response { status: response.status().as_u16(), headers: headers_as_text(response.headers()), body })
+}
+
+pub(in crate::sandbox) fn headers_as_text(headers: &HeaderMap) -> Vec<(String, String)> {
     let header = |(name, value): (&HeaderName, &HeaderValue)| {
         (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
     };
-    incoming.note_whole(&call, &body);
-    let Incoming { response, .. } = incoming;
-    Ok(wit::Response {
-        status: response.status().as_u16(),
-        headers: response.headers().iter().map(header).collect(),
-        body,
-    })
+    headers.iter().map(header).collect()
 }
 
 /// A response whose body is still to come.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{FutureExt, stream};
-use http::header::{CONTENT_LENGTH, HeaderName, HeaderValue};
+use http::header::{CONTENT_LENGTH, HeaderValue};
 use http::{Method, request, response};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
@@ -30,7 +30,7 @@ use crate::sandbox::Broker;
 use crate::sandbox::bindings::types::ToolError;
 use crate::sandbox::broker::{Cause, Reply, Setback, Stop, ToolCall};
 use crate::sandbox::call::Guest;
-use crate::sandbox::tools::http::{Incoming, MAX_HEADER_BYTES, start};
+use crate::sandbox::tools::http::{Incoming, MAX_HEADER_BYTES, headers_as_text, start};
 use crate::trust::{ChunkScrubber, Scrubber};
 
 /// Each holds a connection. Further requests of the same guest wait.
@@ -265,10 +265,7 @@ impl Sender {
 
 /// `body` is `None` if it is streamed.
 fn action_of(parts: &request::Parts, body: Option<Bytes>) -> Request {
-    let header = |(name, value): (&HeaderName, &HeaderValue)| {
-        (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
-    };
-    let headers = parts.headers.iter().map(header).collect();
+    let headers = headers_as_text(&parts.headers);
     Request { method: parts.method.to_string(), url: parts.uri.to_string(), headers, body }
 }
 
