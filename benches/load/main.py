@@ -60,16 +60,16 @@ def peers(stack: ExitStack) -> None:
 
     found = interleave({"Writ, key peer": with_proofs, **{name: partial(load, call) for name, call in calls.items()}})
     for one, other, target in [
-        ("Writ", "wasmtime serve", "1.25"),
+        ("Writ", "Rust SDK", "1.1"),
+        ("Writ", "wasmtime serve", "0.9"),
         ("Writ", "JavaScript SDK", "6"),
         ("Writ", "Python SDK", "50"),
-        ("Writ", "Rust SDK", "0.6, then 1"),
-        ("Writ, key peer", "Writ", "0.6"),
+        ("Writ, key peer", "Writ", "0.7"),
         ("Writ, Python skill", "Python SDK", "3"),
         ("Writ, JavaScript skill", "JavaScript SDK", "1.5"),
     ]:
         ratio(f"{one} to {other}", found[one].rate / found[other].rate, target)
-    ratio("p99, Writ to Rust SDK", found["Writ"].p99_ms / found["Rust SDK"].p99_ms, "0.1 at most")
+    ratio("p99, Writ to Rust SDK", found["Writ"].p99_ms / found["Rust SDK"].p99_ms, "0.8 at most")
     print("  peak memory:", "; ".join(f"{name} {server.peak_mb():.0f} MB" for name, server in servers.items()))
     (BENCH / "throughput.svg").write_text(chart(found))
     writ.run("audit verify")
@@ -126,7 +126,9 @@ def scale(stack: ExitStack) -> None:
         )
     full.run("policy apply policy.toml " + " ".join(f"{number}.wasm" for number in range(1000)))
     empty.serve()
+    began = time.time()
     serve_a_million(full)
+    among_them = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime((began + 3 * time.time()) / 4))
 
     runs: dict[str, Callable[[], Result]] = {}
     for name, host in [("empty", empty), ("full", full)]:
@@ -137,9 +139,20 @@ def scale(stack: ExitStack) -> None:
         ratio(
             f"time to {call}, full to empty", found[f"{call}, empty"].rate / found[f"{call}, full"].rate, "1.25 at most"
         )
-    page = load(full.call(body=rpc("ListTasks", {}), expect="nextPageToken totalSize"), 2, 1)
-    print(f"  the first page of a list: {page.p50_ms:.1f} ms")
-    for line in ["task list", "report", "audit verify"]:
+    an_hour_ago = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - 3600))
+    filters: dict[str, dict[str, object]] = {
+        "no filter": {},
+        "a state that all have": {"status": "TASK_STATE_COMPLETED"},
+        "a state that none has": {"status": "TASK_STATE_FAILED"},
+        "a time before all": {"statusTimestampAfter": an_hour_ago},
+        "a state, and a time among them": {"status": "TASK_STATE_COMPLETED", "statusTimestampAfter": among_them},
+    }
+    for name, params in filters.items():
+        page = load(full.call(body=rpc("ListTasks", params), expect="nextPageToken totalSize"), 1, 1)
+        print(f"  the first page of a list with {name}: {page.p50_ms:.1f} ms, p99 {page.p99_ms:.1f} ms")
+    print(f"  {full.run('audit verify')['records']:,} records")
+    filtered = f"task list --state completed --skill echo --since {among_them}"
+    for line in ["status", "task list", filtered, "report", "audit verify"]:
         began = time.monotonic()
         with subprocess.Popen([os.environ["WRIT"], *line.split()], env=full.env, stdout=subprocess.DEVNULL) as child:
             _, status, used = os.wait4(child.pid, 0)

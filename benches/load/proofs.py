@@ -43,8 +43,14 @@ class KeyPeer:
         call, path = self.writ.call(), self.writ.folder / "proofs"
         covered = {"content-digest": f"sha-256=:{encode(hashlib.sha256(call.body.encode()).digest())}:"}
         jti = json.loads(base64.urlsafe_b64decode(self.token.split(".")[1] + "=="))["jti"]
-        statement = {"context": "writ-request-proof", "jti": jti, "timestamp": now(), "method": "POST", "url": call.url}
+        statement = {"context": "writ-request-proof", "jti": jti, "method": "POST", "url": call.url}
         statement["headers"] = covered | {"a2a-version": "1.0"}
-        proof = f"{statement['timestamp']}.%x.%s\n"
-        path.write_text("".join(proof % (n, self.sign(statement | {"nonce": f"{n:x}"})) for n in range(count)))
+
+        def prove(number: int) -> str:
+            """Each has the time at which it was made, as a real caller's has."""
+            timestamp = now()
+            signature = self.sign(statement | {"timestamp": timestamp, "nonce": f"{number:x}"})
+            return f"{timestamp}.{number:x}.{signature}\n"
+
+        path.write_text("".join(map(prove, range(count))))
         return replace(call, headers=covered | {"Authorization": f"Bearer {self.token}"}, proofs=path)

@@ -40,7 +40,7 @@ pub struct Status {
     pub timestamp: Timestamp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "TaskState")]
 pub enum State {
     #[serde(rename = "TASK_STATE_SUBMITTED")]

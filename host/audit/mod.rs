@@ -7,7 +7,7 @@ mod record;
 mod trail;
 mod verify;
 
-pub use chain::{Head, Link, chain_name};
+pub use chain::{Head, Link, Unchained, chain_name};
 pub use export::Row;
 pub use record::{Category, Decision, Record};
 pub use trail::Verifier;

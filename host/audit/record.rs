@@ -122,6 +122,19 @@ impl Record {
         }
     }
 
+    /// `None` unless it tells that a skill was changed, or used a tool. Of the records of one kind, the latest says all
+    /// that a review of unused grants needs. Each change is a kind of its own.
+    pub fn kind_for_grants(&self) -> Option<Digest> {
+        let change = match self.category {
+            Category::Tool => None,
+            Category::Admin => Some((self.time, &self.event)),
+            Category::Auth | Category::Rpc | Category::Task | Category::Out => return None,
+        };
+        self.skill.as_ref().filter(|_| self.decision == Decision::Accepted)?;
+        let kind = (change, &self.agent, &self.skill, &self.tool, &self.rule, &self.detail);
+        Some(Digest::of(&serde_json::to_vec(&kind).expect("it has no keys")))
+    }
+
     pub fn denied(self, reason: &str) -> Self {
         Self { decision: Decision::Denied, ..self.failed(reason) }
     }

@@ -7,6 +7,7 @@ use crate::trust::PublicKey;
 
 const PRUNE: &str = "audit.prune";
 const RESTORE: &str = "audit.restore";
+const UNSIGNED: &str = "audit.unsigned";
 const NEW_CHAIN: &str = "audit.chain";
 
 type Result<T> = std::result::Result<T, Break>;
@@ -39,6 +40,11 @@ impl Record {
     /// The host's word that it was restored from a backup whose chains ended with these records.
     pub fn of_restoring(through: &[i64]) -> Self {
         Self::of_chains(RESTORE, through)
+    }
+
+    /// The host's word that it found its chain ending in the record `seq`, which it had not signed.
+    pub fn of_unsigned_end(seq: i64) -> Self {
+        Self::of_chains(UNSIGNED, &[seq]).failed("TRAIL_ALTERED")
     }
 
     fn of_chains(event: &str, through: &[i64]) -> Self {
@@ -75,10 +81,19 @@ impl Verifier {
         Ok(())
     }
 
-    pub fn check(&mut self, link: &Link) -> Result<()> {
+    /// Takes the next links of the chain that has begun.
+    pub fn check(&mut self, links: &[Link]) -> Result<()> {
+        let signed = self.chain()?.check_signatures(links);
+        links.iter().zip(signed).try_for_each(|(link, is_signed)| self.check_link(link, is_signed))
+    }
+
+    fn chain(&mut self) -> Result<&mut ChainVerifier> {
+        self.current.as_mut().ok_or_else(|| broken(0, "no chain has begun".to_owned()))
+    }
+
+    fn check_link(&mut self, link: &Link, is_signed: bool) -> Result<()> {
         let number = self.verified.len();
-        let chain = self.current.as_mut().ok_or_else(|| broken(link.seq, "no chain has begun".to_owned()))?;
-        chain.check(link).map_err(|fault| self.place(number, fault))?;
+        self.chain()?.check(link, is_signed).map_err(|fault| self.place(number, fault))?;
         let (Record { event, time, actor, .. }, numbers) = about_chains(&link.body).unwrap_or_default();
         match (event.as_str(), &numbers[..]) {
             (NEW_CHAIN, &[new]) if number == 0 => {
@@ -89,6 +104,13 @@ impl Verifier {
             }
             (NEW_CHAIN, _) => {}
             _ if number > 0 && link.seq == 1 => return Err(self.missing(number)),
+            (UNSIGNED, _) => {
+                let last = link.seq - 1;
+                let message = format!(
+                    "record {last} had no signature of the host's at {time}, so records up to it were added or rewritten"
+                );
+                return Err(self.place(number, broken(last, message)));
+            }
             (RESTORE, _) if time > self.taken => self.restores.push(Restore { time, actor, through: numbers }),
             (PRUNE, _) => {
                 self.pruned.resize(self.pruned.len().max(numbers.len()), 0);

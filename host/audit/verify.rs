@@ -1,5 +1,6 @@
 //! Checks a chain one link at a time, in constant memory.
 
+use rayon::iter::{IndexedParallelIterator, IntoParallelRefIterator, ParallelIterator};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -71,7 +72,20 @@ impl ChainVerifier {
         }
     }
 
-    pub fn check(&mut self, link: &Link) -> Result<(), Break> {
+    /// For each link, whether it has a signature of the key's over the hash that it states. That is most of the work of
+    /// a check, and needs no other link, so it is done on all cores.
+    pub fn check_signatures(&self, links: &[Link]) -> Vec<bool> {
+        let holds = |link: &Link| {
+            link.signature.as_ref().zip(link.hash.as_array()).is_some_and(|(signature, hash)| {
+                Head { chain: self.head.chain.clone(), seq: link.seq, hash: Digest(*hash) }
+                    .is_signed(signature, &self.key)
+            })
+        };
+        links.par_iter().with_min_len(64).map(holds).collect()
+    }
+
+    /// `is_signed` is what [`check_signatures`](Self::check_signatures) found for it.
+    pub fn check(&mut self, link: &Link, is_signed: bool) -> Result<(), Break> {
         let seq = self.head.seq.saturating_add(1);
         if link.seq > seq {
             return Err(broken(seq, format!("record {seq} is missing: the next one is {}", link.seq)));
@@ -89,7 +103,7 @@ impl ChainVerifier {
         self.head.seq = seq;
         self.head.hash = hash;
         match &link.signature {
-            Some(signature) if self.key.verifies(self.head.statement().as_bytes(), signature) => self.signed = seq,
+            Some(_) if is_signed => self.signed = seq,
             Some(_) => return Err(self.unvouched("the signature does not hold, so the chain was rewritten there")),
             None => {}
         }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Error, Filter, Host, Result};
 use crate::a2a::text::excerpt;
 use crate::a2a::{TaskId, Timestamp};
-use crate::audit::{Category, Decision, Record};
+use crate::audit::{Category, Decision, Link, Record};
 use crate::policy::{Agent, OPERATOR};
 use crate::review::{Activity, ActivityCounter};
 use crate::store::{AUDIT_PAGE, Store};
@@ -65,6 +65,14 @@ pub async fn records_for<'a>(host: &'a Host, filter: &AuditFilter) -> Result<Rec
     if let Some(since) = filter.shared.since {
         records.skip_before(since.minus(CLOCK_MARGIN)).await?;
     }
+    Ok(records)
+}
+
+/// Those that tell when each grant was made and last used, oldest first.
+pub(super) async fn grant_records(host: &Host) -> Result<Vec<Record>> {
+    let read = |link: Link| serde_json::from_slice::<Record>(&link.body).map_err(|_| unreadable(link.seq));
+    let mut records = host.store.grant_records().await?.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+    records.sort_by_key(|record| record.time);
     Ok(records)
 }
 

@@ -77,15 +77,13 @@ pub async fn inspect_skill(host: &Host, agent: Option<&str>, name: &str) -> Resu
     Ok(subject.inspect_skill(agent, skill, Some(&host.stored_file(skill.digest).await?)))
 }
 
-/// Of one agent, or of all. It reads the whole audit trail, to find what has gone unused for that many days.
+/// Of one agent, or of all. The audit trail tells what has gone unused for that many days.
 pub async fn report(host: &Host, agent: Option<&str>, unused_days: u32) -> Result<Report> {
     let subject = subject(host).await?;
     let agent = only(&subject, agent)?;
-    let mut usage = Usage::new(unused_days);
-    let mut records = audit::records(host).await?;
-    while let Some(record) = records.next().await? {
-        usage.note(record);
-    }
+    let start = audit::records(host).await?.next().await?.map(|first| first.time);
+    let mut usage = Usage::new(unused_days, start);
+    audit::grant_records(host).await?.into_iter().for_each(|record| usage.note(record));
     Ok(subject.report(agent, Some(&usage)))
 }
 

@@ -114,7 +114,7 @@ pub async fn export(
     }
     for (chain, span) in spans.iter().enumerate() {
         let mut start = is_whole.then(|| (span.start.hash, host.store.audit_key()));
-        each_link::<()>(&host.store, &spans, chain, progress, |link| {
+        each_link(&host.store, &spans, chain, progress, |link| {
             let row = Row::of(link, start.take()).map_err(|_| unreadable(link.seq))?;
             if !filter.matches(row.record()) {
                 return Ok(ControlFlow::Continue(()));
@@ -197,34 +197,56 @@ pub(super) async fn verify_store(store: &Store, since: Option<Checkpoint>, progr
         if let Err(broken) = verifier.begin(span.start.clone()) {
             return Ok(Err(broken));
         }
-        let check = |link: &Link| Ok(verifier.check(link).map_or_else(ControlFlow::Break, ControlFlow::Continue));
-        if let Some(broken) = each_link(store, &spans, chain, progress, check).await? {
+        let check = |links: &[Link]| Ok(verifier.check(links).map_or_else(ControlFlow::Break, ControlFlow::Continue));
+        if let Some(broken) = each_page(store, &spans, chain, progress, check).await? {
             return Ok(Err(broken));
         }
     }
     Ok(verifier.finish().map(Checkpoint::of))
 }
 
-/// Goes as far as the chain went when `spans` were read, so that it ends on a busy host too.
-async fn each_link<T>(
+async fn each_link(
     store: &Store,
     spans: &[ChainSpan],
     chain: usize,
     progress: Progress<'_>,
-    mut take: impl FnMut(&Link) -> Result<ControlFlow<T>>,
+    mut take: impl FnMut(&Link) -> Result<ControlFlow<()>>,
+) -> Result<()> {
+    let take_all = |links: &[Link]| {
+        for link in links {
+            if take(link)?.is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    };
+    each_page(store, spans, chain, progress, take_all).await.map(drop)
+}
+
+/// Goes as far as the chain went when `spans` were read, so that it ends on a busy host too. The next page is read
+/// while one is taken.
+async fn each_page<T>(
+    store: &Store,
+    spans: &[ChainSpan],
+    chain: usize,
+    progress: Progress<'_>,
+    mut take: impl FnMut(&[Link]) -> Result<ControlFlow<T>>,
 ) -> Result<Option<T>> {
     let records = |spans: &[ChainSpan]| spans.iter().map(|span| span.last.abs_diff(span.start.seq)).sum::<u64>();
     let ChainSpan { start, last } = &spans[chain];
-    let mut cursor = 0;
-    while cursor < *last {
-        let links = store.audit_links(chain, cursor).await?;
-        cursor = links.last().map_or(*last, |link| link.seq);
-        for link in links.iter().take_while(|link| link.seq <= *last) {
-            if let ControlFlow::Break(found) = take(link)? {
-                return Ok(Some(found));
-            }
+    let read = async |after: i64| {
+        let mut links = if after < *last { store.audit_links(chain, after).await? } else { Vec::new() };
+        links.retain(|link| link.seq <= *last);
+        Ok::<_, Error>(links)
+    };
+    let mut links = read(0).await?;
+    while let Some(cursor) = links.last().map(|link| link.seq) {
+        let (next, taken) = tokio::join!(biased; read(cursor), async { take(&links) });
+        if let ControlFlow::Break(found) = taken? {
+            return Ok(Some(found));
         }
         progress(records(&spans[..chain]) + cursor.abs_diff(start.seq), records(spans));
+        links = next?;
     }
     Ok(None)
 }
@@ -266,7 +288,7 @@ pub fn verify_export(
                 verifier.get_or_insert_with(|| Checkpoint::verifier(since.take(), key)).begin(start)?;
             }
             let verifier = verifier.as_mut().ok_or_else(|| at_line(NOT_WHOLE.to_owned()))?;
-            verifier.check(&row.link().map_err(at_line)?)
+            verifier.check(&[row.link().map_err(at_line)?])
         };
         if let Err(broken) = check() {
             return Ok(Err(broken));

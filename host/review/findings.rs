@@ -424,7 +424,7 @@ impl Notes<'_> {
 impl Subject {
     /// What it takes to accept `risk` as the policy stands: one acceptance for each version that the report lists it for.
     pub fn acceptances(&self, agent: &Agent, risk: &Risk, reason: &str) -> Vec<Acceptance> {
-        let mut open = find(self, Some(agent), Some(&Usage::new(0)));
+        let mut open = find(self, Some(agent), Some(&Usage::new(0, None)));
         open.retain(|it| it.risk() == *risk && it.acceptance.is_none());
         let accept = |policy, party| Acceptance::new(policy, agent, risk.finding, party, reason);
         let peer = risk.peer.as_ref().and_then(|name| self.policy.peer_named(agent.id, name));

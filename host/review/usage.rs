@@ -30,13 +30,12 @@ struct SkillUsage {
 }
 
 impl Usage {
-    pub fn new(days: u32) -> Self {
-        Self { days, start: None, skills: HashMap::new() }
+    pub fn new(days: u32, start: Option<Timestamp>) -> Self {
+        Self { days, start, skills: HashMap::new() }
     }
 
-    /// Takes the trail's records in order.
+    /// Takes records in order. It needs only the latest of each [kind](Record::kind_for_grants).
     pub fn note(&mut self, Record { category, decision, event, agent, skill, tool, rule, detail, time, .. }: Record) {
-        self.start.get_or_insert(time);
         let Some(named) = agent.zip(skill).filter(|_| decision == Decision::Accepted) else { return };
         match (category, event.as_str(), tool) {
             (Category::Admin, "skill.remove", _) => drop(self.skills.remove(&named)),

@@ -21,6 +21,7 @@ mod scheduler;
 mod tools;
 mod wasi;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -99,6 +100,13 @@ impl Sandbox {
     /// Whether [`load`](Self::load) has something to try.
     pub fn is_compiled(&self, digest: Digest) -> bool {
         self.cache.holds(digest)
+    }
+
+    /// Frees the disk of compiled code that is old, or too much, unless it is that of a `needed` file. It blocks.
+    pub fn prune_cache(&self, needed: &HashSet<Digest>) {
+        if let Err(error) = self.cache.prune(needed) {
+            tracing::warn!("cannot prune the compile cache: {error}");
+        }
     }
 
     /// Links a skill from the cache. Never compiles: `None` if it is not there.

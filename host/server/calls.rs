@@ -16,7 +16,7 @@ use crate::a2a::{Call, Reason, Refusal, Reply, Responder, ethos, rest, rpc};
 use crate::artifact::{Size, Span};
 use crate::identity::{Identified, proof};
 use crate::policy::{Caller, Reservation};
-use crate::tasks::{Attempt, Served, next_stage};
+use crate::tasks::{Attempt, Served};
 
 /// The audit event of a request that was refused before its method was known.
 pub(super) const UNREAD: &str = "request";
@@ -25,7 +25,6 @@ pub(super) async fn handle(State(app): State<Arc<App>>, target: Target, request:
     let (head, body) = request.into_parts();
     let mut response = respond(&app, &target, &head, body).await;
     reply::mirror(&head.headers, &mut response, target.operation.is_some());
-    next_stage().await;
     response
 }
 

@@ -100,6 +100,19 @@ impl Library {
         Ok(())
     }
 
+    /// Keeps the compiled code of every version that is installed, waits for approval or may still have tasks.
+    pub async fn prune_cache(&self, policy: &Policy) {
+        let mut needed = HashSet::new();
+        for skill in policy.all_skills() {
+            needed.insert(skill.digest);
+            needed.extend(skill.pending.is_some().then(|| skill.proposed().digest));
+            needed.extend(skill.retired.iter().map(|retired| retired.digest));
+        }
+        let sandbox = self.sandbox.clone();
+        // A panic has been reported where it happened.
+        let _ = tokio::task::spawn_blocking(move || sandbox.prune_cache(&needed)).await;
+    }
+
     /// Whether calls would have to wait for the compiler: at the start, or while it works on a server's only skills. One
     /// more skill does not count, since all servers would then turn away the calls to every other at once.
     pub fn is_compiling(&self, policy: &Policy) -> bool {

@@ -209,12 +209,6 @@ impl Tasks {
     }
 }
 
-/// Lets the other calls on this thread get as far. A call runs more code than the processor's caches hold, so under load
-/// it is cheaper to take many through one stage than one through all.
-pub async fn next_stage() {
-    tokio::task::yield_now().await;
-}
-
 /// Nothing here leaves its data half-changed, so a panic elsewhere is no reason to stop.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use tracing::Instrument;
 
 use super::repeat::key_of;
-use super::{Attempt, Served, Tasks, next_stage};
+use super::{Attempt, Served, Tasks};
 use crate::a2a::{Answer, Dialect, Reason, Refusal, Reply, SendRequest, TaskId, Wait};
 use crate::policy::{Caller, Reservation};
 use crate::store::TaskHead;
@@ -107,7 +107,6 @@ impl Tasks {
         let (reply, mut ended) = oneshot::channel();
         // Boxed, since spawning copies a future several times.
         self.sends.spawn(Box::pin(async move {
-            next_stage().await;
             let mut attempt = Attempt::by(&caller, SendRequest::EVENT);
             let progress = tasks.run_once(caller, request, tell, &mut attempt, &mut paid).await;
             // The caller may have hung up.

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::TaskTracker;
 
+use super::Tasks;
 use super::admit::Turn;
 use super::journal::Journal;
 use super::load_limits::Slot;
@@ -13,7 +14,6 @@ use super::read::answer_with;
 use super::send::Opening;
 use super::supervisor::{Ended, Supervisor};
 use super::suspension::{Logged, Start};
-use super::{Tasks, next_stage};
 use crate::a2a::{Answer, Refusal, State, TaskId, Timestamp, Trace, Wait};
 use crate::policy::{Permit, Reservation, RunningCall, Skill};
 use crate::sandbox::{Broker, Call, ComputeTurn, Input, Log, Output, Purpose, ReplayLog, RunTerms, Signal};
@@ -184,9 +184,10 @@ impl Tasks {
         let detached = call.broker.detached.clone();
         // Thousands of waiting calls may get their answers at once. They also take turns at their last commit.
         let _turn = slot.may_wait.then(|| slot.turn.clone());
-        next_stage().await;
+        // Lets the other calls on this thread get as far. A guest runs more code than the processor's caches hold,
+        // so under load it is cheaper to run several guests in a row than to take each call from start to end.
+        tokio::task::yield_now().await;
         let ended = run.supervise(self.sandbox.run(call, slot), signalled).await;
-        next_stage().await;
         let known = run.logged.as_mut().map_or(0, |logged| {
             let printed = log.bytes().max(logged.printed);
             std::mem::replace(&mut logged.printed, printed)

@@ -40,7 +40,12 @@ impl Tasks {
                 self.load_limits.forget_removed(&policy);
                 self.library.refresh(&policy, false).await?;
                 linked.store(policy.generation, Ordering::Relaxed);
+                self.library.prune_cache(&policy).await;
             }
+            Ok(())
+        };
+        let prune_cache = || async {
+            self.library.prune_cache(&*self.policy.current().await?).await;
             Ok(())
         };
         let prune = || async {
@@ -64,6 +69,7 @@ impl Tasks {
             every(Duration::from_secs(1), || self.settle_lost_tasks(Timestamp::now())),
             every(self.limits.lease.duration() / 4, || self.renew_lease()),
             every(Duration::ZERO, || self.notifier.poll(&self.store)),
+            every(Duration::from_secs(3600), prune_cache),
             every(AGGREGATION_INTERVAL, end_interval),
             self.deliver_notifications(),
             self.wake_tasks(),

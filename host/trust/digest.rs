@@ -1,8 +1,8 @@
 //! SHA-256 digests, written as 64 hex digits.
 
-use std::fmt;
+use std::{fmt, io};
 
-use aws_lc_rs::digest::{SHA256, digest};
+use aws_lc_rs::digest::{Context, SHA256, digest};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,14 @@ impl Digest {
         Self(digest(&SHA256, bytes).as_ref().try_into().expect("SHA-256 has 32 bytes"))
     }
 
+    /// The digest of a value's JSON, which is never held as a whole.
+    pub fn of_json(value: &impl Serialize) -> Self {
+        let mut hasher = io::BufWriter::new(Hasher(Context::new(&SHA256)));
+        serde_json::to_writer(&mut hasher, value).expect("the host's types have string keys");
+        let Hasher(context) = hasher.into_inner().map_err(io::IntoInnerError::into_error).expect("hashing cannot fail");
+        Self(context.finish().as_ref().try_into().expect("SHA-256 has 32 bytes"))
+    }
+
     /// The digest of this digest followed by `bytes`: one link of a hash chain.
     pub fn then(&self, bytes: &[u8]) -> Self {
         Self::of(&[&self.0, bytes].concat())
@@ -24,6 +32,19 @@ impl Digest {
     /// Enough to tell digests apart in a table.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..6])
+    }
+}
+
+struct Hasher(Context);
+
+impl io::Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -2,11 +2,13 @@
 
 use std::fmt;
 
+use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
+use ed25519_dalek::VerifyingKey;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
 
 use super::{Digest, MasterKey, Sealed};
 
@@ -15,13 +17,16 @@ const FILE_PREFIX: &str = "writ-private-key-";
 
 pub type Signature = [u8; 64];
 
-pub struct PrivateKey(SigningKey);
+pub struct PrivateKey {
+    seed: Zeroizing<[u8; 32]>,
+    pair: Ed25519KeyPair,
+}
 
 /// Written as standard base64.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "String", try_from = "String")]
 #[schemars(inline)]
-pub struct PublicKey(VerifyingKey);
+pub struct PublicKey([u8; 32]);
 
 /// The first 16 bytes of a public key's SHA-256, in hex: what people compare.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -35,7 +40,8 @@ impl PrivateKey {
     }
 
     pub fn from_seed(seed: [u8; 32]) -> Self {
-        Self(SigningKey::from_bytes(&seed))
+        let pair = Ed25519KeyPair::from_seed_unchecked(&seed).expect("any 32 bytes are a seed");
+        Self { seed: Zeroizing::new(seed), pair }
     }
 
     /// Reads what [`expose`](Self::expose) wrote.
@@ -47,24 +53,24 @@ impl PrivateKey {
 
     /// For a key that a person keeps in a file.
     pub fn expose(&self) -> String {
-        format!("{FILE_PREFIX}{}", hex::encode(self.0.as_bytes()))
+        format!("{FILE_PREFIX}{}", hex::encode(self.seed.as_slice()))
     }
 
     pub fn seal(&self, master: &MasterKey) -> Sealed {
-        master.seal(PURPOSE, self.0.as_bytes())
+        master.seal(PURPOSE, self.seed.as_slice())
     }
 
     /// `None` if `master` is not the key that sealed it.
     pub fn unseal(sealed: &Sealed, master: &MasterKey) -> Option<Self> {
-        Some(Self(SigningKey::from_bytes(master.open(PURPOSE, sealed)?.as_array()?)))
+        Some(Self::from_seed(*master.open(PURPOSE, sealed)?.as_array()?))
     }
 
     pub fn public(&self) -> PublicKey {
-        PublicKey(self.0.verifying_key())
+        PublicKey(self.pair.public_key().as_ref().try_into().expect("an Ed25519 key has 32 bytes"))
     }
 
     pub fn sign(&self, message: &[u8]) -> Signature {
-        self.0.sign(message).to_bytes()
+        self.pair.sign(message).as_ref().try_into().expect("an Ed25519 signature has 64 bytes")
     }
 
     pub fn sign_base64(&self, message: &[u8]) -> String {
@@ -79,7 +85,7 @@ impl PublicKey {
     }
 
     pub fn as_bytes(&self) -> &[u8; 32] {
-        self.0.as_bytes()
+        &self.0
     }
 
     /// Only the one canonical spelling of a signature is taken.
@@ -88,14 +94,13 @@ impl PublicKey {
     }
 
     pub fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
-        ed25519_dalek::Signature::from_slice(signature)
-            .is_ok_and(|signature| self.0.verify_strict(message, &signature).is_ok())
+        UnparsedPublicKey::new(&ED25519, self.0).verify(message, signature).is_ok()
     }
 }
 
 impl fmt::Display for PublicKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&STANDARD.encode(self.0.as_bytes()))
+        f.write_str(&STANDARD.encode(self.0))
     }
 }
 
@@ -108,9 +113,12 @@ impl From<PublicKey> for String {
 impl TryFrom<String> for PublicKey {
     type Error = &'static str;
 
+    /// A weak key is refused, since anyone can make a signature that holds under one.
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let key = STANDARD.decode(text).ok().and_then(|bytes| VerifyingKey::try_from(bytes.as_slice()).ok());
-        key.filter(|key| !key.is_weak()).map(Self).ok_or("expected an Ed25519 public key in base64")
+        key.filter(|key| !key.is_weak())
+            .map(|key| Self(key.to_bytes()))
+            .ok_or("expected an Ed25519 public key in base64")
     }
 }
 

@@ -243,7 +243,9 @@ fn memory_and_descriptors_stay_flat_while_skills_are_upgraded_under_load() {
         |quarter: &&[(usize, usize)]| quarter.iter().fold((0, 0), |top, each| (top.0.max(each.0), top.1.max(each.1)));
     let peaks = Vec::from_iter(quarters.iter().map(peaks));
     println!("{versions:?} upgrades; MiB and descriptors in each quarter: {peaks:?}");
-    assert!(peaks[3].0 <= peaks[1].0 + 32 && peaks[3].1 <= peaks[1].1 + 6, "{peaks:?}");
+    // The quick form ends while SQLite's page caches, of 8 MiB for the writer and 2 MiB for each reader, still fill.
+    let allowance = sized(16, 2);
+    assert!(peaks[3].0 <= peaks[1].0 + allowance && peaks[3].1 <= peaks[1].1 + 6, "{peaks:?}");
 }
 
 #[test]

@@ -172,6 +172,25 @@ fn editing_removing_reordering_or_rehashing_a_record_fails_verification_and_name
 }
 
 #[test]
+fn a_later_commit_does_not_vouch_for_a_record_that_someone_else_has_appended() {
+    use sha2::{Digest, Sha256};
+    let home = Home::with_echo();
+    let (_server, alice) = home.serve_alice();
+    alice.send("hello").answer();
+    let database = home.database();
+    let last = "SELECT seq, body, hash FROM audit ORDER BY seq DESC LIMIT 1";
+    let (seq, body, hash): (i64, String, Vec<u8>) = database.query_row(last, [], |row| row.try_into()).unwrap();
+    let forged = body.replace("alice", "carol").replace(&format!("\"seq\":{seq}"), &format!("\"seq\":{}", seq + 1));
+    let hash = Sha256::new().chain_update(hash).chain_update(&forged).finalize().to_vec();
+    database.execute("INSERT INTO audit VALUES (?, ?, ?, NULL)", (seq + 1, forged, hash)).unwrap();
+    assert_has(&home.refused("audit verify"), "no signature");
+
+    alice.send("hello").answer();
+    assert_has(&home.refused("audit verify"), &format!("record {} had no signature", seq + 1));
+    assert!(column(&json!(home.audit("")), "reason").contains(&"TRAIL_ALTERED".to_owned()));
+}
+
+#[test]
 fn a_read_is_listed_before_the_request_that_followed_it() {
     let reach = Reach::agreeable();
     reach.home.write("docs/plan", "secret plan");

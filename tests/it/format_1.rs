@@ -53,6 +53,16 @@ fn its_skills_peers_tasks_keys_and_trail_are_all_there() {
 }
 
 #[test]
+fn its_trail_still_tells_which_grants_were_used() {
+    let (home, _) = stored_home();
+    let findings = home.json("report --unused-days 0")["findings"].take();
+    let unused = Vec::from_iter(findings.as_array().unwrap().iter().filter(|finding| finding["kind"] == "unused"));
+    let said = column(&json!(unused), "message").join("\n");
+    assert_has(&said, "http");
+    assert_lacks(&said, "kv");
+}
+
+#[test]
 fn its_approvals_hold_for_the_destinations_that_it_had() {
     let (home, _) = stored_home();
     assert_has(&home.refused("model add hosted --url https://other.example/v1 --secret key"), "blocks the skill");

@@ -94,3 +94,81 @@ fn the_operator_sees_the_latest_tasks_of_all_of_one_agents_callers() {
         assert_has(&listed.stderr, &format!("latest {limit} of 10."));
     }
 }
+
+/// Compares lists and their totals, under many filters, with the rows of the store.
+fn assert_lists_agree_with_the_store(home: &Home, alice: &Client) {
+    let list = |params: Value| alice.rpc("ListTasks", params).result().clone();
+    let all = home.json("task list --caller alice --limit 100");
+    let times = Vec::from_iter(all.as_array().unwrap().iter().map(|task| task["updated"].clone()));
+    let millis = |time: &Value| time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_millisecond();
+    let of_alice = "tasks WHERE bare = 0 AND owner = (SELECT min(owner) FROM tasks)";
+    assert_eq!(times.len() as i64, home.count(of_alice));
+
+    let states = [("UNSPECIFIED", "%"), ("COMPLETED", "completed"), ("INPUT_REQUIRED", "input-required")];
+    for (time, (state, stored)) in times.iter().zip(states.iter().cycle()) {
+        let mut params =
+            json!({ "status": format!("TASK_STATE_{state}"), "statusTimestampAfter": time, "pageSize": 4 });
+        let expected = home.count(&format!("{of_alice} AND state LIKE '{stored}' AND updated >= {}", millis(time)));
+        let mut listed = Vec::new();
+        while params["pageToken"] != "" {
+            let mut page = list(params.clone());
+            assert_eq!(page["totalSize"], expected, "{params}");
+            listed.extend(ids(&page));
+            params["pageToken"] = page["nextPageToken"].take();
+        }
+        assert_eq!(listed.len() as i64, expected, "{params}");
+        assert_eq!(listed, Vec::from_iter(column(&all, "id").into_iter().filter(|id| listed.contains(id))));
+    }
+    for (since, until) in [(times.len() - 1, 0), (times.len() - 2, 3), (8, 6)].map(|(a, b)| (&times[a], &times[b])) {
+        let flags = format!("--since {} --until {}", since.as_str().unwrap(), until.as_str().unwrap());
+        let rows = format!("tasks WHERE bare = 0 AND updated >= {} AND updated < {}", millis(since), millis(until));
+        let count = |more: &str| home.json(&format!("task list --limit 100 {flags} {more}")).as_array().unwrap().len();
+        assert_eq!(count("") as i64, home.count(&rows), "{flags}");
+        let of_second = format!("{rows} AND skill = (SELECT max(skill) FROM tasks)");
+        assert_eq!(count("--skill second") as i64, home.count(&of_second), "{flags}");
+    }
+}
+
+#[test]
+fn every_filter_counts_and_lists_what_the_store_holds_within_a_second_and_over_days() {
+    let home = Home::with_probe();
+    home.add_probe("second", "");
+    let (token, (server, alice)) = (home.token("bob"), home.serve_alice());
+    let bob = server.client("main", &token);
+    for round in 0..4 {
+        for skill in ["probe", "second"] {
+            let asked = alice.send_to(skill, "ask x").id().to_owned();
+            alice.send_to(skill, "sleep 120\nsay hi").answer();
+            bob.send_to(skill, "say hi").answer();
+            alice.send_to(skill, "reply bare").result();
+            match round {
+                0 => drop(alice.resume(&asked, "fail no").result()),
+                1 => drop(alice.rpc("CancelTask", json!({ "id": asked })).result()),
+                _ => {}
+            }
+        }
+    }
+    assert_lists_agree_with_the_store(&home, &alice);
+
+    // The tasks are moved apart, and counted again by the statement that counts a migrated store's.
+    let migration = include_str!("../../host/store/sqlite/migrations/0007_summaries.sql");
+    let count_again = migration.split(';').find(|statement| statement.contains("INSERT INTO task_counts")).unwrap();
+    home.execute(&format!(
+        r#"UPDATE tasks SET updated = updated - "row" * "row" * 345678; DELETE FROM task_counts; {count_again}"#
+    ));
+    assert_lists_agree_with_the_store(&home, &alice);
+}
+
+#[test]
+fn pruned_tasks_are_no_longer_counted() {
+    let home = Home::with_probe();
+    home.configure("[limits]\ntask_retention = '1s'");
+    let (_server, alice) = home.serve_alice();
+    for text in ["say hi", "ask x", "fail no", "reply bare"] {
+        alice.send(text).result();
+    }
+    wait_until("the tasks to be pruned", || home.count("tasks") == 0);
+    assert_eq!(alice.rpc("ListTasks", json!({})).result()["totalSize"], 0);
+    let sums = "SELECT sum(tasks) AS tasks FROM task_counts GROUP BY scope, id, bits, period, skill, state";
+    assert_eq!(home.count(&format!("({sums}) AS sums WHERE tasks != 0")), 0);
+}

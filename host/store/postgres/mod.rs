@@ -23,6 +23,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/0004_suspended_tasks.sql"),
     include_str!("migrations/0005_steering.sql"),
     include_str!("migrations/0006_subjects.sql"),
+    include_str!("migrations/0007_summaries.sql"),
 ];
 
 /// A database that answers, and may be empty.
@@ -90,6 +91,8 @@ impl Backend for Dialer {
     fn free_bytes(&self) -> Result<Option<u64>> {
         Ok(None)
     }
+
+    fn note_commit(&self, _: usize) {}
 }
 
 fn version(db: &Connection) -> Result<usize> {

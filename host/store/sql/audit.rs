@@ -2,10 +2,13 @@
 //!
 //! On SQLite every process appends to chain 0. On PostgreSQL each writer has a chain to itself, and chain 0 registers them.
 
+use std::cell::Cell;
+
 use super::db::{Db, Lock, marks};
+use super::grant_records;
 use super::value::{Param, Value, values};
 use crate::a2a::new_id;
-use crate::audit::{Head, Link, Record, chain_name};
+use crate::audit::{Head, Link, Record, Unchained, chain_name};
 use crate::store::{AUDIT_PAGE, ChainSpan, Error, Result};
 use crate::trust::{Digest, MasterKey, PrivateKey, Sealed};
 
@@ -16,6 +19,8 @@ const ROWS_AT_ONCE: usize = 16;
 pub struct Signer {
     root: String,
     pub(super) key: PrivateKey,
+    /// The hash that it signed last, whose signature it therefore need not check.
+    last_signed: Cell<Option<Digest>>,
 }
 
 impl Signer {
@@ -28,8 +33,9 @@ impl Signer {
 
     pub fn open(db: &dyn Db, master: &MasterKey) -> Result<Self> {
         let row = db.one("SELECT audit_chain, audit_key FROM host", &[])?;
-        let opened =
-            row.and_then(|(root, sealed)| Some(Self { root, key: PrivateKey::unseal(&Sealed(sealed), master)? }));
+        let opened = row.and_then(|(root, sealed)| {
+            Some(Self { root, key: PrivateKey::unseal(&Sealed(sealed), master)?, last_signed: Cell::new(None) })
+        });
         opened.ok_or_else(|| {
             Error::Unusable(
                 "the master key does not open this store; use the master.key or WRIT_MASTER_KEY that it was made with"
@@ -44,7 +50,7 @@ impl Signer {
         db.finish(|| {
             (db.number("SELECT max(number) FROM chains", &[])? as usize + 1..=chain).try_for_each(|new| {
                 db.defer("INSERT INTO chains (number) VALUES (?)", values![new])?;
-                [0, new].into_iter().try_for_each(|chain| self.append(db, chain, [&mut Record::of_new_chain(new)]))
+                [0, new].into_iter().try_for_each(|chain| self.append(db, chain, [&Record::of_new_chain(new).into()]))
             })
         })
     }
@@ -53,27 +59,48 @@ impl Signer {
         &self,
         db: &dyn Db,
         chain: usize,
-        records: impl IntoIterator<Item = &'a mut Record>,
+        records: impl IntoIterator<Item = &'a Unchained>,
     ) -> Result<()> {
-        let mut records = records.into_iter().peekable();
-        if records.peek().is_none() {
+        let remark;
+        let mut records = Vec::from_iter(records);
+        if records.is_empty() {
             return Ok(());
         }
-        // Read each time, since on SQLite another process may have moved the head.
-        let mut head = Head::start(chain_name(&self.root, chain));
-        let sql = "SELECT seq, hash FROM audit WHERE seq > ? AND seq < ? ORDER BY seq DESC LIMIT 1";
-        if let Some((seq, hash)) = db.one::<(i64, _)>(sql, values![base(chain), base(chain + 1)])? {
-            head.seq = seq - base(chain);
-            head.hash = hash;
+        let (mut head, is_signed) = self.head(db, chain)?;
+        // A signature vouches for all that comes before it, so it must not cover someone else's records unremarked.
+        if !is_signed {
+            tracing::error!("the end of the audit trail was changed past Writ; run `writ audit verify`");
+            remark = Record::of_unsigned_end(head.seq).into();
+            records.insert(0, &remark);
         }
-        head.extend(records, &self.key).chunks(ROWS_AT_ONCE).try_for_each(|links| {
+        let links = head.extend(&records, &self.key);
+        self.last_signed.set(Some(head.hash));
+        for links in links.chunks(ROWS_AT_ONCE) {
             let row = |link: &'_ Link| Value::Int(base(chain) + link.seq);
             let rows = links.iter().flat_map(|link| {
                 [row(link), Value::Text(link.body[..].into()), link.hash.value(), link.signature.value()]
             });
             let sql = format!("INSERT INTO audit VALUES {}", vec![marks(4); links.len()].join(", "));
-            db.defer(&sql, &Vec::from_iter(rows))
-        })
+            db.defer(&sql, &Vec::from_iter(rows))?;
+        }
+        let mut latest = grant_records::Latest::default();
+        links
+            .iter()
+            .zip(records)
+            .for_each(|(link, record)| latest.note(base(chain) + link.seq, record.kind_for_grants));
+        latest.write(db)
+    }
+
+    /// The end of a chain, and whether this host signed it. It is read each time, since another process may have moved it.
+    fn head(&self, db: &dyn Db, chain: usize) -> Result<(Head, bool)> {
+        let start = Head::start(chain_name(&self.root, chain));
+        let sql = "SELECT seq, hash, signature FROM audit WHERE seq > ? AND seq < ? ORDER BY seq DESC LIMIT 1";
+        let last = db.one::<(i64, Digest, Option<Vec<u8>>)>(sql, values![base(chain), base(chain + 1)])?;
+        let Some((row, hash, signature)) = last else { return Ok((start, true)) };
+        let head = Head { seq: row - base(chain), hash, ..start };
+        let is_signed = self.last_signed.get() == Some(hash)
+            || signature.is_some_and(|signature| head.is_signed(&signature, &self.key.public()));
+        Ok((head, is_signed))
     }
 }
 
@@ -113,6 +140,7 @@ pub(super) fn prune(db: &dyn Db, chain: usize, through: i64) -> Result<()> {
     let sql = "INSERT INTO chains SELECT ?, ?, hash FROM audit WHERE seq = ?
                ON CONFLICT (number) DO UPDATE SET pruned = excluded.pruned, pruned_hash = excluded.pruned_hash";
     db.defer(sql, values![chain, through, last])?;
+    db.defer("DELETE FROM grant_records WHERE chain = ? AND seq <= ?", values![chain, last])?;
     db.defer("DELETE FROM audit WHERE seq > ? AND seq <= ?", values![base(chain), last])
 }
 

@@ -9,7 +9,7 @@ use crate::store::{Confirmation, ConfirmationAnswer, ConfirmationVerdict, Error,
 
 pub(super) fn add(tx: &Tx, (task, owner): (i64, i64), confirmation: &Confirmation, action: &str) -> Result<()> {
     let Confirmation { id, agent, expires, question, .. } = confirmation;
-    tx.usage.add(owner, action.len() as i64, 0);
+    tx.usage.add(owner, action.len() as i64);
     tx.db.defer(
         "INSERT INTO confirmations VALUES (?, ?, ?, ?, ?, 0, NULL, ?, ?)",
         values![id, task, agent.0, expires, question.asked, Json::of(question).as_str().as_bytes(), action.as_bytes()],

@@ -4,7 +4,7 @@ use super::db::{Db, marks};
 use crate::store::Result;
 
 /// Each comes behind those that it refers to. Leases stay behind.
-pub(super) const TABLES: [&str; 31] = [
+pub(super) const TABLES: [&str; 32] = [
     "agents",
     "host",
     "skills",
@@ -21,7 +21,7 @@ pub(super) const TABLES: [&str; 31] = [
     "send_keys",
     "webhooks",
     "task_usage",
-    "task_skills",
+    "task_counts",
     "kv_spaces",
     "kv",
     "steered_files",
@@ -36,6 +36,7 @@ pub(super) const TABLES: [&str; 31] = [
     "exchanges",
     "chains",
     "audit",
+    "grant_records",
 ];
 
 /// `from` is in a read, and `to` in a write.

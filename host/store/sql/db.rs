@@ -11,6 +11,9 @@ pub trait Backend: Send + Sync {
     fn is_networked(&self) -> bool;
 
     fn free_bytes(&self) -> Result<Option<u64>>;
+
+    /// Tells it that the writer has committed this many writes.
+    fn note_commit(&self, writes: usize);
 }
 
 #[derive(Clone, Copy, PartialEq)]

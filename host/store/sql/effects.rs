@@ -35,7 +35,7 @@ pub(super) fn label(db: &dyn Db, task: TaskId, label: &str) -> Result<Option<Vec
 pub(super) fn set_label(tx: &Tx, task: TaskId, run: Option<u32>, name: &str, body: Option<&[u8]>) -> Result<()> {
     let (row, owner) = running(tx.db, task, run)?;
     let before = label(tx.db, task, name)?.map_or(0, |body| body.len());
-    tx.usage.add(owner, body.map_or(0, <[u8]>::len) as i64 - before as i64, 0);
+    tx.usage.add(owner, body.map_or(0, <[u8]>::len) as i64 - before as i64);
     tx.db.defer("DELETE FROM labels WHERE task = ? AND label = ?", values![row, name.as_bytes()])?;
     body.map_or(Ok(()), |body| tx.db.defer("INSERT INTO labels VALUES (?, ?, ?)", values![row, name.as_bytes(), body]))
 }

@@ -1,102 +1,92 @@
-//! A page of tasks, latest first, and how many there are. Only a filtered list counts them one by one.
+//! A page of tasks, latest first, and how many there are.
 
 use std::cmp::Reverse;
 
 use super::db::{Db, filter};
+use super::task_counts::{Kind, Scope};
+use super::task_queries;
 use super::value::{Param, Value, values};
-use super::{task_queries, usage};
-use crate::a2a::{ListQuery, Timestamp};
+use crate::a2a::Timestamp;
 use crate::policy::SkillId;
 use crate::store::{Result, TaskHead, TaskQuery};
 
-/// An agent's owners that have tasks to list: how many, and when the latest changed. No owner has two agents.
-const OWNERS: &str = "SELECT owner, listed,
-        (SELECT updated FROM tasks WHERE tasks.owner = owners.owner AND bare = 0 ORDER BY updated DESC LIMIT 1) AS latest
-    FROM (SELECT owner, CAST(sum(listed) AS BIGINT) AS listed FROM task_usage GROUP BY owner) AS owners
-    WHERE listed > 0 AND ? = (SELECT agent FROM tasks WHERE tasks.owner = owners.owner ORDER BY updated DESC LIMIT 1)
-    ORDER BY latest DESC";
-
-pub(super) fn list(
-    db: &dyn Db,
-    TaskQuery { agent, owner, subjects_of, skills, skill, until, filter: only }: &TaskQuery,
-) -> Result<(Vec<TaskHead>, u64)> {
-    let owner = owner.as_ref().map(|owner| owner.id);
-    let (mut condition, mut values) = matching(agent.0, owner, only.since, only);
-    let mut left_out = Vec::new();
-    if let Some((owner, skills)) = owner.zip(skills.as_ref()) {
-        left_out = db.all::<i64>("SELECT skill FROM task_skills WHERE owner = ?", values![owner])?;
-        left_out.retain(|skill| !skills.contains(&SkillId(*skill)));
+/// The counts say which skills and states have tasks that match. Each of those gives a page, and the pages are merged.
+pub(super) fn list(db: &dyn Db, query: &TaskQuery) -> Result<(Vec<TaskHead>, u64)> {
+    if let Some(context) = &query.filter.context {
+        return of_context(db, query, context);
     }
-    let is_filtered = only.context.is_some()
-        || only.state.is_some()
-        || only.since.is_some()
-        || until.is_some()
-        || skill.is_some()
-        || subjects_of.is_some()
-        || !left_out.is_empty();
-    if let Some(skill) = skill {
-        condition += " AND skill = ?";
-        values.push(Value::Int(skill.0));
-    }
-    if let Some(peer) = subjects_of {
-        condition += " AND peer = ?";
-        values.push(Value::Int(peer.0));
-    }
-    if let Some(until) = until {
-        condition += " AND updated < ?";
-        values.push(until.value());
-    }
-    if !left_out.is_empty() {
-        let (marks, skills) = super::db::list(left_out.into_iter().map(Value::Int));
-        condition += &format!(" AND skill NOT IN {marks}");
-        values.extend(skills);
-    }
-    let total = match owner {
-        _ if is_filtered => db.number(&format!("SELECT count(*) FROM tasks WHERE {condition}"), &values)?,
-        Some(owner) => usage::total(db, "listed", owner)?,
-        None => return of_everyone(db, agent.0, only),
+    let scope = match (&query.owner, query.subjects_of) {
+        (Some(owner), _) => Scope::Owner(owner.id),
+        (None, Some(peer)) => Scope::Peer(peer.0),
+        (None, None) => Scope::Agent(query.agent.0),
     };
-    Ok((page(db, (condition, values), only)?, total.unsigned_abs()))
-}
-
-/// Merges the owners' pages, which spares every call the upkeep of an index by agent.
-fn of_everyone(db: &dyn Db, agent: i64, only: &ListQuery) -> Result<(Vec<TaskHead>, u64)> {
-    let owners: Vec<(i64, i64, Timestamp)> = db.all(OWNERS, values![agent])?;
-    let mut merged: Vec<TaskHead> = Vec::new();
-    for (owner, _, latest) in &owners {
-        let since = merged.get(only.page_size).map(|last| last.updated);
-        if since > Some(*latest) {
-            break;
+    let mut counts = scope.count_since(db, query.filter.since)?;
+    if query.until.is_some() {
+        for (kind, too_late) in scope.count_since(db, query.until)? {
+            *counts.entry(kind).or_default() -= too_late;
         }
-        merged.extend(page(db, matching(agent, Some(*owner), since, only), only)?);
-        merged.sort_by_key(|head| Reverse((head.updated, *head.id.as_bytes())));
-        merged.truncate(only.page_size + 1);
     }
-    Ok((merged, owners.iter().map(|(_, listed, _)| listed.unsigned_abs()).sum()))
+    counts.retain(|kind, count| *count > 0 && is_wanted(query, *kind));
+
+    let mut page: Vec<TaskHead> = Vec::new();
+    for kind in counts.keys() {
+        // Nothing that is older than the end of a full page can get onto it.
+        let since = page.get(query.filter.page_size).map(|last| last.updated).or(query.filter.since);
+        page.extend(page_of(db, query, scope, *kind, since)?);
+        keep_latest(&mut page, query);
+    }
+    Ok((page, counts.values().sum::<i64>().unsigned_abs()))
 }
 
-fn matching(
-    agent: i64,
-    owner: Option<i64>,
-    since: Option<Timestamp>,
-    only: &ListQuery,
-) -> (String, Vec<Value<'static>>) {
-    let context = only.context.as_ref().map(String::as_bytes);
-    let state = only.state.map(|state| state.name());
-    let conditions = ["agent = ? AND bare = 0", "owner = ?", "context = ?", "state = ?", "updated >= ?"];
-    let (condition, values) = filter(&conditions, values![agent, owner, context, state, since]);
-    (condition, values.into_iter().map(Value::into_owned).collect())
-}
-
-fn page<'a>(
+fn page_of(
     db: &dyn Db,
-    (mut condition, mut values): (String, Vec<Value<'a>>),
-    only: &'a ListQuery,
+    query: &TaskQuery,
+    scope: Scope,
+    kind: Kind,
+    since: Option<Timestamp>,
 ) -> Result<Vec<TaskHead>> {
-    if let Some(cursor) = &only.after {
-        condition += " AND updated <= ? AND (updated < ? OR id < ?)";
-        values.extend([cursor.updated.value(), cursor.updated.value(), cursor.id.value()]);
+    let after = query.filter.after.as_ref();
+    let ends = [query.until.map(Timestamp::millis), after.map(|cursor| cursor.updated.millis().saturating_add(1))];
+    let until = ends.into_iter().flatten().min().unwrap_or(i64::MAX);
+    let (mut condition, mut values) = scope.tasks(kind, since.map_or(i64::MIN, Timestamp::millis), until);
+    if let Some(cursor) = after {
+        condition += " AND (updated < ? OR id < ?)";
+        values.extend([cursor.updated.value(), cursor.id.value()]);
     }
-    values.push(Value::Int(only.page_size as i64 + 1));
+    values.push(Value::Int(query.filter.page_size as i64 + 1));
     task_queries::select(db, &format!("{condition} ORDER BY updated DESC, id DESC LIMIT ?"), &values)
+}
+
+/// A context has few tasks, so all of them are read.
+fn of_context(db: &dyn Db, query: &TaskQuery, context: &str) -> Result<(Vec<TaskHead>, u64)> {
+    let owner = query.owner.as_ref().map(|owner| owner.id);
+    let conditions = ["context = ?", "owner = ?", "agent = ?"];
+    let context = context.as_bytes();
+    let (condition, values) = filter(&conditions, values![context, owner, query.agent.0]);
+    let mut tasks = task_queries::select(db, &condition, &values)?;
+    tasks.retain(|task| {
+        !task.bare
+            && is_wanted(query, (task.skill.0, task.state))
+            && query.subjects_of.is_none_or(|peer| task.owner.subjects_peer() == Some(peer))
+            && query.filter.since.is_none_or(|since| task.updated >= since)
+            && query.until.is_none_or(|until| task.updated < until)
+    });
+    let total = tasks.len() as u64;
+    if let Some(cursor) = &query.filter.after {
+        tasks.retain(|task| (task.updated, task.id.as_bytes()) < (cursor.updated, cursor.id.as_bytes()));
+    }
+    keep_latest(&mut tasks, query);
+    Ok((tasks, total))
+}
+
+fn is_wanted(query: &TaskQuery, (skill, state): Kind) -> bool {
+    query.skill.is_none_or(|only| only.0 == skill)
+        && query.skills.as_ref().is_none_or(|skills| skills.contains(&SkillId(skill)))
+        && query.filter.state.is_none_or(|only| only == state)
+}
+
+/// Keeps one more than a page, which tells that there is a next one.
+fn keep_latest(tasks: &mut Vec<TaskHead>, query: &TaskQuery) {
+    tasks.sort_by_key(|task| Reverse((task.updated, *task.id.as_bytes())));
+    tasks.truncate(query.filter.page_size + 1);
 }

@@ -15,7 +15,7 @@ pub(super) fn append(tx: &Tx, (task, owner): (i64, i64), LogWrite { turn, start,
     let length = length.unwrap_or(0);
     let known = length.checked_sub(*start).ok_or_else(|| Error::Unavailable("a task's log has a gap".to_owned()))?;
     let Some(new) = bytes.get(known..).filter(|new| !new.is_empty()) else { return Ok(()) };
-    tx.usage.add(owner, new.len() as i64, 0);
+    tx.usage.add(owner, new.len() as i64);
     db.defer("INSERT INTO log_chunks VALUES (?, ?, ?, ?)", values![task, turn, length, new])?;
     let sql = "INSERT INTO logs (task, turn, length) VALUES (?, ?, ?)
                ON CONFLICT (task, turn) DO UPDATE SET length = excluded.length";

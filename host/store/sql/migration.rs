@@ -1,7 +1,7 @@
 //! The part of a migration that SQL cannot do. It runs in the same transaction as the statements.
 
 use super::db::Db;
-use super::{Signer, policy, policy_binding, task_queries};
+use super::{Signer, grant_records, policy, policy_binding, task_queries};
 use crate::artifact::SkillFile;
 use crate::audit::{Category, Record};
 use crate::policy::Policy;
@@ -20,6 +20,9 @@ pub fn migrate_data(db: &dyn Db, found: usize, master: &MasterKey) -> Result<Sig
     // A store that is passed off as an old one does not get its policy bound anew.
     if found == 1 && policy_binding::latest(db, &signer.key.public())?.is_none() {
         bind_format_1_policy(db, &signer)?;
+    }
+    if found < 7 {
+        grant_records::fill(db)?;
     }
     Ok(signer)
 }
@@ -44,7 +47,7 @@ fn bind_format_1_policy(db: &dyn Db, signer: &Signer) -> Result<()> {
     pinned.pin_approvals();
     edits.push(Edit::SetApprovalPins(pinned.approval_pins));
     policy::change(db, pinned.generation, &edits)?;
-    let policy = Some(policy::Rows::read(db)?.binding());
+    let policy = Some(policy::Rows::read(db)?.binding);
     let detail = Some("format=2".to_owned());
-    signer.append(db, 0, [&mut Record { policy, detail, ..Record::new(Category::Admin, "store.migrate") }])
+    signer.append(db, 0, [&Record { policy, detail, ..Record::new(Category::Admin, "store.migrate") }.into()])
 }

@@ -5,6 +5,7 @@ mod confirmations;
 mod copy;
 mod db;
 mod effects;
+mod grant_records;
 mod kv;
 mod listing;
 mod logs;
@@ -16,6 +17,7 @@ mod policy_binding;
 mod prune;
 mod readers;
 mod steered_files;
+mod task_counts;
 mod task_queries;
 mod tasks;
 #[cfg(test)]

@@ -1,9 +1,11 @@
 //! The policy's tables.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::ser::SerializeSeq;
+use serde::{Serialize, Serializer};
 
 use super::db::Db;
 use super::value::{FromRow, values};
@@ -31,10 +33,45 @@ pub(super) struct Rows {
     models: Vec<Row>,
     api_keys: Vec<Row>,
     folders: Vec<String>,
-    versions: Vec<(i64, Digest)>,
-    /// Left out while it is empty, so that the bindings of stores from before this table still hold.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip)]
     mcp_servers: Vec<Row>,
+    /// The `policy` of an audit record. Stored records hold it, so how it is worked out changes only with a migration.
+    #[serde(skip)]
+    pub binding: String,
+}
+
+/// What a binding is the hash of, as JSON.
+#[derive(Serialize)]
+struct Bound<'a, V> {
+    #[serde(flatten)]
+    rows: &'a Rows,
+    versions: V,
+    /// Left out while it is empty, so that the bindings of stores from before this table still hold.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    mcp_servers: &'a [Row],
+}
+
+/// Every version that a skill has had. The list grows with each upgrade, so it is hashed as it is read, and never held.
+struct Versions<'a> {
+    db: &'a dyn Db,
+    failure: Cell<Option<Error>>,
+}
+
+impl Serialize for Versions<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        let mut list = serializer.serialize_seq(None)?;
+        let mut written = Ok(());
+        let read =
+            self.db.each("SELECT skill, digest FROM skill_versions ORDER BY skill, digest", &[], &mut |mut row| {
+                let version: (i64, Digest) = row.take()?;
+                if written.is_ok() {
+                    written = list.serialize_element(&version);
+                }
+                Ok(())
+            });
+        self.failure.set(read.err());
+        written.and_then(|()| list.end())
+    }
 }
 
 /// The columns by which a change finds the row, as one text, and its body.
@@ -44,7 +81,7 @@ impl Rows {
     pub fn read(db: &dyn Db) -> Result<Self> {
         let host = db.one("SELECT generation, default_agent, trust, approval_pins FROM host", &[])?;
         let (generation, default_agent, trust, approval_pins) = host.unwrap_or_default();
-        Ok(Self {
+        let rows = Self {
             generation,
             default_agent,
             trust,
@@ -56,20 +93,23 @@ impl Rows {
             models: sorted(db, "SELECT name, body FROM models")?,
             api_keys: sorted(db, "SELECT name, body FROM api_keys")?,
             folders: sorted(db, "SELECT name FROM peer_folders")?,
-            versions: sorted(db, "SELECT skill, digest FROM skill_versions")?,
             mcp_servers: sorted(db, "SELECT name, body FROM mcp_servers")?,
-        })
+            binding: String::new(),
+        };
+        let versions = Versions { db, failure: Cell::new(None) };
+        let binding = rows.binding_with(&versions);
+        versions.failure.take().map_or(Ok(Self { binding, ..rows }), Err)
     }
 
-    /// The `policy` of an audit record. Stored records hold it, so how it is worked out changes only with a migration.
-    pub fn binding(&self) -> String {
-        format!("{}:{}", self.generation, Digest::of(Json::of(self).as_str().as_bytes()))
+    fn binding_with(&self, versions: impl Serialize) -> String {
+        let bound = Bound { rows: self, versions, mcp_servers: &self.mcp_servers };
+        format!("{}:{}", self.generation, Digest::of_json(&bound))
     }
 
     /// Whether this is a store to which no change has been made.
     pub fn is_new(&self) -> bool {
         let empty = || "{}".to_owned();
-        self.binding() == Self { trust: empty(), approval_pins: empty(), ..Self::default() }.binding()
+        self.binding == Self { trust: empty(), approval_pins: empty(), ..Self::default() }.binding_with([(); 0])
     }
 
     pub fn parse(self) -> Result<Contents> {

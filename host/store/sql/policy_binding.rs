@@ -9,14 +9,14 @@ use crate::store::{Error, Result};
 use crate::trust::PublicKey;
 
 /// The condition is that of the index `policy_records`, to the letter. Inside a JSON string every quote is escaped, so
-/// no value can imitate the key.
+/// no value can imitate the key, and no other key ends like it.
 const LAST_BEFORE: &str = r#"SELECT seq, body, signature FROM audit
-    WHERE seq = (SELECT max(seq) FROM audit WHERE body LIKE '%"policy":"%' AND seq < ?)"#;
+    WHERE seq = (SELECT max(seq) FROM audit WHERE body LIKE '%policy":"%' AND seq < ?)"#;
 
 /// The policy's rows, if the trail vouches for them.
 pub(super) fn checked_rows(db: &dyn Db, key: &PublicKey) -> Result<Rows> {
     let rows = Rows::read(db)?;
-    let is_bound = latest(db, key)?.map_or(rows.is_new(), |binding| binding == rows.binding());
+    let is_bound = latest(db, key)?.map_or(rows.is_new(), |binding| binding == rows.binding);
     if is_bound { Ok(rows) } else { Err(Error::PolicyAltered) }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::db::{Db, Lock, list};
 use super::kv;
+use super::task_counts::Place;
 use super::value::{Param, Value, values};
 use super::writer::Tx;
 use crate::a2a::{TaskId, Timestamp};
@@ -54,17 +55,25 @@ impl Batch {
         Ok(count)
     }
 
-    fn delete_tasks(&self, Tx { db, usage, .. }: &Tx) -> Result<usize> {
+    fn delete_tasks(&self, Tx { db, usage, counts, .. }: &Tx) -> Result<usize> {
         let (marks, mut values) = list(self.tasks.iter().map(|(id, _)| id.value()));
         values.push(self.before.value());
         let sql = format!(
             "DELETE FROM tasks WHERE id IN {marks} AND updated < ? AND state != 'working' AND wake IS NULL
-             RETURNING row, owner, context, bare, stored_bytes + coalesce(length(saved), 0) + coalesce(length(timeline), 0)"
+             RETURNING row, agent, owner, peer, skill, state, updated, context, bare,
+                 stored_bytes + coalesce(length(saved), 0) + coalesce(length(timeline), 0)"
         );
-        let gone: Vec<(i64, i64, Vec<u8>, bool, i64)> = db.all(&sql, &values)?;
-        gone.iter().for_each(|(_, owner, _, bare, bytes)| usage.add(*owner, -bytes, -i64::from(!bare)));
+        let gone = db.map(&sql, &values, |row| {
+            let (number, agent, owner, peer, kind, updated) = row.take()?;
+            let (context, is_bare, bytes): (Vec<u8>, bool, i64) = row.take()?;
+            usage.add(owner, -bytes);
+            if !is_bare {
+                counts.remove_pruned(Place { agent, owner, peer, kind, updated });
+            }
+            Ok((number, owner, context))
+        })?;
 
-        let owners: HashMap<i64, i64> = gone.iter().map(|(row, owner, ..)| (*row, *owner)).collect();
+        let owners: HashMap<i64, i64> = gone.iter().map(|(row, owner, _)| (*row, *owner)).collect();
         let (marks, rows) = list(owners.keys().copied().map(Value::Int));
         for table in ["task_events", "send_keys", "log_chunks"] {
             db.defer(&format!("DELETE FROM {table} WHERE task IN {marks}"), &rows)?;
@@ -77,14 +86,14 @@ impl Batch {
         ];
         for (table, size) in sizes {
             let sql = format!("DELETE FROM {table} WHERE task IN {marks} RETURNING task, {size}");
-            db.all::<(i64, i64)>(&sql, &rows)?.into_iter().for_each(|(row, bytes)| usage.add(owners[&row], -bytes, 0));
+            db.all::<(i64, i64)>(&sql, &rows)?.into_iter().for_each(|(row, bytes)| usage.add(owners[&row], -bytes));
         }
         for owner in BTreeSet::from_iter(owners.into_values()) {
             if db.number("SELECT 1 FROM kv_spaces WHERE owner = ? AND context > ? LIMIT 1", values![owner, b""[..]])?
                 > 0
             {
                 let mut tasks = gone.iter().filter(|task| task.1 == owner);
-                tasks.try_for_each(|(_, _, context, ..)| kv::forget_if_abandoned(*db, owner, context))?;
+                tasks.try_for_each(|(_, _, context)| kv::forget_if_abandoned(*db, owner, context))?;
             }
         }
         Ok(gone.len())

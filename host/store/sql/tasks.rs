@@ -1,6 +1,7 @@
 //! The tables of tasks and their events.
 
 use super::db::{Db, Lock};
+use super::task_counts::Place;
 use super::value::values;
 use super::writer::Tx;
 use super::{confirmations, logs, task_queries, webhooks};
@@ -102,7 +103,7 @@ pub(super) fn timeline(db: &dyn Db, id: TaskId) -> Result<Vec<u8>> {
 pub(super) fn extend_timeline(tx: &Tx, id: TaskId, line: &[u8]) -> Result<()> {
     let found = tx.db.one::<(_, Option<Vec<u8>>)>("SELECT owner, timeline FROM tasks WHERE id = ?", values![id])?;
     let Some((owner, lines)) = found else { return Ok(()) };
-    tx.usage.add(owner, line.len() as i64, 0);
+    tx.usage.add(owner, line.len() as i64);
     tx.db.defer("UPDATE tasks SET timeline = ? WHERE id = ?", values![[&lines.unwrap_or_default(), line].concat(), id])
 }
 
@@ -139,8 +140,8 @@ fn insert(
     if alias.map(|alias| task_queries::by_alias(tx.db, &head.owner, alias)).transpose()?.flatten().is_some() {
         return Err(Error::Conflict);
     }
-    tx.usage.add(head.owner.id, events.bytes() + length(saved) + length(timeline), (!head.bare).into());
-    tx.usage.note_skill(head.owner.id, head.skill.0);
+    tx.usage.add(head.owner.id, events.bytes() + length(saved) + length(timeline));
+    tx.counts.add(Place::of(head), (!head.bare).into());
     let add = |values| match whole {
         Some(_) => tx.db.defer(INSERT, values).map(|()| 0),
         None => tx.db.number(&format!("{INSERT} RETURNING row"), values),
@@ -178,18 +179,21 @@ fn insert(
 
 /// Returns the task's row, and its version before.
 fn update(tx: &Tx, TaskWrite { head, events, saved, follows, .. }: &TaskWrite) -> Result<(i64, u32)> {
-    type Before = ((i64, u32, State, u32), (u32, usize, bool, i64), Option<Timestamp>);
-    let sql = "SELECT row, version, state, run, turns, output_bytes, bare, coalesce(length(saved), 0), wake
+    type Before = ((i64, u32, State, u32), (u32, usize, bool, i64), i64, Option<Timestamp>);
+    let sql = "SELECT row, version, state, run, turns, output_bytes, bare, coalesce(length(saved), 0), updated, wake
                FROM tasks WHERE id = ?";
     let found = tx.db.one(sql, values![head.id])?.filter(|((_, version, state, run), ..): &Before| match follows {
         Follows::Version | Follows::EndsRun => (*version, *run) == (head.version, head.run),
         Follows::Unfinished => !state.is_terminal(),
     });
-    let ((row, version, _, run), (turns, output_bytes, was_bare, freed), wake) = found.ok_or(Error::Conflict)?;
+    let ((row, version, state, run), (turns, output_bytes, was_bare, freed), updated, wake) =
+        found.ok_or(Error::Conflict)?;
     if wake.is_some() && head.state.is_terminal() {
         confirmations::close(tx.db, row, &ConfirmationAnswer::by_host(ConfirmationVerdict::Withdrawn))?;
     }
-    tx.usage.add(head.owner.id, events.bytes() + length(saved) - freed, i64::from(was_bare) - i64::from(head.bare));
+    tx.usage.add(head.owner.id, events.bytes() + length(saved) - freed);
+    tx.counts.add(Place { kind: (head.skill.0, state), updated, ..Place::of(head) }, -i64::from(!was_bare));
+    tx.counts.add(Place::of(head), (!head.bare).into());
     tx.db.defer(
         "UPDATE tasks SET state = ?, updated = ?, deadline = ?, version = ?, turns = ?, output_bytes = ?,
          stored_bytes = stored_bytes + ?, bare = ?, server = ?, saved = ?, wake = ?, run = ?,

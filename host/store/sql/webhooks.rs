@@ -33,7 +33,7 @@ pub(super) fn put(tx: &Tx, (task, owner, version): Task, new: &NewWebhook) -> Re
         return Err(Error::TooManyWebhooks(new.most));
     }
     let sent = remove(tx, task, id)?.unwrap_or(version);
-    tx.usage.add(owner, config.0.len() as i64, 0);
+    tx.usage.add(owner, config.0.len() as i64);
     tx.db.defer(
         "INSERT INTO webhooks (task, owner, id, dialect, sent, failures, due, config) VALUES (?, ?, ?, ?, ?, 0, ?, ?)",
         values![task, owner, id.as_bytes(), dialect.name(), sent, (sent < version).then(Timestamp::now), config.0],
@@ -81,7 +81,7 @@ pub(super) fn advance(db: &dyn Db, from: Place, to: Place) -> Result<()> {
 fn remove(tx: &Tx, task: i64, id: &str) -> Result<Option<u32>> {
     let sql = "DELETE FROM webhooks WHERE task = ? AND id = ? RETURNING owner, length(config), sent";
     let removed = tx.db.one::<(i64, i64, u32)>(sql, values![task, id.as_bytes()])?;
-    Ok(removed.inspect(|(owner, bytes, _)| tx.usage.add(*owner, -bytes, 0)).map(|(.., sent)| sent))
+    Ok(removed.inspect(|(owner, bytes, _)| tx.usage.add(*owner, -bytes)).map(|(.., sent)| sent))
 }
 
 fn find(db: &dyn Db, task: TaskId) -> Result<Task> {

@@ -2,16 +2,17 @@
 
 use std::cell::Cell;
 use std::sync::{Arc, OnceLock, mpsc};
-use std::thread::JoinHandle;
+use std::thread::{JoinHandle, Thread};
 use std::time::Duration;
 
 use tokio::sync::oneshot;
 
 use super::audit::Signer;
 use super::db::{Backend, Db, Lock, Role, begin};
+use super::task_counts::TaskCounts;
 use super::usage::Usage;
 use super::value::values;
-use crate::audit::Record;
+use crate::audit::{Record, Unchained};
 use crate::store::{Error, Result};
 
 /// Bounds how long the first job of a group waits for the last.
@@ -28,11 +29,15 @@ pub(super) struct Writer {
 pub(super) struct Tx<'a> {
     pub db: &'a dyn Db,
     pub usage: Usage,
+    pub counts: TaskCounts,
     lease: Option<(i64, Duration)>,
     renews: Cell<bool>,
     /// For the last record of the job that is running.
     policy_binding: Cell<Option<String>>,
 }
+
+/// A job that is queued is done even if its caller stops waiting.
+struct WakeOnDrop<'a>(&'a Thread);
 
 struct Committer {
     backend: Arc<dyn Backend>,
@@ -48,7 +53,7 @@ trait Job: Send {
     fn locks(&self) -> &[Lock];
 
     /// The records to add. A job that was refused has none.
-    fn records(&mut self) -> &mut [Record];
+    fn records(&self) -> &[Unchained];
 
     fn finish(self: Box<Self>, committed: Result<()>);
 }
@@ -56,7 +61,7 @@ trait Job: Send {
 struct Pending<T, F> {
     operation: F,
     locks: Vec<Lock>,
-    records: Vec<Record>,
+    records: Vec<Unchained>,
     result: Result<T>,
     reply: oneshot::Sender<Result<T>>,
 }
@@ -69,8 +74,17 @@ impl Writer {
         let mut committer =
             Committer { backend, connection: connection.map(|db| (db, 0)), signer, lease: lease.clone() };
         let thread = std::thread::Builder::new().name("writ-store".to_owned()).spawn(move || {
-            while let Ok(first) = jobs.recv() {
-                committer.commit_or_split(std::iter::once(first).chain(jobs.try_iter().take(MAX_GROUP - 1)).collect());
+            loop {
+                let mut group = match jobs.try_recv() {
+                    Ok(first) => vec![first],
+                    Err(mpsc::TryRecvError::Empty) => {
+                        std::thread::park();
+                        continue;
+                    }
+                    Err(mpsc::TryRecvError::Disconnected) => return,
+                };
+                group.extend(jobs.try_iter().take(MAX_GROUP - 1));
+                committer.commit_or_split(group);
             }
         });
         Ok(Self { queue: Some(queue), thread: Some(thread?), lease })
@@ -85,8 +99,13 @@ impl Writer {
     ) -> Result<T> {
         let stopped = || Error::Unavailable("its writer has stopped".to_owned());
         let (reply, answer) = oneshot::channel();
+        let records = records.into_iter().map(Unchained::from).collect();
         let job = Box::new(Pending { operation, locks, records, result: Err(Error::Conflict), reply });
         self.queue.as_ref().and_then(|queue| queue.send(job).ok()).ok_or_else(stopped)?;
+        // The writer is woken only once this thread's other calls have had their turn, so that they share the commit.
+        let alarm = self.thread.as_ref().map(|writer| WakeOnDrop(writer.thread()));
+        tokio::task::yield_now().await;
+        drop(alarm);
         answer.await.map_err(|_| stopped())?
     }
 }
@@ -95,7 +114,17 @@ impl Drop for Writer {
     /// Waits for the connection to close, which folds the write-ahead log into the database.
     fn drop(&mut self) {
         self.queue = None;
-        self.thread.take().map(JoinHandle::join);
+        if let Some(writer) = self.thread.take() {
+            writer.thread().unpark();
+            // A panic has been reported where it happened.
+            let _ = writer.join();
+        }
+    }
+}
+
+impl Drop for WakeOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.unpark();
     }
 }
 
@@ -118,6 +147,7 @@ impl Tx<'_> {
             );
             self.db.defer(&sql, values![id, length.as_millis() as i64])?;
         }
+        self.counts.write(self.db, writer)?;
         self.usage.write(self.db, writer)
     }
 }
@@ -130,7 +160,9 @@ impl Committer {
             Ok(Err(_)) if group.len() > 1 => return group.into_iter().for_each(|job| self.commit_or_split(vec![job])),
             committed => committed.flatten(),
         };
+        let jobs = group.len();
         group.into_iter().for_each(|job| job.finish(committed.clone()));
+        self.backend.note_commit(jobs);
     }
 
     /// The inner error is of a group that was certainly rolled back, perhaps for one job's fault.
@@ -148,6 +180,7 @@ impl Committer {
         let tx = Tx {
             db: &**db,
             usage: Usage::default(),
+            counts: TaskCounts::default(),
             lease: lease.get().copied(),
             renews: Cell::new(false),
             policy_binding: Cell::new(None),
@@ -161,7 +194,7 @@ impl Committer {
                 }
             }
             tx.close(*chain)?;
-            signer.append(tx.db, *chain, group.iter_mut().flat_map(|job| job.records()))
+            signer.append(tx.db, *chain, group.iter().flat_map(|job| job.records()))
         });
         if db.is_usable() { Ok(committed) } else { committed.map(Ok) }
     }
@@ -171,7 +204,7 @@ impl<T: Send, F: Fn(&Tx) -> Result<T> + Send> Job for Pending<T, F> {
     fn apply(&mut self, tx: &Tx) -> Result<()> {
         self.result = (self.operation)(tx);
         if let Some((binding, last)) = tx.policy_binding.take().zip(self.records.last_mut()) {
-            last.policy = Some(binding);
+            last.bind_policy(binding);
         }
         self.result.as_ref().map(drop).map_err(Error::clone)
     }
@@ -180,8 +213,8 @@ impl<T: Send, F: Fn(&Tx) -> Result<T> + Send> Job for Pending<T, F> {
         &self.locks
     }
 
-    fn records(&mut self) -> &mut [Record] {
-        if self.result.is_ok() { &mut self.records } else { &mut [] }
+    fn records(&self) -> &[Unchained] {
+        if self.result.is_ok() { &self.records } else { &[] }
     }
 
     fn finish(self: Box<Self>, committed: Result<()>) {

@@ -1,5 +1,7 @@
 //! SQLite, in the home folder or in memory. Its one write lock stands in for all that a write names.
 
+mod checkpointer;
+
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,6 +10,7 @@ use std::time::Duration;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, OpenFlags, ToSql, params_from_iter};
 
+use self::checkpointer::Checkpointer;
 use super::Result;
 use super::sql::{Backend, Db, Lock, Role, Row, Signer, Store, Value, copy, migrate_data, migrations_after};
 use crate::trust::MasterKey;
@@ -20,32 +23,36 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/0004_suspended_tasks.sql"),
     include_str!("migrations/0005_steering.sql"),
     include_str!("migrations/0006_subjects.sql"),
+    include_str!("migrations/0007_summaries.sql"),
 ];
 
-/// `None` is in memory.
-struct File(Option<PathBuf>);
+struct File {
+    /// `None` is in memory.
+    path: Option<PathBuf>,
+    checkpointer: Checkpointer,
+}
 
 /// Opens the database at `path`, making or migrating it if need be. One that is too new, or sealed under another key,
 /// is left as it was.
 pub fn open(path: &Path, master: &MasterKey) -> Result<Store> {
     create(path)?;
-    start(File(Some(path.to_owned())), master)
+    start(File::at(Some(path)), master)
 }
 
 pub fn in_memory(master: &MasterKey) -> Result<Store> {
-    start(File(None), master).map(Store::with_one_connection)
+    start(File::at(None), master).map(Store::with_one_connection)
 }
 
 /// Writes all that `from` holds to a new database.
 pub(super) fn write_copy(from: &dyn Db, path: &Path) -> Result<()> {
     create(path)?;
-    let to = File(Some(path.to_owned())).open()?;
+    let to = File::at(Some(path)).open()?;
     migrate(&to, |_| copy(from, &to))
 }
 
 /// In a read.
 pub(super) fn reader(path: &Path) -> Result<Box<dyn Db>> {
-    let db = File(Some(path.to_owned())).connect(Role::Reader)?;
+    let db = File::at(Some(path)).connect(Role::Reader)?;
     db.begin_read().map(|()| db)
 }
 
@@ -96,9 +103,13 @@ fn wait_for_lock(attempts: i32) -> bool {
 }
 
 impl File {
+    fn at(path: Option<&Path>) -> Self {
+        Self { path: path.map(Path::to_owned), checkpointer: Checkpointer::default() }
+    }
+
     fn open(&self) -> Result<Connection> {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let mut connection = Connection::open_with_flags(self.0.as_deref().unwrap_or(Path::new(":memory:")), flags)?;
+        let mut connection = Connection::open_with_flags(self.path.as_deref().unwrap_or(Path::new(":memory:")), flags)?;
         connection.busy_handler(Some(wait_for_lock))?;
         connection.set_prepared_statement_cache_capacity(128);
         Ok(connection)
@@ -115,9 +126,15 @@ impl Backend for File {
     }
 
     fn free_bytes(&self) -> Result<Option<u64>> {
-        let Some(path) = &self.0 else { return Ok(None) };
+        let Some(path) = &self.path else { return Ok(None) };
         let volume = rustix::fs::statvfs(path).map_err(std::io::Error::from)?;
         Ok(Some(volume.f_bavail.saturating_mul(volume.f_frsize)))
+    }
+
+    fn note_commit(&self, writes: usize) {
+        if let Some(path) = &self.path {
+            self.checkpointer.note_commit(writes, path);
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The audit trail.
 
 use crate::audit::{Link, Record};
-use crate::store::sql::{Lock, Store, audit};
+use crate::store::sql::{Lock, Store, audit, grant_records};
 use crate::store::{ChainSpan, Result};
 use crate::trust::PublicKey;
 
@@ -24,6 +24,11 @@ impl Store {
     /// Deletes a chain's records up to that one.
     pub async fn prune_audit(&self, chain: usize, through: i64) -> Result<()> {
         self.write(Lock::named("chains"), move |tx| audit::prune(tx.db, chain, through)).await
+    }
+
+    /// The records that tell when each grant was made and last used, by chain and in order.
+    pub async fn grant_records(&self) -> Result<Vec<Link>> {
+        self.read(grant_records::read).await
     }
 
     /// A page of a chain behind `after`, in order. Empty at the end.

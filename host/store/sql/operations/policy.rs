@@ -25,7 +25,7 @@ impl Store {
 
     /// Only for the operator to look at. Also returns what [`accept_policy`](Self::accept_policy) takes.
     pub async fn unchecked_policy(&self) -> Result<(Policy, String)> {
-        self.read(|db| policy::Rows::read(db).and_then(|rows| Ok((rows.binding(), rows.parse()?))))
+        self.read(|db| policy::Rows::read(db).and_then(|rows| Ok((rows.binding.clone(), rows.parse()?))))
             .await
             .map(|(binding, contents)| (Policy::new(contents), binding))
     }
@@ -34,13 +34,13 @@ impl Store {
     pub async fn accept_policy(&self, seen: String, record: Record) -> Result<()> {
         let key = self.audit_key;
         let accept = move |tx: &Tx| {
-            if policy::Rows::read(tx.db)?.binding() != seen {
+            if policy::Rows::read(tx.db)?.binding != seen {
                 return Err(crate::store::Error::Conflict);
             }
             // The generation may have been set back, and the new binding must have the highest.
             let bound = policy_binding::latest(tx.db, &key)?.map_or(0, |binding| policy_binding::generation(&binding));
             policy::skip_generations(tx.db, bound)?;
-            tx.bind_policy(policy::Rows::read(tx.db)?.binding());
+            tx.bind_policy(policy::Rows::read(tx.db)?.binding);
             Ok(())
         };
         self.writer.run(vec![Lock::named("policy")], vec![record], accept).await
@@ -49,7 +49,7 @@ impl Store {
     /// Adds a record that binds the policy again, so that the older records that do can be pruned.
     pub async fn record_with_policy(&self, record: Record) -> Result<()> {
         let key = self.audit_key;
-        let bind = move |tx: &Tx| policy_binding::checked_rows(tx.db, &key).map(|rows| tx.bind_policy(rows.binding()));
+        let bind = move |tx: &Tx| policy_binding::checked_rows(tx.db, &key).map(|rows| tx.bind_policy(rows.binding));
         self.writer.run(vec![Lock::named("policy")], vec![record], bind).await
     }
 
@@ -60,7 +60,7 @@ impl Store {
             // Checked under the lock, or this change would vouch for one that was made since the policy was read.
             policy_binding::checked_rows(tx.db, &key)?;
             policy::change(tx.db, based_on, &edits)?;
-            tx.bind_policy(policy::Rows::read(tx.db)?.binding());
+            tx.bind_policy(policy::Rows::read(tx.db)?.binding);
             Ok(())
         };
         self.writer.run(vec![Lock::named("policy")], records, change).await
