@@ -1,6 +1,9 @@
 //! Writ, an A2A server that runs each skill in a fresh WebAssembly component, linked only to the tools
 //! that it declared. The product is the `writ` command; [`cli::main`] is the whole of this library's API.
 
+#[cfg(test)]
+mod manual;
+
 // A module may use only those that come before it here.
 mod a2a;
 

@@ -4,6 +4,7 @@ mod build;
 mod fetched;
 pub mod oci;
 mod own_files;
+mod prerequisites;
 mod program;
 mod python;
 mod registry_login;
@@ -15,6 +16,7 @@ use std::path::Path;
 
 pub use build::{Choices, Folder, Reporter, pack_with_folder, with_docs_of};
 pub use fetched::{Fetched, fetch};
+pub use prerequisites::prerequisites;
 pub use program::download_through;
 pub use scaffold::scaffold;
 

@@ -17,7 +17,8 @@ const OUTPUT: &str = ".writ/code.wasm";
 /// It makes a smaller and faster skill, whose standard library has no files, variables or clock.
 const BARE_TARGET: &str = "wasm32-unknown-unknown";
 const WASI_TARGET: &str = "wasm32-wasip2";
-/// What in Rust source shows that it needs the second.
+pub(super) const TARGETS: [&str; 2] = [BARE_TARGET, WASI_TARGET];
+/// What in Rust source shows that it needs WASI.
 const USES_WASI: &str =
     r"\b(fs|env)::(\{|[A-Za-z_]+[(:;])|\bstd::(fs|env)\b|\bFile::|\b(SystemTime|Instant)::now|\b(wstd|waki)::";
 
@@ -37,13 +38,22 @@ pub(super) fn mentions(folder: &Path, extension: &str, pattern: &str) -> bool {
     sources.any(|entry| std::fs::read(entry.path()).is_ok_and(|source| pattern.is_match(&source)))
 }
 
+/// Those of [`TARGETS`] that the Rust of this folder has.
+pub(super) fn installed_targets(folder: &Path, install: &str) -> Result<Vec<&'static str>> {
+    let sysroot = output(folder, Command::new("rustc").args(["--print", "sysroot"]), install)?;
+    Ok(TARGETS
+        .into_iter()
+        .filter(|target| Path::new(sysroot.trim()).join("lib/rustlib").join(target).exists())
+        .collect())
+}
+
 fn rust(folder: &Path, reporter: Reporter) -> Result<PathBuf> {
     let targets =
         if mentions(folder, "rs", USES_WASI) { [WASI_TARGET, BARE_TARGET] } else { [BARE_TARGET, WASI_TARGET] };
     let add = format!("run `rustup target add {}`", targets[0]);
     let install = format!("install Rust from https://rustup.rs, and {add}");
-    let sysroot = output(folder, Command::new("rustc").args(["--print", "sysroot"]), &install)?;
-    let target = targets.into_iter().find(|target| Path::new(sysroot.trim()).join("lib/rustlib").join(target).exists());
+    let installed = installed_targets(folder, &install)?;
+    let target = targets.into_iter().find(|target| installed.contains(target));
     let target = target.ok_or_else(|| Error::Refused(format!("this Rust has no WebAssembly target; {add}")))?;
     if targets[0] == WASI_TARGET && target != WASI_TARGET {
         (reporter.say)(&format!(

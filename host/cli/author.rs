@@ -23,6 +23,7 @@ pub const KEY_FILE: &str = "writ.key";
 pub struct New {
     /// The skill's name, and its new folder
     name: PathBuf,
+    /// The language to write it in
     #[arg(long, value_name = "rust|python|js|prompt")]
     lang: Language,
     /// The tools that it will use, such as kv,http
@@ -35,7 +36,7 @@ pub struct Build {
     /// A folder, a zip or a git URL
     #[arg(default_value = ".")]
     dir: PathBuf,
-    /// [default: NAME.wasm in the folder, or else here]
+    /// Where to write the skill [default: NAME.wasm in the folder, or else here]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -67,7 +68,7 @@ pub struct Sign {
     /// The private key's file
     #[arg(long, value_name = "FILE", default_value = KEY_FILE)]
     key: PathBuf,
-    /// [default: in place]
+    /// Where to write the signed file [default: in place]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }

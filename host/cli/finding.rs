@@ -34,10 +34,13 @@ pub struct RiskArgs {
     /// As `writ report` names it, such as exfiltration
     #[arg(value_name = "KIND")]
     finding: FindingKind,
+    /// The skill that the finding is about
     #[arg(long, value_name = "NAME", group = "party")]
     skill: Option<String>,
+    /// The peer that the finding is about
     #[arg(long, value_name = "NAME", group = "party")]
     peer: Option<String>,
+    /// The MCP server that the finding is about
     #[arg(long, value_name = "NAME", group = "party")]
     mcp_server: Option<String>,
 }

@@ -10,6 +10,7 @@ mod audit;
 mod author;
 mod call;
 mod confirm;
+mod doctor;
 mod explain;
 mod files;
 mod filter;
@@ -26,6 +27,8 @@ mod policy_file;
 mod progress;
 mod publisher;
 mod receipt;
+#[cfg(test)]
+mod reference;
 mod review;
 mod run;
 mod secret;
@@ -86,6 +89,8 @@ enum Command {
     Serve(serve::Serve),
     /// Show the server, the agents, and what needs attention
     Status,
+    /// Check the home, its settings, toolchains, models and servers, and print the fix for each fault
+    Doctor,
     /// Show an agent's fingerprint and addresses
     Identity,
     /// Add, switch and remove agents
@@ -236,6 +241,7 @@ async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Init(args) => home::init(args, context).await?,
         Command::Serve(args) => serve::run(args, context).await?,
         Command::Status => home::status(context).await?,
+        Command::Doctor => return doctor::run(context).await.map(verdict),
         Command::Identity => home::identity(context).await?,
         Command::Agent(command) => agent::run(command, context).await?,
         Command::Skill(command) => skill::run(command, context).await?,
@@ -324,9 +330,7 @@ impl Context {
     fn locate(&self) -> Result<(Home, Settings, PathBuf)> {
         let home = Home::locate(self.home.clone())?;
         let settings = Settings::load(&home)?;
-        // On Linux this is still the running program after an upgrade has replaced its file.
-        let program = if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() };
-        Ok((home, settings, program.map_err(|error| Error::Refused(format!("cannot find the writ program: {error}")))?))
+        Ok((home, settings, own_program()?))
     }
 
     /// A file, a folder, a zip, a git URL, `example:NAME` or `oci://…`. It runs no toolchain.
@@ -366,6 +370,12 @@ impl Context {
         let (home, settings, _) = self.locate()?;
         OutputFile::at(path, &home, &settings)
     }
+}
+
+/// On Linux this is still the running program after an upgrade has replaced its file.
+fn own_program() -> Result<PathBuf> {
+    let program = if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() };
+    program.map_err(|error| Error::Refused(format!("cannot find the writ program: {error}")))
 }
 
 fn usage_error(message: &str) -> ! {

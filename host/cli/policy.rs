@@ -20,6 +20,7 @@ pub enum Command {
     /// Print agents, skills, grants and peers as one TOML file with no secrets
     #[command(mut_arg("given", |arg| arg.help("Write ${NAME} wherever a rule, setting, URL or model has this value")))]
     Export {
+        /// Write to this file
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
         #[command(flatten)]
@@ -54,7 +55,7 @@ pub struct Approve {
     /// The reviewer's private key
     #[arg(long, value_name = "FILE", default_value = KEY_FILE)]
     key: PathBuf,
-    /// [default: NAME.approval]
+    /// Where to write the approval [default: NAME.approval]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }

@@ -44,6 +44,7 @@ pub struct WhoCan {
     /// A request that carries this secret
     #[arg(long, value_name = "NAME", group = "sought")]
     secret: Option<String>,
+    /// A tool, such as http
     #[arg(long, group = "sought")]
     tool: Option<Tool>,
     /// This peer, as the caller or as the destination
@@ -61,6 +62,7 @@ pub struct Report {
     /// [default: by the output's ending, or text]
     #[arg(long, value_enum)]
     format: Option<Format>,
+    /// Write to this file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Report grants that have not been used for this long. 0 means never

@@ -44,7 +44,7 @@ pub enum Command {
         /// [default: every file that the policy names, of all agents unless --agent is given]
         #[arg(value_name = "SKILL[@VERSION]")]
         skills: Vec<String>,
-        /// It is made if need be
+        /// The folder to write them to. It is made if need be
         #[arg(short, long, value_name = "FOLDER")]
         output: PathBuf,
     },

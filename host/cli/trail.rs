@@ -35,6 +35,7 @@ pub enum Command {
     },
     /// Verify the trail, and print where it ends, to be kept elsewhere
     Checkpoint {
+        /// Write to this file
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
@@ -43,6 +44,7 @@ pub enum Command {
         /// [default: by the output's ending, or jsonl]
         #[arg(long, value_enum)]
         format: Option<FormatArg>,
+        /// Write to this file
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
         #[command(flatten)]

@@ -25,7 +25,9 @@ impl FromStr for Database {
     /// TLS is always verified, and is on unless the database is on this machine or the URL turns it off.
     fn from_str(url: &str) -> Result<Self, String> {
         let unreadable = || {
-            format!("{EXPECTED}, with %XX for a password's special characters, and only the options in docs/scaling.md")
+            format!(
+                "{EXPECTED}, with %XX for a password's special characters, and only the options in docs/how-to/several-servers.md"
+            )
         };
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
         let rest =

@@ -10,6 +10,7 @@ pub mod backup;
 mod change;
 pub mod confirmations;
 pub mod console;
+pub mod doctor;
 pub mod examples;
 pub mod explain;
 pub mod exporting;

@@ -47,17 +47,29 @@ struct Tester<'a> {
 
 /// Its few tokens count against no skill's budget.
 pub async fn test(host: &Host, name: &str) -> Result<ModelTest> {
+    run_checks(host, name, true).await
+}
+
+/// Only the first check: that it answers at all.
+pub(super) async fn ask_once(host: &Host, name: &str) -> Result<ModelCheck> {
+    Ok(run_checks(host, name, false).await?.checks.remove(0))
+}
+
+async fn run_checks(host: &Host, name: &str, with_functions: bool) -> Result<ModelTest> {
     let policy = host.policy().await?;
     let model = find_model(&policy, name)?;
     host.record("model.test", Some(format!("name={name}"))).await?;
     let mut tester = Tester { host, client: &*host.client().await?, policy: &policy, model, checks: Vec::new() };
-    let ok = tester.run().await.is_some();
+    let ok = tester.check_answer().await.is_some() && (!with_functions || tester.check_functions().await.is_some());
     Ok(ModelTest { model: name.to_owned(), ok, checks: tester.checks })
 }
 
+fn user(text: &str) -> Turn {
+    Turn::User { text: text.to_owned(), files: Vec::new() }
+}
+
 impl Tester<'_> {
-    async fn run(&mut self) -> Option<()> {
-        let user = |text: &str| Turn::User { text: text.to_owned(), files: Vec::new() };
+    async fn check_answer(&mut self) -> Option<Said> {
         let has_text = |said: &Said| {
             if said.text.trim().is_empty() {
                 Err("its answer is empty, as when a model spends all of `max_tokens` on thinking")
@@ -65,8 +77,10 @@ impl Tester<'_> {
                 Ok(())
             }
         };
-        self.check("answer", vec![user("Say hello.")], false, has_text).await?;
+        self.check("answer", vec![user("Say hello.")], false, has_text).await
+    }
 
+    async fn check_functions(&mut self) -> Option<()> {
         let request = || user("Call get_code for the front door, and tell me the code.");
         let has_call = |said: &Said| match said.calls.iter().any(|call| call.name == FUNCTION) {
             true => Ok(()),

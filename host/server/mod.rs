@@ -31,12 +31,22 @@ use tokio_util::task::AbortOnDropHandle;
 use self::connections::Service;
 use crate::config::{PublicUrl, Running, Settings};
 use crate::identity::{Authenticator, Issuers};
+use crate::manage::doctor::ServerChecks;
 use crate::manage::{Error, Host, Result, console};
 use crate::tasks::{LogSink, OperatorWebhook, Tasks};
 
 const ADMIN_CONNECTIONS: u64 = 256;
 /// How long replies that are ready get to leave, once every call has ended.
 const FAREWELL: Duration = Duration::from_secs(2);
+
+/// The steps of a server's start that `writ doctor` tries.
+pub const CHECKS: ServerChecks = ServerChecks {
+    certificates: |settings| certificates(settings).map(drop),
+    ports: |settings| {
+        bind(settings.listen, "--listen")?;
+        bind(settings.admin_address()?, "--admin-listen").map(drop)
+    },
+};
 
 /// Both listeners, bound but not yet served.
 pub struct Listeners {
@@ -69,9 +79,9 @@ struct App {
 impl Listeners {
     pub fn bind(settings: &Settings) -> Result<Self> {
         let (public, admin) = settings.listeners()?;
-        let files = settings.tls_cert.clone().zip(settings.tls_key.clone());
-        let tls = files.map(|(chain, key)| tls::Certificates::load(chain, key)).transpose().map_err(Error::Refused)?;
-        let ((public, listen), (admin, admin_listen)) = (bind(public, "--listen")?, bind(admin, "--admin-listen")?);
+        let tls = certificates(settings)?;
+        let (public, listen) = bind(public, "--listen")?;
+        let (admin, admin_listen) = bind(admin, "--admin-listen")?;
         Ok(Self {
             public,
             admin,
@@ -147,6 +157,11 @@ impl Server {
         let _ = tokio::time::timeout(FAREWELL, self.public).await;
         tokio::join!(tasks.flush(), tasks.close_mcp_sessions(), tasks.flush_spans());
     }
+}
+
+fn certificates(settings: &Settings) -> Result<Option<tls::Certificates>> {
+    let files = settings.tls_cert.clone().zip(settings.tls_key.clone());
+    files.map(|(chain, key)| tls::Certificates::load(chain, key)).transpose().map_err(Error::Refused)
 }
 
 fn bind(address: SocketAddr, flag: &str) -> Result<(TcpListener, SocketAddr)> {

@@ -10,7 +10,7 @@ use crate::support::*;
 
 /// Each command with its operations. One that has none runs a program, reads or writes the host's own files, or needs no host.
 const COMMANDS: &str = "
-    init; serve; console; mcp; backup; restore; completions; run; new; build; pack; key new; sign; push; approve; receipt verify
+    init; serve; doctor; console; mcp; backup; restore; completions; run; new; build; pack; key new; sign; push; approve; receipt verify
     health check; health ping=check_peer; health doctor=check_peer; status=get_status; identity=get_identity
     agent add=add_agent; agent list=list_agents; agent remove=remove_agent; agent default=set_default_agent
     agent rotate-key=rotate_agent_key; agent enable=switch_agent; agent disable=switch_all_agents

@@ -1,4 +1,4 @@
-//! Asks a language model through an OpenAI-compatible chat endpoint. `docs/models.md` lists how providers differ.
+//! Asks a language model through an OpenAI-compatible chat endpoint. `docs/reference/models.md` lists how providers differ.
 
 mod completion;
 mod cut_prompt;
