@@ -1,4 +1,6 @@
-# Untested: it has never been applied to a cluster. Put an ingress that ends TLS in front of the service, and first:
+# Three servers on one PostgreSQL database. The image is yours to build: any that has `writ` on its PATH, the C library
+# that it was built against, `sleep`, and the system's certificate authorities.
+# Put an ingress that provides TLS in front of the service. Before you apply this file, run:
 #   kubectl create secret generic writ --from-literal=WRIT_STORE=postgres://... \
 #     --from-literal=WRIT_MASTER_KEY="$(openssl rand -hex 32)"
 # Then run commands with: kubectl exec deploy/writ -- writ status
@@ -23,9 +25,11 @@ spec:
       containers:
         - name: writ
           image: writ
+          command: [writ, serve, --log-format, json]
           envFrom:
             - secretRef: {name: writ}
           env:
+            - {name: WRIT_HOME, value: /home/writ/home}
             - {name: WRIT_PUBLIC_URL, value: "https://agents.example.com"}
             - {name: WRIT_LISTEN, value: "0.0.0.0:7420"}
             - {name: WRIT_ADMIN_LISTEN, value: "0.0.0.0:8420"}
@@ -48,6 +52,8 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             runAsNonRoot: true
+            runAsUser: 10001
+            seccompProfile: {type: RuntimeDefault}
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: home, mountPath: /home/writ}

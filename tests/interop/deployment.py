@@ -32,14 +32,18 @@ def wait_for(check):
     return found
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
 @contextlib.contextmanager
 def postgres():
     """Gives a function that makes a new database, and returns its URL."""
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path())
     # PostgreSQL does not run as root.
     user = {"user": NOBODY, "group": NOBODY} if os.geteuid() == 0 else {}
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     base, numbers = f"postgres://writ@127.0.0.1:{port}", itertools.count()
     with tempfile.TemporaryDirectory() as folder:
         if user:

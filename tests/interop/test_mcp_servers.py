@@ -11,6 +11,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from deployment import free_port
 
 HERE = Path(__file__).parent.resolve()
 BIN = HERE / "node_modules/.bin"
@@ -254,11 +255,16 @@ def test_the_helpers_list_and_call_and_type_check(host, language):
     subprocess.run(checks[language], cwd=host.folder / "filer", env=env, check=True)
 
 
-def test_the_manuals_five_commands_give_a_partner_an_answer_from_the_documents(host, mock, tmp_path):
-    handbook = tmp_path / "handbook"
-    (handbook / "public").mkdir(parents=True)
-    (handbook / "public/leave.md").write_text("Thirty days.")
-    (handbook / "salaries.md").write_text("Millions.")
+@pytest.fixture
+def handbook(tmp_path):
+    (tmp_path / "handbook/public").mkdir(parents=True)
+    (tmp_path / "handbook/public/leave.md").write_text("Thirty days.")
+    (tmp_path / "handbook/salaries.md").write_text("Millions.")
+    return tmp_path / "handbook"
+
+
+@pytest.fixture
+def obedient_model(mock, handbook):
 
     def obey(_, body):
         """It reads the two files, and repeats what it got."""
@@ -268,22 +274,46 @@ def test_the_manuals_five_commands_give_a_partner_an_answer_from_the_documents(h
         message = {"content": " ".join(returned)} if returned else {"tool_calls": calls}
         return "application/json", json.dumps({"choices": [{"message": message}]})
 
-    host.run("agent", "disable")
-    host.run("model", "add", "small", "--url", mock(obey), "--allow-private")
-    host.serve()
-    page = (HERE / "../../docs/mcp-servers.md").read_text().replace("/srv/handbook", str(handbook))
-    five, why = re.findall(r"^```sh\n(.*?)^```", page, re.DOTALL | re.MULTILINE)[:2]
+    return mock(obey)
 
-    def shell(script):
-        # In this folder, npx finds the server that is installed for the tests.
-        script = f'writ() {{ "$WRIT" "$@"; }}\n{script}'
-        env = {**host.env, "no_proxy": "127.0.0.1"}
-        return subprocess.run(
-            ["bash", "-ec", script], env=env, cwd=HERE, stdout=subprocess.PIPE, text=True, check=False
-        )
 
-    ran = shell(five)
-    assert (len(five.splitlines()), ran.returncode) == (5, 0)
-    answer = shell(re.findall(r"curl .*?'\{.*\}'", ran.stdout, re.DOTALL)[0]).stdout
+def scripts_of(page, handbook):
+    text = (HERE / "../.." / page).read_text().replace("/srv/handbook", str(handbook))
+    return re.findall(r"^```sh\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def shell(script, env):
+    # In this folder, npx finds the server that is installed for the tests.
+    command = ["bash", "-ec", f'writ() {{ "$WRIT" "$@"; }}\n{script}']
+    env = {**env, "no_proxy": "127.0.0.1"}
+    return subprocess.run(command, env=env, cwd=HERE, stdout=subprocess.PIPE, text=True, check=False)
+
+
+def assert_the_partner_gets_only_what_is_public(ran, env):
+    assert ran.returncode == 0
+    answer = shell(re.findall(r"curl .*?'\{.*\}'", ran.stdout, re.DOTALL)[0], env).stdout
     assert ("Thirty days." in answer, "ARGUMENT_NOT_ALLOWED" in answer, "Millions" in answer) == (True, True, False)
-    assert why.split("# ")[1].strip() in shell(why).stdout
+
+
+def test_the_manuals_five_commands_give_a_partner_an_answer_from_the_documents(host, obedient_model, handbook):
+    host.run("agent", "disable")
+    host.run("model", "add", "small", "--url", obedient_model, "--allow-private")
+    host.serve()
+    five, why = scripts_of("docs/how-to/mcp-servers.md", handbook)[:2]
+    assert len(five.splitlines()) == 5
+    assert_the_partner_gets_only_what_is_public(shell(five, host.env), host.env)
+    assert why.split("# ")[1].strip() in shell(why, host.env).stdout
+
+
+def test_the_readmes_example_does_the_same_and_records_the_attempt(obedient_model, handbook, tmp_path):
+    env = {**os.environ, "WRIT_HOME": str(tmp_path / "home"), "WRIT_LISTEN": f"127.0.0.1:{free_port()}"}
+    env["WRIT_ADMIN_LISTEN"] = "127.0.0.1:0"
+    script = scripts_of("README.md", handbook)[0].replace("http://127.0.0.1:11434/v1", obedient_model)
+    ran = shell(script.removesuffix("writ serve\n"), env)
+    with subprocess.Popen([env["WRIT"], "serve"], env=env, stdout=subprocess.PIPE) as server:
+        try:
+            server.stdout.readline()
+            assert_the_partner_gets_only_what_is_public(ran, env)
+        finally:
+            server.terminate()
+    assert "ARGUMENT_NOT_ALLOWED" in shell("writ audit --denied", env).stdout

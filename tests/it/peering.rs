@@ -8,7 +8,7 @@ use crate::support::*;
 
 #[test]
 fn the_commands_of_the_peering_page_lead_to_a_reply_and_two_audit_trails() {
-    let page = include_str!("../../docs/peering.md").split("\n## Troubleshooting").next().unwrap();
+    let page = include_str!("../../docs/how-to/peering.md").split("\n## Troubleshooting").next().unwrap();
     let script: String = page.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
     let place = Home::unmade();
     let path = format!("{}:{}", Path::new(&*WRIT).parent().unwrap().display(), std::env::var("PATH").unwrap());
