@@ -12,10 +12,12 @@ await once(server, "listening");
 const url = `http://127.0.0.1:${server.address().port}`;
 
 const program = (client_id) => ({ client_id, client_secret: `secret-of-${client_id}`, grant_types: ["client_credentials"], redirect_uris: [], response_types: [] });
-const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
+// Exporting the key in a call of its own can deadlock Node.js 20, if the garbage collector runs in the middle of it.
+const asJwk = { format: "jwk" };
+const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048, publicKeyEncoding: asJwk, privateKeyEncoding: asJwk });
 const provider = new Provider(url, {
   clients: [program("billing"), program("support"), { client_id: "console", client_secret: "secret-of-console", redirect_uris: [process.env.REDIRECT ?? url] }],
-  jwks: { keys: [privateKey.export({ format: "jwk" })] },
+  jwks: { keys: [privateKey] },
   claims: { email: ["email"], profile: ["groups"] },
   conformIdTokenClaims: false,
   findAccount: (_, name) => ({ accountId: name, claims: () => ({ sub: name, email: `${name}@example.com`, groups: [name] }) }),

@@ -2,7 +2,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tempfile::TempDir;
@@ -21,21 +21,35 @@ pub struct Postgres {
 
 impl Postgres {
     pub fn new() -> Self {
-        Self::made_by("initdb", "-D data -U writ -A trust -E UTF8 --no-locale --no-sync")
+        // Unpacking a new data folder takes a fraction of the time of making one.
+        static DATA: OnceLock<Vec<u8>> = OnceLock::new();
+        Self::filled_by(|postgres| {
+            let folder = postgres.folder.path();
+            let data = DATA.get_or_init(|| {
+                postgres.run("initdb", "-D new -U writ -A trust -E UTF8 --no-locale --no-sync --wal-segsize 1");
+                let mut archive = tar::Builder::new(Vec::new());
+                archive.append_dir_all("data", folder.join("new")).unwrap();
+                archive.into_inner().unwrap()
+            });
+            let mut archive = tar::Archive::new(&data[..]);
+            archive.set_preserve_ownerships(true);
+            archive.unpack(folder).unwrap();
+        })
     }
 
     /// A copy that follows this server.
     pub fn standby(&self) -> Self {
-        Self::made_by("pg_basebackup", &format!("-D data -R --no-sync --checkpoint fast -d {}", self.url()))
+        let arguments = format!("-D data -R --no-sync --checkpoint fast -d {}", self.url());
+        Self::filled_by(|standby| standby.run("pg_basebackup", &arguments))
     }
 
-    fn made_by(program: &str, arguments: &str) -> Self {
+    fn filled_by(fill: impl FnOnce(&Self)) -> Self {
         // No connection has this address as its own, so none takes the port while the server restarts.
         let host = Ipv4Addr::new(127, 77, rand::random(), rand::random_range(1..255));
         let address = TcpListener::bind((host, 0)).unwrap().local_addr().unwrap();
         let postgres = Self { folder: tempfile::tempdir().unwrap(), address, server: Mutex::default() };
         hand_over(postgres.folder.path().to_owned());
-        Ran::of(postgres.program(program).args(arguments.split(' '))).expect(0);
+        fill(&postgres);
         postgres.start();
         postgres
     }
@@ -98,6 +112,10 @@ impl Postgres {
     pub fn load(&self, dump: &std::path::Path) {
         let dump = std::fs::File::open(dump).unwrap();
         Ran::of(self.program("psql").args(["-Xqw", "-v", "ON_ERROR_STOP=1", &self.url()]).stdin(dump)).expect(0);
+    }
+
+    fn run(&self, program: &str, arguments: &str) {
+        Ran::of(self.program(program).args(arguments.split(' '))).expect(0);
     }
 
     fn psql(&self, sql: &str) -> Ran {
