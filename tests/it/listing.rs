@@ -101,7 +101,7 @@ fn assert_lists_agree_with_the_store(home: &Home, alice: &Client) {
     let all = home.json("task list --caller alice --limit 100");
     let times = Vec::from_iter(all.as_array().unwrap().iter().map(|task| task["updated"].clone()));
     let millis = |time: &Value| time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_millisecond();
-    let of_alice = "tasks WHERE bare = 0 AND owner = (SELECT min(owner) FROM tasks)";
+    let of_alice = "tasks WHERE bare = 0 AND owner = (SELECT max(owner) FROM tasks)";
     assert_eq!(times.len() as i64, home.count(of_alice));
 
     let states = [("UNSPECIFIED", "%"), ("COMPLETED", "completed"), ("INPUT_REQUIRED", "input-required")];
