@@ -101,7 +101,7 @@ fn assert_lists_agree_with_the_store(home: &Home, alice: &Client) {
     let all = home.json("task list --caller alice --limit 100");
     let times = Vec::from_iter(all.as_array().unwrap().iter().map(|task| task["updated"].clone()));
     let millis = |time: &Value| time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_millisecond();
-    let of_alice = "tasks WHERE bare = 0 AND owner = (SELECT max(owner) FROM tasks)";
+    let of_alice = "tasks WHERE bare = 0 AND owner = (SELECT id FROM peers WHERE body LIKE '%\"alice\"%')";
     assert_eq!(times.len() as i64, home.count(of_alice));
 
     let states = [("UNSPECIFIED", "%"), ("COMPLETED", "completed"), ("INPUT_REQUIRED", "input-required")];
@@ -124,7 +124,7 @@ fn assert_lists_agree_with_the_store(home: &Home, alice: &Client) {
         let rows = format!("tasks WHERE bare = 0 AND updated >= {} AND updated < {}", millis(since), millis(until));
         let count = |more: &str| home.json(&format!("task list --limit 100 {flags} {more}")).as_array().unwrap().len();
         assert_eq!(count("") as i64, home.count(&rows), "{flags}");
-        let of_second = format!("{rows} AND skill = (SELECT max(skill) FROM tasks)");
+        let of_second = format!("{rows} AND skill = (SELECT id FROM skills WHERE body LIKE '%\"second\"%')");
         assert_eq!(count("--skill second") as i64, home.count(&of_second), "{flags}");
     }
 }

@@ -16,7 +16,7 @@ fn servers_that_start_at_once_on_an_empty_database_make_one_host() {
     let mut servers =
         homes.each_ref().map(|home| Server::spawn(&mut command(home, "serve --json --listen 127.0.0.1:0")));
     servers.iter_mut().for_each(|server| drop(server.read_until(|_| true)));
-    assert_eq!((homes[0].count("agents"), homes[0].count("format")), (1, 6));
+    assert_eq!((homes[0].count("agents"), homes[0].count("format")), (1, 7));
     Ran::of(&mut command(&homes[1], "audit verify")).expect(0);
 
     assert_has(&homes[0].refused("init"), "master key");
