@@ -32,8 +32,11 @@ fn describe(Activity { since, until, skills, reached, denials, tasks, tokens }: 
     let lengths = [skills.len(), reached.len(), denials.len()];
     let most =
         (1..=ROWS).rfind(|most| lengths.iter().map(|length| length.min(most)).sum::<usize>() <= ROWS).unwrap_or(1);
+    let plural = if *tasks == 1 { "" } else { "s" };
     let blocks = [
-        Some(format!("From {since} to {until}: {tasks} tasks, {denied} denied or refused, {tokens} tokens.")),
+        Some(format!(
+            "From {since} to {until}: {tasks} task{plural}, {denied} denied or refused, {tokens} model tokens."
+        )),
         top(["SKILL", "TASKS", "TOKENS", "OUTCOMES"], skills.iter().map(of_skill), most),
         top(["TOOL", "CALLS", "REACHED"], reached.iter().map(of_reached), most),
         top(["DENIED", "TIMES", "WHO", "WHAT"], denials.iter().map(of_denials), most),

@@ -134,6 +134,7 @@ pub fn key(Key::New { file }: Key, context: &Context) -> Result<()> {
         fields([("public key", public.to_string()), ("fingerprint", fingerprint.to_string())])
     });
     say(&format!("Keep {} secret. An operator trusts it with: writ publisher add NAME {fingerprint}", file.display()));
+    say("For a reviewer's key, the operator adds --reviewer.");
     Ok(())
 }
 

@@ -47,7 +47,9 @@ pub async fn run(command: Command, context: &Context) -> Result<()> {
     match command {
         Command::Add { name, key, reviewer } => {
             let added = manage::publishers::add(&host, &name, Publisher { fingerprint: key, reviewer }).await?;
-            context.done(&added, &format!("{name} ({key}) is now trusted."));
+            let trusted_for =
+                if reviewer { "to approve skills" } else { "to sign skills. A reviewer needs --reviewer" };
+            context.done(&added, &format!("{name} ({key}) is now trusted {trusted_for}."));
         }
         Command::List => {
             let row = |view: &PublisherView| {

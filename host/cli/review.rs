@@ -121,6 +121,9 @@ pub async fn who_can(WhoCan { url, path, secret, tool, peer, mcp, source }: WhoC
         Some(_) => std::path::absolute(&path).unwrap_or(path),
         None => reviewing::real_path(&path),
     };
+    if let Some(path) = path.as_ref().filter(|path| source.policy.is_none() && !path.exists()) {
+        warn(&format!("{} does not exist on this machine; check its spelling", path.display()));
+    }
     let search = Search { sought: Sought { url, path: path.map(real) }, secret, tool, peer, mcp };
     let chains = reviewing::who_can(&subject, context.agent(), &search, warn)?;
     let nobody = search

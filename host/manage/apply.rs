@@ -158,7 +158,9 @@ fn make_plan(host: &Host, document: &Document, files: &Files, old: &Policy, chan
         change.record_mcp_server("add", server);
     }
     let [before, after] = [old, new].map(|policy| Document::of(policy, &host.settings.limits, &[]));
-    before.host_changes_to(&after).into_iter().for_each(|line| change.record_of_host("policy.set", line));
+    for line in before.host_changes_to(&after) {
+        change.record_of_host("policy.set", line);
+    }
     let changes = before.changes_to(&after);
     change.record_of_host("policy.apply", format!("changes={}", changes.len()));
     let tokens = tokens.into_iter().map(|(peer, token)| (peer, token.expose().to_owned())).collect();

@@ -1,6 +1,6 @@
 //! Taking a reviewer's approval, and editing a skill while a change to it waits for one.
 
-use super::{Error, Host, Result, SkillView, publishers, refuse, skills};
+use super::{Error, Host, Result, SkillView, refuse, skills};
 use crate::policy::{Approval, Policy, Skill};
 
 /// What was waiting for it takes over. It may also come before the change that it approves. Returns its skill, if
@@ -12,7 +12,8 @@ pub async fn add(host: &Host, approval: &Approval) -> Result<Option<SkillView>> 
         "reviewer={reviewer} agent={} skill={} digest={} granted=[{}]",
         terms.agent, terms.skill, terms.digest, terms.grant
     );
-    publishers::change_trust(host, "skill.approve", detail, |trust| {
+    host.change(|_, change| {
+        let trust = &mut change.draft.trust;
         if trust.reviewer_of(reviewer).is_none() {
             return refuse(format!(
                 "its signer {reviewer} is no trusted reviewer; if you have compared that fingerprint, run `writ publisher add NAME {reviewer} --reviewer`"
@@ -20,6 +21,10 @@ pub async fn add(host: &Host, approval: &Approval) -> Result<Option<SkillView>> 
         }
         trust.approvals.retain(|known| known != approval);
         trust.approvals.push(approval.clone());
+        let record = change.record_of_host("skill.approve", detail.clone());
+        record.agent = Some(terms.agent.clone());
+        record.skill = Some(terms.skill.clone());
+        record.digest = Some(terms.digest);
         Ok(())
     })
     .await?;

@@ -176,8 +176,8 @@ impl<'a> Change<'a> {
         self.records.push_mut(Record { agent: Some(agent.name.clone()), ..Record::new(Category::Admin, event) })
     }
 
-    pub fn record_of_host(&mut self, event: &str, detail: String) {
-        self.records.push(Record { detail: Some(detail), ..Record::new(Category::Admin, event) });
+    pub fn record_of_host(&mut self, event: &str, detail: String) -> &mut Record {
+        self.records.push_mut(Record { detail: Some(detail), ..Record::new(Category::Admin, event) })
     }
 
     pub fn put_agent(&mut self, event: &str, agent: &Agent) -> &mut Record {

@@ -67,7 +67,7 @@ impl Host {
         match &postgres {
             Some(postgres) if postgres.is_empty() => refuse(EMPTY_DATABASE),
             None if !home.exists() => refuse(format!(
-                "there is no Writ home at {}; run `writ init`, or pass --home DIR",
+                "there is no Writ home at {}; if yours is elsewhere, set WRIT_HOME or pass --home DIR. To make one, run `writ init`",
                 home.path().display()
             )),
             _ => Self::on_store(postgres, home, settings, compiler),

@@ -99,12 +99,7 @@ pub async fn require(host: &Host, signatures: Option<bool>, approvals: Option<bo
     requirements(host).await
 }
 
-pub(super) async fn change_trust(
-    host: &Host,
-    event: &str,
-    detail: String,
-    edit: impl Fn(&mut Trust) -> Result<()>,
-) -> Result<()> {
+async fn change_trust(host: &Host, event: &str, detail: String, edit: impl Fn(&mut Trust) -> Result<()>) -> Result<()> {
     host.change(|_, change| {
         edit(&mut change.draft.trust)?;
         change.record_of_host(event, detail.clone());

@@ -33,6 +33,7 @@ fn a_new_version_waits_while_the_approved_one_keeps_serving() {
     assert_eq!(served_version(&alice, &home), 1);
     home.approve("v2.wasm");
     assert_eq!((served_version(&alice, &home), &home.json("skill show probe")["approved_by"]), (2, &json!("rita")));
+    assert!(column(&json!(home.audit("--skill probe")), "event").contains(&"skill.approve".to_owned()));
     home.ok("skill rollback probe");
     assert_eq!(served_version(&alice, &home), 1);
     home.ok("publisher remove rita --yes");

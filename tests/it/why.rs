@@ -131,6 +131,8 @@ fn who_can_lists_every_chain_and_no_other() {
         let words = |chain: &Value| ["peer", "skill", "tool"].map(|key| chain[key].as_str().unwrap_or("-")).join(" ");
         Vec::from_iter(found.as_array().unwrap().iter().map(words)).join(", ")
     };
+    assert_has(&home.ok("who-can --path dcos").stderr, "dcos does not exist");
+    assert_lacks(&home.ok("who-can --path docs").stderr, "does not exist");
     for flags in ["--url https://api.test/v1/a", "--url https://api.test", "--secret key"] {
         assert_eq!(chains(flags), "alice reach http, operator reach http");
     }
