@@ -40,8 +40,8 @@ async fn model(host: &Host, name: &str) -> Check {
 
 async fn mcp_server(host: &Host, name: &str) -> Check {
     let subject = format!("MCP server {name}");
-    let without_yes = host.clone().answered(false, |_| {});
-    match mcp_servers::refresh(&without_yes, name, None).await {
+    // This pins nothing, because the doctor opens the host without a yes.
+    match mcp_servers::refresh(host, name, None).await {
         Ok(refresh) if refresh.changes.is_empty() => Check::ok(subject, "its tools are as they were pinned"),
         Ok(_) => Check::fault(
             subject,
