@@ -103,7 +103,7 @@ fn the_activity_counts_tasks_destinations_denials_and_tokens_and_fits_a_screen()
 
     alice.steps((0..60).map(|n| json!(["entries", format!("m{n}")])).collect());
     let text = home.ok("activity").stdout;
-    ["3 completed, 1 failed, 1 input-required", "30 tokens", "more; narrow the filters"]
+    ["3 completed, 1 failed, 1 input-required", "30 model tokens", "more; narrow the filters"]
         .iter()
         .for_each(|part| assert_has(&text, part));
     assert!(text.lines().count() <= 24, "{text}");
