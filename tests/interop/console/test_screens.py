@@ -212,7 +212,8 @@ def test_tasks_and_the_trail_page_back_keep_to_their_agent_and_survive_a_wrong_f
     expect(page.get_by_role("row").last).to_contain_text(first)
     expect(page.get_by_role("heading", name="Tasks")).to_be_in_viewport()
     sees(page, "There are no older tasks.")
-    for name in ["Tasks", "Activity", "Audit"]:
+    # Each step goes to another page, since `go` does not wait for a new view of the same one.
+    for name in ["Activity", "Tasks", "Audit"]:
         go(page, name)
         for label, wrong, cause in [("Peer", "alicia", "no peer alicia"), ("Since", "soon", "since: expected")]:
             fill(page, {label: wrong})
