@@ -151,7 +151,10 @@ def test_no_file_is_lost_by_copying_it_onto_itself_or_by_leaving_it_open(check, 
     assert zipfile.ZipFile(tmp_path / "out/a.zip").read("a") == b"b"
 
 
-def test_a_changed_line_builds_and_compiles_nothing_and_its_traceback_shows_the_line(author, tmp_path):
+def test_a_changed_line_builds_and_compiles_nothing_and_its_traceback_shows_the_line(author, tmp_path, monkeypatch):
+    # Other tests add to the shared cache meanwhile.
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
     def kept():
         cache = Path(os.environ["XDG_CACHE_HOME"], "writ")
         files = [*(cache / "interpreters").iterdir(), *(cache / "cache").iterdir()]
