@@ -75,6 +75,20 @@ def peers(stack: ExitStack) -> None:
     writ.run("audit verify")
 
 
+def fresh(_: ExitStack) -> None:
+    """The Rust SDK keeps every task in memory, so its speed depends on how long it has run."""
+    for _round in range(5):
+        with ExitStack() as stack:
+            writ = Writ(stack)
+            writ.serve()
+            ours = load(writ.call(), 3)
+        with ExitStack() as stack:
+            port = listening(stack, PEERS["Rust SDK"], stderr=subprocess.DEVNULL)[1]
+            theirs = load(Call(f"http://127.0.0.1:{port}/"), 3)
+        rates = f"Writ {ours.rate:,.0f} calls/s, Rust SDK {theirs.rate:,.0f}"
+        print(f"  {rates}: {ours.rate / theirs.rate:.2f}; p99 {ours.p99_ms / theirs.p99_ms:.2f}")
+
+
 def spin(stack: ExitStack) -> None:
     writ = Writ(stack)
     writ.run(f"skill add {ROOT}/tests/fixtures/probe.wasm --yes --expose")
@@ -190,6 +204,7 @@ def on_postgres(stack: ExitStack) -> None:
 
 COMPARISONS = {
     "peers": peers,
+    "fresh": fresh,
     "spin": spin,
     "waiting": waiting,
     "first-token": first_token,
