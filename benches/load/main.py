@@ -76,7 +76,7 @@ def peers(stack: ExitStack) -> None:
 
 
 def fresh(_: ExitStack) -> None:
-    """The Rust SDK keeps every task in memory, so its speed depends on how long it has run."""
+    """Each round has new servers, so that neither holds the tasks of the rounds before."""
     for _round in range(5):
         with ExitStack() as stack:
             writ = Writ(stack)

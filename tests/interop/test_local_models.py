@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import socket
 import subprocess
 import time
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 import httpx
 import openai
 import pytest
+from deployment import free_port
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
@@ -22,11 +22,6 @@ CONTEXT = "512"
 FILLER = "The quick brown fox jumps over the lazy dog. "
 
 pytestmark = pytest.mark.skipif(not OLLAMA.exists(), reason="MODEL_SERVERS has no ollama")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
 
 
 @contextlib.contextmanager

@@ -3,19 +3,17 @@
 import json
 import os
 import re
-import socket
 import subprocess
 from types import SimpleNamespace
 
 import pytest
 import trustme
-from deployment import Host, wait_for
+from deployment import Host, free_port, wait_for
 
 
 @pytest.fixture
 def proxy(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     log = tmp_path / "proxy.log"
     settings = f'Listen 127.0.0.1\nPort {port}\nBasicAuth writ sesame\nLogLevel Info\nLogFile "{log}"\n'
     (tmp_path / "proxy.conf").write_text(settings)

@@ -1,9 +1,7 @@
 """Signing in at a real OpenID provider, and what each role is shown."""
 
-import socket
-
 import pytest
-from deployment import Host, openid_provider, wait_for
+from deployment import Host, free_port, openid_provider, wait_for
 from playwright.sync_api import expect
 from steps import button, go, press, sees
 
@@ -12,8 +10,7 @@ PAGES = ["Overview", "Skills", "Exposure", "Peers", "Tasks", "Activity", "Audit"
 
 @pytest.fixture
 def company(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        admin = f"127.0.0.1:{free.getsockname()[1]}"
+    admin = f"127.0.0.1:{free_port()}"
     with openid_provider(REDIRECT=f"http://{admin}/") as (issuer, _):
         host = Host(tmp_path)
         (tmp_path / "home/writ.toml").write_text(
